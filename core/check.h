@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+
+namespace kernfit {
+
+/// Seeded input: integers drawn evenly from [-magnitude, magnitude], times a power of two. Every value is
+/// exact in the buffer's type, so the host and the board agree on the data without sending it.
+struct Fill {
+  std::uint32_t seed = 0;
+  std::int32_t magnitude = 1;
+  float scale = 1;
+
+  /// The twin of `fill` in kernels/device/harness.cuh.
+  [[nodiscard]] float at(std::int64_t index) const;
+};
+
+/// An output passes where |output - reference| <= absolute + relative * |reference|.
+struct Tolerance {
+  float absolute = 0;
+  float relative = 0;
+
+  [[nodiscard]] bool accepts(double output, double reference) const;
+};
+
+enum class CheckKind {
+  /// Small integers, whose sums are exact in any order, so that no tolerance hides a dropped term.
+  Exact,
+  /// Every mantissa bit in use, so that lost precision shows.
+  Random,
+};
+
+/// The data that a candidate is checked on, and how closely it must agree with the reference.
+struct Check {
+  std::map<std::string, Fill> fills;
+  Tolerance tolerance;
+};
+
+}  // namespace kernfit

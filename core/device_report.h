@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+
+namespace kernfit {
+
+/// A connected GPU's own answers.
+struct DeviceReport {
+  /// As the driver gives it, such as "NVIDIA H100 80GB HBM3".
+  std::string name;
+  /// The newest CUDA release that the driver runs: 13000 for 13.0.
+  std::int64_t driver_version = 0;
+  /// By the names of Target's members. `arch` and `sm_count` are always there.
+  std::map<std::string, std::int64_t> properties;
+};
+
+}  // namespace kernfit

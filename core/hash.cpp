@@ -1,0 +1,17 @@
+#include "core/hash.h"
+
+#include <fmt/format.h>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+namespace kernfit {
+
+std::string digest(std::initializer_list<std::string_view> parts) {
+  std::string framed;
+  for (const std::string_view part : parts) framed += fmt::format("{}:{}", part.size(), part);
+  const XXH128_hash_t hash = XXH3_128bits(framed.data(), framed.size());
+  return fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
+}
+
+}  // namespace kernfit

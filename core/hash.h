@@ -1,0 +1,12 @@
+#pragma once
+
+#include <initializer_list>
+#include <string>
+#include <string_view>
+
+namespace kernfit {
+
+/// 32 hex digits (XXH3-128) that identify a sequence of texts. Logs store these, so the function is fixed.
+std::string digest(std::initializer_list<std::string_view> parts);
+
+}  // namespace kernfit

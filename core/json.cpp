@@ -1,0 +1,230 @@
+#include "core/json.h"
+
+#include <fmt/format.h>
+
+#include <boost/json/parse.hpp>
+#include <boost/json/serialize.hpp>
+#include <boost/locale/utf.hpp>
+#include <cmath>
+
+namespace kernfit {
+namespace {
+
+std::string valid_utf8(std::string_view text) {
+  namespace utf = boost::locale::utf;
+  std::string result;
+  for (const char* next = text.begin(); next != text.end();) {
+    const char* start = next;
+    const utf::code_point point = utf::utf_traits<char>::decode(next, text.end());
+    if (point == utf::illegal || point == utf::incomplete) {
+      result += "\xEF\xBF\xBD";
+      next = start + 1;
+    } else {
+      result.append(start, next);
+    }
+  }
+  return result;
+}
+
+void append_string(std::string_view text, std::string& out) {
+  out += boost::json::serialize(boost::json::string(valid_utf8(text)));
+}
+
+// Boost's own serialiser writes 6.1 as 6.1E0 and passes broken UTF-8 through.
+void append_json(const Json& value, std::string& out) {
+  const char* separator = "";
+  if (const auto* object = value.if_object()) {
+    out += '{';
+    for (const auto& member : *object) {
+      out += std::exchange(separator, ", ");
+      append_string(member.key(), out);
+      out += ": ";
+      append_json(member.value(), out);
+    }
+    out += '}';
+  } else if (const auto* array = value.if_array()) {
+    out += '[';
+    for (const Json& element : *array) {
+      out += std::exchange(separator, ", ");
+      append_json(element, out);
+    }
+    out += ']';
+  } else if (const auto* text = value.if_string()) {
+    append_string(*text, out);
+  } else if (const auto* number = value.if_double()) {
+    out += std::isfinite(*number) ? fmt::format("{}", *number) : "null";
+  } else {
+    out += boost::json::serialize(value);
+  }
+}
+
+constexpr std::array<std::string_view, 5> kRoleNames = {"input", "output", "packed", "scratch", "zeroed"};
+
+Json buffer_json(const Buffer& buffer) {
+  JsonObject json{{"name", buffer.name},
+                  {"role", kRoleNames.at(static_cast<std::size_t>(buffer.role))},
+                  {"dtype", to_string(buffer.dtype)},
+                  {"shape", to_json(buffer.shape)}};
+  if (buffer.packing) {
+    JsonArray dims;
+    for (const Packing::Dim& dim : buffer.packing->dims) {
+      dims.push_back(JsonObject{{"axis", dim.axis}, {"step", dim.step}, {"extent", dim.extent}});
+    }
+    json["packing"] = {
+        {"source", buffer.packing->source}, {"view", to_json(buffer.packing->view)}, {"dims", dims}};
+  }
+  return json;
+}
+
+Buffer buffer_from_json(const Json& json) {
+  const auto* role = std::ranges::find(kRoleNames, text_at(json, "role"));
+  if (role == kRoleNames.end()) throw std::invalid_argument("unknown buffer role");
+  Buffer buffer{.name = text_at(json, "name"),
+                .role = static_cast<BufferRole>(role - kRoleNames.begin()),
+                .dtype = parse_dtype(text_at(json, "dtype")),
+                .shape = numbers_from_json<std::int64_t>(json.at("shape"))};
+  if (const Json* packing = json.as_object().if_contains("packing")) {
+    buffer.packing = {text_at(*packing, "source"), numbers_from_json<std::int64_t>(packing->at("view")), {}};
+    for (const Json& dim : packing->at("dims").as_array()) {
+      buffer.packing->dims.push_back(
+          {integer_at(dim, "axis"), integer_at(dim, "step"), integer_at(dim, "extent")});
+    }
+  }
+  return buffer;
+}
+
+Json launch_json(const Launch& launch) {
+  // Each argument is an object, so that scalars and descriptors can join the buffers.
+  JsonArray arguments;
+  for (const std::string& buffer : launch.arguments) arguments.push_back(JsonObject{{"buffer", buffer}});
+  return {{"kernel", launch.kernel},
+          {"grid", JsonArray(launch.grid.begin(), launch.grid.end())},
+          {"block", JsonArray(launch.block.begin(), launch.block.end())},
+          {"dynamic_shared", launch.dynamic_shared},
+          {"arguments", arguments}};
+}
+
+Launch launch_from_json(const Json& json) {
+  Launch launch{.kernel = text_at(json, "kernel"), .dynamic_shared = integer_at(json, "dynamic_shared")};
+  for (std::size_t axis = 0; axis < 3; ++axis) {
+    launch.grid.at(axis) = json.at("grid").at(axis).to_number<std::int64_t>();
+    launch.block.at(axis) = json.at("block").at(axis).to_number<std::int64_t>();
+  }
+  for (const Json& argument : json.at("arguments").as_array()) {
+    launch.arguments.push_back(text_at(argument, "buffer"));
+  }
+  return launch;
+}
+
+}  // namespace
+
+std::string json_text(const Json& value) {
+  std::string out;
+  append_json(value, out);
+  return out;
+}
+
+Json parse_json(std::string_view text) { return boost::json::parse(text); }
+
+std::string text_at(const Json& object, std::string_view key) {
+  return std::string(object.at(key).as_string());
+}
+
+std::int64_t integer_at(const Json& object, std::string_view key) {
+  return object.at(key).to_number<std::int64_t>();
+}
+
+double number_at(const Json& object, std::string_view key) { return object.at(key).to_number<double>(); }
+
+Json to_json(const Config& config) {
+  JsonObject json;
+  for (const auto& knob : config)
+    std::visit([&](const auto& value) { json[knob.first] = value; }, knob.second);
+  return json;
+}
+
+Config config_from_json(const Json& json) {
+  Config config;
+  for (const auto& member : json.as_object()) {
+    KnobValue& value = config[member.key()];
+    if (const auto* integer = member.value().if_int64()) {
+      value = *integer;
+    } else if (const auto* text = member.value().if_string()) {
+      value = std::string(*text);
+    } else {
+      value = member.value().to_number<double>();
+    }
+  }
+  return config;
+}
+
+Json to_json(const Finding& finding) {
+  JsonObject json{{"verdict", to_string(finding.verdict)}};
+  if (finding.resource) {
+    json["resource"] = to_string(*finding.resource);
+    json["used"] = finding.used;
+    json["allowed"] = finding.allowed;
+  }
+  if (!finding.subject.empty()) json["subject"] = finding.subject;
+  if (!finding.file.empty()) json["file"] = finding.file;
+  if (finding.line > 0) json["line"] = finding.line;
+  json["message"] = finding.message;
+  json["fix"] = finding.fix;
+  return json;
+}
+
+std::vector<Finding> findings_from_json(const Json& json) {
+  std::vector<Finding> findings;
+  for (const Json& element : json.as_array()) {
+    const JsonObject& object = element.as_object();
+    Finding finding{.verdict = enum_named(text_at(element, "verdict"), Verdict::DeviceFault),
+                    .message = text_at(element, "message"),
+                    .fix = text_at(element, "fix")};
+    if (object.contains("resource")) {
+      finding.resource = enum_named(text_at(element, "resource"), Resource::DeviceMemory);
+      finding.used = integer_at(element, "used");
+      finding.allowed = integer_at(element, "allowed");
+    }
+    if (object.contains("subject")) finding.subject = text_at(element, "subject");
+    if (object.contains("file")) finding.file = text_at(element, "file");
+    if (object.contains("line")) finding.line = static_cast<int>(integer_at(element, "line"));
+    findings.push_back(std::move(finding));
+  }
+  return findings;
+}
+
+Json to_json(const Plan& plan) {
+  JsonArray buffers;
+  JsonArray launches;
+  for (const Buffer& buffer : plan.buffers) buffers.push_back(buffer_json(buffer));
+  for (const Launch& launch : plan.launches) launches.push_back(launch_json(launch));
+  return JsonObject{{"buffers", buffers}, {"launches", launches}};
+}
+
+Plan plan_from_json(const Json& json) {
+  Plan plan;
+  for (const Json& buffer : json.at("buffers").as_array()) plan.buffers.push_back(buffer_from_json(buffer));
+  for (const Json& launch : json.at("launches").as_array()) plan.launches.push_back(launch_from_json(launch));
+  return plan;
+}
+
+Json to_json(const Check& check) {
+  JsonObject fills;
+  for (const auto& [name, fill] : check.fills) {
+    fills[name] = {{"seed", fill.seed}, {"magnitude", fill.magnitude}, {"scale", fill.scale}};
+  }
+  return {{"fills", fills}, {"absolute", check.tolerance.absolute}, {"relative", check.tolerance.relative}};
+}
+
+Check check_from_json(const Json& json) {
+  Check check{.tolerance = {json.at("absolute").to_number<float>(), json.at("relative").to_number<float>()}};
+  for (const auto& member : json.at("fills").as_object()) {
+    const Json& fill = member.value();
+    check.fills[member.key()] = {fill.at("seed").to_number<std::uint32_t>(),
+                                 fill.at("magnitude").to_number<std::int32_t>(),
+                                 fill.at("scale").to_number<float>()};
+  }
+  return check;
+}
+
+}  // namespace kernfit

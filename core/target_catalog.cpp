@@ -1,0 +1,211 @@
+#include "core/target_catalog.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <cmath>
+#include <sstream>
+
+#include "core/embedded.h"
+#include "core/files.h"
+#include "core/text.h"
+#include "core/toml_file.h"
+#include "kernfit/errors.h"
+
+namespace kernfit {
+namespace {
+
+constexpr std::string_view kFolder = "configs/targets/";
+
+constexpr std::array<TargetField, 25> kFields = {{
+    {"arch", &Target::arch},
+    {"sm_count", &Target::sm_count},
+    {"clock_mhz", &Target::clock_mhz},
+    {"memory_mib", &Target::memory_mib},
+    {"l2_kib", &Target::l2_kib},
+    {"bandwidth_mb_s", &Target::bandwidth_mb_s},
+    {"fp32_lanes", &Target::fp32_lanes},
+    {"tensor_lanes", &Target::tensor_lanes, true},
+    {"threads_per_block", &Target::threads_per_block},
+    {"threads_per_sm", &Target::threads_per_sm},
+    {"blocks_per_sm", &Target::blocks_per_sm},
+    {"block_dim_z", &Target::block_dim_z},
+    {"grid_dim_x", &Target::grid_dim_x},
+    {"grid_dim_yz", &Target::grid_dim_yz},
+    {"registers_per_thread", &Target::registers_per_thread},
+    {"registers_per_block", &Target::registers_per_block},
+    {"registers_per_sm", &Target::registers_per_sm},
+    {"default_shared", &Target::default_shared},
+    {"shared_per_block", &Target::shared_per_block},
+    {"shared_per_sm", &Target::shared_per_sm},
+    {"reserved_shared", &Target::reserved_shared, true},
+    {"constant_memory", &Target::constant_memory},
+    {"stack_per_thread", &Target::stack_per_thread},
+    {"parameter_bytes", &Target::parameter_bytes},
+    {"cluster_blocks", &Target::cluster_blocks, true},
+}};
+
+std::string architecture_name(std::int64_t arch) { return fmt::format("sm_{}", arch); }
+
+bool is_architecture(const Target& target) { return target.name == architecture_name(target.arch); }
+
+std::string stem_of(std::string_view path) { return std::filesystem::path(path).stem(); }
+
+Target parse_target(std::string_view text, const std::string& origin);
+
+Target embedded_target(std::string_view name) {
+  std::vector<std::string> names;
+  for (const EmbeddedFile& file : embedded_files()) {
+    if (!file.path.starts_with(kFolder)) continue;
+    names.push_back(stem_of(file.path));
+    if (name_key(names.back()) == name_key(name)) return parse_target(file.text, std::string(file.path));
+  }
+  throw InputError(fmt::format("unknown target '{}'; {}", printable(name), suggest(name, names)));
+}
+
+std::string text_of(const toml::node& node, std::string_view key) {
+  const auto text = node.value<std::string>();
+  if (!text) refuse_toml(node, fmt::format("'{}' must be text in quotes", key));
+  return printable(trim(*text));
+}
+
+std::int64_t cuda_version_of(const toml::node& node) {
+  const std::string text =
+      node.is_number() ? fmt::format("{:.1f}", node.value_or(0.0)) : text_of(node, "cuda");
+  const auto parts = split(text, '.');
+  const std::int64_t major = parse_integer(parts[0]).value_or(-1);
+  const std::int64_t minor = parts.size() > 1 ? parse_integer(parts[1]).value_or(-1) : 0;
+  if (major < 1 || major > 99 || minor < 0 || minor > 99) {
+    refuse_toml(node, "'cuda' must be a release such as \"12.6\"");
+  }
+  return major * 1000 + minor * 10;
+}
+
+void set_field(Target& target, std::string_view key, const toml::node& node) {
+  std::vector<std::string> keys = {"base", "name", "description", "cuda"};
+  for (const TargetField& field : kFields) {
+    keys.emplace_back(field.key);
+    if (name_key(field.key) != name_key(key)) continue;
+    const std::int64_t least = field.may_be_zero ? 0 : 1;
+    const std::int64_t value = node.is_number() ? node.value_or(std::int64_t{-1}) : -1;
+    if (value < least || value > INT32_MAX) {
+      refuse_toml(node,
+                  fmt::format("'{}' must be a whole number from {} to {}", field.key, least, INT32_MAX));
+    }
+    target.*field.member = value;
+    return;
+  }
+  refuse_toml(node, fmt::format("unknown key '{}'; {}", printable(key), suggest(key, keys)));
+}
+
+Target parse_target(std::string_view text, const std::string& origin) {
+  const toml::table table = parse_toml(text, origin);
+  Target target;
+  for (const auto& [key, node] : table) {
+    if (name_key(key.str()) == "base") target = embedded_target(text_of(node, "base"));
+  }
+  target.name = stem_of(origin);
+  for (const auto& [written, node] : table) {
+    const std::string key = name_key(written.str());
+    if (key == "name") {
+      target.name = text_of(node, key);
+    } else if (key == "description") {
+      target.description = text_of(node, key);
+    } else if (key == "cuda") {
+      target.cuda = cuda_version_of(node);
+    } else if (key != "base") {
+      set_field(target, written.str(), node);
+    }
+  }
+  for (const TargetField& field : kFields) {
+    if (target.*field.member == 0 && !field.may_be_zero) {
+      throw InputError(
+          fmt::format("{}: '{}' is missing; give it, or inherit it with a line such as base = \"sm_86\"",
+                      origin, field.key));
+    }
+  }
+  return target;
+}
+
+/// "NVIDIA GeForce RTX 4090" as "geforce-rtx-4090".
+std::string slug_of(std::string_view device_name) {
+  std::string words = lower_case(device_name);
+  std::ranges::replace_if(words, [](unsigned char letter) { return std::isalnum(letter) == 0; }, ' ');
+  auto parts = split_words(words);
+  std::erase(parts, "nvidia");
+  return fmt::format("{}", fmt::join(parts, "-"));
+}
+
+/// Jetsons report only "Tegra X1" or "Orin", but their architecture and SM count tell them apart.
+bool is_board_of(const Target& board, const DeviceReport& report) {
+  if (is_architecture(board) || board.arch != report.properties.at("arch") ||
+      board.sm_count != report.properties.at("sm_count")) {
+    return false;
+  }
+  return board.name.starts_with("jetson") ||
+         name_key(report.name).find(name_key(board.name)) != std::string::npos;
+}
+
+}  // namespace
+
+std::span<const TargetField> target_fields() { return kFields; }
+
+const std::vector<Target>& known_targets() {
+  static const std::vector<Target> targets = [] {
+    std::vector<Target> all;
+    for (const EmbeddedFile& file : embedded_files()) {
+      if (file.path.starts_with(kFolder)) all.push_back(parse_target(file.text, std::string(file.path)));
+    }
+    std::ranges::sort(all, {}, [](const Target& target) {
+      return std::tuple(target.arch, !is_architecture(target), target.name);
+    });
+    return all;
+  }();
+  return targets;
+}
+
+Target find_target(std::string_view name_or_path) {
+  const std::string text(trim(name_or_path));
+  if (lower_case(text).ends_with(".toml") || text.find('/') != std::string::npos) {
+    return parse_target(read_text_file(text), text);
+  }
+  return embedded_target(text);
+}
+
+Target target_of(const DeviceReport& report) {
+  const std::vector<Target>& known = known_targets();
+  Target target = known.front();
+  for (const Target& other : known) {
+    if (is_architecture(other) && other.arch <= report.properties.at("arch")) target = other;
+  }
+  target.name = slug_of(report.name);
+  const auto board =
+      std::ranges::find_if(known, [&](const Target& other) { return is_board_of(other, report); });
+  if (board != known.end()) target = *board;
+
+  target.description = report.name;
+  target.cuda = report.driver_version;
+  for (const TargetField& field : kFields) {
+    const auto answer = report.properties.find(std::string(field.key));
+    if (answer != report.properties.end() && answer->second > 0) target.*field.member = answer->second;
+  }
+  return target;
+}
+
+bool describes(const Target& target, const Target& connected) {
+  if (target.arch != connected.arch) return false;
+  return is_architecture(target) ||
+         (name_key(target.name) == name_key(connected.name) && target.sm_count == connected.sm_count);
+}
+
+std::string target_file_text(const Target& target) {
+  std::ostringstream out;
+  out << toml::table{{"name", target.name}, {"description", target.description}} << '\n';
+  if (target.cuda > 0) out << fmt::format("cuda = \"{}\"\n", cuda_version_text(target.cuda));
+  for (const TargetField& field : kFields) out << fmt::format("{} = {}\n", field.key, target.*field.member);
+  return out.str();
+}
+
+}  // namespace kernfit

@@ -1,0 +1,117 @@
+#include "core/text.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cctype>
+#include <charconv>
+#include <cmath>
+#include <numeric>
+
+namespace kernfit {
+namespace {
+
+constexpr std::string_view kSpace = " \t\r\n\v\f";
+constexpr std::size_t kLongestQuote = 200;
+
+std::size_t edit_distance(std::string_view left, std::string_view right) {
+  std::vector<std::size_t> row(right.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : left) {
+    std::size_t diagonal = row[0]++;
+    for (std::size_t j = 1; j < row.size(); ++j) {
+      const std::size_t replaced = diagonal + (letter == right[j - 1] ? 0 : 1);
+      diagonal = row[j];
+      row[j] = std::min({replaced, row[j] + 1, row[j - 1] + 1});
+    }
+  }
+  return row.back();
+}
+
+template <class Number>
+std::optional<Number> parse_whole(std::string_view text) {
+  text = trim(text);
+  Number value{};
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
+  if (error != std::errc() || end != text.end()) return std::nullopt;
+  return value;
+}
+
+}  // namespace
+
+std::string lower_case(std::string_view text) {
+  std::string result(text);
+  for (char& letter : result) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  return result;
+}
+
+std::string_view trim(std::string_view text) {
+  const std::size_t first = text.find_first_not_of(kSpace);
+  if (first == std::string_view::npos) return {};
+  return text.substr(first, text.find_last_not_of(kSpace) - first + 1);
+}
+
+std::vector<std::string_view> split(std::string_view text, char separator) {
+  std::vector<std::string_view> pieces;
+  while (true) {
+    const std::size_t end = text.find(separator);
+    pieces.push_back(trim(text.substr(0, end)));
+    if (end == std::string_view::npos) return pieces;
+    text.remove_prefix(end + 1);
+  }
+}
+
+std::vector<std::string_view> split_words(std::string_view text) {
+  std::vector<std::string_view> words;
+  for (text = trim(text); !text.empty(); text = trim(text.substr(words.back().size()))) {
+    words.push_back(text.substr(0, text.find_first_of(kSpace)));
+  }
+  return words;
+}
+
+std::string name_key(std::string_view name) {
+  std::string key = lower_case(trim(name));
+  std::erase_if(key, [](char letter) { return letter == ' ' || letter == '-' || letter == '_'; });
+  return key;
+}
+
+std::optional<std::int64_t> parse_integer(std::string_view text) { return parse_whole<std::int64_t>(text); }
+
+std::optional<double> parse_number(std::string_view text) {
+  const auto value = parse_whole<double>(text);
+  return value && std::isfinite(*value) ? value : std::nullopt;
+}
+
+std::string suggest(std::string_view typed, const std::vector<std::string>& known) {
+  const std::string key = name_key(typed.substr(0, kLongestQuote));
+  std::vector<std::pair<std::size_t, std::string>> ranked;
+  for (const std::string& name : known) {
+    const std::string other = name_key(name);
+    const bool contained = std::min(key.size(), other.size()) >= 3 &&
+                           (other.find(key) != std::string::npos || key.find(other) != std::string::npos);
+    const std::size_t distance = contained ? 1 : edit_distance(key, other);
+    if (distance <= (key.size() + 1) / 3) ranked.emplace_back(distance, name);
+  }
+  if (ranked.empty()) return fmt::format("choose from {}", fmt::join(known, ", "));
+  std::ranges::sort(ranked);
+  std::vector<std::string> nearest;
+  for (const auto& [distance, name] : ranked) {
+    if (distance == ranked.front().first && nearest.size() < 5) nearest.push_back(name);
+  }
+  return fmt::format("did you mean {}?", fmt::join(nearest, " or "));
+}
+
+std::string printable(std::string_view text) {
+  std::string result;
+  for (const char letter : text.substr(0, kLongestQuote)) {
+    const auto code = static_cast<unsigned char>(letter);
+    result += code < 0x20 || code == 0x7f ? fmt::format("\\x{:02x}", code) : std::string(1, letter);
+  }
+  return text.size() > kLongestQuote ? result + "..." : result;
+}
+
+std::string cuda_version_text(std::int64_t version) {
+  return fmt::format("{}.{}", version / 1000, version % 1000 / 10);
+}
+
+}  // namespace kernfit

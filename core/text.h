@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace kernfit {
+
+std::string lower_case(std::string_view text);
+std::string_view trim(std::string_view text);
+
+/// The trimmed pieces between separators, empty ones included.
+std::vector<std::string_view> split(std::string_view text, char separator);
+std::vector<std::string_view> split_words(std::string_view text);
+
+/// Lower case without spaces, `-` and `_`: the form in which names are compared.
+std::string name_key(std::string_view name);
+
+std::optional<std::int64_t> parse_integer(std::string_view text);
+/// Finite numbers only.
+std::optional<double> parse_number(std::string_view text);
+
+/// For an error about a mistyped name: "did you mean x or y?", or else "choose from a, b, c".
+std::string suggest(std::string_view typed, const std::vector<std::string>& known);
+
+/// Users' text for a message: shortened, with control characters escaped so that it cannot drive a terminal.
+std::string printable(std::string_view text);
+
+/// 12060 as "12.6".
+std::string cuda_version_text(std::int64_t version);
+
+}  // namespace kernfit
