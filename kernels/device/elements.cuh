@@ -1,0 +1,69 @@
+#pragma once
+
+#include "kernels/device/ptx.cuh"
+
+namespace kf {
+
+__device__ constexpr int lesser(int left, int right) { return left < right ? left : right; }
+__device__ constexpr int greater(int left, int right) { return left > right ? left : right; }
+__device__ constexpr int ceil_div(int value, int divisor) { return (value + divisor - 1) / divisor; }
+
+// An element type says how its values sit in 32-bit words.
+struct F32 {
+  static constexpr int kBytes = 4;
+  static KF_DEVICE float unpack(unsigned word, int) { return __uint_as_float(word); }
+  static KF_DEVICE unsigned pack(float value, float) { return __float_as_uint(value); }
+};
+
+struct Tf32 : F32 {};
+
+struct F16 {
+  static constexpr int kBytes = 2;
+  static KF_DEVICE float unpack(unsigned word, int half) {
+    return half_to_float(static_cast<unsigned short>(word >> 16 * half));
+  }
+  static KF_DEVICE unsigned pack(float low, float high) { return floats_to_halves(low, high); }
+};
+
+struct Bf16 {
+  static constexpr int kBytes = 2;
+  static KF_DEVICE float unpack(unsigned word, int half) {
+    return __uint_as_float(half == 0 ? word << 16 : word & 0xffff0000u);
+  }
+  static KF_DEVICE unsigned pack(float low, float high) { return floats_to_bfloats(low, high); }
+};
+
+template <class Element, int Bytes>
+KF_DEVICE void to_floats(const Bits<Bytes>& bits, float* values) {
+  constexpr int kPerWord = 4 / Element::kBytes;
+#pragma unroll
+  for (int i = 0; i < Bytes / Element::kBytes; ++i) {
+    values[i] = Element::unpack(bits.word[i / kPerWord], i % kPerWord);
+  }
+}
+
+template <class Element, int Count>
+KF_DEVICE Bits<Count * Element::kBytes> from_floats(const float* values) {
+  constexpr int kPerWord = 4 / Element::kBytes;
+  Bits<Count * Element::kBytes> bits;
+#pragma unroll
+  for (int i = 0; i < Count; i += kPerWord) {
+    bits.word[i / kPerWord] = Element::pack(values[i], values[lesser(i + 1, Count - 1)]);
+  }
+  return bits;
+}
+
+// Indices are unsigned: one that is out of range may wrap, but is never dereferenced.
+template <class Element, class Byte>
+KF_DEVICE Byte* element_at(Byte* base, unsigned index) {
+  return base + static_cast<unsigned long long>(index) * Element::kBytes;
+}
+
+template <int Bytes>
+KF_DEVICE Bits<Bytes> load_or_zero(const char* address, bool valid) {
+  Bits<Bytes> bits = {};
+  if (valid) bits = load_global<Bytes>(address);
+  return bits;
+}
+
+}  // namespace kf

@@ -1,0 +1,39 @@
+#pragma once
+
+// Element access for references and the harness. It is plain integer code, and shares nothing with the
+// routines that it checks.
+
+namespace plain {
+
+// The values of kernfit::DType.
+enum Type { kF32, kTf32, kF16, kBf16 };
+
+// Moves FP16's exponent range onto FP32's, subnormals included.
+constexpr float kHalfRebias = 5.192296858534828e33f;  // 2^112
+
+__device__ inline float read(const void* buffer, int type, long long index) {
+  if (type == kF32 || type == kTf32) return static_cast<const float*>(buffer)[index];
+  const unsigned bits = static_cast<const unsigned short*>(buffer)[index];
+  if (type == kBf16) return __uint_as_float(bits << 16);
+  const unsigned moved = (bits & 0x8000u) << 16 | (bits & 0x7fffu) << 13;
+  return (bits & 0x7c00u) == 0x7c00u ? __uint_as_float(moved | 0x7f800000u)
+                                     : __uint_as_float(moved) * kHalfRebias;
+}
+
+__device__ inline unsigned round_off(unsigned bits, int places) {
+  return (bits + (1u << (places - 1)) - 1 + (bits >> places & 1u)) >> places;
+}
+
+// For values that are finite in `type`.
+__device__ inline void write(void* buffer, int type, long long index, float value) {
+  if (type == kF32 || type == kTf32) {
+    static_cast<float*>(buffer)[index] = value;
+    return;
+  }
+  const unsigned sign = __float_as_uint(value) >> 16 & 0x8000u;
+  const unsigned size = type == kBf16 ? round_off(__float_as_uint(fabsf(value)), 16)
+                                      : round_off(__float_as_uint(fabsf(value) / kHalfRebias), 13);
+  static_cast<unsigned short*>(buffer)[index] = static_cast<unsigned short>(sign | size);
+}
+
+}  // namespace plain

@@ -1,0 +1,169 @@
+#pragma once
+
+#include "kernels/device/elements.cuh"
+
+namespace kf {
+
+// A row-major tile in shared memory whose 16-byte chunks are swizzled, so that the same chunk of eight
+// adjacent rows falls in eight different groups of banks.
+template <int RowBytes>
+struct SwizzledTile {
+  static constexpr int kRowsPerLine = greater(1, 128 / RowBytes);
+  static constexpr int kChunks = lesser(8, RowBytes / 16);
+
+  // The pattern repeats every eight rows.
+  static KF_DEVICE SharedOffset offset(unsigned row, unsigned byte) {
+    return row * RowBytes + (byte ^ row / kRowsPerLine % kChunks * 16);
+  }
+};
+
+// One thread's share of a copy from global to shared memory. Before Ampere, and for lone 2-byte elements,
+// there is no asynchronous copy: the data then waits in registers from `start` to `land`.
+template <int Bytes, int Count>
+class Copies {
+ public:
+  KF_DEVICE void start(int i, SharedOffset to, const char* from, bool valid, bool wanted) {
+    if (kAsync) {
+      copy_async<Bytes>(to, from, valid, wanted);
+    } else {
+      held_[i] = load_or_zero<Bytes>(from, valid && wanted);
+    }
+  }
+
+  KF_DEVICE void land(int i, SharedOffset to, bool wanted) const {
+    if (!kAsync && wanted) store_shared(to, held_[i]);
+  }
+
+ private:
+  static constexpr bool kAsync = kHasAsyncCopy && Bytes >= 4;
+  Bits<Bytes> held_[Count] = {};
+};
+
+// Loads weights that were packed as the very bytes that shared memory is to hold.
+template <int TileBytes, int Threads>
+class PackedLoader {
+ public:
+  KF_DEVICE PackedLoader(const char* first_tile, unsigned thread)
+      : from_(first_tile + thread * 16), byte_(thread * 16) {}
+
+  // Each call starts the next tile.
+  KF_DEVICE void start(SharedOffset tile, bool wanted) {
+#pragma unroll
+    for (int i = 0; i < kPasses; ++i) {
+      copies_.start(i, tile + byte_ + i * kPassBytes, from_ + i * kPassBytes, true, wanted && covers(i));
+    }
+    from_ += TileBytes;
+  }
+
+  KF_DEVICE void land(SharedOffset tile, bool wanted) const {
+#pragma unroll
+    for (int i = 0; i < kPasses; ++i) copies_.land(i, tile + byte_ + i * kPassBytes, wanted && covers(i));
+  }
+
+ private:
+  static constexpr int kPassBytes = Threads * 16;
+  static constexpr int kPasses = ceil_div(TileBytes, kPassBytes);
+
+  KF_DEVICE bool covers(int pass) const {
+    return (pass + 1) * kPassBytes <= TileBytes || byte_ + pass * kPassBytes < TileBytes;
+  }
+
+  const char* from_;
+  unsigned byte_;
+  Copies<16, kPasses> copies_;
+};
+
+// Loads tiles of the matrix that a convolution's input would unfold to: a row for each output pixel, and a
+// column, or "term", for each filter tap and channel. Padding, and all that lies beyond the matrix, reads as
+// zero.
+template <class P>
+class Im2colLoader {
+ public:
+  KF_DEVICE Im2colLoader(const char* input, unsigned group, unsigned first_pixel, unsigned first_term,
+                         unsigned thread)
+      : input_(input), row_(thread / kLanes), lane_(thread % kLanes), term_(first_term) {
+#pragma unroll
+    for (int i = 0; i < kRowPasses; ++i) {
+      const unsigned pixel = first_pixel + row_ + i * kPassRows;
+      const unsigned image = pixel / (P::kOutHeight * P::kOutWidth);
+      top_[i] = pixel / P::kOutWidth % P::kOutHeight * P::kStrideY - P::kPadTop;
+      left_[i] = pixel % P::kOutWidth * P::kStrideX - P::kPadLeft;
+      const unsigned corner = kPixelForPixel ? pixel : (image * P::kHeight + top_[i]) * P::kWidth + left_[i];
+      corner_[i] = corner * P::kChannels + group * P::kGroupChannels;
+      live_[i] = P::kPixels % P::kTileRows == 0 || pixel < P::kPixels;
+    }
+  }
+
+  // Each call starts the next tile.
+  KF_DEVICE void start(SharedOffset tile, bool wanted) {
+#pragma unroll
+    for (int j = 0; j < kColumnPasses; ++j) {
+      const unsigned column = (lane_ + j * kLanes) * P::kInVector;
+      // Where a tile never straddles two taps, the tap is the same for all threads.
+      const unsigned tap = kOneTap ? 0 : (kTileInOneTap ? term_ : term_ + column) / P::kGroupChannels;
+      const unsigned down = tap / P::kFilterWidth * P::kDilationY;
+      const unsigned right = tap % P::kFilterWidth * P::kDilationX;
+      const unsigned step =
+          (down * P::kWidth + right) * P::kChannels + term_ + column - tap * P::kGroupChannels;
+      const bool has_term = kTermsFit || term_ + column < P::kTerms;
+#pragma unroll
+      for (int i = 0; i < kRowPasses; ++i) {
+        const bool inside =
+            (!P::kPaddedY || top_[i] + down < P::kHeight) && (!P::kPaddedX || left_[i] + right < P::kWidth);
+        copies_.start(j * kRowPasses + i, tile + place(i, j), element_at<Element>(input_, corner_[i] + step),
+                      has_term && live_[i] && inside, wanted && covers(i));
+      }
+    }
+    term_ += P::kTileTerms;
+  }
+
+  KF_DEVICE void land(SharedOffset tile, bool wanted) const {
+#pragma unroll
+    for (int j = 0; j < kColumnPasses; ++j) {
+#pragma unroll
+      for (int i = 0; i < kRowPasses; ++i)
+        copies_.land(j * kRowPasses + i, tile + place(i, j), wanted && covers(i));
+    }
+  }
+
+ private:
+  using Element = typename P::Element;
+  static constexpr int kRowBytes = P::kTileTerms * Element::kBytes;
+  static constexpr int kVectorBytes = P::kInVector * Element::kBytes;
+  // The threads that share a row: a power of two that divides the block.
+  static constexpr int kLanes = lesser(kRowBytes / kVectorBytes, P::kThreads & -P::kThreads);
+  static constexpr int kColumnPasses = kRowBytes / kVectorBytes / kLanes;
+  static constexpr int kPassRows = P::kThreads / kLanes;
+  static constexpr int kRowPasses = ceil_div(P::kTileRows, kPassRows);
+
+  static constexpr bool kOneTap = P::kTerms == P::kGroupChannels;
+  static constexpr bool kTileInOneTap = P::kGroupChannels % P::kTileTerms == 0;
+  static constexpr bool kTermsFit = P::kTerms == P::kSplits * P::kSteps * P::kTileTerms;
+  static constexpr bool kPixelForPixel = P::kStrideY == 1 && P::kStrideX == 1 && P::kPadTop == 0 &&
+                                         P::kPadLeft == 0 && P::kOutHeight == P::kHeight &&
+                                         P::kOutWidth == P::kWidth;
+
+  KF_DEVICE bool covers(int pass) const {
+    return (pass + 1) * kPassRows <= P::kTileRows || row_ + pass * kPassRows < P::kTileRows;
+  }
+
+  KF_DEVICE SharedOffset place(int row_pass, int column_pass) const {
+    const int rows = row_pass * kPassRows;
+    const unsigned byte = (lane_ + column_pass * kLanes) * kVectorBytes;
+    return SwizzledTile<kRowBytes>::offset(row_ + rows % 8, byte) + rows / 8 * 8 * kRowBytes;
+  }
+
+  const char* input_;
+  unsigned row_;
+  unsigned lane_;
+  unsigned term_;
+  // The first input pixel of each row's window. One in the padding wraps, and so fails the unsigned
+  // comparisons.
+  unsigned top_[kRowPasses];
+  unsigned left_[kRowPasses];
+  unsigned corner_[kRowPasses];
+  bool live_[kRowPasses];
+  Copies<kVectorBytes, kRowPasses * kColumnPasses> copies_;
+};
+
+}  // namespace kf

@@ -1,0 +1,24 @@
+#include "kernels/ir/program.h"
+
+#include <algorithm>
+
+#include "core/arithmetic.h"
+
+namespace kernfit {
+
+std::int64_t Routine::shared_bytes() const {
+  std::int64_t total = 0;
+  for (const SharedUse& use : shared) total = saturating_add(total, use.bytes);
+  return total;
+}
+
+void Stage::add_loop(Loop loop) {
+  order.push_back(loops.size());
+  loops.push_back(std::move(loop));
+}
+
+bool Stage::on_device() const {
+  return std::ranges::any_of(loops, [](const Loop& loop) { return loop.axis.has_value(); });
+}
+
+}  // namespace kernfit

@@ -1,0 +1,124 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/plan.h"
+#include "kernels/ir/schedule.h"
+
+namespace kernfit {
+
+/// An index into Stage::loops. A loop's index is greater than those of the loops that it was made from.
+using LoopId = std::size_t;
+
+/// Who runs a loop's iterations. The values are bits, since a loop that was split has its parts' placements.
+enum Placement : unsigned {
+  kUnplaced = 0,
+  kOnBlocks = 1,
+  kOnThreads = 2,
+  kSerial = 4,
+  kInRoutine = 8,
+};
+
+struct Loop {
+  std::string name;
+  std::int64_t extent = 1;
+  /// False where all iterations add to the same outputs.
+  bool parallel = true;
+  /// The schedule's line that made the loop; 0 for the operator's own loops.
+  int line = 0;
+
+  unsigned placement = kUnplaced;
+  std::optional<LaunchAxis> axis;
+  /// The line that placed the loop.
+  int placed_at = 0;
+  bool unrolled = false;
+  bool vectorized = false;
+
+  struct Halves {
+    LoopId outer = 0;
+    LoopId inner = 0;
+  };
+  std::optional<Halves> split_into;
+  std::optional<LoopId> fused_into;
+  /// Outermost first.
+  std::vector<LoopId> fused_from;
+
+  [[nodiscard]] bool is_leaf() const { return !split_into && !fused_into; }
+};
+
+struct Staging {
+  std::string buffer;
+  MemorySpace space = MemorySpace::Global;
+  std::int64_t slots = 1;
+  int line = 0;
+};
+
+/// How a stage uses hand-written CUDA. The emitter writes
+///
+///     type<Params> routine(thread, buffers...);
+///     for (each serial loop) routine.run(coordinates...);
+///
+/// so a routine can keep a pipeline or resident weights from one tile to the next.
+struct Routine {
+  struct Constant {
+    std::string_view name;
+    std::int64_t value = 0;
+  };
+  struct SharedUse {
+    std::string_view purpose;
+    std::int64_t bytes = 0;
+  };
+
+  std::string_view header;
+  std::string_view type;
+  /// The members of Params: whole numbers, and any other C++.
+  std::vector<Constant> constants;
+  std::string members;
+  /// An empty name passes a null pointer.
+  std::vector<std::string_view> buffers;
+  std::vector<LoopId> coordinates;
+  /// Packed weights and scratch space that the routine adds to the plan.
+  std::vector<Buffer> workspaces;
+
+  /// The threads that run one tile together: 1, or 32 for a warp.
+  std::int64_t lanes = 1;
+  std::vector<SharedUse> shared;
+  std::int64_t least_arch = 0;
+  /// What needs `least_arch`, for the message.
+  std::string_view feature;
+
+  [[nodiscard]] std::int64_t shared_bytes() const;
+};
+
+/// One loop nest, which becomes one kernel.
+struct Stage {
+  std::string name;
+  std::vector<Loop> loops;
+  /// The leaves, outermost first.
+  std::vector<LoopId> order;
+  std::vector<Staging> stagings;
+  /// The blocks that an SM must hold, which caps registers; 0 leaves that to the compiler.
+  std::int64_t occupancy = 0;
+  std::string called;
+  int called_at = 0;
+  Routine routine;
+
+  void add_loop(Loop loop);
+
+  /// A stage with no bound loop has no launch, and so runs on the host.
+  [[nodiscard]] bool on_device() const;
+};
+
+/// An operator's stages and buffers. Lowering applies a schedule to it, and fills in routines and launches.
+struct Program {
+  std::vector<Stage> stages;
+  /// It has one launch for each stage.
+  Plan plan;
+  /// The schedule's file, for findings.
+  std::string file;
+};
+
+}  // namespace kernfit

@@ -1,0 +1,74 @@
+#include "kernels/ir/tiling.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+namespace kernfit {
+namespace {
+
+std::string_view wanted_text(unsigned allowed) {
+  if (allowed == kInRoutine) return "handed to the routine";
+  if (allowed == kOnThreads) return "bound to threads";
+  return allowed == kAcrossBlocks ? "bound to blocks or serial" : "bound or serial";
+}
+
+bool leaves_remainder(const Stage& stage, const Loop& loop) {
+  return loop.split_into && loop.extent % stage.loops[loop.split_into->inner].extent != 0;
+}
+
+}  // namespace
+
+LoopId axis_of(const Stage& stage, std::initializer_list<std::string_view> roots) {
+  const auto first = std::ranges::find(stage.loops, *roots.begin(), &Loop::name);
+  if (roots.size() == 1) return static_cast<LoopId>(first - stage.loops.begin());
+  const auto name_of = [&](LoopId id) -> std::string_view { return stage.loops[id].name; };
+  const std::optional<LoopId> fused = first->fused_into;
+  if (!fused || !std::ranges::equal(stage.loops[*fused].fused_from, roots, {}, name_of)) {
+    throw BrokenRule(fmt::format("the loops {} must be fused, in that order", fmt::join(roots, " ")));
+  }
+  return *fused;
+}
+
+Level take_level(const Stage& stage, LoopId& rest, unsigned allowed, bool first, bool last) {
+  LoopId id = rest;
+  if (!last) {
+    const Loop& whole = stage.loops[rest];
+    if (!whole.split_into) {
+      throw BrokenRule(
+          fmt::format("loop '{}' must be split, with its outer part {}", whole.name, wanted_text(allowed)));
+    }
+    id = whole.split_into->outer;
+    rest = whole.split_into->inner;
+    if (!first && leaves_remainder(stage, whole)) {
+      throw BrokenRule(fmt::format("loop '{}' lies within a tile, so its factor {} must divide its extent {}",
+                                   whole.name, stage.loops[rest].extent, whole.extent));
+    }
+  }
+  const Loop& loop = stage.loops[id];
+  if ((loop.placement & ~allowed) != 0) {
+    throw BrokenRule(fmt::format("loop '{}' must be {}", loop.name, wanted_text(allowed)));
+  }
+  return {id, loop.extent, loop.unrolled, loop.vectorized};
+}
+
+void require_no_idle_threads(const Stage& stage) {
+  for (const Loop& loop : stage.loops) {
+    if ((loop.placement & kOnThreads) != 0 && (loop.placement & kInRoutine) == 0 &&
+        leaves_remainder(stage, loop)) {
+      throw BrokenRule(
+          fmt::format("the split of '{}' leaves threads idle, which would miss a barrier", loop.name));
+    }
+  }
+}
+
+std::int64_t slots_of(const Stage& stage, std::string_view buffer, MemorySpace space) {
+  const auto staging = std::ranges::find(stage.stagings, buffer, &Staging::buffer);
+  // Host memory passes here: the verifier has a verdict of its own for it.
+  if (staging == stage.stagings.end() || (staging->space != space && staging->space != MemorySpace::Host)) {
+    throw BrokenRule(fmt::format("it needs the step 'stage {} {}'", buffer, to_string(space)));
+  }
+  return staging->slots;
+}
+
+}  // namespace kernfit

@@ -1,0 +1,188 @@
+#include "kernels/ops/conv2d/gemm.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "core/arithmetic.h"
+
+namespace kernfit::conv2d {
+namespace {
+
+constexpr std::int64_t kMostCopiesPerThread = 32;
+
+std::int64_t input_vector(const Conv2d& conv) {
+  // Merging only ever widens, so the common case needs no copy of the shape.
+  const bool narrow = conv.group_channels() * conv.element_bytes() % 16 != 0;
+  return widest_vector(conv, narrow ? conv.with_merged_pixels().group_channels() : conv.group_channels());
+}
+
+void declare_shared(const Conv2d& conv, const GemmTiling& tiling, Routine& routine) {
+  const std::int64_t row_bytes = product({tiling.slots, tiling.terms, conv.element_bytes()});
+  // The slices' sums reuse the ring.
+  routine.shared = {
+      {"input", saturating_multiply(tiling.rows, row_bytes)},
+      {"weight", saturating_multiply(tiling.columns, row_bytes)},
+      {"partial sums", std::max<std::int64_t>(tiling.slice_bytes() - tiling.ring_bytes(conv), 0)}};
+}
+
+void declare_split_buffers(const Conv2d& conv, const GemmTiling& tiling, Routine& routine) {
+  const bool split = tiling.splits > 1;
+  routine.buffers.emplace_back(split ? "partials" : "");
+  routine.buffers.emplace_back(split ? "arrivals" : "");
+  if (!split) return;
+  const std::int64_t runs = product({tiling.part_rows, tiling.part_columns}) / tiling.lanes / tiling.run;
+  routine.workspaces.push_back({.name = "partials",
+                                .role = BufferRole::Scratch,
+                                .shape = {tiling.tiles(conv), tiling.splits, ceil_div(runs, tiling.slices),
+                                          tiling.threads(), tiling.run}});
+  routine.workspaces.push_back(
+      {.name = "arrivals", .role = BufferRole::Zeroed, .shape = {tiling.tiles(conv)}});
+}
+
+}  // namespace
+
+std::int64_t GemmTiling::threads() const {
+  return product({rows / part_rows, columns / part_columns, slices, lanes});
+}
+
+std::int64_t GemmTiling::tiles(const Conv2d& conv) const {
+  return conv.groups * ceil_div(conv.pixels(), rows) * ceil_div(conv.columns(), columns);
+}
+
+std::int64_t GemmTiling::ring_bytes(const Conv2d& conv) const {
+  return product({slots, rows + columns, terms, conv.element_bytes()});
+}
+
+std::int64_t GemmTiling::slice_bytes() const { return slices > 1 ? product({slices, rows, columns, 4}) : 0; }
+
+bool GemmTiling::divide_terms(const Conv2d& conv, std::int64_t split_k, std::int64_t stages) {
+  const std::int64_t all_steps = ceil_div(conv.terms(), terms);
+  steps = ceil_div(all_steps, split_k);
+  splits = ceil_div(all_steps, steps);
+  slots = std::min(stages, steps);
+  return splits == split_k && stages <= std::max<std::int64_t>(steps, 2);
+}
+
+std::optional<KernelCost> gemm_cost(const Conv2d& conv, const Target& target, const GemmTiling& tiling) {
+  const std::int64_t threads = tiling.threads();
+  const std::int64_t tiles = tiling.tiles(conv);
+  const std::int64_t vector = input_vector(conv);
+  const std::int64_t input_copies = ceil_div(tiling.rows * tiling.terms / vector, threads);
+  const std::int64_t weight_copies =
+      ceil_div(tiling.columns * tiling.terms * conv.element_bytes() / 16, threads);
+  const bool async = target.arch >= 80;
+  if (threads % 32 != 0 || input_copies + weight_copies > kMostCopiesPerThread) return std::nullopt;
+  if (tiling.splits > 1 && tiles >= 8 * target.sm_count) return std::nullopt;
+  // Without asynchronous copies, only one tile is ever on its way.
+  if (!async && tiling.slots > 2) return std::nullopt;
+
+  const auto steps = static_cast<double>(tiling.steps);
+  const auto bytes = static_cast<double>(conv.element_bytes());
+  const auto live_rows = static_cast<double>(std::min(tiling.rows, conv.pixels()));
+  const auto columns = static_cast<double>(tiling.columns);
+  const double step_bytes = static_cast<double>((tiling.rows + tiling.columns) * tiling.terms) * bytes;
+  const double outputs = live_rows * columns / static_cast<double>(tiling.splits);
+  const bool residual = conv.epilogue.has(Epilogue::Kind::Add);
+  const bool held = !async || vector * conv.element_bytes() < 4;
+
+  KernelCost cost{.blocks = tiles * tiling.splits,
+                  .threads = threads,
+                  .registers = 24 + (conv.r * conv.s > 1 ? 3 : 1) * std::min<std::int64_t>(input_copies, 16) +
+                               (held ? ceil_div(vector * conv.element_bytes(), 4) * input_copies : 0) +
+                               (async ? 0 : 4 * weight_copies),
+                  .shared_bytes = std::max(tiling.ring_bytes(conv), tiling.slice_bytes()),
+                  .footprint_bytes = conv.footprint_bytes()};
+  const auto copy_instructions =
+      static_cast<double>((conv.r * conv.s > 1 ? 8 : 4) * input_copies + 2 * weight_copies);
+  const double setup_instructions = 60 + 15 * static_cast<double>(input_copies);
+  cost.issue_cycles =
+      static_cast<double>(threads) / 128 * (setup_instructions + steps * (copy_instructions + 20)) +
+      outputs * 3 / 128;
+  cost.shared_cycles = (steps * step_bytes + 2 * static_cast<double>(tiling.slice_bytes())) / 128;
+  // Rows shorter than a cache line waste a share of every request.
+  const double line_waste = 1 + 16 / (static_cast<double>(tiling.terms) * bytes);
+  cost.l2_bytes = steps * static_cast<double>(tiling.terms) * bytes * (live_rows * line_waste + columns) +
+                  outputs * bytes * (residual ? 2.5 : 1.5);
+  const auto refills = static_cast<double>(tiling.steps - tiling.slots);
+  cost.trips = 1.5 + 0.06 * steps + 0.5 * refills / static_cast<double>(tiling.slots) + (residual ? 1 : 0) +
+               (tiling.slices > 1 ? 0.3 : 0) + (held ? 0.3 * steps : 0);
+  if (tiling.splits > 1) {
+    // Every block writes its sums, and the last one reads them all.
+    const double partial_bytes = live_rows * columns * 4;
+    cost.l2_bytes += 2 * partial_bytes;
+    cost.trips += 3.5 + partial_bytes * static_cast<double>(tiling.splits) / 32768;
+  }
+  return cost;
+}
+
+Schedule gemm_schedule(const GemmTiling& tiling, std::int64_t occupancy) {
+  Schedule schedule;
+  schedule.steps = {step::Fuse{{"n", "p", "q"}, "m"}, step::Fuse{{"r", "s", "c"}, "t"},
+                    step::Split{"m", tiling.rows, "m_block", "m_tile"},
+                    step::Split{"k", tiling.columns, "k_block", "k_tile"},
+                    step::Split{"t", tiling.steps * tiling.terms, "t_block", "t_share"},
+                    step::Split{"t_share", tiling.terms, "t_step", "t_tile"},
+                    step::Split{"t_tile", tiling.terms / tiling.slices, "t_slice", "t_part"},
+                    // One grid axis has no 65535 limit. Neighbouring blocks share their input rows in L2.
+                    step::Fuse{{"g", "m_block", "k_block", "t_block"}, "block"},
+                    step::Bind{"block", LaunchAxis::BlockX},
+                    step::Stage{"input", MemorySpace::Shared, tiling.slots},
+                    step::Stage{"weight", MemorySpace::Shared, tiling.slots}, step::Vectorize{"t_part"}};
+  if (occupancy > 0) schedule.steps.emplace_back(step::Occupancy{occupancy});
+  return schedule;
+}
+
+Routine fit_gemm(const Conv2d& conv, const Stage& stage, const GemmLevels& levels, GemmTiling& tiling) {
+  const auto [group] = levels_of(stage, {"g"}, kAcrossBlocks);
+  const auto [splits, steps, slices, part] =
+      levels_of(stage, {"r", "s", "c"}, kAcrossBlocks, kInRoutine, kOnThreads, kInRoutine);
+  require_no_idle_threads(stage);
+  const std::int64_t slots = slots_of(stage, "input", MemorySpace::Shared);
+  require(slots == slots_of(stage, "weight", MemorySpace::Shared),
+          "input and weight need the same number of slots");
+  require(slots > 1 || steps.extent == 1, "more than one step needs at least 2 slots");
+  tiling.slices = slices.extent;
+  tiling.terms = slices.extent * part.extent;
+  tiling.splits = splits.extent;
+  tiling.steps = steps.extent;
+  tiling.slots = std::min(slots, steps.extent);
+  require(std::has_single_bit(static_cast<std::uint64_t>(tiling.terms)) &&
+              tiling.terms * conv.element_bytes() >= 16,
+          "a tile's terms must be a power of two, and at least 16 bytes");
+
+  const Conv2d merged = conv.with_merged_pixels();
+  Routine routine =
+      base_routine(merged, {conv.columns(), tiling.columns, levels.vectorized_output}, "packed_weight");
+  routine.constants.insert(routine.constants.end(), {{"kPixels", conv.pixels()},
+                                                     {"kTerms", conv.terms()},
+                                                     {"kGroupChannels", merged.group_channels()},
+                                                     {"kInVector", part.vectorized ? input_vector(conv) : 1},
+                                                     {"kThreads", tiling.threads()},
+                                                     {"kTileRows", tiling.rows},
+                                                     {"kTileColumns", tiling.columns},
+                                                     {"kTileTerms", tiling.terms},
+                                                     {"kPartRows", tiling.part_rows},
+                                                     {"kPartColumns", tiling.part_columns},
+                                                     {"kSlices", tiling.slices},
+                                                     {"kSplits", tiling.splits},
+                                                     {"kSteps", tiling.steps},
+                                                     {"kStages", tiling.slots},
+                                                     {"kStepUnroll", steps.unrolled ? tiling.steps : 1}});
+  routine.coordinates = {group.id,  levels.row_tiles.id, levels.column_tiles.id,
+                         splits.id, levels.row_parts.id, levels.column_parts.id,
+                         slices.id};
+  declare_shared(conv, tiling, routine);
+  declare_split_buffers(conv, tiling, routine);
+  return routine;
+}
+
+Buffer gemm_weights(const Conv2d& conv, const GemmTiling& tiling, std::span<const Packing::Dim> tile_dims) {
+  Packing packing{
+      .source = "weight",
+      .view = {conv.groups, conv.columns(), conv.terms()},
+      .dims = {{0, 1, conv.groups}, {kColumnAxis, tiling.columns, ceil_div(conv.columns(), tiling.columns)}}};
+  packing.dims.insert(packing.dims.end(), tile_dims.begin(), tile_dims.end());
+  return packed_buffer("packed_weight", conv.dtype, std::move(packing));
+}
+
+}  // namespace kernfit::conv2d

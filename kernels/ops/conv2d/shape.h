@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "kernels/ops/epilogue.h"
+#include "kernfit/dtype.h"
+
+namespace kernfit {
+
+/// A convolution of an input [n, h, w, c] with weights [k, r, s, c / groups], to an output [n, p, q, k].
+struct Conv2d {
+  std::int64_t n = 1;
+  std::int64_t c = 1;
+  std::int64_t h = 1;
+  std::int64_t w = 1;
+  std::int64_t k = 1;
+  std::int64_t r = 1;
+  std::int64_t s = 1;
+  std::int64_t stride_y = 1;
+  std::int64_t stride_x = 1;
+  std::int64_t pad_top = 0;
+  std::int64_t pad_left = 0;
+  std::int64_t pad_bottom = 0;
+  std::int64_t pad_right = 0;
+  std::int64_t dilation_y = 1;
+  std::int64_t dilation_x = 1;
+  std::int64_t groups = 1;
+  DType dtype = DType::F32;
+  bool accumulate_f16 = false;
+  Epilogue epilogue;
+
+  /// Reads the keys of a workload, and validates them.
+  static Conv2d parse(std::string_view text);
+  /// Throws InputError naming the key at fault. The members below assume that it passed.
+  void validate() const;
+
+  [[nodiscard]] std::string text() const;
+  [[nodiscard]] std::string label() const;
+
+  [[nodiscard]] std::int64_t window_height() const { return (r - 1) * dilation_y + 1; }
+  [[nodiscard]] std::int64_t window_width() const { return (s - 1) * dilation_x + 1; }
+  [[nodiscard]] std::int64_t p() const { return (h + pad_top + pad_bottom - window_height()) / stride_y + 1; }
+  [[nodiscard]] std::int64_t q() const { return (w + pad_left + pad_right - window_width()) / stride_x + 1; }
+
+  // Each group as a matrix product: pixels by terms, times terms by columns.
+  [[nodiscard]] std::int64_t pixels() const { return n * p() * q(); }
+  [[nodiscard]] std::int64_t terms() const { return r * s * group_channels(); }
+  [[nodiscard]] std::int64_t columns() const { return k / groups; }
+  [[nodiscard]] std::int64_t group_channels() const { return c / groups; }
+
+  [[nodiscard]] std::int64_t element_bytes() const { return size_of(dtype); }
+  /// The bytes of the input, the weights, the output and the residual.
+  [[nodiscard]] double footprint_bytes() const;
+
+  /// The same bytes and the same sums, with adjacent pixels merged into wider ones where the filter always
+  /// takes them together. A 16 by 16 patch convolution of 3 channels becomes one of 48, which loads in
+  /// vectors.
+  [[nodiscard]] Conv2d with_merged_pixels() const;
+};
+
+}  // namespace kernfit

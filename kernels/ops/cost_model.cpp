@@ -1,0 +1,67 @@
+#include "kernels/ops/cost_model.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/arithmetic.h"
+#include "core/occupancy.h"
+
+namespace kernfit {
+namespace {
+
+constexpr double kLaunchUs = 1.3;
+constexpr double kTripCycles = 500;
+constexpr double kSchedulers = 4;
+// What one SM can draw from L2, and what all can together, in bytes a cycle for each.
+constexpr double kL2BytesAlone = 56;
+constexpr double kL2BytesTogether = 28;
+constexpr double kReachableBandwidth = 0.8;
+
+/// Between the larger of two times (a high `overlap`) and their sum (1).
+double overlapped(double left, double right, double overlap) {
+  return std::pow(std::pow(left, overlap) + std::pow(right, overlap), 1 / overlap);
+}
+
+std::int64_t register_cap(const KernelCost& cost, const Target& target) {
+  return register_budget(target, cost.threads, std::max<std::int64_t>(cost.occupancy, 1));
+}
+
+}  // namespace
+
+double estimate_us(const KernelCost& cost, const Target& target) {
+  const std::int64_t registers = std::min(cost.registers, register_cap(cost, target));
+  const std::int64_t per_sm = ceil_div(cost.blocks, target.sm_count);
+  const std::int64_t resident = std::clamp<std::int64_t>(
+      resident_blocks(target, cost.threads, registers, cost.shared_bytes), 1, per_sm);
+  const double warps = static_cast<double>(resident * ceil_div(cost.threads, 32));
+
+  const double active =
+      std::min(1.0, static_cast<double>(cost.blocks) / static_cast<double>(target.sm_count));
+  const double l2_cycles = cost.l2_bytes / std::min(kL2BytesAlone, kL2BytesTogether / active);
+  // Fewer warps than schedulers leave units idle, and a lone warp cannot issue in every cycle.
+  const double starvation =
+      std::max(1.0, kSchedulers / warps) * (1 + 0.3 * std::min(1.0, kSchedulers / warps));
+  const double spill = 1 + static_cast<double>(cost.spilled + 4 * (cost.registers - registers)) / 400;
+  const double arithmetic = overlapped(cost.math_cycles, cost.issue_cycles, 4) * starvation * spill;
+  const double block_cycles = overlapped(overlapped(arithmetic, cost.shared_cycles, 3), l2_cycles, 3);
+
+  const double waves = static_cast<double>(ceil_div(per_sm, resident));
+  const double cycles =
+      overlapped(static_cast<double>(per_sm) * block_cycles, waves * cost.trips * kTripCycles,
+                 std::min(3.0, 1 + 0.6 * std::log2(static_cast<double>(resident))));
+
+  const bool fits_l2 = cost.footprint_bytes < 512.0 * static_cast<double>(target.l2_kib);
+  const double dram_us =
+      fits_l2 ? 0 : cost.footprint_bytes / (kReachableBandwidth * static_cast<double>(target.bandwidth_mb_s));
+  return kLaunchUs + overlapped(cycles / static_cast<double>(target.clock_mhz), dram_us, 4);
+}
+
+bool register_cap_is_sensible(const KernelCost& cost, const Target& target) {
+  const std::int64_t cap = register_cap(cost, target);
+  if (4 * cap < 3 * cost.registers) return false;
+  return cost.occupancy == 0 ||
+         (cost.blocks > (cost.occupancy - 1) * target.sm_count && 4 * cap <= 5 * cost.registers &&
+          resident_blocks(target, cost.threads, cap, cost.shared_bytes) >= cost.occupancy);
+}
+
+}  // namespace kernfit

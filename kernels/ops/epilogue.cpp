@@ -1,0 +1,139 @@
+#include "kernels/ops/epilogue.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <numbers>
+#include <span>
+
+#include "core/text.h"
+#include "kernfit/errors.h"
+
+namespace kernfit {
+namespace {
+
+using Kind = Epilogue::Kind;
+
+/// In the two expressions, `{}` stands for the slope.
+struct Definition {
+  std::string_view name;
+  std::string_view routine;
+  std::string_view reference;
+};
+
+constexpr std::array<Definition, 11> kDefinitions = {{
+    {"bias", "x + bias", "x + bias"},
+    {"add", "x + residual", "x + residual"},
+    {"relu", "kf::relu(x)", "fmaxf(x, 0.0f)"},
+    {"relu6", "kf::relu6(x)", "fminf(fmaxf(x, 0.0f), 6.0f)"},
+    {"leaky_relu", "kf::leaky_relu(x, {:e}f)", "fmaxf(x, 0.0f) + {:e}f * fminf(x, 0.0f)"},
+    {"sigmoid", "kf::sigmoid(x)", "1.0f / (1.0f + expf(-x))"},
+    {"silu", "kf::silu(x)", "x / (1.0f + expf(-x))"},
+    {"hardsigmoid", "kf::hardsigmoid(x)", "fminf(fmaxf(x / 6.0f + 0.5f, 0.0f), 1.0f)"},
+    {"hardswish", "kf::hardswish(x)", "x * fminf(fmaxf(x / 6.0f + 0.5f, 0.0f), 1.0f)"},
+    {"gelu", "kf::gelu(x)", "x * 0.5f * erfcf(-x / sqrtf(2.0f))"},
+    {"tanh", "kf::tanh(x)", "tanhf(x)"},
+}};
+
+constexpr double kDefaultSlope = 0.01;
+
+const Definition& definition_of(Kind kind) { return kDefinitions.at(static_cast<std::size_t>(kind)); }
+
+Epilogue::Step parse_step(std::string_view text) {
+  const std::size_t colon = text.find(':');
+  const std::string_view name = trim(text.substr(0, colon));
+  const auto* found = std::ranges::find(
+      kDefinitions, name_key(name), [](const Definition& definition) { return name_key(definition.name); });
+  if (found == kDefinitions.end()) {
+    std::vector<std::string> names(kDefinitions.size());
+    std::ranges::transform(kDefinitions, names.begin(), &Definition::name);
+    throw InputError(
+        fmt::format("key 'epilogue' has the unknown step '{}'; {}", printable(name), suggest(name, names)));
+  }
+  const auto kind = static_cast<Kind>(found - kDefinitions.begin());
+  if (kind != Kind::LeakyRelu) {
+    if (colon != std::string_view::npos) {
+      throw InputError(fmt::format("key 'epilogue': {} takes no parameter", found->name));
+    }
+    return {kind};
+  }
+  const auto slope = colon == std::string_view::npos ? kDefaultSlope : parse_number(text.substr(colon + 1));
+  if (!slope || std::abs(*slope) > 1) {
+    throw InputError("key 'epilogue': leaky_relu takes a slope from -1 to 1, as in leaky_relu:0.1");
+  }
+  return {kind, static_cast<float>(*slope)};
+}
+
+std::string member_text(std::span<const Epilogue::Step> steps, std::string_view Definition::* expression) {
+  std::string text =
+      "  static __device__ __forceinline__ float epilogue(float x, float bias, float residual) {\n";
+  for (const Epilogue::Step& step : steps) {
+    text += fmt::format("    x = {};\n",
+                        fmt::format(fmt::runtime(definition_of(step.kind).*expression), step.slope));
+  }
+  return text + "    return x;\n  }\n";
+}
+
+double apply_step(const Epilogue::Step& step, double x, double bias, double residual) {
+  switch (step.kind) {
+    case Kind::Bias: return x + bias;
+    case Kind::Add: return x + residual;
+    case Kind::Relu: return std::max(x, 0.0);
+    case Kind::Relu6: return std::clamp(x, 0.0, 6.0);
+    case Kind::LeakyRelu: return x < 0 ? x * step.slope : x;
+    case Kind::Sigmoid: return 1 / (1 + std::exp(-x));
+    case Kind::Silu: return x / (1 + std::exp(-x));
+    case Kind::HardSigmoid: return std::clamp(x / 6 + 0.5, 0.0, 1.0);
+    case Kind::HardSwish: return x * std::clamp(x / 6 + 0.5, 0.0, 1.0);
+    case Kind::Gelu: return x * (1 + std::erf(x / std::numbers::sqrt2)) / 2;
+    case Kind::Tanh: return std::tanh(x);
+  }
+  return x;
+}
+
+}  // namespace
+
+Epilogue Epilogue::parse(std::string_view text) {
+  Epilogue epilogue;
+  if (trim(text).empty() || name_key(text) == "none") return epilogue;
+  for (const std::string_view piece : split(text, '+')) {
+    const Step step = parse_step(piece);
+    if ((step.kind == Kind::Bias || step.kind == Kind::Add) && epilogue.has(step.kind)) {
+      throw InputError(fmt::format("key 'epilogue' may hold '{}' only once", definition_of(step.kind).name));
+    }
+    epilogue.steps.push_back(step);
+  }
+  if (epilogue.steps.size() > kMaxSteps)
+    throw InputError(fmt::format("key 'epilogue' has at most {} steps", kMaxSteps));
+  return epilogue;
+}
+
+std::string Epilogue::text() const {
+  std::vector<std::string> names;
+  for (const Step& step : steps) {
+    names.emplace_back(definition_of(step.kind).name);
+    if (step.kind == Kind::LeakyRelu) names.back() += fmt::format(":{}", step.slope);
+  }
+  return names.empty() ? "none" : fmt::format("{}", fmt::join(names, "+"));
+}
+
+bool Epilogue::has(Kind kind) const { return std::ranges::find(steps, kind, &Step::kind) != steps.end(); }
+
+bool Epilogue::is_exact() const {
+  return std::ranges::all_of(steps, [](const Step& step) { return step.kind <= Kind::Relu6; });
+}
+
+std::string Epilogue::routine_member() const {
+  return member_text(std::span(steps).subspan(starts_with_bias() ? 1 : 0), &Definition::routine);
+}
+
+std::string Epilogue::reference_member() const { return member_text(steps, &Definition::reference); }
+
+double Epilogue::apply(double sum, double bias, double residual) const {
+  for (const Step& step : steps) sum = apply_step(step, sum, bias, residual);
+  return sum;
+}
+
+}  // namespace kernfit

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace kernfit {
+
+/// The element-wise steps, in order, that a kernel applies to each sum before it stores it.
+struct Epilogue {
+  enum class Kind { Bias, Add, Relu, Relu6, LeakyRelu, Sigmoid, Silu, HardSigmoid, HardSwish, Gelu, Tanh };
+
+  struct Step {
+    Kind kind = Kind::Bias;
+    /// Of a leaky ReLU.
+    float slope = 0;
+  };
+
+  static constexpr std::size_t kMaxSteps = 8;
+  std::vector<Step> steps;
+
+  /// Reads `bias+add+relu`, `bias+leaky_relu:0.1` or `none`. Throws InputError.
+  static Epilogue parse(std::string_view text);
+  [[nodiscard]] std::string text() const;
+
+  [[nodiscard]] bool has(Kind kind) const;
+  [[nodiscard]] bool starts_with_bias() const { return !steps.empty() && steps.front().kind == Kind::Bias; }
+  /// Whether exact sums give exact results.
+  [[nodiscard]] bool is_exact() const;
+
+  /// The member `epilogue(x, bias, residual)` for a routine, which adds a leading bias itself.
+  [[nodiscard]] std::string routine_member() const;
+  /// The same member for a reference kernel, written out from the definitions.
+  [[nodiscard]] std::string reference_member() const;
+  [[nodiscard]] double apply(double sum, double bias, double residual) const;
+};
+
+}  // namespace kernfit

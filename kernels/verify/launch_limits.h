@@ -1,0 +1,21 @@
+#pragma once
+
+#include <vector>
+
+#include "core/binary.h"
+
+namespace kernfit {
+
+Finding overflow(Resource resource, std::int64_t used, std::int64_t allowed, std::string message,
+                 std::string fix);
+
+/// Block and grid sizes, which are known before compiling.
+void check_geometry(const Launch& launch, const Target& target, std::vector<Finding>& findings);
+
+void check_shared_memory(std::int64_t static_bytes, std::int64_t dynamic_bytes, const Target& target,
+                         std::vector<Finding>& findings);
+
+/// Every limit on launching a compiled kernel: those above, and those that only the cubin can tell.
+std::vector<Finding> check_launch(const Launch& launch, const KernelResources& kernel, const Target& target);
+
+}  // namespace kernfit
