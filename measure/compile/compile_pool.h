@@ -1,0 +1,51 @@
+#pragma once
+
+#include <functional>
+#include <future>
+#include <thread>
+
+#include "core/binary.h"
+#include "core/blocking_queue.h"
+#include "measure/compile/compiler.h"
+#include "measure/compile/cubin_cache.h"
+
+namespace kernfit {
+
+/// The cores that this process may use.
+int available_cores();
+
+/// Compiles kernfit's own sources for one architecture, in several processes at once. Destroying the pool
+/// kills the compiles that are under way and drops those that wait.
+class CompilePool {
+ public:
+  struct Options {
+    int processes = available_cores();
+    std::chrono::duration<double> limit = std::chrono::seconds(60);
+    std::filesystem::path cache = CubinCache::default_folder();
+  };
+
+  /// Ready; it rethrows what Compiler::compile threw.
+  using Result = std::future<Outcome<Binary>>;
+
+  CompilePool(const Toolchain& toolchain, std::int64_t arch, const Options& options);
+  ~CompilePool();
+  CompilePool(const CompilePool&) = delete;
+  CompilePool& operator=(const CompilePool&) = delete;
+
+  /// Calls `done` on one of the pool's threads.
+  void submit(std::string source, std::function<void(Result)> done);
+  Result submit(std::string source);
+
+ private:
+  using Job = std::function<void(Compiler&, const std::stop_token&)>;
+
+  Outcome<Binary> compile(Compiler& compiler, const std::string& source, const std::stop_token& stop) const;
+
+  std::vector<std::string> flags_;
+  std::string identity_;
+  CubinCache cache_;
+  BlockingQueue<Job> jobs_;
+  std::vector<std::jthread> threads_;
+};
+
+}  // namespace kernfit

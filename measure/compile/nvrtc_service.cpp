@@ -1,0 +1,106 @@
+#include "measure/compile/nvrtc_service.h"
+
+#include <fmt/format.h>
+#include <sys/resource.h>
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+
+#include "core/shared_library.h"
+#include "measure/rpc/channel.h"
+
+namespace kernfit {
+namespace {
+
+using Handle = void*;
+constexpr int kSuccess = 0;
+constexpr int kInvalidOption = 5;
+constexpr int kCompilationFailed = 6;
+
+class Nvrtc {
+ public:
+  explicit Nvrtc(const std::string& path) : library_(path) {
+    int major = 0;
+    int minor = 0;
+    call("nvrtcVersion", &major, &minor);
+    version_ = 1000 * major + 10 * minor;
+    // NVRTC opens its builtins by name, which fails for a copy that is not on the loader's path.
+    const auto builtins =
+        std::filesystem::path(path).replace_filename(fmt::format("libnvrtc-builtins.so.{}.{}", major, minor));
+    if (std::filesystem::exists(builtins)) builtins_.emplace(builtins);
+  }
+
+  [[nodiscard]] Message describe() const {
+    int count = 0;
+    call("nvrtcGetNumSupportedArchs", &count);
+    std::vector<int> archs(static_cast<std::size_t>(count));
+    call("nvrtcGetSupportedArchs", archs.data());
+    return {JsonObject{{"version", version_}, {"archs", to_json(archs)}}};
+  }
+
+  [[nodiscard]] Message compile(const Message& request) const {
+    // From 12.9 on, NVRTC would otherwise start the driver in every process, for a cache of its own.
+    std::vector<const char*> options;
+    if (version_ >= 12090) options.push_back("--no-cache");
+    for (const Json& option : request.head.at("options").as_array())
+      options.push_back(option.as_string().c_str());
+
+    Handle handle = nullptr;
+    call("nvrtcCreateProgram", &handle, request.bytes.c_str(), request.head.at("name").as_string().c_str(), 0,
+         nullptr, nullptr);
+    const auto destroy = [this](Handle* program) { status_of("nvrtcDestroyProgram", program); };
+    const std::unique_ptr<Handle, decltype(destroy)> owner(&handle, destroy);
+    const int status =
+        status_of("nvrtcCompileProgram", handle, static_cast<int>(options.size()), options.data());
+    const std::string log =
+        fetch(handle, "nvrtcGetProgramLog").c_str();  // NOLINT(*-redundant-string-cstr): drops the NUL
+    if (status != kSuccess && status != kCompilationFailed && status != kInvalidOption) {
+      throw EnvironmentError(fmt::format("NVRTC is broken: {}: {}", error_name(status), log));
+    }
+    return {JsonObject{{"compiled", status == kSuccess}, {"log", log}},
+            status == kSuccess ? fetch(handle, "nvrtcGetCUBIN") : ""};
+  }
+
+ private:
+  template <class... Arguments>
+  int status_of(const std::string& name, Arguments... arguments) const {
+    return library_.get<int(Arguments...)>(name.c_str())(arguments...);
+  }
+
+  template <class... Arguments>
+  void call(const std::string& name, Arguments... arguments) const {
+    const int status = status_of(name, arguments...);
+    if (status != kSuccess) throw EnvironmentError(fmt::format("{} failed: {}", name, error_name(status)));
+  }
+
+  [[nodiscard]] std::string error_name(int status) const {
+    return library_.get<const char*(int)>("nvrtcGetErrorString")(status);
+  }
+
+  std::string fetch(Handle program, const std::string& getter) const {
+    std::size_t size = 0;
+    call(getter + "Size", program, &size);
+    std::string bytes(size, '\0');
+    if (size > 0) call(getter, program, bytes.data());
+    return bytes;
+  }
+
+  SharedLibrary library_;
+  std::optional<SharedLibrary> builtins_;
+  int version_ = 0;
+};
+
+}  // namespace
+
+void serve_nvrtc(const std::string& library) {
+  // Compilers fill every core; the worker that times kernels must not wait behind them.
+  setpriority(PRIO_PROCESS, 0, 10);
+  std::optional<Nvrtc> nvrtc;
+  serve_parent([&](const Message& request) {
+    if (!nvrtc) nvrtc.emplace(library);
+    return text_at(request.head, "type") == "describe" ? nvrtc->describe() : nvrtc->compile(request);
+  });
+}
+
+}  // namespace kernfit

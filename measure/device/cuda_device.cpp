@@ -1,0 +1,244 @@
+#include "measure/device/cuda_device.h"
+
+#include <fmt/format.h>
+
+#include <functional>
+
+#include "core/shared_library.h"
+#include "measure/device/driver_constants.h"
+
+namespace kernfit {
+namespace {
+
+using Handle = void*;
+using Owner = std::unique_ptr<void, std::function<void(void*)>>;
+
+SharedLibrary open_driver() {
+  try {
+    return SharedLibrary("libcuda.so.1");
+  } catch (const EnvironmentError& error) {
+    throw EnvironmentError(fmt::format(
+        "no NVIDIA driver was found ({}); install one, or in a container pass the GPU in", error.what()));
+  }
+}
+
+/// Calls by fixed, versioned names: a new cuda.h maps the plain names to versions that old drivers lack.
+/// The arguments' types are the signature, so they must be exactly those that the driver declares.
+class Driver {
+ public:
+  template <class... Arguments>
+  int status_of(const char* name, Arguments... arguments) const {
+    return library_.get<int(Arguments...)>(name)(arguments...);
+  }
+
+  template <class... Arguments>
+  void call(const char* name, Arguments... arguments) const {
+    check(name, status_of(name, arguments...));
+  }
+
+  void check(std::string_view name, int status) const {
+    if (status == driver::kSuccess) return;
+    const bool refused = (name == "cuLaunchKernel" || name == "cuFuncSetAttribute") &&
+                         (status == driver::kInvalidValue || status == driver::kLaunchOutOfResources);
+    const auto other =
+        status == driver::kOutOfMemory ? DeviceError::Cause::OutOfMemory : DeviceError::Cause::Fault;
+    throw DeviceError(refused ? DeviceError::Cause::LaunchRefused : other,
+                      fmt::format("{} from {}", describe(status), name));
+  }
+
+  [[nodiscard]] std::string describe(int status) const {
+    const char* name = "CUDA error";
+    const char* text = "unknown";
+    status_of("cuGetErrorName", status, &name);
+    status_of("cuGetErrorString", status, &text);
+    return fmt::format("{} ({}: {})", name != nullptr ? name : "CUDA error", status,
+                       text != nullptr ? text : "unknown");
+  }
+
+  [[nodiscard]] Owner own(Handle handle, const char* destroy) const {
+    return {handle, [this, destroy](Handle owned) { status_of(destroy, owned); }};
+  }
+
+ private:
+  SharedLibrary library_ = open_driver();
+};
+
+class CudaModule final : public Module {
+ public:
+  CudaModule(const Driver& driver, const std::string& cubin) : driver_(driver) {
+    Handle module = nullptr;
+    driver_.call("cuModuleLoadData", &module, static_cast<const void*>(cubin.c_str()));
+    module_ = driver_.own(module, "cuModuleUnload");
+  }
+
+  void* kernel(const std::string& name, std::int64_t dynamic_shared) override {
+    Handle function = nullptr;
+    driver_.call("cuModuleGetFunction", &function, module_.get(), name.c_str());
+    if (dynamic_shared > 0) {
+      driver_.call("cuFuncSetAttribute", function, driver::kMaxDynamicSharedAttribute,
+                   static_cast<int>(dynamic_shared));
+    }
+    return function;
+  }
+
+ private:
+  const Driver& driver_;
+  Owner module_;
+};
+
+class CudaDevice final : public Device {
+ public:
+  explicit CudaDevice(int ordinal) {
+    start_driver();
+    int count = 0;
+    driver_.call("cuDeviceGetCount", &count);
+    if (ordinal >= count)
+      throw EnvironmentError(fmt::format("there is no GPU {}: the driver sees {}", ordinal, count));
+    Handle context = nullptr;
+    driver_.call("cuDeviceGet", &device_, ordinal);
+    driver_.call("cuDevicePrimaryCtxRetain", &context, device_);
+    driver_.call("cuCtxSetCurrent", context);
+    driver_.call("cuStreamCreate", &stream_, driver::kNonBlockingStream);
+  }
+
+  DeviceReport report() override {
+    std::array<char, 256> name{};
+    int version = 0;
+    std::size_t memory = 0;
+    driver_.call("cuDeviceGetName", name.data(), static_cast<int>(name.size()), device_);
+    driver_.call("cuDriverGetVersion", &version);
+    driver_.call("cuDeviceTotalMem_v2", &memory, device_);
+    DeviceReport result{name.data(), version};
+    result.properties["arch"] = 10 * attribute(driver::kComputeMajor) + attribute(driver::kComputeMinor);
+    result.properties["memory_mib"] = static_cast<std::int64_t>(memory >> 20);
+    for (const driver::Property& property : driver::kProperties) {
+      result.properties[std::string(property.key)] = attribute(property.attribute) / property.divisor;
+    }
+    // Two transfers a cycle. A Jetson's answers are not its memory's real clock.
+    if (attribute(driver::kIntegrated) == 0) {
+      result.properties["bandwidth_mb_s"] =
+          attribute(driver::kMemoryClockKhz) * attribute(driver::kMemoryBusBits) / 4000;
+    }
+    return result;
+  }
+
+  std::int64_t free_memory() override {
+    std::size_t free = 0;
+    std::size_t total = 0;
+    driver_.call("cuMemGetInfo_v2", &free, &total);
+    return static_cast<std::int64_t>(free);
+  }
+
+  DeviceAddress allocate(std::int64_t bytes) override {
+    DeviceAddress address = 0;
+    driver_.call("cuMemAlloc_v2", &address, static_cast<std::size_t>(bytes));
+    return address;
+  }
+
+  void release(DeviceAddress address) noexcept override { free_(address); }
+
+  void set_bytes(DeviceAddress address, std::uint8_t value, std::int64_t bytes) override {
+    driver_.call("cuMemsetD8Async", address, value, static_cast<std::size_t>(bytes), stream_);
+  }
+
+  void write(DeviceAddress to, std::span<const std::byte> from) override {
+    driver_.call("cuMemcpyHtoDAsync_v2", to, from.data(), from.size(), stream_);
+    driver_.call("cuStreamSynchronize", stream_);
+  }
+
+  void read(DeviceAddress from, std::span<std::byte> to) override {
+    driver_.call("cuStreamSynchronize", stream_);
+    driver_.call("cuMemcpyDtoH_v2", to.data(), from, to.size());
+  }
+
+  std::unique_ptr<Module> load(const Binary& binary) override {
+    return std::make_unique<CudaModule>(driver_, binary.cubin);
+  }
+
+  void launch(const Call& call) override {
+    const auto size = [](std::int64_t value) { return static_cast<unsigned>(value); };
+    std::vector<void*> arguments = call.argument_pointers();
+    driver_.call("cuLaunchKernel", call.kernel, size(call.grid[0]), size(call.grid[1]), size(call.grid[2]),
+                 size(call.block[0]), size(call.block[1]), size(call.block[2]), size(call.dynamic_shared),
+                 stream_, arguments.data(), nullptr);
+  }
+
+  std::vector<double> time(std::span<const Call> calls, std::int64_t repeats, std::int64_t replays) override {
+    const Owner graph = capture(calls, repeats);
+    const auto count = static_cast<std::size_t>(replays);
+    while (events_.size() <= count) {
+      Handle event = nullptr;
+      driver_.call("cuEventCreate", &event, 0U);
+      events_.push_back(driver_.own(event, "cuEventDestroy_v2"));
+    }
+    // The first replay warms up and is not timed. All are queued at once, so the GPU does not wait for the
+    // host.
+    for (std::size_t i = 0; i <= count; ++i) {
+      driver_.call("cuGraphLaunch", graph.get(), stream_);
+      driver_.call("cuEventRecord", events_[i].get(), stream_);
+    }
+    driver_.call("cuStreamSynchronize", stream_);
+    std::vector<double> times(count);
+    for (std::size_t i = 0; i < count; ++i) {
+      float milliseconds = 0;
+      driver_.call("cuEventElapsedTime", &milliseconds, events_[i].get(), events_[i + 1].get());
+      times[i] = 1000.0 * milliseconds / static_cast<double>(repeats);
+    }
+    return times;
+  }
+
+ private:
+  void start_driver() const {
+    const int status = driver_.status_of("cuInit", 0U);
+    if (status == driver::kSuccess) return;
+    if (status == driver::kStubLibrary) {
+      throw EnvironmentError(
+          "libcuda.so.1 is the toolkit's stub, not a driver; take its 'stubs' folder off "
+          "LD_LIBRARY_PATH, or install a driver");
+    }
+    throw EnvironmentError(fmt::format(
+        "the driver does not start: {}; {}", driver_.describe(status),
+        status == driver::kNoDevice ? "check CUDA_VISIBLE_DEVICES and nvidia-smi"
+                                    : "check that nvidia-smi works, and reboot after a driver update"));
+  }
+
+  /// 0 for one that an old driver does not know.
+  [[nodiscard]] std::int64_t attribute(int which) const {
+    int value = 0;
+    return driver_.status_of("cuDeviceGetAttribute", &value, which, device_) == driver::kSuccess ? value : 0;
+  }
+
+  Owner capture(std::span<const Call> calls, std::int64_t repeats) {
+    driver_.call("cuStreamBeginCapture_v2", stream_, driver::kThreadLocalCapture);
+    for (std::int64_t i = 0; i < repeats; ++i) {
+      for (const Call& call : calls) launch(call);
+    }
+    Handle graph = nullptr;
+    driver_.call("cuStreamEndCapture", stream_, &graph);
+    const Owner captured = driver_.own(graph, "cuGraphDestroy");
+    Handle executable = nullptr;
+    driver_.call("cuGraphInstantiate", &executable, graph, nullptr, nullptr, std::size_t{0});
+    return driver_.own(executable, "cuGraphExecDestroy");
+  }
+
+  Driver driver_;
+  int (*free_)(DeviceAddress) = open_driver().get<int(DeviceAddress)>("cuMemFree_v2");
+  int device_ = 0;
+  Handle stream_ = nullptr;
+  std::vector<Owner> events_;
+};
+
+}  // namespace
+
+std::unique_ptr<Device> open_cuda_device(int ordinal) {
+  try {
+    return std::make_unique<CudaDevice>(ordinal);
+  } catch (const DeviceError& error) {
+    throw EnvironmentError(
+        fmt::format("cannot open GPU {}: {}; check with nvidia-smi that it is healthy and has "
+                    "memory free",
+                    ordinal, error.what()));
+  }
+}
+
+}  // namespace kernfit

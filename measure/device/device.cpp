@@ -1,0 +1,28 @@
+#include "measure/device/device.h"
+
+#include <algorithm>
+#include <array>
+
+namespace kernfit {
+
+std::vector<void*> Call::argument_pointers() const {
+  std::vector<void*> pointers(arguments.size());
+  // The driver only reads through them.
+  std::ranges::transform(arguments, pointers.begin(),
+                         [](const auto& bytes) { return const_cast<std::byte*>(bytes.data()); });
+  return pointers;
+}
+
+GuardedBuffer::GuardedBuffer(Device& device, std::int64_t bytes)
+    : device_(device), bytes_(bytes), base_(device.allocate(bytes + 2 * kGuardBytes)) {
+  device_.set_bytes(base_, kPoison, bytes + 2 * kGuardBytes);
+}
+
+bool GuardedBuffer::guards_intact() const {
+  std::array<std::byte, 2 * kGuardBytes> guards{};
+  device_.read(base_, std::span(guards).first<kGuardBytes>());
+  device_.read(address() + static_cast<DeviceAddress>(bytes_), std::span(guards).last<kGuardBytes>());
+  return std::ranges::all_of(guards, [](std::byte value) { return value == std::byte{kPoison}; });
+}
+
+}  // namespace kernfit

@@ -1,0 +1,108 @@
+#pragma once
+
+#include <cstring>
+#include <memory>
+#include <span>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "core/binary.h"
+#include "core/device_report.h"
+
+namespace kernfit {
+
+using DeviceAddress = std::uint64_t;
+
+class DeviceError : public std::runtime_error {
+ public:
+  enum class Cause {
+    OutOfMemory,
+    /// The driver would not start the kernel. The verifier exists so that this never happens.
+    LaunchRefused,
+    /// Anything else. The device may be unusable to this process from now on.
+    Fault,
+  };
+
+  DeviceError(Cause cause, const std::string& message) : std::runtime_error(message), cause_(cause) {}
+  [[nodiscard]] Cause cause() const { return cause_; }
+
+ private:
+  Cause cause_;
+};
+
+/// A loaded Binary. It is unloaded with its owner, and must not outlive its device.
+class Module {
+ public:
+  virtual ~Module() = default;
+  /// A handle for Call::kernel, which may then be launched with this much dynamic shared memory.
+  virtual void* kernel(const std::string& name, std::int64_t dynamic_shared) = 0;
+};
+
+/// A launch with its kernel and arguments resolved.
+struct Call {
+  void* kernel = nullptr;
+  Dim3 grid = {1, 1, 1};
+  Dim3 block = {1, 1, 1};
+  std::int64_t dynamic_shared = 0;
+  /// The bytes of each parameter.
+  std::vector<std::vector<std::byte>> arguments;
+
+  template <class... Values>
+  void add(const Values&... values) {
+    ((arguments.emplace_back(sizeof values), std::memcpy(arguments.back().data(), &values, sizeof values)),
+     ...);
+  }
+
+  /// A pointer to each argument, as cuLaunchKernel takes them.
+  [[nodiscard]] std::vector<void*> argument_pointers() const;
+};
+
+/// What measuring needs of a GPU. Work runs in the order given, and every member throws DeviceError.
+class Device {
+ public:
+  virtual ~Device() = default;
+
+  virtual DeviceReport report() = 0;
+  virtual std::int64_t free_memory() = 0;
+
+  /// Aligned to 256 bytes.
+  virtual DeviceAddress allocate(std::int64_t bytes) = 0;
+  virtual void release(DeviceAddress address) noexcept = 0;
+  virtual void set_bytes(DeviceAddress address, std::uint8_t value, std::int64_t bytes) = 0;
+  virtual void write(DeviceAddress to, std::span<const std::byte> from) = 0;
+  /// Waits for earlier work, so this is where a kernel's fault shows.
+  virtual void read(DeviceAddress from, std::span<std::byte> to) = 0;
+
+  virtual std::unique_ptr<Module> load(const Binary& binary) = 0;
+  virtual void launch(const Call& call) = 0;
+
+  /// Replays a graph of `repeats` rounds of the calls, and gives the microseconds of a round in each replay.
+  virtual std::vector<double> time(std::span<const Call> calls, std::int64_t repeats,
+                                   std::int64_t replays) = 0;
+};
+
+/// Device memory between two bands of poison. A stray read of a band gives NaN, and a stray write shows.
+class GuardedBuffer {
+ public:
+  /// All ones is a NaN in every floating-point type.
+  static constexpr std::uint8_t kPoison = 0xff;
+  static constexpr std::int64_t kGuardBytes = 4096;
+
+  /// The contents start as poison too.
+  GuardedBuffer(Device& device, std::int64_t bytes);
+  ~GuardedBuffer() { device_.release(base_); }
+  GuardedBuffer(const GuardedBuffer&) = delete;
+  GuardedBuffer& operator=(const GuardedBuffer&) = delete;
+
+  [[nodiscard]] DeviceAddress address() const { return base_ + kGuardBytes; }
+  void set(std::uint8_t value) const { device_.set_bytes(address(), value, bytes_); }
+  [[nodiscard]] bool guards_intact() const;
+
+ private:
+  Device& device_;
+  std::int64_t bytes_;
+  DeviceAddress base_;
+};
+
+}  // namespace kernfit

@@ -1,0 +1,54 @@
+#pragma once
+
+// The driver API's numbers that kernfit uses, so that it builds without a toolkit. A test compares them with
+// cuda.h.
+
+#include <array>
+#include <string_view>
+
+namespace kernfit::driver {
+
+constexpr int kSuccess = 0;
+constexpr int kInvalidValue = 1;
+constexpr int kOutOfMemory = 2;
+constexpr int kStubLibrary = 34;
+constexpr int kNoDevice = 100;
+constexpr int kLaunchOutOfResources = 701;
+
+constexpr int kComputeMajor = 75;
+constexpr int kComputeMinor = 76;
+constexpr int kMaxDynamicSharedAttribute = 8;
+constexpr unsigned kNonBlockingStream = 1;
+constexpr int kThreadLocalCapture = 1;
+
+struct Property {
+  /// A member of Target.
+  std::string_view key;
+  int attribute;
+  int divisor = 1;
+};
+
+constexpr std::array<Property, 16> kProperties = {{
+    {"threads_per_block", 1},
+    {"block_dim_z", 4},
+    {"grid_dim_x", 5},
+    {"grid_dim_yz", 6},
+    {"default_shared", 8},
+    {"constant_memory", 9},
+    {"registers_per_block", 12},
+    {"clock_mhz", 13, 1000},
+    {"sm_count", 16},
+    {"l2_kib", 38, 1024},
+    {"threads_per_sm", 39},
+    {"shared_per_sm", 81},
+    {"registers_per_sm", 82},
+    {"shared_per_block", 97},
+    {"blocks_per_sm", 106},
+    {"reserved_shared", 111},
+}};
+
+constexpr int kMemoryClockKhz = 36;
+constexpr int kMemoryBusBits = 37;
+constexpr int kIntegrated = 18;
+
+}  // namespace kernfit::driver

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "core/check.h"
+#include "measure/device/device.h"
+
+namespace kernfit {
+
+/// The host's side of kernels/device/harness.cuh.
+class Harness {
+ public:
+  struct Comparison {
+    std::int64_t wrong = 0;
+    std::int64_t worst_index = 0;
+  };
+
+  Harness(Device& device, const Binary& binary);
+
+  /// Runs the kernels on a small known input. Throws EnvironmentError if they give anything but the CPU's
+  /// values.
+  void prove();
+
+  void fill(const Buffer& buffer, DeviceAddress address, const Fill& fill);
+  void pack(const Buffer& buffer, const Packing& packing, DeviceAddress packed, DeviceAddress source);
+  Comparison compare(const Buffer& buffer, DeviceAddress output, DeviceAddress reference,
+                     const Tolerance& tolerance);
+  std::vector<float> sample(const Buffer& buffer, DeviceAddress address,
+                            std::span<const std::int64_t> indices);
+
+ private:
+  template <class... Values>
+  void launch(const std::string& kernel, std::int64_t count, const Values&... values);
+
+  Device& device_;
+  std::unique_ptr<Module> module_;
+  std::int64_t most_blocks_;
+  GuardedBuffer tally_;
+};
+
+}  // namespace kernfit

@@ -1,0 +1,201 @@
+#include "measure/device/trial_runner.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "core/arithmetic.h"
+
+namespace kernfit {
+namespace {
+
+/// For guard bands, modules, graphs and the driver's rounding.
+constexpr std::int64_t kMemoryMargin = std::int64_t{16} << 20;
+
+Rejection out_of_memory(std::string message, std::int64_t needed, std::int64_t free) {
+  return {{{.verdict = Verdict::ResourceOverflow,
+            .message = std::move(message),
+            .fix = "free the GPU's memory, or use a smaller batch",
+            .resource = Resource::DeviceMemory,
+            .used = needed,
+            .allowed = free}}};
+}
+
+Rejection rejection_of(const DeviceError& error, Device& device, std::int64_t needed) {
+  switch (error.cause()) {
+    case DeviceError::Cause::OutOfMemory: return out_of_memory(error.what(), needed, device.free_memory());
+    case DeviceError::Cause::LaunchRefused:
+      return reject(Verdict::DeviceFault, fmt::format("the launch was refused: {}", error.what()));
+    case DeviceError::Cause::Fault: break;
+  }
+  return reject(Verdict::DeviceFault, error.what());
+}
+
+std::int64_t bytes_with_role(const Plan& plan, std::initializer_list<BufferRole> roles) {
+  std::int64_t total = 0;
+  for (const Buffer& buffer : plan.buffers) {
+    if (std::ranges::find(roles, buffer.role) != roles.end()) total = saturating_add(total, buffer.bytes());
+  }
+  return total;
+}
+
+std::int64_t workspace_bytes(const Plan& plan) {
+  return bytes_with_role(plan, {BufferRole::Packed, BufferRole::Scratch, BufferRole::Zeroed});
+}
+
+template <class Buffers>
+std::vector<Call> calls_of(const Plan& plan, Module& module, const Buffers& buffers) {
+  std::vector<Call> calls;
+  for (const Launch& launch : plan.launches) {
+    calls.push_back({module.kernel(launch.kernel, launch.dynamic_shared), launch.grid, launch.block,
+                     launch.dynamic_shared});
+    for (const std::string& name : launch.arguments) calls.back().add(buffers.at(name)->address());
+  }
+  return calls;
+}
+
+std::string place_text(const Buffer& buffer, std::int64_t index) {
+  std::vector<std::int64_t> place(buffer.shape.size());
+  for (std::size_t axis = place.size(); axis-- > 0; index /= buffer.shape[axis])
+    place[axis] = index % buffer.shape[axis];
+  return fmt::format("{}[{}]", buffer.name, fmt::join(place, ", "));
+}
+
+}  // namespace
+
+TrialRunner::TrialRunner(Device& device, const Binary& harness)
+    : device_(device), harness_(device, harness), resident_limit_(device.free_memory() / 4) {
+  harness_.prove();
+}
+
+bool TrialRunner::has_task(const std::string& id) const {
+  return std::ranges::find(tasks_, id, &Task::id) != tasks_.end();
+}
+
+std::optional<Rejection> TrialRunner::make_room(std::int64_t bytes, std::size_t tasks_kept) {
+  const std::int64_t needed = saturating_add(bytes, kMemoryMargin);
+  std::int64_t resident = 0;
+  for (const Task& task : tasks_) resident += task.bytes;
+  while (tasks_.size() > tasks_kept &&
+         (bytes > resident_limit_ - resident || needed > device_.free_memory())) {
+    resident -= tasks_.back().bytes;
+    tasks_.pop_back();
+  }
+  const std::int64_t free = device_.free_memory();
+  if (needed <= free) return std::nullopt;
+  return out_of_memory(fmt::format("the buffers need {} MiB, and the GPU has {} MiB free",
+                                   ceil_div(needed, 1 << 20), free >> 20),
+                       needed, free);
+}
+
+Outcome<std::vector<float>> TrialRunner::load_task(const std::string& id, const Plan& plan,
+                                                   const Binary& reference, const Check& check,
+                                                   std::span<const std::int64_t> samples) {
+  const std::int64_t bytes = saturating_add(plan.bytes(), bytes_with_role(plan, {BufferRole::Output}));
+  try {
+    std::erase_if(tasks_, [&](const Task& task) { return task.id == id; });
+    if (auto rejection = make_room(bytes, 0)) return *rejection;
+    Task task{id, bytes, check.tolerance};
+    for (const Buffer& buffer : plan.buffers) {
+      const auto& memory = task.reference[buffer.name] =
+          std::make_shared<GuardedBuffer>(device_, buffer.bytes());
+      if (buffer.role == BufferRole::Input)
+        harness_.fill(buffer, memory->address(), check.fills.at(buffer.name));
+      if (buffer.role == BufferRole::Output) {
+        task.outputs[buffer.name] = std::make_shared<GuardedBuffer>(device_, buffer.bytes());
+      }
+    }
+    const std::unique_ptr<Module> module = device_.load(reference);
+    for (const Call& call : calls_of(plan, *module, task.reference)) device_.launch(call);
+    const Buffer& output = *std::ranges::find(plan.buffers, BufferRole::Output, &Buffer::role);
+    std::vector<float> values = harness_.sample(output, task.reference.at(output.name)->address(), samples);
+    tasks_.push_front(std::move(task));
+    return values;
+  } catch (const DeviceError& error) {
+    return rejection_of(error, device_, bytes);
+  }
+}
+
+TrialRunner::Buffers TrialRunner::prepare(const Task& task, const Plan& plan) {
+  Buffers buffers;
+  for (const Buffer& buffer : plan.buffers) {
+    std::shared_ptr<GuardedBuffer>& memory = buffers[buffer.name];
+    if (buffer.role == BufferRole::Input) {
+      memory = task.reference.at(buffer.name);
+    } else if (buffer.role == BufferRole::Output) {
+      memory = task.outputs.at(buffer.name);
+      memory->set(GuardedBuffer::kPoison);
+    } else {
+      memory = std::make_shared<GuardedBuffer>(device_, buffer.bytes());
+    }
+    if (buffer.role == BufferRole::Zeroed) memory->set(0);
+    if (buffer.packing) {
+      harness_.pack(buffer, *buffer.packing, memory->address(),
+                    task.reference.at(buffer.packing->source)->address());
+    }
+  }
+  return buffers;
+}
+
+std::optional<Rejection> TrialRunner::inspect(const Task& task, const Plan& plan, const Buffers& buffers) {
+  for (const Buffer& buffer : plan.buffers) {
+    const GuardedBuffer& memory = *buffers.at(buffer.name);
+    if (!memory.guards_intact()) {
+      return reject(Verdict::WrongResult,
+                    fmt::format("the kernel wrote outside the buffer '{}'", buffer.name));
+    }
+    if (buffer.role != BufferRole::Output) continue;
+    const DeviceAddress reference = task.reference.at(buffer.name)->address();
+    const auto [wrong, worst] = harness_.compare(buffer, memory.address(), reference, task.tolerance);
+    if (wrong == 0) continue;
+    const std::array index = {worst};
+    return reject(Verdict::WrongResult,
+                  fmt::format("{} of {} elements are wrong; the worst, {}, is {} and should be {}", wrong,
+                              buffer.elements(), place_text(buffer, worst),
+                              harness_.sample(buffer, memory.address(), index)[0],
+                              harness_.sample(buffer, reference, index)[0]));
+  }
+  return std::nullopt;
+}
+
+Measurement TrialRunner::time(std::span<const Call> calls, const Timing& timing) {
+  const double once = device_.time(calls, 1, 1).front();
+  const auto repeats = static_cast<std::int64_t>(
+      std::clamp(timing.replay_us / once, 1.0, static_cast<double>(timing.repeats)));
+  // Where one run outlasts a whole replay's allowance, three tell enough.
+  std::vector<double> times = device_.time(
+      calls, repeats, once > timing.replay_us ? std::min<std::int64_t>(timing.replays, 3) : timing.replays);
+  std::ranges::sort(times);
+  return {times[times.size() / 2], times[times.size() * 3 / 4] - times[times.size() / 4]};
+}
+
+Outcome<Measurement> TrialRunner::check_and_time(const Task& task, const Plan& plan, const Binary& binary,
+                                                 const Timing& timing) {
+  const Buffers buffers = prepare(task, plan);
+  const std::unique_ptr<Module> module = device_.load(binary);
+  const std::vector<Call> calls = calls_of(plan, *module, buffers);
+  for (const Call& call : calls) device_.launch(call);
+  if (auto rejection = inspect(task, plan, buffers)) return *rejection;
+
+  // Checking again finds a plan that works only once, and gives a race many chances to show.
+  for (const auto& output : task.outputs) output.second->set(GuardedBuffer::kPoison);
+  const Measurement measurement = time(calls, timing);
+  if (auto rejection = inspect(task, plan, buffers)) return *rejection;
+  return measurement;
+}
+
+Outcome<Measurement> TrialRunner::run(const std::string& task_id, const Plan& plan, const Binary& binary,
+                                      const Timing& timing) {
+  tasks_.splice(tasks_.begin(), tasks_, std::ranges::find(tasks_, task_id, &Task::id));
+  try {
+    if (auto rejection = make_room(workspace_bytes(plan), 1)) return *rejection;
+    Outcome<Measurement> outcome = check_and_time(tasks_.front(), plan, binary, timing);
+    // A wrong kernel may have written anywhere, and the next one must not be blamed for that.
+    if (std::holds_alternative<Rejection>(outcome)) tasks_.clear();
+    return outcome;
+  } catch (const DeviceError& error) {
+    return rejection_of(error, device_, workspace_bytes(plan));
+  }
+}
+
+}  // namespace kernfit

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <list>
+#include <map>
+
+#include "core/timing.h"
+#include "kernfit/measurement.h"
+#include "measure/device/harness.h"
+
+namespace kernfit {
+
+/// Checks and times candidates on one device. It knows plans, not operators.
+class TrialRunner {
+ public:
+  /// Throws as Harness::prove does.
+  TrialRunner(Device& device, const Binary& harness);
+
+  [[nodiscard]] bool has_task(const std::string& id) const;
+
+  /// Makes a task's inputs and runs its reference. Gives the reference's output at `samples`, for a spot
+  /// check.
+  Outcome<std::vector<float>> load_task(const std::string& id, const Plan& plan, const Binary& reference,
+                                        const Check& check, std::span<const std::int64_t> samples);
+
+  /// For a task that is loaded. No time is given unless the output is right, both before timing and after it.
+  Outcome<Measurement> run(const std::string& task_id, const Plan& plan, const Binary& binary,
+                           const Timing& timing);
+
+ private:
+  using Buffers = std::map<std::string, std::shared_ptr<GuardedBuffer>>;
+
+  struct Task {
+    std::string id;
+    std::int64_t bytes = 0;
+    Tolerance tolerance;
+    /// The inputs, and the reference's outputs.
+    Buffers reference;
+    Buffers outputs;
+  };
+
+  std::optional<Rejection> make_room(std::int64_t bytes, std::size_t tasks_kept);
+  Buffers prepare(const Task& task, const Plan& plan);
+  std::optional<Rejection> inspect(const Task& task, const Plan& plan, const Buffers& buffers);
+  Measurement time(std::span<const Call> calls, const Timing& timing);
+  Outcome<Measurement> check_and_time(const Task& task, const Plan& plan, const Binary& binary,
+                                      const Timing& timing);
+
+  Device& device_;
+  Harness harness_;
+  /// Tasks stay loaded within this, so that the GPU's other users keep room.
+  std::int64_t resident_limit_;
+  /// The most recently used first.
+  std::list<Task> tasks_;
+};
+
+}  // namespace kernfit

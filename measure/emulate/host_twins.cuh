@@ -1,0 +1,175 @@
+#pragma once
+
+// Makes emitted CUDA compile as host C++: CUDA's keywords and built-ins, and a twin of each wrapper in
+// kernels/device/ptx.cuh. It includes no system header, since those would double the time to compile.
+
+#include "measure/emulate/host_abi.h"
+
+#define KERNFIT_EMULATOR
+#define __global__
+#define __device__
+#define __forceinline__ inline
+#define __launch_bounds__(...)
+
+static kernfit::emulate::Host* host;
+#define threadIdx (host->thread)
+#define blockIdx (host->block)
+#define blockDim (host->block_size)
+#define gridDim (host->grid_size)
+
+#define fabsf __builtin_fabsf
+#define fmaxf __builtin_fmaxf
+#define fminf __builtin_fminf
+#define fmaf __builtin_fmaf
+#define sqrtf __builtin_sqrtf
+#define expf __builtin_expf
+#define __expf __builtin_expf
+#define erff __builtin_erff
+#define erfcf __builtin_erfcf
+#define tanhf __builtin_tanhf
+
+inline void __syncthreads() { host->barrier(); }
+inline float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
+inline unsigned __float_as_uint(float value) { return __builtin_bit_cast(unsigned, value); }
+inline float __fdividef(float dividend, float divisor) { return dividend / divisor; }
+
+// Threads take turns, so plain updates are atomic.
+inline void atomicAdd(unsigned long long* sum, unsigned long long value) { *sum += value; }
+inline void atomicMax(unsigned long long* most, unsigned long long value) {
+  *most = value > *most ? value : *most;
+}
+
+template <class... Parameters>
+void call_kernel(void (*kernel)(Parameters...), void** arguments) {
+  // Braces evaluate from left to right; a call's arguments need not.
+  struct Caller {
+    Caller(void (*function)(Parameters...), Parameters... values) { function(values...); }
+  };
+  Caller{kernel, *static_cast<Parameters*>(*arguments++)...};
+}
+
+#define KERNFIT_EXPORT(kernel)                                                 \
+  extern "C" __attribute__((visibility("default"))) void kernfit_run_##kernel( \
+      kernfit::emulate::Host* running, void** arguments) {                     \
+    host = running;                                                            \
+    call_kernel(kernel, arguments);                                            \
+  }
+
+namespace kf {
+
+using kernfit::emulate::kExchangeWords;
+
+template <int Bytes>
+struct Bits;
+
+template <int Bytes>
+Bits<Bytes> load_global(const char* address) {
+  return *reinterpret_cast<Bits<Bytes>*>(host->global(address, Bytes));
+}
+
+template <int Bytes = 16>
+Bits<Bytes> load_coherent(const char* address, bool valid) {
+  return valid ? load_global<Bytes>(address) : Bits<Bytes>{};
+}
+
+template <int Bytes>
+void store_global(char* address, Bits<Bytes> bits) {
+  *reinterpret_cast<Bits<Bytes>*>(host->global(address, Bytes)) = bits;
+}
+
+template <int Bytes>
+Bits<Bytes> load_shared(unsigned offset) {
+  return *reinterpret_cast<Bits<Bytes>*>(host->shared(offset, Bytes));
+}
+
+template <int Bytes>
+void store_shared(unsigned offset, Bits<Bytes> bits) {
+  *reinterpret_cast<Bits<Bytes>*>(host->shared(offset, Bytes)) = bits;
+}
+
+inline unsigned count_arrival(unsigned* address, unsigned last) {
+  unsigned& counter = *reinterpret_cast<unsigned*>(host->global(address, 4));
+  const unsigned before = counter;
+  counter = before >= last ? 0 : before + 1;
+  return before;
+}
+
+inline float half_to_float(unsigned short half) { return __builtin_bit_cast(_Float16, half); }
+
+inline unsigned floats_to_halves(float low, float high) {
+  const unsigned upper = __builtin_bit_cast(unsigned short, static_cast<_Float16>(high));
+  return upper << 16 | __builtin_bit_cast(unsigned short, static_cast<_Float16>(low));
+}
+
+template <int Bytes = 16>
+Bits<Bytes> load_matrices(unsigned row) {
+  const unsigned* rows = host->exchange(host->shared(row, 16), 16);
+  Bits<Bytes> bits;
+  for (unsigned i = 0; i < 4; ++i)
+    bits.word[i] = rows[(8 * i + host->lane / 4) * kExchangeWords + host->lane % 4];
+  return bits;
+}
+
+// Lane 4g + t holds word t of each 16-byte half of A's rows g and g + 8, and of B's column g. `decode` gives
+// the two values of a word.
+template <class Decode>
+void multiply_fragments(float (&sum)[4], const unsigned (&a)[4], unsigned b0, unsigned b1, Decode decode) {
+  const unsigned words[] = {a[0], a[1], a[2], a[3], b0, b1};
+  float mine[kExchangeWords];
+  for (int i = 0; i < kExchangeWords; ++i) mine[i] = decode(words[i / 2], i % 2);
+  const float* all = reinterpret_cast<const float*>(host->exchange(mine, sizeof mine));
+  for (unsigned out = 0; out < 4; ++out) {
+    for (unsigned t = 0; t < 4; ++t) {
+      const float* row = all + (host->lane / 4 * 4 + t) * kExchangeWords + out / 2 * 2;
+      const float* column = all + ((host->lane % 4 * 2 + out % 2) * 4 + t) * kExchangeWords + 8;
+      sum[out] += row[0] * column[0] + row[1] * column[1] + row[4] * column[2] + row[5] * column[3];
+    }
+  }
+}
+
+template <class A>
+void mma_f16(float (&sum)[4], const A& a, unsigned b0, unsigned b1) {
+  multiply_fragments(sum, a.word, b0, b1,
+                     [](unsigned word, int half) { return half_to_float(word >> 16 * half); });
+}
+
+template <class A>
+void mma_f16_in_f16(unsigned (&pairs)[2], const A& a, unsigned b0, unsigned b1) {
+  float sum[4];
+  for (int i = 0; i < 4; ++i) sum[i] = half_to_float(pairs[i / 2] >> i % 2 * 16);
+  mma_f16(sum, a, b0, b1);
+  for (int i = 0; i < 2; ++i) pairs[i] = floats_to_halves(sum[2 * i], sum[2 * i + 1]);
+}
+
+#if __CUDA_ARCH__ >= 800
+
+template <class A>
+void mma_bf16(float (&sum)[4], const A& a, unsigned b0, unsigned b1) {
+  multiply_fragments(sum, a.word, b0, b1,
+                     [](unsigned word, int half) { return __uint_as_float(word >> 16 * half << 16); });
+}
+
+template <class A>
+void mma_tf32(float (&sum)[4], const A& a, unsigned b0, unsigned b1) {
+  multiply_fragments(sum, a.word, b0, b1, [](unsigned word, int half) {
+    return half == 0 ? __uint_as_float(word & ~0x1fffu) : 0.0f;
+  });
+}
+
+inline unsigned round_to_tf32(unsigned value) { return (value + 0x1000u) & ~0x1fffu; }
+
+template <int Bytes>
+void copy_async(unsigned to, const char* from, bool valid, bool wanted) {
+  if (wanted) host->start_copy(to, valid ? host->global(from, Bytes) : nullptr, Bytes);
+}
+
+inline void commit_copies() { host->commit_copies(); }
+
+template <int Pending>
+void wait_copies() {
+  host->wait_copies(Pending);
+}
+
+#endif
+
+}  // namespace kf
