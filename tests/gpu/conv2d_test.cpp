@@ -1,0 +1,44 @@
+#include "tests/gpu/gpu_fixture.h"
+#include "tests/support/random_convs.h"
+
+namespace kernfit::test {
+namespace {
+
+TEST_F(Gpu, RandomShapesUnderRandomConfigsMatchTheReference) {
+  std::vector<Job> jobs;
+  for (const std::string family : {"mma", "simt", "stem", "depthwise"}) {
+    if (family != "simt" && family != "depthwise" && bench.target.arch < 75) continue;
+    for (std::uint64_t seed = 0; seed < 80; ++seed) {
+      const RandomCase drawn = random_case(family, bench.target, 2000000000, seed);
+      jobs.push_back({drawn.operation, drawn.emitted, drawn.describe()});
+    }
+  }
+  expect_all_correct(jobs);
+}
+
+TEST_F(Gpu, FieldConvolutionsAreCorrectInEveryDtype) {
+  std::vector<Job> jobs;
+  for (const std::string& workload : field_convolutions(true)) {
+    for (const char* dtype : {"f32", "tf32", "f16", "bf16"}) {
+      const OperationPtr operation = parse_workload(workload + ",epilogue=bias+relu,dtype=" + dtype);
+      jobs.push_back({operation, std::get<Emitted>(first_candidate(*operation, bench.target).emitted),
+                      operation->workload()});
+    }
+  }
+  expect_all_correct(jobs);
+}
+
+TEST_F(Gpu, TheLargestTensorThatIsAcceptedIsIndexedRightly) {
+  if (bench.target.memory_mib < 40000) GTEST_SKIP() << "this test needs 40 GB of device memory";
+  std::vector<Job> jobs;
+  for (const char* workload : {"conv2d:n=127,c=16,h=1024,k=16,r=1,s=2,dtype=f16",
+                               "conv2d:n=127,c=16,h=1024,k=16,r=3,pad=1,groups=16,dtype=f16"}) {
+    const OperationPtr operation = parse_workload(workload);
+    jobs.push_back(
+        {operation, std::get<Emitted>(first_candidate(*operation, bench.target).emitted), workload});
+  }
+  expect_all_correct(jobs);
+}
+
+}  // namespace
+}  // namespace kernfit::test

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include "kernfit/errors.h"
+#include "tests/support/programs.h"
+#include "tuner/cli/shared_flags.h"
+#include "tuner/tune/bench.h"
+#include "tuner/tune/candidate.h"
+
+namespace kernfit::test {
+
+/// Skips where there is no GPU, unless KERNFIT_REQUIRE_GPU is set.
+class Gpu : public testing::Test {
+ protected:
+  void SetUp() override {
+    try {
+      bench = open_bench({.worker = {built_program("kernfit"), std::string(cli::kWorkerWord), "0"},
+                          .toolchains = toolchain_search()});
+    } catch (const EnvironmentError& error) {
+      ASSERT_EQ(environment("KERNFIT_REQUIRE_GPU"), "") << error.what();
+      GTEST_SKIP() << "this test needs a GPU";
+    }
+  }
+
+  struct Job {
+    OperationPtr operation;
+    Emitted emitted;
+    std::string description;
+  };
+
+  /// Compiles all at once. Each must pass on both kinds of input.
+  void expect_all_correct(const std::vector<Job>& jobs) const {
+    std::vector<std::pair<CompilePool::Result, CompilePool::Result>> compiled;
+    compiled.reserve(jobs.size());
+    for (const Job& job : jobs) {
+      compiled.emplace_back(bench.pool->submit(job.operation->reference().source),
+                            bench.pool->submit(job.emitted.source));
+    }
+    for (std::size_t i = 0; i < jobs.size(); ++i) {
+      const Operation& operation = *jobs[i].operation;
+      const VerifiedBinary reference = bench.trust(operation.reference().plan, std::move(compiled[i].first));
+      const VerifiedBinary candidate = bench.trust(jobs[i].emitted.plan, std::move(compiled[i].second));
+      for (const CheckKind kind : {CheckKind::Exact, CheckKind::Random}) {
+        const TrialResult result = bench.worker->run(task_data(operation, reference, kind, 0), candidate,
+                                                     {2, 1}, std::chrono::seconds(10));
+        EXPECT_EQ(problem_of(result), "") << jobs[i].description;
+      }
+    }
+  }
+
+  static std::string problem_of(const TrialResult& result) {
+    if (std::holds_alternative<Measurement>(result)) return "";
+    const auto* failure = std::get_if<TaskFailure>(&result);
+    const Finding& finding =
+        (failure != nullptr ? failure->cause : std::get<Rejection>(result)).findings.front();
+    return std::string(to_string(finding.verdict)) + ": " + finding.message;
+  }
+
+  Bench bench;
+};
+
+}  // namespace kernfit::test

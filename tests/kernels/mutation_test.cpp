@@ -1,0 +1,97 @@
+// The emulator is only worth its time if it fails on broken kernels. These break them, one barrier or check
+// each.
+
+#include <gtest/gtest.h>
+
+#include "core/target_catalog.h"
+#include "tests/support/emulation.h"
+
+namespace kernfit::test {
+namespace {
+
+struct Subject {
+  std::string workload;
+  Config config;
+};
+
+const Subject kGemm = {"conv2d:c=40,h=7,k=40,r=3,pad=1,dtype=f16,epilogue=bias+add",
+                       {{"family", "mma"},
+                        {"warp_m", 16},
+                        {"warp_n", 16},
+                        {"warp_depth", 2},
+                        {"warps_m", 2},
+                        {"warps_n", 1},
+                        {"warps_k", 2},
+                        {"split_k", 2},
+                        {"stages", 2},
+                        {"occupancy", 0}}};
+const Subject kUnpaddedGemm = {"conv2d:c=40,h=7,k=40,r=3,dtype=f16", kGemm.config};
+const Subject kStem = {"conv2d:c=3,h=19,k=16,r=3,pad=1,dtype=f16",
+                       {{"family", "stem"},
+                        {"warp_p", 1},
+                        {"warps_p", 2},
+                        {"tile_q", 16},
+                        {"tile_k", 16},
+                        {"repeat", 3},
+                        {"occupancy", 0}}};
+const Subject kDepthwise = {"conv2d:n=3,c=8,h=7,k=8,r=3,pad=1,groups=8",
+                            {{"family", "depthwise"},
+                             {"thread_p", 2},
+                             {"thread_q", 2},
+                             {"thread_c", 4},
+                             {"threads", 64},
+                             {"taps", 2}}};
+
+struct Mutation {
+  std::string name;
+  const Subject* subject;
+  std::string original;
+  std::string replacement;
+};
+
+class BrokenKernel : public testing::TestWithParam<Mutation> {};
+
+TEST_P(BrokenKernel, FailsInTheEmulator) {
+  const Target target = find_target("h100");
+  const OperationPtr operation = parse_workload(GetParam().subject->workload);
+  Emitted emitted = emit_or_throw(*operation, operation->schedule(GetParam().subject->config), target);
+  const std::size_t place = emitted.source.find(GetParam().original);
+  ASSERT_NE(place, std::string::npos);
+  emitted.source.replace(place, GetParam().original.size(), GetParam().replacement);
+  EXPECT_NE(emulate(*operation, emitted, target), "");
+}
+
+TEST(IntactKernel, PassesInTheEmulator) {
+  const Target target = find_target("h100");
+  for (const Subject* subject : {&kGemm, &kUnpaddedGemm, &kStem, &kDepthwise}) {
+    const OperationPtr operation = parse_workload(subject->workload);
+    EXPECT_EQ(
+        emulate(*operation, emit_or_throw(*operation, operation->schedule(subject->config), target), target),
+        "");
+  }
+}
+
+Mutation without_barrier(std::string name, const Subject& subject, const std::string& comment) {
+  return {std::move(name), &subject, "__syncthreads();  // " + comment, ";  //"};
+}
+
+INSTANTIATE_TEST_SUITE_P(
+    Mutations, BrokenKernel,
+    testing::Values(without_barrier("NoBarrierBeforeFirstTile", kGemm, "The first tile"),
+                    without_barrier("NoBarrierInMainLoop", kGemm, "The ring turns"),
+                    without_barrier("NoBarrierAfterSlices", kGemm, "Every slice's"),
+                    without_barrier("NoBarrierAfterCount", kGemm, "The count"),
+                    without_barrier("NoBarrierAfterPatch", kStem, "The patch"),
+                    without_barrier("NoBarrierBetweenTiles", kStem, "The next tile"),
+                    Mutation{"NoWaitForCopies", &kGemm, "wait_copies<greater(P::kStages - 2, 0)>();", ""},
+                    Mutation{"NoPaddingCheck", &kGemm, "left_[i] + right < P::kWidth", "true"},
+                    Mutation{"NoRowCheckOnLoads", &kGemm, "&& live_[i]", ""},
+                    Mutation{"NoTermCheck", &kUnpaddedGemm, "has_term &&", ""},
+                    Mutation{"NoChannelCheck", &kGemm, "channel < P::kColumns", "true"},
+                    Mutation{"NoEdgeCheckInStem", &kStem, "x < P::kOutWidth", "true"},
+                    Mutation{"NoEdgeCheckInDepthwise", &kDepthwise, "y < P::kOutHeight", "true"},
+                    Mutation{"NoGuardOnLastBlock", &kDepthwise, "if (i_tile >=", "if (false && i_tile >="}),
+    [](const auto& instance) { return instance.param.name; });
+
+}  // namespace
+}  // namespace kernfit::test

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "tuner/tune/tune.h"
+
+namespace kernfit::cli {
+
+/// On standard error: a bar that redraws itself on a terminal, and a plain line now and then anywhere else.
+class ProgressDisplay {
+ public:
+  explicit ProgressDisplay(Mode mode);
+  /// Clears the bar.
+  ~ProgressDisplay();
+  ProgressDisplay(const ProgressDisplay&) = delete;
+  ProgressDisplay& operator=(const ProgressDisplay&) = delete;
+
+  void show(const TuneProgress& progress);
+
+ private:
+  Mode mode_;
+  bool terminal_;
+  Seconds next_;
+};
+
+/// "1:05", or "2:01:05".
+std::string clock_text(Seconds time);
+
+}  // namespace kernfit::cli

@@ -1,0 +1,98 @@
+#include <fmt/format.h>
+
+#include "core/target_catalog.h"
+#include "kernfit/errors.h"
+#include "search/guided_search.h"
+#include "tuner/cli/command.h"
+#include "tuner/cli/output.h"
+#include "tuner/cli/shared_flags.h"
+#include "tuner/log/tuning_log.h"
+#include "tuner/tune/candidate.h"
+
+namespace kernfit::cli {
+namespace {
+
+struct Shown {
+  Config config;
+  StoredKernel kernel;
+  /// Nothing for a kernel that only the cost model chose.
+  std::optional<Record> record;
+};
+
+std::optional<Shown> logged_winner(const Arguments& arguments, const Operation& operation,
+                                   const Target& target) {
+  if (!arguments.has("log") && !std::filesystem::exists(log_path(arguments))) return std::nullopt;
+  const TuningLog log(log_path(arguments), LogAccess::Read);
+  const std::vector<Record> winners = log.winners({operation.workload(), target.name});
+  if (winners.empty()) return std::nullopt;
+  return Shown{winners.front().config, log.kernel_of(winners.front()), winners.front()};
+}
+
+Outcome<Shown> best_estimate(const Operation& operation, const Target& target) {
+  const std::unique_ptr<Strategy> ranking = make_guided_search(operation.spaces(target), 0);
+  std::optional<Rejection> first;
+  while (const std::optional<Config> config = ranking->propose()) {
+    const Candidate candidate = make_candidate(operation, *config, target);
+    if (const auto* emitted = std::get_if<Emitted>(&candidate.emitted)) {
+      return Shown{*config, {candidate.schedule, emitted->plan, emitted->source}};
+    }
+    if (!first) first = std::get<Rejection>(candidate.emitted);
+  }
+  return first.value_or(reject(Verdict::Constraint, "every config breaks a rule of its space"));
+}
+
+std::string origin_of(const Shown& shown) {
+  if (!shown.record) return "untuned: predicted to be best by the cost model, and neither compiled nor run";
+  const Context& context = shown.record->context;
+  return fmt::format("{} {} us ({}; {})", to_string(context.mode),
+                     figure(shown.record->time_us().value_or(0)), context.device, context.toolchain);
+}
+
+ExitCode run(const Arguments& arguments) {
+  if (arguments.positional().size() != 1) {
+    throw InputError(
+        "show takes one workload, such as conv2d:c=64,h=56,k=64,r=3,pad=1; 'kernfit tasks' lists a model's");
+  }
+  const OperationPtr operation = parse_workload(arguments.positional().front());
+  const Target target = find_target(arguments.required("target"));
+  const std::optional<Shown> logged = logged_winner(arguments, *operation, target);
+  const Outcome<Shown> outcome = logged ? *logged : best_estimate(*operation, target);
+
+  JsonObject json{{"workload", operation->workload()}, {"target", target.name}};
+  if (const auto* rejection = std::get_if<Rejection>(&outcome)) {
+    fmt::print(stderr, "no schedule fits {}: {}: {}\n", target.name, to_string(rejection->verdict()),
+               rejection->findings.front().message);
+    json.insert({{"verdict", to_string(rejection->verdict())}, {"findings", to_json(rejection->findings)}});
+    if (arguments.has("json")) print_json(json);
+    return kRejected;
+  }
+  const auto& shown = std::get<Shown>(outcome);
+  if (!arguments.has("json")) {
+    fmt::print(stderr, "{}\n{}\n", to_string(shown.config), origin_of(shown));
+    fmt::print("{}", arguments.has("cuda") ? shown.kernel.source : shown.kernel.schedule);
+    return kDone;
+  }
+  if (shown.record) json = record_json(*shown.record);
+  json.insert({{"mode", to_string(Mode::Predicted)},
+               {"tuned", shown.record.has_value()},
+               {"config", to_json(shown.config)},
+               {"schedule", shown.kernel.schedule},
+               {"plan", to_json(shown.kernel.plan)}});
+  if (arguments.has("cuda")) json["cuda"] = shown.kernel.source;
+  print_json(json);
+  return kDone;
+}
+
+}  // namespace
+
+Subcommand show_command() {
+  return {"show",
+          "WORKLOAD --target NAME",
+          "print the best known schedule, or its CUDA",
+          {{"target", "NAME", "a board, an architecture or a TOML file"},
+           log_flag(),
+           {"cuda", "", "print the source instead of the schedule"}},
+          run};
+}
+
+}  // namespace kernfit::cli

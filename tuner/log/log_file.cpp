@@ -1,0 +1,151 @@
+#include "tuner/log/log_file.h"
+
+#include <fmt/format.h>
+#include <sqlite3.h>
+#include <unistd.h>
+
+#include <thread>
+
+#include "kernfit/errors.h"
+
+namespace kernfit {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr int kApplicationId = 0x4b464954;  // "KFIT"
+constexpr int kFormatVersion = 1;
+constexpr int kBusyMilliseconds = 60000;
+
+// docs/log.md explains each column.
+constexpr const char* kSchema = R"sql(
+CREATE TABLE contexts (
+  id INTEGER PRIMARY KEY,
+  workload TEXT NOT NULL,
+  core_workload TEXT NOT NULL,
+  target TEXT NOT NULL,
+  device TEXT NOT NULL,
+  toolchain TEXT NOT NULL,
+  mode TEXT NOT NULL,
+  UNIQUE (workload, device, toolchain, mode)
+);
+CREATE INDEX contexts_by_core_workload ON contexts (core_workload);
+
+CREATE TABLE trials (
+  id INTEGER PRIMARY KEY,
+  context INTEGER NOT NULL REFERENCES contexts,
+  source_hash TEXT NOT NULL,
+  config TEXT NOT NULL,
+  verdict TEXT NOT NULL,
+  findings TEXT NOT NULL,
+  time_us REAL,
+  spread_us REAL,
+  confirmed INTEGER NOT NULL,
+  created TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%SZ', 'now')),
+  UNIQUE (context, source_hash),
+  CHECK ((verdict = 'valid') = (time_us IS NOT NULL AND time_us > 0))
+);
+CREATE INDEX trials_by_rank ON trials (context, confirmed DESC, time_us) WHERE time_us IS NOT NULL;
+
+CREATE TABLE kernels (
+  trial INTEGER PRIMARY KEY REFERENCES trials,
+  schedule TEXT NOT NULL,
+  plan TEXT NOT NULL,
+  source TEXT NOT NULL,
+  cubin BLOB NOT NULL
+);
+)sql";
+
+/// False for a database with nothing in it yet.
+bool has_schema(SQLite::Database& database, const fs::path& path) {
+  // One statement, so that another tuner cannot create the schema between the three answers.
+  SQLite::Statement query(database,
+                          "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master) "
+                          "FROM pragma_application_id, pragma_user_version");
+  query.executeStep();
+  const int application = query.getColumn(0).getInt();
+  const int version = query.getColumn(1).getInt();
+  if (application == 0 && query.getColumn(2).getInt() == 0) return false;
+  if (application != kApplicationId) {
+    throw InputError(fmt::format("{} is another program's database, not a kernfit log", path.string()));
+  }
+  if (version > kFormatVersion) {
+    throw InputError(fmt::format("{} has log format {}, and this kernfit reads up to {}; update kernfit",
+                                 path.string(), version, kFormatVersion));
+  }
+  return true;
+}
+
+void use_write_ahead_log(SQLite::Database& database) {
+  // SQLite does not wait for the lock that this needs, which two tuners that start together both want.
+  for (int waited = 0;
+       database.tryExec("PRAGMA journal_mode = WAL") == SQLITE_BUSY && waited < kBusyMilliseconds;
+       waited += 10) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  }
+  // A commit then survives the death of the process without waiting for the disk.
+  database.exec("PRAGMA synchronous = NORMAL");
+}
+
+SQLite::Database open_for_writing(const fs::path& path) {
+  SQLite::Database database(fs::absolute(path).string(), SQLite::OPEN_READWRITE | SQLite::OPEN_CREATE,
+                            kBusyMilliseconds);
+  has_schema(database, path);
+  use_write_ahead_log(database);
+  database.exec("BEGIN IMMEDIATE");
+  if (!has_schema(database, path)) {
+    database.exec(kSchema);
+    database.exec(
+        fmt::format("PRAGMA application_id = {}; PRAGMA user_version = {}", kApplicationId, kFormatVersion));
+  }
+  database.exec("COMMIT");
+  return database;
+}
+
+SQLite::Database open_for_reading(const fs::path& path) {
+  if (!fs::exists(path))
+    throw InputError(fmt::format("there is no log at {}; name one with --log", path.string()));
+  const fs::path full = fs::absolute(path);
+  std::string uri = "file:";
+  for (const char letter : full.string())
+    uri += letter == '/' ? "/" : fmt::format("%{:02X}", static_cast<unsigned char>(letter));
+  // A reader needs side files too. Where it cannot make them, and none is there, nobody is writing.
+  const bool writable = access(full.parent_path().c_str(), W_OK) == 0 && access(full.c_str(), W_OK) == 0;
+  if (!writable && !fs::exists(full.string() + "-wal")) uri += "?immutable=1";
+  // Only a connection that may write removes the side files when it closes.
+  SQLite::Database database(
+      uri, (writable ? SQLite::OPEN_READWRITE : SQLite::OPEN_READONLY) | SQLite::OPEN_URI, kBusyMilliseconds);
+  database.exec("PRAGMA query_only = ON");
+  if (has_schema(database, path)) return database;
+  // A tuner that was killed as it began leaves an empty file, which is a log with no records.
+  SQLite::Database empty(":memory:", SQLite::OPEN_READWRITE);
+  empty.exec(kSchema);
+  return empty;
+}
+
+}  // namespace
+
+SQLite::Database open_log_file(const fs::path& path, LogAccess access) {
+  std::error_code ignored;
+  if (path.empty() || fs::is_directory(path, ignored)) {
+    throw InputError(fmt::format("the log must be a file, and '{}' is none", path.string()));
+  }
+  if (access == LogAccess::Write && !fs::is_directory(fs::absolute(path).parent_path(), ignored)) {
+    throw InputError(fmt::format("the folder for the log {} does not exist", path.string()));
+  }
+  try {
+    return access == LogAccess::Write ? open_for_writing(path) : open_for_reading(path);
+  } catch (const SQLite::Exception& error) {
+    fail_with(error, path);
+  }
+}
+
+void fail_with(const SQLite::Exception& error, const fs::path& path) {
+  if (error.getErrorCode() == SQLITE_NOTADB)
+    throw InputError(fmt::format("{} is not a kernfit log", path.string()));
+  if (error.getErrorCode() == SQLITE_CORRUPT)
+    throw InputError(fmt::format("the log {} is damaged: {}", path.string(), error.what()));
+  throw EnvironmentError(fmt::format("cannot use the log {}: {}", path.string(), error.what()));
+}
+
+}  // namespace kernfit

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "core/plan.h"
+#include "kernfit/config.h"
+#include "kernfit/measurement.h"
+#include "kernfit/verdict.h"
+
+namespace kernfit {
+
+/// Times compare only within one context.
+struct Context {
+  std::string workload;
+  /// See Operation::core_workload.
+  std::string core_workload;
+  /// The board's name, as `--target` takes it.
+  std::string target;
+  /// All that identifies the GPU's model.
+  std::string device;
+  std::string toolchain;
+  Mode mode = Mode::Measured;
+};
+
+/// One trial.
+struct Record {
+  Context context;
+  /// Of the kernel's source and plan; of the schedule, for a candidate that was rejected before it had a
+  /// source.
+  std::string source_hash;
+  Config config;
+  Outcome<Measurement> outcome;
+  /// A finalist, which also passed on random inputs and was then timed afresh.
+  bool confirmed = false;
+  /// Set by the log.
+  std::int64_t id = 0;
+  std::string created;
+
+  [[nodiscard]] Verdict verdict() const {
+    const auto* rejection = std::get_if<Rejection>(&outcome);
+    return rejection != nullptr ? rejection->verdict() : Verdict::Valid;
+  }
+
+  [[nodiscard]] std::optional<double> time_us() const {
+    const auto* measurement = std::get_if<Measurement>(&outcome);
+    return measurement != nullptr ? std::optional(measurement->time_us) : std::nullopt;
+  }
+};
+
+/// All that it takes to run a winner, so that it outlives changes to the generator.
+struct StoredKernel {
+  std::string schedule;
+  Plan plan;
+  std::string source;
+  std::string cubin;
+};
+
+}  // namespace kernfit

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <filesystem>
+
+#include "tuner/graph/graph.h"
+
+namespace kernfit {
+
+/// Reads a model's structure and its small constants. External weights are never opened.
+/// Throws InputError that says what the file is instead: a Git LFS pointer, a PyTorch checkpoint, a truncated
+/// model.
+Graph read_onnx(const std::filesystem::path& path);
+
+}  // namespace kernfit

@@ -1,0 +1,27 @@
+#include "tuner/tune/candidate.h"
+
+#include "core/hash.h"
+#include "core/json.h"
+#include "kernels/emit/emit_cuda.h"
+
+namespace kernfit {
+
+Outcome<Emitted> emit_schedule(const Operation& operation, const Schedule& schedule, const Target& target) {
+  Outcome<Program> program = lower(operation, schedule);
+  if (auto* rejection = std::get_if<Rejection>(&program)) return std::move(*rejection);
+  Outcome<VerifiedProgram> checked = verify_program(std::get<Program>(std::move(program)), target);
+  if (auto* rejection = std::get_if<Rejection>(&checked)) return std::move(*rejection);
+  const auto& verified = std::get<VerifiedProgram>(checked);
+  return Emitted{verified.program().plan, emit_cuda(verified)};
+}
+
+Candidate make_candidate(const Operation& operation, Config config, const Target& target) {
+  const Schedule schedule = operation.schedule(config);
+  Candidate candidate{std::move(config), to_string(schedule), "", emit_schedule(operation, schedule, target)};
+  const auto* emitted = std::get_if<Emitted>(&candidate.emitted);
+  candidate.source_hash = emitted != nullptr ? digest({emitted->source, json_text(to_json(emitted->plan))})
+                                             : digest({candidate.schedule});
+  return candidate;
+}
+
+}  // namespace kernfit

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "kernels/ops/operation.h"
+
+namespace kernfit {
+
+/// A program that passed the verifier's first stage, ready for the compiler.
+struct Emitted {
+  Plan plan;
+  std::string source;
+};
+
+/// Lowers, verifies and emits.
+Outcome<Emitted> emit_schedule(const Operation& operation, const Schedule& schedule, const Target& target);
+
+struct Candidate {
+  Config config;
+  std::string schedule;
+  /// See Record::source_hash.
+  std::string source_hash;
+  Outcome<Emitted> emitted;
+};
+
+Candidate make_candidate(const Operation& operation, Config config, const Target& target);
+
+}  // namespace kernfit

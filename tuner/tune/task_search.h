@@ -1,0 +1,66 @@
+#pragma once
+
+#include <set>
+
+#include "search/budget.h"
+#include "search/strategy.h"
+#include "tuner/graph/tasks.h"
+#include "tuner/log/tuning_log.h"
+#include "tuner/tune/candidate.h"
+
+namespace kernfit {
+
+struct TaskResult {
+  Task task;
+  std::optional<Record> best;
+  /// Over this run and the ones that it resumes.
+  std::map<Verdict, std::int64_t> verdicts;
+  /// Why there is no best: the task's own failure, or else its first rejection.
+  std::optional<Finding> cause;
+};
+
+/// One task's side of a run: what has been tried, what to try next, and what goes into the log.
+class TaskSearch {
+ public:
+  /// Takes up the log's trials of this context, where today's generator still gives the same kernel.
+  TaskSearch(Task task, Context context, Target target, TuningLog& log, std::uint64_t seed);
+
+  [[nodiscard]] const Operation& operation() const { return *task_.operation; }
+  [[nodiscard]] const TaskProgress& progress() const { return progress_; }
+  [[nodiscard]] bool has_failed() const { return failure_.has_value(); }
+
+  /// A candidate for the compiler. Those that the verifier rejects on the way are logged and cost no trial.
+  std::optional<Candidate> next_trial();
+
+  /// The fastest valid trial that has not been a finalist in this run, until `count` have passed or are under
+  /// way.
+  std::optional<Candidate> next_finalist(std::size_t count);
+
+  /// `cubin` is empty for a candidate that did not compile.
+  void finish(const Candidate& candidate, Outcome<Measurement> outcome, const std::string& cubin,
+              bool finalist);
+
+  /// Ends the task for a cause that is no candidate's fault, so nothing is logged.
+  void fail(Finding cause) { failure_ = std::move(cause); }
+
+  [[nodiscard]] TaskResult result() const;
+
+ private:
+  void resume();
+  void remember(Record record);
+
+  Task task_;
+  Context context_;
+  Target target_;
+  TuningLog& log_;
+  std::unique_ptr<Strategy> strategy_;
+  TaskProgress progress_;
+  /// By source hash.
+  std::map<std::string, Record> records_;
+  std::set<std::string> started_;
+  std::set<std::string> finalists_;
+  std::optional<Finding> failure_;
+  std::optional<Finding> first_rejection_;
+};
+
+}  // namespace kernfit

@@ -1,0 +1,207 @@
+#include "tuner/tune/tune.h"
+
+#include <algorithm>
+#include <deque>
+
+#include "tuner/tune/trial_pipeline.h"
+
+namespace kernfit {
+namespace {
+
+constexpr std::int64_t kDefaultMeasuredTrials = 100;
+/// The model has ranked the space already; compiling only adds registers and spills to what it knows.
+constexpr std::int64_t kDefaultPredictedTrials = 6;
+/// What a task with no valid trial may still take when the time is up.
+constexpr std::int64_t kTrialsPastTheTime = 8;
+constexpr std::size_t kFinalists = 4;
+
+/// Quick for ranking. The best of many quick times flatters, so finalists are timed afresh, in full.
+constexpr Timing kSearchTiming{.repeats = 20, .replays = 5, .replay_us = 600};
+constexpr Timing kFinalTiming{};
+/// How long trials that are under way when the time is up may take to finish.
+constexpr Seconds kGrace{1.5};
+
+struct ActiveTask {
+  TaskSearch search;
+  std::shared_ptr<const TaskData> exact;
+  std::shared_ptr<const TaskData> random;
+  int under_way = 0;
+  /// The strategy had nothing to propose, which the next answer may change.
+  bool stalled = false;
+};
+
+class Run {
+ public:
+  Run(const std::vector<Task>& tasks, Bench bench, TuningLog& log, const TuneOptions& options)
+      : tasks_(tasks),
+        log_(log),
+        options_(options),
+        measuring_(bench.mode == Mode::Measured),
+        // More than the compilers, so that none idles while the worker is busy; not many more, or answers
+        // come late.
+        capacity_(bench.compilers + bench.compilers / 2 + 1),
+        pipeline_(std::move(bench), options.trial_limit) {
+    const std::int64_t fallback = options.time ? INT64_MAX : kDefaultMeasuredTrials;
+    trials_ = options.trials.value_or(measuring_ ? fallback : kDefaultPredictedTrials);
+  }
+
+  TuneResult finish() {
+    search();
+    if (measuring_) finals();
+    TuneResult result{.interrupted = interrupted_};
+    for (const ActiveTask& task : active_) {
+      if (!interrupted_) log_.drop_beaten_kernels(pipeline_.bench().context_of(task.search.operation()));
+      result.tasks.push_back(task.search.result());
+    }
+    for (std::size_t i = active_.size(); i < tasks_.size(); ++i) result.tasks.push_back({tasks_[i]});
+    return result;
+  }
+
+ private:
+  [[nodiscard]] Seconds elapsed() const { return std::chrono::steady_clock::now() - options_.started; }
+
+  /// Until the search must stop for the finals to end in time.
+  [[nodiscard]] Seconds search_time_left() const {
+    if (!options_.time) return Seconds::max();
+    double finals_us = 0;
+    for (const ActiveTask& task : active_) {
+      const double replay_us =
+          std::min(kFinalTiming.replay_us, kFinalTiming.repeats * task.search.progress().best_us.value_or(0));
+      if (measuring_) finals_us += 3e4 + kFinalists * (5e3 + (kFinalTiming.replays + 3) * replay_us);
+    }
+    return *options_.time - std::min(*options_.time / 2, kGrace + Seconds(finals_us / 1e6)) - elapsed();
+  }
+
+  void open_next_task() {
+    const Task& task = tasks_[active_.size()];
+    const Bench& bench = pipeline_.bench();
+    active_.push_back(
+        {TaskSearch(task, bench.context_of(*task.operation), bench.target, log_, options_.seed)});
+    ActiveTask& opened = active_.back();
+    resumed_ += std::min(trials_, opened.search.progress().trials);
+    if (!measuring_) return;
+    ++opened.under_way;
+    pipeline_.compile_reference(*task.operation, [this, &opened](const VerifiedBinary& reference) {
+      const auto seed = static_cast<std::uint32_t>(options_.seed);
+      opened.exact =
+          std::make_shared<TaskData>(task_data(opened.search.operation(), reference, CheckKind::Exact, seed));
+      opened.random = std::make_shared<TaskData>(
+          task_data(opened.search.operation(), reference, CheckKind::Random, seed + 1));
+      --opened.under_way;
+    });
+  }
+
+  [[nodiscard]] bool wants_trial(const ActiveTask& task, bool time_is_up) const {
+    const TaskProgress& progress = task.search.progress();
+    if (task.stalled || task.search.has_failed() || (measuring_ && !task.exact) || progress.trials >= trials_)
+      return false;
+    return !time_is_up || (!progress.best_us && task.under_way == 0 && progress.trials < kTrialsPastTheTime);
+  }
+
+  void start_trials(bool time_is_up) {
+    while (under_way_ < capacity_) {
+      ActiveTask* next = nullptr;
+      for (ActiveTask& task : active_) {
+        if (!wants_trial(task, time_is_up)) continue;
+        if (next == nullptr || turn_of(task.search.progress()) < turn_of(next->search.progress()))
+          next = &task;
+      }
+      if (next == nullptr) return;
+      std::optional<Candidate> candidate = next->search.next_trial();
+      next->stalled = !candidate;
+      if (candidate) start(*next, std::move(*candidate), false);
+    }
+  }
+
+  void start(ActiveTask& task, Candidate candidate, bool finalist) {
+    int& counter = finalist ? finalists_under_way_ : under_way_;
+    ++counter;
+    ++task.under_way;
+    const auto done = [this, &task, &counter, finalist](const Candidate& tried, TrialResult result,
+                                                        const std::string& cubin) {
+      --counter;
+      --task.under_way;
+      task.stalled = false;
+      if (!finalist) ++finished_;
+      if (const auto* failure = std::get_if<TaskFailure>(&result)) {
+        task.search.fail(failure->cause.findings.front());
+      } else if (const auto* measurement = std::get_if<Measurement>(&result)) {
+        task.search.finish(tried, *measurement, cubin, finalist);
+      } else {
+        task.search.finish(tried, std::get<Rejection>(std::move(result)), cubin, finalist);
+      }
+    };
+    pipeline_.start({&task.search.operation(), std::move(candidate), finalist ? task.random : task.exact,
+                     finalist ? kFinalTiming : kSearchTiming, done});
+  }
+
+  void search() {
+    while (active_.size() < tasks_.size() && report(false)) open_next_task();
+    while (report(false)) {
+      const Seconds left = search_time_left();
+      start_trials(left.count() <= 0);
+      const auto is_awaited = [&](const ActiveTask& task) {
+        const bool can_go_on = task.search.progress().best_us && (task.exact || !measuring_);
+        return task.under_way > 0 && (left > -kGrace || !can_go_on);
+      };
+      if (std::ranges::none_of(active_, is_awaited)) return;
+      pipeline_.poll();
+    }
+  }
+
+  void finals() {
+    while (report(true)) {
+      for (ActiveTask& task : active_) {
+        while (!task.search.has_failed() && finalists_under_way_ < capacity_) {
+          std::optional<Candidate> finalist = task.search.next_finalist(kFinalists);
+          if (!finalist) break;
+          start(task, std::move(*finalist), true);
+        }
+      }
+      if (finalists_under_way_ == 0) return;
+      pipeline_.poll();
+    }
+  }
+
+  /// False once the run is interrupted.
+  bool report(bool in_finals) {
+    if (interrupted_ || !options_.on_progress) return !interrupted_;
+    TuneProgress progress{
+        .trials = finished_, .tasks = tasks_.size(), .elapsed = elapsed(), .in_finals = in_finals};
+    for (const ActiveTask& task : active_) {
+      const TaskProgress& state = task.search.progress();
+      progress.tasks_with_a_time += state.best_us ? 1 : 0;
+      progress.total_us += static_cast<double>(state.count) * state.best_us.value_or(0);
+    }
+    const double planned =
+        static_cast<double>(trials_) * static_cast<double>(tasks_.size()) - static_cast<double>(resumed_);
+    const double by_trials = static_cast<double>(finished_) / std::max(planned, 1.0);
+    progress.fraction =
+        std::min(1.0, std::max(by_trials, options_.time ? progress.elapsed / *options_.time : 0));
+    interrupted_ = !options_.on_progress(progress);
+    return !interrupted_;
+  }
+
+  const std::vector<Task>& tasks_;
+  TuningLog& log_;
+  const TuneOptions& options_;
+  bool measuring_;
+  int capacity_;
+  std::int64_t trials_ = 0;
+  /// Callbacks hold references to these, which a deque keeps valid.
+  std::deque<ActiveTask> active_;
+  TrialPipeline pipeline_;
+  int under_way_ = 0;
+  int finalists_under_way_ = 0;
+  std::int64_t finished_ = 0;
+  std::int64_t resumed_ = 0;
+  bool interrupted_ = false;
+};
+
+}  // namespace
+
+TuneResult tune(const std::vector<Task>& tasks, Bench bench, TuningLog& log, const TuneOptions& options) {
+  return Run(tasks, std::move(bench), log, options).finish();
+}
+
+}  // namespace kernfit

@@ -1,0 +1,45 @@
+#pragma once
+
+#include "tuner/tune/bench.h"
+#include "tuner/tune/task_search.h"
+
+namespace kernfit {
+
+using Seconds = std::chrono::duration<double>;
+
+struct TuneProgress {
+  /// Finished in this run.
+  std::int64_t trials = 0;
+  std::size_t tasks_with_a_time = 0;
+  std::size_t tasks = 0;
+  /// Of the best times so far, each times its count.
+  double total_us = 0;
+  /// From 0 to 1.
+  double fraction = 0;
+  Seconds elapsed{};
+  bool in_finals = false;
+};
+
+struct TuneOptions {
+  /// For each task, the candidates that reach the compiler, those of the runs that this one resumes included.
+  std::optional<std::int64_t> trials;
+  /// For the whole run. A task that has no valid trial by then still gets a few more.
+  std::optional<Seconds> time;
+  std::chrono::steady_clock::time_point started = std::chrono::steady_clock::now();
+  std::uint64_t seed = 0;
+  /// For one candidate on the GPU.
+  Seconds trial_limit{10};
+  /// Called several times a second. Returning false interrupts the run.
+  std::function<bool(const TuneProgress&)> on_progress;
+};
+
+struct TuneResult {
+  std::vector<TaskResult> tasks;
+  bool interrupted = false;
+};
+
+/// Searches all tasks at once, with compiling and measuring overlapped, then confirms each task's finalists.
+/// Every trial is in the log as soon as it ends. Throws EnvironmentError if the set-up breaks.
+TuneResult tune(const std::vector<Task>& tasks, Bench bench, TuningLog& log, const TuneOptions& options);
+
+}  // namespace kernfit
