@@ -57,26 +57,23 @@ Json result_json(const TuneResult& result, const Context& context, Seconds elaps
 
 std::vector<std::string> task_row(const TaskResult& result) {
   std::vector<std::string> rejections;
-  std::int64_t valid = 0;
+  std::int64_t tried = 0;
   for (const auto& [verdict, count] : result.verdicts) {
-    if (verdict == Verdict::Valid) {
-      valid = count;
-    } else {
-      rejections.push_back(fmt::format("{} {}", count, to_string(verdict)));
-    }
+    tried += count;
+    if (verdict != Verdict::Valid) rejections.push_back(fmt::format("{} {}", count, to_string(verdict)));
   }
   const std::optional<double> time = result.best ? result.best->time_us() : std::nullopt;
   return {result.task.operation->label(),
           std::to_string(result.task.count),
           time ? figure(*time) : "none",
           time ? figure(gflops_of(result, *time)) : "-",
-          std::to_string(valid),
+          tried > 0 ? std::to_string(tried) : "-",
           rejections.empty() ? "-" : fmt::format("{}", fmt::join(rejections, ", "))};
 }
 
 void print_result(const TuneResult& result, const Context& context, Seconds elapsed) {
   const bool measured = context.mode == Mode::Measured;
-  Table table({"layer", ">count", measured ? ">best us" : ">predicted us", ">GFLOP/s", ">valid", "rejected"});
+  Table table({"layer", ">count", measured ? ">best us" : ">predicted us", ">GFLOP/s", ">tried", "rejected"});
   double total_us = 0;
   std::int64_t missing = 0;
   for (const TaskResult& task : result.tasks) {

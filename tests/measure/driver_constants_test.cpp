@@ -1,0 +1,55 @@
+#include "measure/device/driver_constants.h"
+
+#include <gtest/gtest.h>
+
+#include <map>
+
+#if __has_include(<cuda.h>)
+#include <cuda.h>
+
+namespace kernfit::driver {
+namespace {
+
+TEST(DriverConstants, AgreeWithCudaH) {
+  for (const auto& [ours, theirs] : std::vector<std::pair<int, int>>{
+           {kInvalidValue, CUDA_ERROR_INVALID_VALUE},
+           {kOutOfMemory, CUDA_ERROR_OUT_OF_MEMORY},
+           {kStubLibrary, CUDA_ERROR_STUB_LIBRARY},
+           {kNoDevice, CUDA_ERROR_NO_DEVICE},
+           {kLaunchOutOfResources, CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES},
+           {kComputeMajor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR},
+           {kComputeMinor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR},
+           {kMaxDynamicSharedAttribute, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES},
+           {kNonBlockingStream, CU_STREAM_NON_BLOCKING},
+           {kThreadLocalCapture, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL},
+           {kMemoryClockKhz, CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE},
+           {kMemoryBusBits, CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH},
+           {kIntegrated, CU_DEVICE_ATTRIBUTE_INTEGRATED}}) {
+    EXPECT_EQ(ours, theirs);
+  }
+  const std::map<std::string_view, int> attributes = {
+      {"threads_per_block", CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK},
+      {"block_dim_z", CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z},
+      {"grid_dim_x", CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X},
+      {"grid_dim_yz", CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y},
+      {"default_shared", CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK},
+      {"constant_memory", CU_DEVICE_ATTRIBUTE_TOTAL_CONSTANT_MEMORY},
+      {"registers_per_block", CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_BLOCK},
+      {"clock_mhz", CU_DEVICE_ATTRIBUTE_CLOCK_RATE},
+      {"sm_count", CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT},
+      {"l2_kib", CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE},
+      {"threads_per_sm", CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR},
+      {"shared_per_sm", CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR},
+      {"registers_per_sm", CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR},
+      {"shared_per_block", CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN},
+      {"blocks_per_sm", CU_DEVICE_ATTRIBUTE_MAX_BLOCKS_PER_MULTIPROCESSOR},
+      {"reserved_shared", CU_DEVICE_ATTRIBUTE_RESERVED_SHARED_MEMORY_PER_BLOCK}};
+  for (const Property& property : kProperties)
+    EXPECT_EQ(property.attribute, attributes.at(property.key)) << property.key;
+}
+
+}  // namespace
+}  // namespace kernfit::driver
+#else
+TEST(DriverConstants, AgreeWithCudaH) { GTEST_SKIP() << "cuda.h is absent"; }
+#endif
