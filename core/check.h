@@ -36,6 +36,8 @@ enum class CheckKind {
 struct Check {
   std::map<std::string, Fill> fills;
   Tolerance tolerance;
+  /// By buffer: the bytes of an input that has no fill, or of an output that the host has computed already.
+  std::map<std::string, std::string> contents;
 };
 
 }  // namespace kernfit

@@ -14,6 +14,8 @@ struct DeviceReport {
   std::int64_t driver_version = 0;
   /// By the names of Target's members. `arch` and `sm_count` are always there.
   std::map<std::string, std::int64_t> properties;
+  /// In bytes, when the worker started.
+  std::int64_t free_memory = 0;
 };
 
 }  // namespace kernfit

@@ -58,7 +58,11 @@ std::string read_file(const std::filesystem::path& path, std::uintmax_t limit) {
 }
 
 std::string read_text_file(const std::filesystem::path& path, std::uintmax_t limit) {
-  const std::string raw = without_byte_order_mark(read_file(path, limit));
+  return plain_text(read_file(path, limit));
+}
+
+std::string plain_text(std::string_view bytes) {
+  const std::string raw = without_byte_order_mark(bytes);
   std::string text;
   text.reserve(raw.size());
   for (std::size_t i = 0; i < raw.size(); ++i) {

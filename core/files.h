@@ -13,7 +13,9 @@ constexpr std::uintmax_t kMaxTextFileBytes = std::uintmax_t{4} << 20;
 /// Throws InputError if the file is missing, unreadable or larger than `limit`.
 std::string read_file(const std::filesystem::path& path, std::uintmax_t limit);
 
-/// As read_file, in UTF-8 with `\n` line ends, whatever byte-order mark and line ends it was saved with.
+/// In UTF-8 with `\n` line ends, whatever byte-order mark and line ends it was saved with.
+std::string plain_text(std::string_view bytes);
+
 std::string read_text_file(const std::filesystem::path& path, std::uintmax_t limit = kMaxTextFileBytes);
 
 /// Readers see the old file or the whole new one. Throws EnvironmentError.

@@ -60,6 +60,8 @@ void append_json(const Json& value, std::string& out) {
 
 constexpr std::array<std::string_view, 5> kRoleNames = {"input", "output", "packed", "scratch", "zeroed"};
 
+DType dtype_at(const Json& json) { return enum_named(text_at(json, "dtype"), DType::I32); }
+
 Json buffer_json(const Buffer& buffer) {
   JsonObject json{{"name", buffer.name},
                   {"role", kRoleNames.at(static_cast<std::size_t>(buffer.role))},
@@ -81,7 +83,7 @@ Buffer buffer_from_json(const Json& json) {
   if (role == kRoleNames.end()) throw std::invalid_argument("unknown buffer role");
   Buffer buffer{.name = text_at(json, "name"),
                 .role = static_cast<BufferRole>(role - kRoleNames.begin()),
-                .dtype = parse_dtype(text_at(json, "dtype")),
+                .dtype = dtype_at(json),
                 .shape = numbers_from_json<std::int64_t>(json.at("shape"))};
   if (const Json* packing = json.as_object().if_contains("packing")) {
     buffer.packing = {text_at(*packing, "source"), numbers_from_json<std::int64_t>(packing->at("view")), {}};
@@ -93,10 +95,12 @@ Buffer buffer_from_json(const Json& json) {
   return buffer;
 }
 
-Json launch_json(const Launch& launch) {
-  // Each argument is an object, so that scalars and descriptors can join the buffers.
+Json launch_json(const Launch& launch, const Plan& plan) {
+  // Each argument is an object, so that descriptors can join buffers and scalars.
   JsonArray arguments;
-  for (const std::string& buffer : launch.arguments) arguments.push_back(JsonObject{{"buffer", buffer}});
+  for (const std::string& name : launch.arguments) {
+    arguments.push_back(JsonObject{{plan.scalar(name) != nullptr ? "scalar" : "buffer", name}});
+  }
   return {{"kernel", launch.kernel},
           {"grid", JsonArray(launch.grid.begin(), launch.grid.end())},
           {"block", JsonArray(launch.block.begin(), launch.block.end())},
@@ -111,7 +115,8 @@ Launch launch_from_json(const Json& json) {
     launch.block.at(axis) = json.at("block").at(axis).to_number<std::int64_t>();
   }
   for (const Json& argument : json.at("arguments").as_array()) {
-    launch.arguments.push_back(text_at(argument, "buffer"));
+    launch.arguments.push_back(
+        text_at(argument, argument.as_object().contains("scalar") ? "scalar" : "buffer"));
   }
   return launch;
 }
@@ -197,14 +202,24 @@ Json to_json(const Plan& plan) {
   JsonArray buffers;
   JsonArray launches;
   for (const Buffer& buffer : plan.buffers) buffers.push_back(buffer_json(buffer));
-  for (const Launch& launch : plan.launches) launches.push_back(launch_json(launch));
-  return JsonObject{{"buffers", buffers}, {"launches", launches}};
+  for (const Launch& launch : plan.launches) launches.push_back(launch_json(launch, plan));
+  JsonArray scalars;
+  for (const Scalar& scalar : plan.scalars) {
+    scalars.push_back(
+        JsonObject{{"name", scalar.name}, {"dtype", to_string(scalar.dtype)}, {"value", scalar.value}});
+  }
+  return JsonObject{{"buffers", buffers}, {"launches", launches}, {"scalars", scalars}};
 }
 
 Plan plan_from_json(const Json& json) {
   Plan plan;
   for (const Json& buffer : json.at("buffers").as_array()) plan.buffers.push_back(buffer_from_json(buffer));
   for (const Json& launch : json.at("launches").as_array()) plan.launches.push_back(launch_from_json(launch));
+  if (const Json* scalars = json.as_object().if_contains("scalars")) {
+    for (const Json& scalar : scalars->as_array()) {
+      plan.scalars.push_back({text_at(scalar, "name"), dtype_at(scalar), number_at(scalar, "value")});
+    }
+  }
   return plan;
 }
 

@@ -29,6 +29,7 @@ double number_at(const Json& object, std::string_view key);
 Json to_json(const Config& config);
 Json to_json(const Finding& finding);
 Json to_json(const Plan& plan);
+/// Without its contents, which travel as bytes.
 Json to_json(const Check& check);
 
 template <class Value>

@@ -53,12 +53,23 @@ struct Buffer {
 
 Buffer packed_buffer(std::string name, DType dtype, Packing packing);
 
+/// An argument that is passed by value, so that a caller can change it without compiling again.
+struct Scalar {
+  std::string name;
+  /// F32 or I32.
+  DType dtype = DType::F32;
+  double value = 0;
+
+  /// As the kernel receives it.
+  [[nodiscard]] std::vector<std::byte> bytes() const;
+};
+
 struct Launch {
   std::string kernel;
   Dim3 grid = {1, 1, 1};
   Dim3 block = {1, 1, 1};
   std::int64_t dynamic_shared = 0;
-  /// The buffer that each parameter points to.
+  /// The name of a buffer or a scalar for each parameter.
   std::vector<std::string> arguments;
 };
 
@@ -66,8 +77,11 @@ struct Launch {
 struct Plan {
   std::vector<Buffer> buffers;
   std::vector<Launch> launches;
+  std::vector<Scalar> scalars;
 
   [[nodiscard]] std::int64_t bytes() const;
+  /// Null if the name is not a scalar's.
+  [[nodiscard]] const Scalar* scalar(std::string_view name) const;
 };
 
 }  // namespace kernfit

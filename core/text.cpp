@@ -69,6 +69,13 @@ std::vector<std::string_view> split_words(std::string_view text) {
   return words;
 }
 
+std::string_view between(std::string_view text, std::string_view start, std::string_view end) {
+  const std::size_t found = text.find(start);
+  if (found == std::string_view::npos) return {};
+  text.remove_prefix(found + start.size());
+  return text.substr(0, text.find(end));
+}
+
 std::string name_key(std::string_view name) {
   std::string key = lower_case(trim(name));
   std::erase_if(key, [](char letter) { return letter == ' ' || letter == '-' || letter == '_'; });

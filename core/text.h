@@ -15,6 +15,13 @@ std::string_view trim(std::string_view text);
 std::vector<std::string_view> split(std::string_view text, char separator);
 std::vector<std::string_view> split_words(std::string_view text);
 
+/// What follows the first `start`, up to the next `end` or the end of the text. Empty if there is no `start`.
+std::string_view between(std::string_view text, std::string_view start, std::string_view end);
+
+inline bool contains(std::string_view text, std::string_view part) {
+  return text.find(part) != std::string_view::npos;
+}
+
 /// Lower case without spaces, `-` and `_`: the form in which names are compared.
 std::string name_key(std::string_view name);
 

@@ -15,7 +15,7 @@
 namespace kernfit {
 
 std::string_view to_string(DType dtype) {
-  constexpr std::array kNames = {"f32", "tf32", "f16", "bf16"};
+  constexpr std::array kNames = {"f32", "tf32", "f16", "bf16", "i32"};
   return kNames.at(static_cast<std::size_t>(dtype));
 }
 

@@ -1,1 +1,1 @@
-kernfit_library(search SOURCES budget.cpp guided_search.cpp ranking.cpp USES kernfit_core)
+kernfit_library(search FOLDER . USES kernfit_core)

@@ -6,13 +6,14 @@
 namespace plain {
 
 // The values of kernfit::DType.
-enum Type { kF32, kTf32, kF16, kBf16 };
+enum Type { kF32, kTf32, kF16, kBf16, kI32 };
 
 // Moves FP16's exponent range onto FP32's, subnormals included.
 constexpr float kHalfRebias = 5.192296858534828e33f;  // 2^112
 
 __device__ inline float read(const void* buffer, int type, long long index) {
   if (type == kF32 || type == kTf32) return static_cast<const float*>(buffer)[index];
+  if (type == kI32) return static_cast<const int*>(buffer)[index];
   const unsigned bits = static_cast<const unsigned short*>(buffer)[index];
   if (type == kBf16) return __uint_as_float(bits << 16);
   const unsigned moved = (bits & 0x8000u) << 16 | (bits & 0x7fffu) << 13;

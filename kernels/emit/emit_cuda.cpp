@@ -50,6 +50,10 @@ class KernelWriter {
   void write_signature() {
     std::vector<std::string> parameters;
     for (const std::string& name : launch_.arguments) {
+      if (const Scalar* scalar = plan_.scalar(name)) {
+        parameters.push_back(fmt::format("{} {}", scalar->dtype == DType::I32 ? "int" : "float", name));
+        continue;
+      }
       const BufferRole role = std::ranges::find(plan_.buffers, name, &Buffer::name)->role;
       const bool read_only = role == BufferRole::Input || role == BufferRole::Packed;
       parameters.push_back(fmt::format("{}char* __restrict__ {}", read_only ? "const " : "", name));

@@ -77,7 +77,7 @@ struct Routine {
   /// The members of Params: whole numbers, and any other C++.
   std::vector<Constant> constants;
   std::string members;
-  /// An empty name passes a null pointer.
+  /// Buffers and scalars. An empty name passes a null pointer.
   std::vector<std::string_view> buffers;
   std::vector<LoopId> coordinates;
   /// Packed weights and scratch space that the routine adds to the plan.

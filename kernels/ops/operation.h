@@ -11,7 +11,8 @@
 
 namespace kernfit {
 
-/// A naive kernel that computes what every candidate must.
+/// A naive kernel that computes what every candidate must. It has no launch where the check holds the
+/// outputs.
 struct Reference {
   Plan plan;
   std::string source;
@@ -30,7 +31,7 @@ class Operation {
   [[nodiscard]] virtual std::string core_workload() const = 0;
   /// A short form for tables.
   [[nodiscard]] virtual std::string label() const = 0;
-  /// Two for each multiply-add, without the epilogue.
+  /// Two for each multiply-add, without the epilogue. 0 for an operator that has none.
   [[nodiscard]] virtual std::int64_t flops() const = 0;
 
   /// The schedule families that suit this workload on this target. They stay valid without the operation.

@@ -12,11 +12,15 @@ constexpr std::string_view kAxes = "xyz";
 
 std::string dims_text(const Dim3& dims) { return fmt::format("{}", fmt::join(dims, ",")); }
 
+std::string smaller_block(const KernelResources& kernel, const Target& target) {
+  return fmt::format("launch at most {} threads a block", largest_block(kernel, target));
+}
+
 void check_registers(std::int64_t threads, const KernelResources& kernel, const Target& target,
                      std::vector<Finding>& findings) {
   const std::int64_t needed = block_registers(kernel.registers, threads);
   if (needed <= target.registers_per_block) return;
-  std::string fix = fmt::format("launch at most {} threads a block", largest_block(target, kernel.registers));
+  std::string fix = smaller_block(kernel, target);
   if (threads <= target.threads_per_block) {
     fix += fmt::format(", or declare __launch_bounds__({}), which caps the kernel at {} registers", threads,
                        register_budget(target, threads, 1));
@@ -28,14 +32,16 @@ void check_registers(std::int64_t threads, const KernelResources& kernel, const 
                fix));
 }
 
-void check_promises(const Launch& launch, const KernelResources& kernel, std::vector<Finding>& findings) {
+void check_promises(const Launch& launch, const KernelResources& kernel, const Target& target,
+                    std::vector<Finding>& findings) {
   const std::int64_t threads = product(launch.block);
   if (kernel.launch_bound && threads > *kernel.launch_bound) {
-    findings.push_back(overflow(
-        Resource::Threads, threads, *kernel.launch_bound,
-        fmt::format("the block has {} threads, and the kernel's launch bound is {}", threads,
-                    *kernel.launch_bound),
-        fmt::format("launch at most {} threads a block, or raise __launch_bounds__", *kernel.launch_bound)));
+    findings.push_back(
+        overflow(Resource::Threads, threads, *kernel.launch_bound,
+                 fmt::format("the block has {} threads, and the kernel's launch bound is {}", threads,
+                             *kernel.launch_bound),
+                 smaller_block(kernel, target) +
+                     (threads <= target.threads_per_block ? ", or raise __launch_bounds__" : "")));
   }
   if (kernel.required_block && launch.block != *kernel.required_block) {
     findings.push_back(overflow(Resource::BlockDim, threads, product(*kernel.required_block),
@@ -52,7 +58,9 @@ void check_cluster(const Launch& launch, const Dim3& cluster, const Target& targ
         overflow(Resource::Cluster, product(cluster), target.cluster_blocks,
                  fmt::format("the cluster has {} blocks, and {} allows {}", product(cluster), target.name,
                              target.cluster_blocks),
-                 fmt::format("make __cluster_dims__ at most {} blocks", target.cluster_blocks)));
+                 fmt::format("make __cluster_dims__ at most {} blocks; more need "
+                             "cudaFuncAttributeNonPortableClusterSizeAllowed, and depend on the card",
+                             target.cluster_blocks)));
   }
   for (std::size_t axis = 0; axis < 3; ++axis) {
     const std::int64_t blocks = launch.grid.at(axis);
@@ -126,9 +134,11 @@ void check_shared_memory(std::int64_t static_bytes, std::int64_t dynamic_bytes, 
   const std::int64_t total = saturating_add(static_bytes, dynamic_bytes);
   if (total > target.shared_per_block) {
     std::string fix = fmt::format("use {} bytes less", total - target.shared_per_block);
-    if (static_bytes > 0) {
+    if (dynamic_bytes == 0) {
       fix += fmt::format("; dynamic shared memory cannot help, since {} allows {} even after opting in",
                          target.name, target.shared_per_block);
+    } else if (static_bytes > target.default_shared) {
+      fix += fmt::format(", with at most {} of it static", target.default_shared);
     }
     findings.push_back(overflow(Resource::SharedMemory, total, target.shared_per_block,
                                 fmt::format("the block needs {} bytes of shared memory, and {} allows {}",
@@ -146,26 +156,40 @@ void check_shared_memory(std::int64_t static_bytes, std::int64_t dynamic_bytes, 
   }
 }
 
+std::int64_t largest_block(const KernelResources& kernel, const Target& target) {
+  const std::int64_t promised =
+      kernel.required_block ? product(*kernel.required_block) : kernel.launch_bound.value_or(INT64_MAX);
+  return std::min(largest_block(target, kernel.registers), promised);
+}
+
+Finding constant_overflow(std::int64_t used, std::int64_t allowed, const Target& target) {
+  return overflow(
+      Resource::ConstantMemory, used, allowed,
+      fmt::format("__constant__ data takes {} bytes, and {} allows {}", used, target.name, allowed),
+      "move the largest table to global memory, as a const __device__ array");
+}
+
+Finding parameter_overflow(std::int64_t used, std::int64_t allowed, const Target& target) {
+  return overflow(Resource::Parameters, used, allowed,
+                  fmt::format("the parameters take {} bytes, and {} allows {}", used, target.name, allowed),
+                  "pass a pointer to the data instead of the data");
+}
+
 std::vector<Finding> check_launch(const Launch& launch, const KernelResources& kernel, const Target& target) {
   std::vector<Finding> findings;
   check_geometry(launch, target, findings);
-  check_promises(launch, kernel, findings);
+  for (Finding& finding : findings) {
+    if (finding.resource == Resource::Threads) finding.fix = smaller_block(kernel, target);
+  }
+  check_promises(launch, kernel, target, findings);
   check_registers(product(launch.block), kernel, target, findings);
   check_shared_memory(kernel.static_shared, launch.dynamic_shared, target, findings);
   check_stack(kernel.stack, target, findings);
   if (kernel.cluster) check_cluster(launch, *kernel.cluster, target, findings);
-  if (kernel.constant_memory > target.constant_memory) {
-    findings.push_back(overflow(Resource::ConstantMemory, kernel.constant_memory, target.constant_memory,
-                                fmt::format("__constant__ data takes {} bytes, and {} allows {}",
-                                            kernel.constant_memory, target.name, target.constant_memory),
-                                "move the largest table to global memory, as a const __device__ array"));
-  }
-  if (kernel.parameter_bytes > target.parameter_bytes) {
-    findings.push_back(overflow(Resource::Parameters, kernel.parameter_bytes, target.parameter_bytes,
-                                fmt::format("the parameters take {} bytes, and {} allows {}",
-                                            kernel.parameter_bytes, target.name, target.parameter_bytes),
-                                "pass a pointer to the data instead of the data"));
-  }
+  if (kernel.constant_memory > target.constant_memory)
+    findings.push_back(constant_overflow(kernel.constant_memory, target.constant_memory, target));
+  if (kernel.parameter_bytes > target.parameter_bytes)
+    findings.push_back(parameter_overflow(kernel.parameter_bytes, target.parameter_bytes, target));
   return findings;
 }
 

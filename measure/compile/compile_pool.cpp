@@ -13,17 +13,21 @@ constexpr std::uintmax_t kCacheBytes = std::uintmax_t{1} << 30;
 
 }  // namespace
 
+std::vector<std::string> generated_code_options(std::int64_t arch) {
+  return {fmt::format("--gpu-architecture=sm_{}", arch), "--std=c++14"};
+}
+
 int available_cores() {
   cpu_set_t allowed;
   return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
 }
 
 CompilePool::CompilePool(const Toolchain& toolchain, std::int64_t arch, const Options& options)
-    : flags_{fmt::format("--gpu-architecture=sm_{}", arch), "--std=c++14"}, cache_(options.cache) {
+    : flags_(generated_code_options(arch)), cache_(options.cache) {
   // NVRTC does not tell its patch release, but its size does.
   std::error_code unknown;
-  identity_ = fmt::format("{} {} {}", toolchain.name(),
-                          std::filesystem::file_size(toolchain.library, unknown), fmt::join(flags_, " "));
+  identity_ = fmt::format("{} {} {}", toolchain.name(), std::filesystem::file_size(toolchain.path, unknown),
+                          fmt::join(flags_, " "));
   cache_.shrink_to(kCacheBytes);
   for (int i = 0; i < options.processes; ++i) {
     threads_.emplace_back([this, toolchain, limit = options.limit](const std::stop_token& stop) {
@@ -60,9 +64,11 @@ Outcome<Binary> CompilePool::compile(Compiler& compiler, const std::string& sour
   const std::string key = digest({identity_, source});
   std::optional<std::string> cubin = cache_.find(key);
   if (!cubin) {
-    Outcome<std::string> compiled = compiler.compile({.source = source, .options = flags_}, stop);
+    Outcome<CompilerOutput> compiled = compiler.compile({.source = source, .options = flags_}, stop);
     if (auto* rejection = std::get_if<Rejection>(&compiled)) return std::move(*rejection);
-    cubin = std::get<std::string>(std::move(compiled));
+    auto& output = std::get<CompilerOutput>(compiled);
+    if (!output.compiled) return reject(Verdict::CompileError, output.log);
+    cubin = std::move(output.cubin);
     cache_.store(key, *cubin);
   }
   return Binary{source, *cubin, read_cubin(*cubin).kernels};

@@ -12,6 +12,17 @@ struct CompileJob {
   /// What messages call the source.
   std::string name = "kernel.cu";
   std::vector<std::string> options;
+  /// A kernel template to instantiate, such as `scale<float, 4>`.
+  std::string instantiate;
+  bool wants_ptx = false;
+};
+
+struct CompilerOutput {
+  bool compiled = false;
+  std::string log;
+  std::string cubin;
+  /// It may be there although the cubin is not.
+  std::string ptx;
 };
 
 /// NVRTC in a process of its own, which is replaced after a crash or a hang.
@@ -20,14 +31,16 @@ class Compiler {
   Compiler(Toolchain toolchain, std::chrono::duration<double> limit)
       : toolchain_(std::move(toolchain)), limit_(limit) {}
 
-  /// The cubin, or `compile_error` with the compiler's log, or `timeout`. Throws EnvironmentError for a
-  /// broken compiler, and ChannelError when `stop` is requested.
-  Outcome<std::string> compile(const CompileJob& job, const std::stop_token& stop = {});
+  /// A rejection is a crash (`compile_error`) or a hang (`timeout`). Throws EnvironmentError for a broken
+  /// compiler, and ChannelError when `stop` is requested.
+  Outcome<CompilerOutput> compile(const CompileJob& job, const std::stop_token& stop = {});
 
  private:
   Toolchain toolchain_;
   std::chrono::duration<double> limit_;
   std::unique_ptr<ChildProcess> process_;
 };
+
+Rejection compile_timeout(std::chrono::duration<double> limit);
 
 }  // namespace kernfit

@@ -164,7 +164,7 @@ CubinContents read_cubin(std::string_view bytes) {
         field = std::max<std::int64_t>(field, amount);
       });
 
-  CubinContents contents{.arch = elf.arch()};
+  CubinContents contents{elf.arch(), elf.is_linked()};
   for (auto& entry : kernels) contents.kernels.push_back(std::move(entry.second));
   std::ranges::sort(contents.kernels, {}, &KernelResources::name);
   return contents;

@@ -9,6 +9,8 @@ namespace kernfit {
 
 struct CubinContents {
   std::int64_t arch = 0;
+  /// False for a relocatable cubin, as -rdc=true makes.
+  bool linked = true;
   std::vector<KernelResources> kernels;
 };
 

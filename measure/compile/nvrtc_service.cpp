@@ -51,14 +51,16 @@ class Nvrtc {
          nullptr, nullptr);
     const auto destroy = [this](Handle* program) { status_of("nvrtcDestroyProgram", program); };
     const std::unique_ptr<Handle, decltype(destroy)> owner(&handle, destroy);
+    const std::string instance = text_at(request.head, "instantiate");
+    if (!instance.empty()) call("nvrtcAddNameExpression", handle, instance.c_str());
     const int status =
         status_of("nvrtcCompileProgram", handle, static_cast<int>(options.size()), options.data());
-    const std::string log =
-        fetch(handle, "nvrtcGetProgramLog").c_str();  // NOLINT(*-redundant-string-cstr): drops the NUL
+    const std::string log = fetch_text(handle, "nvrtcGetProgramLog");
     if (status != kSuccess && status != kCompilationFailed && status != kInvalidOption) {
       throw EnvironmentError(fmt::format("NVRTC is broken: {}: {}", error_name(status), log));
     }
-    return {JsonObject{{"compiled", status == kSuccess}, {"log", log}},
+    const std::string ptx = request.head.at("wants_ptx").as_bool() ? fetch_text(handle, "nvrtcGetPTX") : "";
+    return {JsonObject{{"compiled", status == kSuccess}, {"log", log}, {"ptx", ptx}},
             status == kSuccess ? fetch(handle, "nvrtcGetCUBIN") : ""};
   }
 
@@ -84,6 +86,11 @@ class Nvrtc {
     std::string bytes(size, '\0');
     if (size > 0) call(getter, program, bytes.data());
     return bytes;
+  }
+
+  std::string fetch_text(Handle program, const std::string& getter) const {
+    const std::string bytes = fetch(program, getter);
+    return bytes.substr(0, bytes.find('\0'));
   }
 
   SharedLibrary library_;

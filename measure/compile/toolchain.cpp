@@ -1,109 +1,101 @@
 #include "measure/compile/toolchain.h"
 
 #include <fmt/format.h>
-#include <glob.h>
 
 #include <algorithm>
 #include <filesystem>
-#include <set>
 
 #include "core/files.h"
 #include "core/text.h"
 #include "kernfit/errors.h"
+#include "measure/compile/install_paths.h"
 
 namespace kernfit {
 namespace {
 
-namespace fs = std::filesystem;
-
+constexpr const char* kLibraryPattern = "libnvrtc.so.[0-9]*";
+constexpr std::chrono::seconds kProbeLimit{60};
 constexpr std::string_view kRemedy =
-    "run scripts/setup or 'pip install nvidia-cuda-nvrtc-cu12', or name a libnvrtc.so with --nvrtc";
+    "run scripts/setup, or 'pip install nvidia-cuda-nvrtc-cu12 nvidia-cuda-nvcc-cu12' in the active "
+    "environment, or "
+    "name a libnvrtc.so with --nvrtc";
 
-std::string glob_escaped(std::string_view path) {
-  std::string escaped;
-  for (const char letter : path) {
-    if (std::string_view("*?[]\\").find(letter) != std::string_view::npos) escaped += '\\';
-    escaped += letter;
-  }
-  return escaped;
-}
-
-std::vector<std::string> libraries_in(const std::string& folder_pattern) {
-  glob_t matches{};
-  glob((folder_pattern + "/libnvrtc.so.[0-9]*").c_str(), 0, nullptr, &matches);
-  std::vector<std::string> paths(matches.gl_pathv, matches.gl_pathv + matches.gl_pathc);
-  globfree(&matches);
-  return paths;
-}
-
-std::vector<std::string> folder_patterns() {
-  std::vector<std::string> folders;
-  const std::string library_path = environment("LD_LIBRARY_PATH");
-  for (const std::string_view folder : split(library_path, ':')) {
-    if (!folder.empty()) folders.push_back(glob_escaped(folder));
-  }
-  // What scripts/setup installs lies in the checkout, two folders above build/bin.
-  const fs::path prefix = this_program().parent_path().parent_path();
-  folders.push_back(glob_escaped(prefix.parent_path().string()) + "/.deps/nvrtc/nvidia/*/lib");
-  std::vector<std::string> prefixes = {environment("CUDA_HOME"),        environment("CUDA_PATH"),
-                                       environment("CONDA_PREFIX"),     environment("VIRTUAL_ENV"),
-                                       environment("HOME") + "/.local", prefix};
-  std::erase(prefixes, "");
-  std::ranges::transform(prefixes, prefixes.begin(), glob_escaped);
-  prefixes.insert(prefixes.end(), {"/usr/local/cuda*", "/opt/cuda", "/usr/local", "/usr"});
-  for (const std::string& root : prefixes) {
-    for (const char* below :
-         {"/lib64", "/lib", "/lib/*-linux-gnu", "/lib/python3*/*-packages/nvidia/*/lib"}) {
-      folders.push_back(root + below);
-    }
-  }
-  return folders;
+bool is_release(const std::string& text) {
+  return !text.empty() && text.find_first_not_of("0123456789.") == std::string::npos && text.front() != '.';
 }
 
 std::vector<std::string> candidate_libraries(const std::string& only) {
   std::error_code error;
-  if (!only.empty())
-    return fs::is_directory(only, error) ? libraries_in(glob_escaped(only)) : std::vector{only};
-  std::vector<std::string> libraries;
-  std::set<fs::path> seen;
-  for (const std::string& pattern : folder_patterns()) {
-    for (std::string& library : libraries_in(pattern)) {
-      const fs::path real = fs::canonical(library, error);
-      if (!error && real.parent_path().filename() != "stubs" && seen.insert(real).second)
-        libraries.push_back(std::move(library));
-    }
-  }
-  return libraries;
+  if (only.empty() || is_release(only)) return find_libraries(kLibraryPattern);
+  return std::filesystem::is_directory(only, error) ? libraries_in(only, kLibraryPattern)
+                                                    : std::vector{std::filesystem::absolute(only).string()};
 }
 
-Toolchain probe(const std::string& library, Command command) {
+Toolchain probe_nvrtc(const std::string& library, Command command) {
   command.push_back(library);
-  const Message reply = ChildProcess(command).ask({JsonObject{{"type", "describe"}}},
-                                                  Patience::lasting(std::chrono::seconds(60)));
+  const Message reply =
+      ChildProcess(command).ask({JsonObject{{"type", "describe"}}}, Patience::lasting(kProbeLimit));
   return {library, integer_at(reply.head, "version"), numbers_from_json<std::int64_t>(reply.head.at("archs")),
           command};
 }
 
+std::optional<Toolchain> probe_program(const std::string& path, const std::string& tool) {
+  const std::string banner = run_program({path, "--version"}, Patience::lasting(kProbeLimit)).output;
+  const auto release = split(between(banner, "release ", ","), '.');
+  Toolchain found{
+      path,
+      1000 * parse_integer(release.front()).value_or(0) + 10 * parse_integer(release.back()).value_or(0),
+      {},
+      {path},
+      tool};
+  // Both programs list the architectures that they know in their help, in quotes.
+  const std::string help = run_program({path, "--help"}, Patience::lasting(kProbeLimit)).output;
+  for (const std::string_view word : split(help, '\'')) {
+    const auto arch = word.starts_with("sm_") ? parse_integer(word.substr(3)) : std::nullopt;
+    if (arch && !found.supports(*arch)) found.archs.push_back(*arch);
+  }
+  std::ranges::sort(found.archs);
+  return found.version > 0 && !found.archs.empty() ? std::optional(found) : std::nullopt;
+}
+
 }  // namespace
 
-std::string Toolchain::name() const { return "nvrtc " + cuda_version_text(version); }
+std::string Toolchain::name() const { return tool + " " + cuda_version_text(version); }
 
 bool Toolchain::supports(std::int64_t arch) const { return std::ranges::find(archs, arch) != archs.end(); }
 
 std::vector<Toolchain> find_toolchains(const ToolchainSearch& search) {
   const std::string only = search.only.empty() ? environment("KERNFIT_NVRTC") : search.only;
   std::vector<Toolchain> found;
-  std::string failures;
+  std::string passed_over;
   for (const std::string& library : candidate_libraries(only)) {
     try {
-      found.push_back(probe(library, search.service));
+      Toolchain toolchain = probe_nvrtc(library, search.service);
+      if (is_release(only) && !(cuda_version_text(toolchain.version) + ".").starts_with(only + ".")) {
+        passed_over += fmt::format(" (there is {})", toolchain.name());
+      } else {
+        found.push_back(std::move(toolchain));
+      }
     } catch (const std::runtime_error& error) {
-      failures += fmt::format(" ({})", error.what());
+      passed_over += fmt::format(" ({})", error.what());
     }
   }
   if (found.empty()) {
     throw EnvironmentError(fmt::format("no working NVRTC, the CUDA compiler library, was found{}{}; {}",
-                                       only.empty() ? "" : " at " + only, failures, kRemedy));
+                                       only.empty() ? "" : " for '" + only + "'", passed_over, kRemedy));
+  }
+  std::ranges::stable_sort(found, std::greater(), &Toolchain::version);
+  return found;
+}
+
+std::vector<Toolchain> find_toolkit_programs(const std::string& tool) {
+  std::vector<Toolchain> found;
+  for (const std::string& path : find_programs(tool)) {
+    try {
+      if (auto toolchain = probe_program(path, tool)) found.push_back(std::move(*toolchain));
+    } catch (const std::runtime_error&) {  // NOLINT(bugprone-empty-catch): one that cannot start is as good
+                                           // as absent
+    }
   }
   std::ranges::stable_sort(found, std::greater(), &Toolchain::version);
   return found;
@@ -124,8 +116,8 @@ Toolchain choose_toolchain(const std::vector<Toolchain>& found, const Target& ta
     }
   }
   if (usable.empty()) {
-    throw EnvironmentError(
-        fmt::format("no NVRTC can compile for {}: {}; {}", target.name, fmt::join(reasons, ", "), kRemedy));
+    throw EnvironmentError(fmt::format("no installed compiler suits {}: {}; {}", target.name,
+                                       fmt::join(reasons, ", "), kRemedy));
   }
   if (target.cuda == 0) return usable.front();
   return std::ranges::min(usable, {}, [&](const Toolchain& toolchain) {

@@ -9,14 +9,15 @@
 
 namespace kernfit {
 
-/// One installed NVRTC.
+/// One installed compiler: an NVRTC, an nvcc or a ptxas.
 struct Toolchain {
-  std::string library;
+  std::string path;
   /// 12090 for 12.9.
   std::int64_t version = 0;
   std::vector<std::int64_t> archs;
-  /// Starts a process that runs serve_nvrtc on the library.
+  /// Starts it. For NVRTC, that is a process that runs serve_nvrtc.
   Command command;
+  std::string tool = "nvrtc";
 
   /// "nvrtc 12.9": the toolchain's key in the log.
   [[nodiscard]] std::string name() const;
@@ -26,14 +27,18 @@ struct Toolchain {
 struct ToolchainSearch {
   /// Runs serve_nvrtc on the library that is appended to it.
   Command service;
-  /// A library or its folder, to use instead of searching. KERNFIT_NVRTC does the same.
+  /// A library, its folder, or a release such as 12.9, to use instead of any other. KERNFIT_NVRTC does the
+  /// same.
   std::string only;
 };
 
-/// The newest first. Throws EnvironmentError, with the remedy, if there is none.
+/// The NVRTCs, newest first. Throws EnvironmentError, with the remedy, if there is none.
 std::vector<Toolchain> find_toolchains(const ToolchainSearch& search);
 
-/// The toolchain for the target's architecture that is nearest to the board's own. With `driver_version`,
+/// Each working "nvcc" or "ptxas", newest first. Only `verify` needs them, so there may be none.
+std::vector<Toolchain> find_toolkit_programs(const std::string& tool);
+
+/// The one for the target's architecture that is nearest to the board's own release. With `driver_version`,
 /// only one whose cubins that driver loads. Throws EnvironmentError, with the remedy, if there is none.
 Toolchain choose_toolchain(const std::vector<Toolchain>& found, const Target& target,
                            std::optional<std::int64_t> driver_version = {});

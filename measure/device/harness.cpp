@@ -55,7 +55,8 @@ void Harness::prove() {
   if (!right || compare(buffer, filled.address(), filled.address(), {}).wrong != 0 ||
       compare(buffer, poisoned.address(), filled.address(), {}).wrong != buffer.elements()) {
     throw EnvironmentError(
-        "a known-good kernel gave a wrong result; the GPU, its driver or the compiler is faulty");
+        "a known-good kernel gave a wrong result; try another NVRTC with --nvrtc, reinstall the driver, or "
+        "try another GPU");
   }
 }
 

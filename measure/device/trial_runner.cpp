@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "core/arithmetic.h"
+#include "measure/device/time_calls.h"
 
 namespace kernfit {
 namespace {
@@ -49,7 +50,13 @@ std::vector<Call> calls_of(const Plan& plan, Module& module, const Buffers& buff
   for (const Launch& launch : plan.launches) {
     calls.push_back({module.kernel(launch.kernel, launch.dynamic_shared), launch.grid, launch.block,
                      launch.dynamic_shared});
-    for (const std::string& name : launch.arguments) calls.back().add(buffers.at(name)->address());
+    for (const std::string& name : launch.arguments) {
+      if (const Scalar* scalar = plan.scalar(name)) {
+        calls.back().arguments.push_back(scalar->bytes());
+      } else {
+        calls.back().add(buffers.at(name)->address());
+      }
+    }
   }
   return calls;
 }
@@ -99,8 +106,13 @@ Outcome<std::vector<float>> TrialRunner::load_task(const std::string& id, const 
     for (const Buffer& buffer : plan.buffers) {
       const auto& memory = task.reference[buffer.name] =
           std::make_shared<GuardedBuffer>(device_, buffer.bytes());
-      if (buffer.role == BufferRole::Input)
+      if (const auto given = check.contents.find(buffer.name); given != check.contents.end()) {
+        if (std::ssize(given->second) != buffer.bytes())
+          throw std::invalid_argument("the contents do not fit their buffer");
+        device_.write(memory->address(), std::as_bytes(std::span(given->second)));
+      } else if (buffer.role == BufferRole::Input) {
         harness_.fill(buffer, memory->address(), check.fills.at(buffer.name));
+      }
       if (buffer.role == BufferRole::Output) {
         task.outputs[buffer.name] = std::make_shared<GuardedBuffer>(device_, buffer.bytes());
       }
@@ -158,17 +170,6 @@ std::optional<Rejection> TrialRunner::inspect(const Task& task, const Plan& plan
   return std::nullopt;
 }
 
-Measurement TrialRunner::time(std::span<const Call> calls, const Timing& timing) {
-  const double once = device_.time(calls, 1, 1).front();
-  const auto repeats = static_cast<std::int64_t>(
-      std::clamp(timing.replay_us / once, 1.0, static_cast<double>(timing.repeats)));
-  // Where one run outlasts a whole replay's allowance, three tell enough.
-  std::vector<double> times = device_.time(
-      calls, repeats, once > timing.replay_us ? std::min<std::int64_t>(timing.replays, 3) : timing.replays);
-  std::ranges::sort(times);
-  return {times[times.size() / 2], times[times.size() * 3 / 4] - times[times.size() / 4]};
-}
-
 Outcome<Measurement> TrialRunner::check_and_time(const Task& task, const Plan& plan, const Binary& binary,
                                                  const Timing& timing) {
   const Buffers buffers = prepare(task, plan);
@@ -179,7 +180,7 @@ Outcome<Measurement> TrialRunner::check_and_time(const Task& task, const Plan& p
 
   // Checking again finds a plan that works only once, and gives a race many chances to show.
   for (const auto& output : task.outputs) output.second->set(GuardedBuffer::kPoison);
-  const Measurement measurement = time(calls, timing);
+  const Measurement measurement = time_calls(device_, calls, timing);
   if (auto rejection = inspect(task, plan, buffers)) return *rejection;
   return measurement;
 }

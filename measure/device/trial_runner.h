@@ -41,7 +41,7 @@ class TrialRunner {
   std::optional<Rejection> make_room(std::int64_t bytes, std::size_t tasks_kept);
   Buffers prepare(const Task& task, const Plan& plan);
   std::optional<Rejection> inspect(const Task& task, const Plan& plan, const Buffers& buffers);
-  Measurement time(std::span<const Call> calls, const Timing& timing);
+
   Outcome<Measurement> check_and_time(const Task& task, const Plan& plan, const Binary& binary,
                                       const Timing& timing);
 

@@ -6,16 +6,45 @@ Message request_with(std::string_view type, const Binary& binary) {
   return {JsonObject{{"type", type}, {"source", binary.source}}, binary.cubin};
 }
 
-Binary binary_of(const Message& request) { return {text_at(request.head, "source"), request.bytes}; }
+Binary binary_of(const Message& request) {
+  const Json* contents = request.head.as_object().if_contains("contents");
+  const auto size = contents != nullptr && !contents->as_array().empty()
+                        ? contents->at(0).at("offset").to_number<std::size_t>()
+                        : request.bytes.size();
+  return {text_at(request.head, "source"), request.bytes.substr(0, size)};
+}
+
+void attach(const Check& check, Message& request) {
+  JsonArray contents;
+  for (const auto& [buffer, bytes] : check.contents) {
+    contents.push_back(
+        JsonObject{{"buffer", buffer}, {"offset", request.bytes.size()}, {"bytes", bytes.size()}});
+    request.bytes += bytes;
+  }
+  request.head.as_object().insert({{"check", to_json(check)}, {"contents", contents}});
+}
+
+Check check_of(const Message& request) {
+  Check check = check_from_json(request.head.at("check"));
+  for (const Json& part : request.head.at("contents").as_array()) {
+    check.contents[text_at(part, "buffer")] = request.bytes.substr(part.at("offset").to_number<std::size_t>(),
+                                                                   part.at("bytes").to_number<std::size_t>());
+  }
+  return check;
+}
 
 Json to_json(const DeviceReport& report) {
   JsonObject properties;
   for (const auto& [name, value] : report.properties) properties[name] = value;
-  return {{"name", report.name}, {"driver_version", report.driver_version}, {"properties", properties}};
+  return {{"name", report.name},
+          {"driver_version", report.driver_version},
+          {"free_memory", report.free_memory},
+          {"properties", properties}};
 }
 
 DeviceReport device_report_from_json(const Json& json) {
-  DeviceReport report{text_at(json, "name"), integer_at(json, "driver_version")};
+  DeviceReport report{
+      text_at(json, "name"), integer_at(json, "driver_version"), {}, integer_at(json, "free_memory")};
   for (const auto& property : json.at("properties").as_object()) {
     report.properties[property.key()] = property.value().to_number<std::int64_t>();
   }

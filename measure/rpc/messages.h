@@ -16,6 +16,10 @@ constexpr std::int64_t kProtocolVersion = 1;
 Message request_with(std::string_view type, const Binary& binary);
 Binary binary_of(const Message& request);
 
+/// Adds a check to a request. Its contents follow the cubin in the payload.
+void attach(const Check& check, Message& request);
+Check check_of(const Message& request);
+
 Json to_json(const DeviceReport& report);
 Json to_json(const Timing& timing);
 Json to_json(const Measurement& measurement);

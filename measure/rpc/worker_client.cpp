@@ -101,13 +101,12 @@ std::optional<Rejection> WorkerClient::load(const TaskData& task, std::chrono::d
                                             const std::stop_token& stop) {
   const std::vector<std::int64_t> indices = spot_indices(output_of(task.reference.plan()).elements());
   Message request = request_with("task", task.reference.binary());
-  request.head.as_object().insert({{"task", task.id},
-                                   {"plan", to_json(task.reference.plan())},
-                                   {"check", to_json(task.check)},
-                                   {"samples", to_json(indices)}});
+  request.head.as_object().insert(
+      {{"task", task.id}, {"plan", to_json(task.reference.plan())}, {"samples", to_json(indices)}});
+  attach(task.check, request);
   Outcome<Message> reply = ask(request, limit * kReferenceLimitFactor, stop);
   if (auto* rejection = std::get_if<Rejection>(&reply)) return std::move(*rejection);
-  spot_check(task, indices, std::get<Message>(reply).head.at("samples").as_array());
+  if (task.expected) spot_check(task, indices, std::get<Message>(reply).head.at("samples").as_array());
   return std::nullopt;
 }
 

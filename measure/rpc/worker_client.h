@@ -16,7 +16,8 @@ struct TaskData {
   std::string id;
   VerifiedBinary reference;
   Check check;
-  /// The CPU's value of one element of the output, with which the reference itself is spot-checked.
+  /// The CPU's value of one element of the output, with which the reference itself is spot-checked. Empty
+  /// where the check holds the whole output.
   std::function<double(std::int64_t)> expected;
 };
 

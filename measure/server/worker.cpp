@@ -35,7 +35,9 @@ class Worker {
                       kProtocolVersion));
     }
     if (!device_) device_ = open_device_();
-    return {JsonObject{{"protocol", kProtocolVersion}, {"device", to_json(device_->report())}}};
+    DeviceReport report = device_->report();
+    report.free_memory = device_->free_memory();
+    return {JsonObject{{"protocol", kProtocolVersion}, {"device", to_json(report)}}};
   }
 
   Message start(const Message& request) {
@@ -50,10 +52,9 @@ class Worker {
   }
 
   Message load_task(const Message& request) {
-    const auto samples =
-        runner_->load_task(text_at(request.head, "task"), plan_from_json(request.head.at("plan")),
-                           binary_of(request), check_from_json(request.head.at("check")),
-                           numbers_from_json<std::int64_t>(request.head.at("samples")));
+    const auto samples = runner_->load_task(
+        text_at(request.head, "task"), plan_from_json(request.head.at("plan")), binary_of(request),
+        check_of(request), numbers_from_json<std::int64_t>(request.head.at("samples")));
     if (const auto* rejection = std::get_if<Rejection>(&samples)) return reply_with(*rejection);
     return {JsonObject{{"samples", to_json(std::get<0>(samples))}}};
   }

@@ -85,6 +85,11 @@ Arguments::Arguments(const std::vector<std::string>& words, const std::vector<Fl
   }
 }
 
+void Arguments::expect_no_positional() const {
+  if (!positional_.empty())
+    throw InputError(fmt::format("'{}' is not expected here", printable(positional_.front())));
+}
+
 std::vector<std::string> Arguments::all(const std::string& flag) const {
   return has(flag) ? values_.at(flag) : std::vector<std::string>();
 }

@@ -23,6 +23,7 @@ class Arguments {
   Arguments(const std::vector<std::string>& words, const std::vector<Flag>& flags);
 
   [[nodiscard]] const std::vector<std::string>& positional() const { return positional_; }
+  void expect_no_positional() const;
   [[nodiscard]] bool has(const std::string& flag) const { return values_.contains(flag); }
   [[nodiscard]] std::vector<std::string> all(const std::string& flag) const;
   [[nodiscard]] std::optional<std::string> text(const std::string& flag) const;

@@ -22,9 +22,12 @@ struct Subcommand {
   ExitCode (*run)(const Arguments&) = nullptr;
 };
 
+Subcommand doctor_command();
 Subcommand log_command();
 Subcommand show_command();
+Subcommand targets_command();
 Subcommand tasks_command();
 Subcommand tune_command();
+Subcommand verify_command();
 
 }  // namespace kernfit::cli

@@ -15,7 +15,8 @@ namespace kernfit::cli {
 namespace {
 
 std::vector<Subcommand> all_commands() {
-  return {tune_command(), tasks_command(), show_command(), log_command()};
+  return {tune_command(),    tasks_command(),  show_command(), verify_command(),
+          targets_command(), doctor_command(), log_command()};
 }
 
 std::string overview() {

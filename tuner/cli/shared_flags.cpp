@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "core/files.h"
+#include "core/target_catalog.h"
 #include "core/text.h"
 #include "kernfit/errors.h"
 #include "measure/compile/compile_pool.h"
@@ -57,7 +58,9 @@ Flag log_flag() { return {"log", "FILE", "the tuning log (default kernfit.db)"};
 std::string log_path(const Arguments& arguments) { return arguments.text("log").value_or("kernfit.db"); }
 
 Flag nvrtc_flag() {
-  return {"nvrtc", "PATH", "the libnvrtc.so to use, or its folder; by default one is chosen for the target"};
+  return {"nvrtc", "WHICH",
+          "the NVRTC to use: a release such as 12.9, a libnvrtc.so or its folder; by default one is chosen "
+          "for the target"};
 }
 
 ToolchainSearch toolchain_search(const Arguments& arguments) {
@@ -76,6 +79,15 @@ Command worker_command(const Arguments& arguments) {
   const std::string other = environment("KERNFIT_WORKER");
   return {other.empty() ? kSelf : other, std::string(kWorkerWord),
           std::to_string(arguments.integer("device", 0).value_or(0))};
+}
+
+BenchOptions bench_options(const Arguments& arguments) {
+  BenchOptions options{.worker = worker_command(arguments), .toolchains = toolchain_search(arguments)};
+  if (const auto target = arguments.text("target")) options.target = find_target(*target);
+  if (const auto jobs = arguments.integer("jobs", 1, 1024))
+    options.compiling.processes = static_cast<int>(*jobs);
+  options.compiling.limit = compile_limit(arguments);
+  return options;
 }
 
 }  // namespace kernfit::cli

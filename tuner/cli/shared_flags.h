@@ -2,9 +2,9 @@
 
 // Flags that several commands take, and what they mean.
 
-#include "measure/compile/toolchain.h"
 #include "tuner/cli/arguments.h"
 #include "tuner/graph/tasks.h"
+#include "tuner/tune/bench.h"
 
 namespace kernfit::cli {
 
@@ -28,5 +28,8 @@ std::chrono::duration<double> compile_limit(const Arguments& arguments);
 
 Flag device_flag();
 Command worker_command(const Arguments& arguments);
+
+/// From those of --target, --jobs and the three flags above that the command has.
+BenchOptions bench_options(const Arguments& arguments);
 
 }  // namespace kernfit::cli

@@ -2,11 +2,11 @@
 
 #include <csignal>
 
-#include "core/target_catalog.h"
 #include "kernfit/errors.h"
 #include "tuner/cli/command.h"
 #include "tuner/cli/output.h"
 #include "tuner/cli/progress_display.h"
+#include "tuner/cli/search_flags.h"
 #include "tuner/cli/shared_flags.h"
 
 namespace kernfit::cli {
@@ -36,7 +36,8 @@ Json task_json(const TaskResult& result) {
                   {"flops", operation.flops()},       {"best", nullptr},      {"verdicts", verdicts}};
   if (result.best) {
     JsonObject best = record_json(*result.best);
-    best["gflops"] = gflops_of(result, std::get<Measurement>(result.best->outcome).time_us);
+    if (operation.flops() > 0)
+      best["gflops"] = gflops_of(result, std::get<Measurement>(result.best->outcome).time_us);
     json["best"] = best;
   }
   if (result.cause) json["cause"] = to_json(*result.cause);
@@ -66,7 +67,7 @@ std::vector<std::string> task_row(const TaskResult& result) {
   return {result.task.operation->label(),
           std::to_string(result.task.count),
           time ? figure(*time) : "none",
-          time ? figure(gflops_of(result, *time)) : "-",
+          time && result.task.operation->flops() > 0 ? figure(gflops_of(result, *time)) : "-",
           tried > 0 ? std::to_string(tried) : "-",
           rejections.empty() ? "-" : fmt::format("{}", fmt::join(rejections, ", "))};
 }
@@ -96,15 +97,6 @@ void print_result(const TuneResult& result, const Context& context, Seconds elap
              clock_text(elapsed));
 }
 
-BenchOptions bench_options(const Arguments& arguments) {
-  BenchOptions options{.worker = worker_command(arguments), .toolchains = toolchain_search(arguments)};
-  if (const auto target = arguments.text("target")) options.target = find_target(*target);
-  if (const auto jobs = arguments.integer("jobs", 1, 1024))
-    options.compiling.processes = static_cast<int>(*jobs);
-  options.compiling.limit = compile_limit(arguments);
-  return options;
-}
-
 void announce(const Bench& bench, const TaskList& list) {
   const std::string tasks = counted(std::ssize(list.tasks()), "task");
   if (bench.mode == Mode::Measured) {
@@ -118,10 +110,9 @@ void announce(const Bench& bench, const TaskList& list) {
 }
 
 ExitCode run(const Arguments& arguments) {
-  TuneOptions options{
-      .trials = arguments.integer("trials", 1),
-      .time = arguments.duration("time"),
-      .seed = static_cast<std::uint64_t>(arguments.integer("seed", 0, INT64_MAX).value_or(0))};
+  TuneOptions options{.trials = arguments.integer("trials", 1),
+                      .time = arguments.duration("time"),
+                      .search = search_options(arguments)};
   options.trial_limit = arguments.duration("trial-timeout").value_or(options.trial_limit);
   const BenchOptions setup = bench_options(arguments);
   const TaskList list = work_of(arguments);
@@ -160,7 +151,7 @@ ExitCode run(const Arguments& arguments) {
 
 Subcommand tune_command() {
   return {"tune", "WORK...", "find the fastest kernel for each layer, and log it",
-          with_model_flags(
+          with_model_flags(with_search_flags(
               {{"target", "NAME",
                 "a board, an architecture or a TOML file; unless the local GPU is one, times are predicted"},
                log_flag(),
@@ -168,12 +159,12 @@ Subcommand tune_command() {
                {"trials", "N",
                 "the candidates to compile for each task, earlier runs' included (default 100 without "
                 "--time; 6 when predicting)"},
-               {"seed", "N", "seeds the search and the test data (default 0)"},
+
                {"jobs", "N", "how many compilers run at once (default: one a core)"},
                device_flag(),
                nvrtc_flag(),
                compile_timeout_flag(),
-               {"trial-timeout", "TIME", "the limit on one candidate on the GPU (default 10s)"}}),
+               {"trial-timeout", "TIME", "the limit on one candidate on the GPU (default 10s)"}})),
           run};
 }
 

@@ -49,9 +49,9 @@ Context Bench::context_of(const Operation& operation) const {
 
 VerifiedBinary Bench::trust(Plan plan, CompilePool::Result compiled) const {
   const auto fail = [&](const Rejection& rejection) {
-    return EnvironmentError(fmt::format(
-        "{} at {} fails on a known-good kernel: {}\nReinstall it, or choose another with --nvrtc.",
-        toolchain.name(), toolchain.library, rejection.findings.front().message));
+    return EnvironmentError(
+        fmt::format("{} at {} fails on a known-good kernel: {}; reinstall it, or choose another with --nvrtc",
+                    toolchain.name(), toolchain.path, rejection.findings.front().message));
   };
   Outcome<Binary> binary = compiled.get();
   if (const auto* rejection = std::get_if<Rejection>(&binary)) throw fail(*rejection);
@@ -74,15 +74,6 @@ Bench open_bench(const BenchOptions& options) {
   bench.pool = std::make_unique<CompilePool>(bench.toolchain, bench.target.arch, options.compiling);
   bench.compilers = options.compiling.processes;
   return bench;
-}
-
-TaskData task_data(const Operation& operation, const VerifiedBinary& reference, CheckKind kind,
-                   std::uint32_t seed) {
-  const Check check = operation.check(kind, seed);
-  return {fmt::format("{} on {} inputs {}", operation.workload(),
-                      kind == CheckKind::Exact ? "exact" : "random", seed),
-          reference, check,
-          [&operation, check](std::int64_t index) { return operation.expected(check, index); }};
 }
 
 }  // namespace kernfit

@@ -4,6 +4,7 @@
 #include "measure/compile/compile_pool.h"
 #include "measure/rpc/worker_client.h"
 #include "tuner/log/record.h"
+#include "tuner/tune/task_data.h"
 
 namespace kernfit {
 
@@ -39,9 +40,5 @@ struct Bench {
 /// Compiles a known-good kernel and, on a GPU, runs it. Throws EnvironmentError, with the remedy, if any step
 /// fails.
 Bench open_bench(const BenchOptions& options);
-
-/// The inputs of one kind for an operation, with its compiled reference.
-TaskData task_data(const Operation& operation, const VerifiedBinary& reference, CheckKind kind,
-                   std::uint32_t seed);
 
 }  // namespace kernfit

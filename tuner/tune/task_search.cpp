@@ -23,12 +23,13 @@ bool ran_out_of_memory(const Record& record) {
 
 }  // namespace
 
-TaskSearch::TaskSearch(Task task, Context context, Target target, TuningLog& log, std::uint64_t seed)
+TaskSearch::TaskSearch(Task task, Context context, Target target, TuningLog& log,
+                       const SearchOptions& options)
     : task_(std::move(task)),
       context_(std::move(context)),
       target_(std::move(target)),
       log_(log),
-      strategy_(make_guided_search(operation().spaces(target_), seed)),
+      strategy_(make_guided_search(operation().spaces(target_), options.seed)),
       progress_{.count = task_.count} {
   resume();
   std::vector<Record> related = log_.related_winners(context_);

@@ -7,6 +7,7 @@
 #include "tuner/graph/tasks.h"
 #include "tuner/log/tuning_log.h"
 #include "tuner/tune/candidate.h"
+#include "tuner/tune/search_setup.h"
 
 namespace kernfit {
 
@@ -23,7 +24,7 @@ struct TaskResult {
 class TaskSearch {
  public:
   /// Takes up the log's trials of this context, where today's generator still gives the same kernel.
-  TaskSearch(Task task, Context context, Target target, TuningLog& log, std::uint64_t seed);
+  TaskSearch(Task task, Context context, Target target, TuningLog& log, const SearchOptions& options);
 
   [[nodiscard]] const Operation& operation() const { return *task_.operation; }
   [[nodiscard]] const TaskProgress& progress() const { return progress_; }

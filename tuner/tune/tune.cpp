@@ -76,13 +76,13 @@ class Run {
     const Task& task = tasks_[active_.size()];
     const Bench& bench = pipeline_.bench();
     active_.push_back(
-        {TaskSearch(task, bench.context_of(*task.operation), bench.target, log_, options_.seed)});
+        {TaskSearch(task, bench.context_of(*task.operation), bench.target, log_, options_.search)});
     ActiveTask& opened = active_.back();
     resumed_ += std::min(trials_, opened.search.progress().trials);
     if (!measuring_) return;
     ++opened.under_way;
     pipeline_.compile_reference(*task.operation, [this, &opened](const VerifiedBinary& reference) {
-      const auto seed = static_cast<std::uint32_t>(options_.seed);
+      const auto seed = static_cast<std::uint32_t>(options_.search.seed);
       opened.exact =
           std::make_shared<TaskData>(task_data(opened.search.operation(), reference, CheckKind::Exact, seed));
       opened.random = std::make_shared<TaskData>(

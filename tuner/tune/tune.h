@@ -26,7 +26,7 @@ struct TuneOptions {
   /// For the whole run. A task that has no valid trial by then still gets a few more.
   std::optional<Seconds> time;
   std::chrono::steady_clock::time_point started = std::chrono::steady_clock::now();
-  std::uint64_t seed = 0;
+  SearchOptions search;
   /// For one candidate on the GPU.
   Seconds trial_limit{10};
   /// Called several times a second. Returning false interrupts the run.

@@ -1,0 +1,76 @@
+#include "tuner/review/review.h"
+
+#include <algorithm>
+
+#include "kernels/user/compiler_log.h"
+#include "kernels/verify/verify.h"
+#include "kernfit/errors.h"
+#include "measure/compile/compile_pool.h"
+#include "measure/compile/cubin.h"
+#include "tuner/tune/candidate.h"
+
+namespace kernfit {
+
+void Review::compiled_by(const std::string& name, std::int64_t version) {
+  compiler = name;
+  exact = version == target.cuda;
+}
+
+Toolchain Compilers::nvrtc(const Target& target) {
+  if (!nvrtcs_) nvrtcs_ = find_toolchains(search_);
+  return choose_toolchain(*nvrtcs_, target);
+}
+
+Toolchain Compilers::ptxas(const Target& target) {
+  if (!assemblers_) assemblers_ = find_toolkit_programs("ptxas");
+  if (assemblers_->empty()) {
+    throw EnvironmentError(
+        "this input needs ptxas, and none was found; run scripts/setup, or 'pip install "
+        "nvidia-cuda-nvcc-cu12' in the active environment");
+  }
+  return choose_toolchain(*assemblers_, target);
+}
+
+std::optional<Toolchain> Compilers::nvcc(const Target& target) {
+  if (!nvccs_) nvccs_ = find_toolkit_programs("nvcc");
+  if (nvccs_->empty()) return std::nullopt;
+  const bool known =
+      std::ranges::any_of(*nvccs_, [&](const Toolchain& nvcc) { return nvcc.supports(target.arch); });
+  return known ? choose_toolchain(*nvccs_, target) : nvccs_->front();
+}
+
+Review review_schedule(const Operation& operation, const Schedule& schedule, const Target& target,
+                       Compilers& compilers) {
+  Review review{.target = target, .kernel = std::string(operation.op())};
+  const auto rejected = [&](const auto& outcome) {
+    const auto* rejection = std::get_if<Rejection>(&outcome);
+    if (rejection != nullptr) review.findings = rejection->findings;
+    return rejection != nullptr;
+  };
+  const Outcome<Emitted> lowered = emit_schedule(operation, schedule, target);
+  if (rejected(lowered)) {
+    review.unchecked.emplace_back("registers and stack: the schedule was rejected before it was compiled");
+    return review;
+  }
+  const auto& emitted = std::get<Emitted>(lowered);
+  review.launch = emitted.plan.launches.front();
+
+  const Toolchain nvrtc = compilers.nvrtc(target);
+  review.compiled_by(nvrtc.name(), nvrtc.version);
+  CompileJob job{.source = emitted.source, .options = generated_code_options(target.arch)};
+  job.options.emplace_back("--ptxas-options=-v");
+  const Outcome<CompilerOutput> compiled = Compiler(nvrtc, compilers.limit()).compile(job);
+  if (rejected(compiled)) return review;
+  const auto& output = std::get<CompilerOutput>(compiled);
+  if (!output.compiled) {
+    review.findings = errors_in(output.log, PtxModule(""), "", target);
+    return review;
+  }
+  const Binary binary{emitted.source, output.cubin, read_cubin(output.cubin).kernels};
+  review.resources = binary.kernels.at(0);
+  review.spill_bytes = spill_bytes_in(output.log, binary.kernels.at(0).name);
+  rejected(verify_binary(emitted.plan, binary, target));
+  return review;
+}
+
+}  // namespace kernfit
