@@ -2,7 +2,7 @@ find_package(GTest REQUIRED CONFIG)
 find_library(ONNX_LIBRARY onnx REQUIRED)
 # Only as an oracle for the tests that compare kernfit's own tables with NVIDIA's headers.
 find_path(CUDA_HEADERS cuda_occupancy.h HINTS ENV CUDA_HOME /usr/local/cuda ${PROJECT_SOURCE_DIR}/.deps/headers/nvidia/cu13
-          PATH_SUFFIXES include)
+          PATH_SUFFIXES include REQUIRED)
 
 add_executable(kernfit_test_worker support/test_worker.cpp)
 target_link_libraries(kernfit_test_worker PRIVATE kernfit_emulate kernfit_server kernfit_targets)
@@ -13,9 +13,7 @@ add_executable(kernfit_tests ${test_sources})
 target_link_libraries(kernfit_tests PRIVATE kernfit_cli kernfit_emulate GTest::gmock_main ${ONNX_LIBRARY})
 target_compile_definitions(kernfit_tests PRIVATE KERNFIT_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_compile_options(kernfit_tests PRIVATE $<$<CONFIG:Release>:-O1>)
-if(CUDA_HEADERS)
-  target_include_directories(kernfit_tests SYSTEM PRIVATE ${CUDA_HEADERS})
-endif()
+target_include_directories(kernfit_tests SYSTEM PRIVATE ${CUDA_HEADERS})
 add_dependencies(kernfit_tests kernfit kernfit_test_worker)
 
 include(GoogleTest)

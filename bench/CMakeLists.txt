@@ -1,0 +1,5 @@
+find_package(benchmark REQUIRED)
+
+add_executable(verifier_benchmark verifier_benchmark.cpp)
+target_link_libraries(verifier_benchmark PRIVATE kernfit_cli benchmark::benchmark_main)
+add_dependencies(verifier_benchmark kernfit)
