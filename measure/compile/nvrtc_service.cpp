@@ -89,8 +89,10 @@ class Nvrtc {
   }
 
   std::string fetch_text(Handle program, const std::string& getter) const {
-    const std::string bytes = fetch(program, getter);
-    return bytes.substr(0, bytes.find('\0'));
+    // A log has a NUL between the assembler's notes and its errors, as well as at its end.
+    std::string text = fetch(program, getter);
+    std::erase(text, '\0');
+    return text;
   }
 
   SharedLibrary library_;
