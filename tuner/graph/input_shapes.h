@@ -11,6 +11,10 @@ struct ModelOptions {
   std::optional<DType> dtype;
   std::optional<std::int64_t> batch;
   std::map<std::string, Shape> shapes;
+  /// The most boxes that reach a NonMaxSuppression whose count depends on the data.
+  std::optional<std::int64_t> nms_boxes;
+  /// The `data` key of every NMS task; empty for the default.
+  std::string nms_data;
 };
 
 struct InputSizes {
