@@ -18,6 +18,13 @@ class BlockingQueue {
     ready_.notify_one();
   }
 
+  /// Ahead of all that wait.
+  void push_front(Item item) {
+    const std::scoped_lock lock(mutex_);
+    items_.push_front(std::move(item));
+    ready_.notify_one();
+  }
+
   /// Nothing once a stop is requested.
   std::optional<Item> pop(const std::stop_token& stop) {
     std::unique_lock lock(mutex_);
@@ -25,10 +32,10 @@ class BlockingQueue {
     return stop.stop_requested() ? std::nullopt : take();
   }
 
-  std::optional<Item> pop_within(std::chrono::milliseconds patience) {
+  std::optional<Item> pop_within(std::chrono::milliseconds patience, const std::stop_token& stop = {}) {
     std::unique_lock lock(mutex_);
-    ready_.wait_for(lock, patience, [&] { return !items_.empty(); });
-    return take();
+    ready_.wait_for(lock, stop, patience, [&] { return !items_.empty(); });
+    return stop.stop_requested() ? std::nullopt : take();
   }
 
  private:

@@ -12,10 +12,14 @@ struct DeviceReport {
   std::string name;
   /// The newest CUDA release that the driver runs: 13000 for 13.0.
   std::int64_t driver_version = 0;
-  /// By the names of Target's members. `arch` and `sm_count` are always there.
+  /// By the names of Target's members. `arch` and `sm_count` are always there. A Jetson adds `power_mode`.
   std::map<std::string, std::int64_t> properties;
   /// In bytes, when the worker started.
   std::int64_t free_memory = 0;
+  /// Tells this GPU from every other, whatever number it has in a process.
+  std::string uuid;
+  /// How many GPUs the driver sees.
+  std::int64_t gpu_count = 1;
 };
 
 }  // namespace kernfit

@@ -59,6 +59,10 @@ CompilePool::Result CompilePool::submit(std::string source) {
   return future;
 }
 
+void CompilePool::run(std::function<void()> work) {
+  jobs_.push([work = std::move(work)](Compiler& /*compiler*/, const std::stop_token& /*stop*/) { work(); });
+}
+
 Outcome<Binary> CompilePool::compile(Compiler& compiler, const std::string& source,
                                      const std::stop_token& stop) const {
   const std::string key = digest({identity_, source});

@@ -39,6 +39,9 @@ class CompilePool {
   void submit(std::string source, std::function<void(Result)> done);
   Result submit(std::string source);
 
+  /// Runs other work in a compiler's place.
+  void run(std::function<void()> work);
+
  private:
   using Job = std::function<void(Compiler&, const std::stop_token&)>;
 

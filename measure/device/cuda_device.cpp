@@ -2,66 +2,24 @@
 
 #include <fmt/format.h>
 
-#include <functional>
+#include <fstream>
 
-#include "core/shared_library.h"
+#include "core/text.h"
+#include "measure/device/driver.h"
 #include "measure/device/driver_constants.h"
 
 namespace kernfit {
 namespace {
 
-using Handle = void*;
-using Owner = std::unique_ptr<void, std::function<void(void*)>>;
+using Handle = Driver::Handle;
+using Owner = Driver::Owner;
 
-SharedLibrary open_driver() {
-  try {
-    return SharedLibrary("libcuda.so.1");
-  } catch (const EnvironmentError& error) {
-    throw EnvironmentError(fmt::format(
-        "no NVIDIA driver was found ({}); install one, or in a container pass the GPU in", error.what()));
-  }
+/// The mode that nvpmodel has set on a Jetson, which its file gives as "pmode:0002".
+std::optional<std::int64_t> jetson_power_mode() {
+  std::string status;
+  std::ifstream("/var/lib/nvpmodel/status") >> status;
+  return parse_integer(between(status, "pmode:", " "));
 }
-
-/// Calls by fixed, versioned names: a new cuda.h maps the plain names to versions that old drivers lack.
-/// The arguments' types are the signature, so they must be exactly those that the driver declares.
-class Driver {
- public:
-  template <class... Arguments>
-  int status_of(const char* name, Arguments... arguments) const {
-    return library_.get<int(Arguments...)>(name)(arguments...);
-  }
-
-  template <class... Arguments>
-  void call(const char* name, Arguments... arguments) const {
-    check(name, status_of(name, arguments...));
-  }
-
-  void check(std::string_view name, int status) const {
-    if (status == driver::kSuccess) return;
-    const bool refused = (name == "cuLaunchKernel" || name == "cuFuncSetAttribute") &&
-                         (status == driver::kInvalidValue || status == driver::kLaunchOutOfResources);
-    const auto other =
-        status == driver::kOutOfMemory ? DeviceError::Cause::OutOfMemory : DeviceError::Cause::Fault;
-    throw DeviceError(refused ? DeviceError::Cause::LaunchRefused : other,
-                      fmt::format("{} from {}", describe(status), name));
-  }
-
-  [[nodiscard]] std::string describe(int status) const {
-    const char* name = "CUDA error";
-    const char* text = "unknown";
-    status_of("cuGetErrorName", status, &name);
-    status_of("cuGetErrorString", status, &text);
-    return fmt::format("{} ({}: {})", name != nullptr ? name : "CUDA error", status,
-                       text != nullptr ? text : "unknown");
-  }
-
-  [[nodiscard]] Owner own(Handle handle, const char* destroy) const {
-    return {handle, [this, destroy](Handle owned) { status_of(destroy, owned); }};
-  }
-
- private:
-  SharedLibrary library_ = open_driver();
-};
 
 class CudaModule final : public Module {
  public:
@@ -81,6 +39,27 @@ class CudaModule final : public Module {
     return function;
   }
 
+  std::optional<Variable> variable(const std::string& name) override {
+    DeviceAddress address = 0;
+    std::size_t bytes = 0;
+    const int status =
+        driver_.status_of("cuModuleGetGlobal_v2", &address, &bytes, module_.get(), name.c_str());
+    if (status == driver::kNotFound) return std::nullopt;
+    driver_.check("cuModuleGetGlobal_v2", status);
+    return Variable{address, static_cast<std::int64_t>(bytes)};
+  }
+
+  std::optional<KernelResources> resources(const std::string& name) override {
+    const auto attribute = [&, function = kernel(name, 0)](int which) {
+      int value = 0;
+      driver_.call("cuFuncGetAttribute", &value, which, function);
+      return value;
+    };
+    return KernelResources{name, attribute(driver::kRegistersAttribute),
+                           attribute(driver::kStaticSharedAttribute), attribute(driver::kLocalAttribute),
+                           attribute(driver::kConstantAttribute)};
+  }
+
  private:
   const Driver& driver_;
   Owner module_;
@@ -90,10 +69,9 @@ class CudaDevice final : public Device {
  public:
   explicit CudaDevice(int ordinal) {
     start_driver();
-    int count = 0;
-    driver_.call("cuDeviceGetCount", &count);
-    if (ordinal >= count)
-      throw EnvironmentError(fmt::format("there is no GPU {}: the driver sees {}", ordinal, count));
+    driver_.call("cuDeviceGetCount", &count_);
+    if (ordinal >= count_)
+      throw EnvironmentError(fmt::format("there is no GPU {}: the driver sees {}", ordinal, count_));
     Handle context = nullptr;
     driver_.call("cuDeviceGet", &device_, ordinal);
     driver_.call("cuDevicePrimaryCtxRetain", &context, device_);
@@ -108,7 +86,12 @@ class CudaDevice final : public Device {
     driver_.call("cuDeviceGetName", name.data(), static_cast<int>(name.size()), device_);
     driver_.call("cuDriverGetVersion", &version);
     driver_.call("cuDeviceTotalMem_v2", &memory, device_);
-    DeviceReport result{name.data(), version};
+    std::array<unsigned char, 16> uuid{};
+    driver_.call("cuDeviceGetUuid", uuid.data(), device_);
+    DeviceReport result{.name = name.data(),
+                        .driver_version = version,
+                        .uuid = fmt::format("{:02x}", fmt::join(uuid, "")),
+                        .gpu_count = count_};
     result.properties["arch"] = 10 * attribute(driver::kComputeMajor) + attribute(driver::kComputeMinor);
     result.properties["memory_mib"] = static_cast<std::int64_t>(memory >> 20);
     for (const driver::Property& property : driver::kProperties) {
@@ -118,6 +101,8 @@ class CudaDevice final : public Device {
     if (attribute(driver::kIntegrated) == 0) {
       result.properties["bandwidth_mb_s"] =
           attribute(driver::kMemoryClockKhz) * attribute(driver::kMemoryBusBits) / 4000;
+    } else if (const auto mode = jetson_power_mode()) {
+      result.properties["power_mode"] = *mode;
     }
     return result;
   }
@@ -149,6 +134,18 @@ class CudaDevice final : public Device {
   void read(DeviceAddress from, std::span<std::byte> to) override {
     driver_.call("cuStreamSynchronize", stream_);
     driver_.call("cuMemcpyDtoH_v2", to.data(), from, to.size());
+  }
+
+  std::string assemble(const std::string& ptx) override {
+    Handle state = nullptr;
+    driver_.call("cuLinkCreate_v2", 0U, nullptr, nullptr, &state);
+    const Owner linker = driver_.own(state, "cuLinkDestroy");
+    driver_.call("cuLinkAddData_v2", state, driver::kPtxInput, ptx.c_str(), ptx.size() + 1, "kernel.ptx", 0U,
+                 nullptr, nullptr);
+    const char* cubin = nullptr;
+    std::size_t size = 0;
+    driver_.call("cuLinkComplete", state, &cubin, &size);
+    return {cubin, size};
   }
 
   std::unique_ptr<Module> load(const Binary& binary) override {
@@ -222,7 +219,8 @@ class CudaDevice final : public Device {
   }
 
   Driver driver_;
-  int (*free_)(DeviceAddress) = open_driver().get<int(DeviceAddress)>("cuMemFree_v2");
+  int (*free_)(DeviceAddress) = driver_.function<int(DeviceAddress)>("cuMemFree_v2");
+  int count_ = 0;
   int device_ = 0;
   Handle stream_ = nullptr;
   std::vector<Owner> events_;

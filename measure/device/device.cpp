@@ -13,6 +13,10 @@ std::vector<void*> Call::argument_pointers() const {
   return pointers;
 }
 
+std::string Device::assemble(const std::string& /*ptx*/) {
+  throw DeviceError(DeviceError::Cause::Fault, "this device has no assembler");
+}
+
 GuardedBuffer::GuardedBuffer(Device& device, std::int64_t bytes)
     : device_(device), bytes_(bytes), base_(device.allocate(bytes + 2 * kGuardBytes)) {
   device_.set_bytes(base_, kPoison, bytes + 2 * kGuardBytes);

@@ -2,6 +2,7 @@
 
 #include <cstring>
 #include <memory>
+#include <optional>
 #include <span>
 #include <stdexcept>
 #include <string>
@@ -34,9 +35,18 @@ class DeviceError : public std::runtime_error {
 /// A loaded Binary. It is unloaded with its owner, and must not outlive its device.
 class Module {
  public:
+  struct Variable {
+    DeviceAddress address = 0;
+    std::int64_t bytes = 0;
+  };
+
   virtual ~Module() = default;
   /// A handle for Call::kernel, which may then be launched with this much dynamic shared memory.
   virtual void* kernel(const std::string& name, std::int64_t dynamic_shared) = 0;
+  /// A `__constant__` or `__device__` variable; nothing if the module has none of that name.
+  virtual std::optional<Variable> variable(const std::string& /*name*/) { return std::nullopt; }
+  /// A kernel's registers, static shared memory, stack and constant memory, as the driver counts them.
+  virtual std::optional<KernelResources> resources(const std::string& /*kernel*/) { return std::nullopt; }
 };
 
 /// A launch with its kernel and arguments resolved.
@@ -74,6 +84,8 @@ class Device {
   /// Waits for earlier work, so this is where a kernel's fault shows.
   virtual void read(DeviceAddress from, std::span<std::byte> to) = 0;
 
+  /// The cubin that the driver's own assembler makes of PTX, for an NVRTC that gives nothing else.
+  virtual std::string assemble(const std::string& ptx);
   virtual std::unique_ptr<Module> load(const Binary& binary) = 0;
   virtual void launch(const Call& call) = 0;
 

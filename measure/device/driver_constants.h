@@ -13,11 +13,17 @@ constexpr int kInvalidValue = 1;
 constexpr int kOutOfMemory = 2;
 constexpr int kStubLibrary = 34;
 constexpr int kNoDevice = 100;
+constexpr int kNotFound = 500;
 constexpr int kLaunchOutOfResources = 701;
 
 constexpr int kComputeMajor = 75;
 constexpr int kComputeMinor = 76;
+constexpr int kStaticSharedAttribute = 1;
+constexpr int kConstantAttribute = 2;
+constexpr int kLocalAttribute = 3;
+constexpr int kRegistersAttribute = 4;
 constexpr int kMaxDynamicSharedAttribute = 8;
+constexpr int kPtxInput = 1;
 constexpr unsigned kNonBlockingStream = 1;
 constexpr int kThreadLocalCapture = 1;
 

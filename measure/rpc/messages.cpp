@@ -36,15 +36,15 @@ Check check_of(const Message& request) {
 Json to_json(const DeviceReport& report) {
   JsonObject properties;
   for (const auto& [name, value] : report.properties) properties[name] = value;
-  return {{"name", report.name},
-          {"driver_version", report.driver_version},
-          {"free_memory", report.free_memory},
-          {"properties", properties}};
+  return {
+      {"name", report.name}, {"driver_version", report.driver_version}, {"free_memory", report.free_memory},
+      {"uuid", report.uuid}, {"gpu_count", report.gpu_count},           {"properties", properties}};
 }
 
 DeviceReport device_report_from_json(const Json& json) {
   DeviceReport report{
-      text_at(json, "name"), integer_at(json, "driver_version"), {}, integer_at(json, "free_memory")};
+      text_at(json, "name"), integer_at(json, "driver_version"), {}, integer_at(json, "free_memory"),
+      text_at(json, "uuid"), integer_at(json, "gpu_count")};
   for (const auto& property : json.at("properties").as_object()) {
     report.properties[property.key()] = property.value().to_number<std::int64_t>();
   }
@@ -52,19 +52,28 @@ DeviceReport device_report_from_json(const Json& json) {
 }
 
 Json to_json(const Timing& timing) {
-  return {{"repeats", timing.repeats}, {"replays", timing.replays}, {"replay_us", timing.replay_us}};
+  return {{"repeats", timing.repeats},
+          {"replays", timing.replays},
+          {"replay_us", timing.replay_us},
+          {"most_replays", timing.most_replays},
+          {"give_up_us", timing.give_up_us}};
 }
 
 Timing timing_from_json(const Json& json) {
-  return {integer_at(json, "repeats"), integer_at(json, "replays"), number_at(json, "replay_us")};
+  return {integer_at(json, "repeats"), integer_at(json, "replays"), number_at(json, "replay_us"),
+          integer_at(json, "most_replays"), number_at(json, "give_up_us")};
 }
 
 Json to_json(const Measurement& measurement) {
-  return JsonObject{{"time_us", measurement.time_us}, {"spread_us", measurement.spread_us}};
+  return JsonObject{{"time_us", measurement.time_us},
+                    {"spread_us", measurement.spread_us},
+                    {"replays", measurement.replays},
+                    {"control_us", measurement.control_us}};
 }
 
 Measurement measurement_from_json(const Json& json) {
-  return {number_at(json, "time_us"), number_at(json, "spread_us")};
+  return {number_at(json, "time_us"), number_at(json, "spread_us"), integer_at(json, "replays"),
+          number_at(json, "control_us")};
 }
 
 }  // namespace kernfit
