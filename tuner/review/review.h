@@ -16,6 +16,8 @@ struct Review {
   bool exact = true;
   Launch launch;
   std::optional<KernelResources> resources;
+  /// Empty unless a source compiled as it is.
+  std::string cubin;
   /// Unknown for a bare cubin.
   std::optional<std::int64_t> spill_bytes;
 

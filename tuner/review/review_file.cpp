@@ -154,6 +154,7 @@ class FileReview {
     }
     choose(contents_of(output->cubin).kernels, instance);
     if (!review_.resources) return;
+    if (oversized.empty()) review_.cubin = output->cubin;
     KernelResources& kernel = *review_.resources;
     review_.spill_bytes = spill_bytes_in(output->log, kernel.name);
     accepted_static_shared_ = oversized.empty();
