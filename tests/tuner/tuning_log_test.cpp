@@ -1,9 +1,11 @@
 #include "tuner/log/tuning_log.h"
 
+#include <random>
 #include <thread>
 
 #include "tests/support/expect.h"
 #include "tests/support/programs.h"
+#include "tuner/log/merge.h"
 
 namespace kernfit::test {
 namespace {
@@ -104,8 +106,105 @@ TEST_F(Log, AForeignOrNewerFileIsRefusedAndLeftUntouched) {
     for (const LogAccess access : {LogAccess::Read, LogAccess::Write}) {
       EXPECT_THAT(error_of([&] { TuningLog(file, access); }), Mentions(cause));
     }
+    EXPECT_THAT(error_of([&] { merge_logs({path}, file); }), Mentions(cause));
+    EXPECT_THAT(error_of([&] { merge_logs({file}, path); }), Mentions(cause));
     EXPECT_EQ(read_file(file, INT32_MAX), before);
   }
+}
+
+class Merge : public testing::Test {
+ protected:
+  /// Few kernels and few dates, so that logs disagree about most trials, and often tie.
+  std::string random_log(const std::string& name) {
+    TuningLog log(folder.path(name), LogAccess::Write);
+    for (int i = 0; i < 40; ++i) {
+      Context context = kMeasured;
+      context.device += std::to_string(random() % 2);
+      context.target += std::to_string(random() % 2);
+      Record record = timed(std::to_string(random() % 12), static_cast<double>(1 + random() % 3),
+                            random() % 4 == 0, context);
+      std::get<Measurement>(record.outcome).board = name;
+      constexpr std::array kVerdicts = {Verdict::WrongResult, Verdict::Timeout, Verdict::CompileError};
+      if (random() % 4 == 0)
+        record = {context, record.source_hash, {}, reject(kVerdicts.at(random() % 3), name)};
+      const StoredKernel kernel{"", {}, "source", random() % 2 == 0 ? name : ""};
+      log.add(record, random() % 2 == 0 ? &kernel : nullptr);
+    }
+    open_log_file(folder.path(name), LogAccess::Write)
+        .exec("UPDATE trials SET created = 2020 + id % 3, updated = 2024 + id % 2");
+    return folder.path(name);
+  }
+
+  /// Every column but the ids.
+  static std::string contents_of(const std::string& log) {
+    SQLite::Database database = open_log_file(log, LogAccess::Read);
+    SQLite::Statement row(
+        database,
+        "SELECT * FROM contexts c JOIN trials t ON context = c.id LEFT JOIN kernels ON trial = t.id "
+        "ORDER BY device, source_hash");
+    std::string text;
+    while (row.executeStep()) {
+      for (int i = 0; i < row.getColumnCount(); ++i) {
+        const std::string_view column = row.getColumnName(i);
+        if (column != "id" && column != "context" && column != "trial")
+          text += row.getColumn(i).getString() + "|";
+      }
+      text += "\n";
+    }
+    return text;
+  }
+
+  std::string merged(const std::vector<std::filesystem::path>& sources) {
+    const std::string destination = folder.path("merged" + std::to_string(++merges));
+    merge_logs(sources, destination);
+    return destination;
+  }
+
+  Workspace folder;
+  std::mt19937 random{1};
+  int merges = 0;
+};
+
+TEST_F(Merge, GivesOneResultInAnyOrderAndAnyNumberOfTimes) {
+  for (const std::string round : {"1", "2", "3"}) {
+    std::vector<std::filesystem::path> logs = {random_log("a" + round), random_log("b" + round),
+                                               random_log("c" + round)};
+    const std::string first = merged(logs);
+    const std::string expected = contents_of(first);
+    EXPECT_EQ(contents_of(merged({logs[0]})), contents_of(logs[0]));
+    while (std::ranges::next_permutation(logs).found) {
+      const std::string other = merged({logs[0], merged({logs[1], logs[2]}), logs[1]});
+      EXPECT_EQ(contents_of(other), expected);
+      for (const char* action : {"list", "best"})
+        EXPECT_EQ(folder.run({"log", action, "--log", other}).out,
+                  folder.run({"log", action, "--log", first}).out);
+    }
+    EXPECT_EQ(merge_logs({logs[2], first, logs[0]}, first).added, 0);
+    merge_logs(logs, logs[1]);
+    EXPECT_EQ(contents_of(first), expected);
+    EXPECT_EQ(contents_of(logs[1]), expected);
+  }
+}
+
+TEST_F(Merge, AWinnerThatAnotherLogFoundWrongGivesWayToTheNext) {
+  TuningLog(folder.path("a"), LogAccess::Write)
+      .add({kMeasured, "fast", {}, reject(Verdict::WrongResult, "wrong")});
+  TuningLog(folder.path("b"), LogAccess::Write).add(timed("fast", 1, true), &kKernel);
+  TuningLog(folder.path("c"), LogAccess::Write).add(timed("slow", 2, true), &kKernel);
+  const TuningLog all(merged({merged({folder.path("b"), folder.path("c")}), folder.path("a")}),
+                      LogAccess::Read);
+  EXPECT_EQ(all.winners({}).at(0).source_hash, "slow");
+  EXPECT_EQ(all.kernel_of(all.winners({}).at(0)).cubin, kKernel.cubin);
+}
+
+TEST_F(Merge, ADamagedSourceStopsItBeforeAnythingIsWritten) {
+  const std::string good = random_log("good");
+  const std::string altered = random_log("altered");
+  open_log_file(altered, LogAccess::Write).exec("UPDATE trials SET config = '{' WHERE id = 9");
+  const std::string cut = folder.write("cut", read_file(good, INT32_MAX).substr(0, 10000));
+  for (const std::string& bad : {altered, cut})
+    EXPECT_THAT(error_of([&] { merge_logs({good, bad}, folder.path("all")); }), Mentions(bad, "damaged"));
+  EXPECT_FALSE(std::filesystem::exists(folder.path("all")));
 }
 
 }  // namespace

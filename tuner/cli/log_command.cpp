@@ -7,6 +7,7 @@
 #include "tuner/cli/command.h"
 #include "tuner/cli/output.h"
 #include "tuner/cli/shared_flags.h"
+#include "tuner/log/merge.h"
 #include "tuner/log/tuning_log.h"
 
 namespace kernfit::cli {
@@ -41,6 +42,13 @@ class RecordPrinter {
     if (as_json_) {
       JsonObject json = record_json(record);
       if (folder) json["folder"] = *folder;
+      const auto* measurement = std::get_if<Measurement>(&record.outcome);
+      if (measurement != nullptr && record.context.mode == Mode::Measured) {
+        json.insert({{"replays", measurement->replays},
+                     {"control_us", measurement->control_us},
+                     {"scale", measurement->scale},
+                     {"board", measurement->board}});
+      }
       fmt::print("{}\n{}", std::exchange(separator_, ","), json_text(json));
       return;
     }
@@ -75,43 +83,88 @@ void extract(const StoredKernel& kernel, const std::filesystem::path& folder) {
   write_file(folder / "kernel.cubin", kernel.cubin);
 }
 
-ExitCode run(const Arguments& arguments) {
-  if (arguments.positional().size() != 1)
-    throw InputError("log takes one action, list or best; name the file with --log");
-  const std::string action = lower_case(arguments.positional().front());
-  if (action != "list" && action != "best") {
-    throw InputError(
-        fmt::format("unknown action '{}'; {}", printable(action), suggest(action, {"list", "best"})));
-  }
-  const std::optional<std::string> destination = arguments.text("extract");
-  if (destination && action != "best")
-    throw InputError("--extract goes with 'log best': only winners keep their kernels");
-
+void list_trials(const Arguments& arguments) {
   const RecordFilter filter = filter_of(arguments);
   const TuningLog log(log_path(arguments), LogAccess::Read);
   RecordPrinter printer(arguments.has("json"));
-  if (action == "list") {
-    log.for_each_trial(filter, [&](const Record& record) { printer.print(record); });
-  } else {
-    for (const Record& record : log.winners(filter)) {
-      std::optional<std::string> folder;
-      if (destination) {
-        folder = std::filesystem::path(*destination) / std::to_string(record.id);
-        extract(log.kernel_of(record), *folder);
-      }
-      printer.print(record, folder);
+  log.for_each_trial(filter, [&](const Record& record) { printer.print(record); });
+  printer.finish();
+}
+
+void list_winners(const Arguments& arguments) {
+  const RecordFilter filter = filter_of(arguments);
+  const TuningLog log(log_path(arguments), LogAccess::Read);
+  RecordPrinter printer(arguments.has("json"));
+  for (const Record& record : log.winners(filter)) {
+    std::optional<std::string> folder;
+    if (const auto destination = arguments.text("extract")) {
+      folder = std::filesystem::path(*destination) / std::to_string(record.id);
+      extract(log.kernel_of(record), *folder);
     }
+    printer.print(record, folder);
   }
   printer.finish();
-  return kDone;
+}
+
+void merge(const Arguments& arguments) {
+  const std::vector<std::filesystem::path> sources(arguments.positional().begin() + 1,
+                                                   arguments.positional().end());
+  if (sources.empty())
+    throw InputError("name the logs to merge, as in: kernfit log merge a.db b.db --log all.db");
+  const MergeCounts counts = merge_logs(sources, log_path(arguments));
+  if (arguments.has("json")) {
+    print_json(JsonObject{{"log", log_path(arguments)},
+                          {"sources", sources.size()},
+                          {"read", counts.read},
+                          {"added", counts.added}});
+  } else {
+    fmt::print("Merged {} of {} into {}, where {} new.\n", counted(counts.read, "trial"),
+               counted(std::ssize(sources), "log"), log_path(arguments),
+               counts.added == 1 ? "1 is" : fmt::format("{} are", counts.added));
+  }
+}
+
+struct Action {
+  std::string name;
+  void (*run)(const Arguments&);
+  /// Those that it takes, besides --log and --json.
+  std::vector<std::string> flags;
+  bool takes_files = false;
+};
+
+void run_action(const Action& action, const Arguments& arguments) {
+  if (!action.takes_files && arguments.positional().size() > 1)
+    throw InputError(fmt::format("'log {}' takes no other words; name the file with --log", action.name));
+  for (const Flag& flag : log_command().flags) {
+    const std::string name = flag.name.substr(0, flag.name.find(','));
+    if (name != "log" && arguments.has(name) && std::ranges::count(action.flags, name) == 0)
+      throw InputError(fmt::format("--{} does not go with 'log {}'", name, action.name));
+  }
+  action.run(arguments);
+}
+
+ExitCode run(const Arguments& arguments) {
+  const std::vector<Action> actions = {{"list", list_trials, {"workload", "target"}},
+                                       {"best", list_winners, {"workload", "target", "extract"}},
+                                       {"merge", merge, {}, true}};
+  const std::string typed = arguments.positional().empty() ? "" : lower_case(arguments.positional().front());
+  std::vector<std::string> names;
+  for (const Action& action : actions) {
+    names.push_back(action.name);
+    if (action.name != typed) continue;
+    run_action(action, arguments);
+    return kDone;
+  }
+  if (typed.empty()) throw InputError(fmt::format("log takes an action: {}", fmt::join(names, ", ")));
+  throw InputError(fmt::format("unknown action '{}'; {}", printable(typed), suggest(typed, names)));
 }
 
 }  // namespace
 
 Subcommand log_command() {
   return {"log",
-          "list|best",
-          "list every trial in a tuning log, or each workload's winner",
+          "list|best|merge FILE...",
+          "list a tuning log's trials or winners, or merge other logs into it",
           {log_flag(),
            {"workload", "WORKLOAD", "only this workload"},
            {"target", "NAME", "only this target"},

@@ -40,12 +40,17 @@ CREATE TABLE trials (
   findings TEXT NOT NULL,
   time_us REAL,
   spread_us REAL,
+  replays INTEGER,
+  control_us REAL,
+  scale REAL,
+  board TEXT,
   confirmed INTEGER NOT NULL,
-  created TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%SZ', 'now')),
+  created TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%fZ', 'now')),
+  updated TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%fZ', 'now')),
   UNIQUE (context, source_hash),
   CHECK ((verdict = 'valid') = (time_us IS NOT NULL AND time_us > 0))
 );
-CREATE INDEX trials_by_rank ON trials (context, confirmed DESC, time_us) WHERE time_us IS NOT NULL;
+CREATE INDEX trials_by_rank ON trials (context, confirmed DESC, time_us, source_hash) WHERE time_us IS NOT NULL;
 
 CREATE TABLE kernels (
   trial INTEGER PRIMARY KEY REFERENCES trials,

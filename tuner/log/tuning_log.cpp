@@ -7,6 +7,7 @@
 
 #include "core/json.h"
 #include "kernfit/errors.h"
+#include "tuner/log/standing.h"
 
 namespace kernfit {
 namespace {
@@ -15,13 +16,15 @@ using Values = std::vector<std::optional<std::string>>;
 
 constexpr const char* kSelect =
     "SELECT t.id, workload, core_workload, target, device, toolchain, mode, source_hash, config, findings, "
-    "time_us, "
-    "spread_us, confirmed, created FROM contexts c JOIN trials t ON t.context = c.id WHERE ";
+    "time_us, spread_us, replays, control_us, scale, board, confirmed, created "
+    "FROM contexts c JOIN trials t ON t.context = c.id WHERE ";
+// No order depends on ids, which differ with the order in which logs were merged.
+const std::string kByContext = "workload, target, device, toolchain, mode";
 const std::string kInContext = "workload = ?1 AND device = ?2 AND toolchain = ?3 AND mode = ?4";
 const std::string kInFilter = "(?1 IS NULL OR workload = ?1) AND (?2 IS NULL OR target = ?2)";
 const std::string kIsWinner =
     "t.id = (SELECT id FROM trials JOIN kernels ON trial = id WHERE context = c.id AND time_us IS NOT NULL "
-    "ORDER BY confirmed DESC, time_us LIMIT 1)";
+    "ORDER BY confirmed DESC, time_us, source_hash LIMIT 1)";
 
 Values key_of(const Context& context) {
   return {context.workload, context.device, context.toolchain, std::string(to_string(context.mode))};
@@ -42,7 +45,10 @@ Record record_of(SQLite::Statement& row) {
                   enum_named(text("mode"), Mode::Predicted)},
       .source_hash = text("source_hash"),
       .config = config_from_json(parse_json(text("config"))),
-      .outcome = Measurement{row.getColumn("time_us").getDouble(), row.getColumn("spread_us").getDouble()},
+      .outcome = Measurement{row.getColumn("time_us").getDouble(), row.getColumn("spread_us").getDouble(),
+                             row.getColumn("replays").getInt64(), row.getColumn("control_us").getDouble(),
+                             row.getColumn("scale").isNull() ? 1 : row.getColumn("scale").getDouble(),
+                             text("board")},
       .confirmed = row.getColumn("confirmed").getInt() != 0,
       .id = row.getColumn("id").getInt64(),
       .created = text("created")};
@@ -79,12 +85,15 @@ void insert_context(SQLite::Database& database, const Context& context) {
 void insert_trial(SQLite::Database& database, const Record& record) {
   SQLite::Statement insert(
       database,
-      "INSERT INTO trials (context, source_hash, config, verdict, findings, time_us, spread_us, confirmed) "
-      "SELECT id, ?5, ?6, ?7, ?8, ?9, ?10, ?11 FROM contexts WHERE " +
+      "INSERT INTO trials (context, source_hash, config, verdict, findings, time_us, spread_us, confirmed, "
+      "replays, control_us, scale, board) SELECT id, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15 FROM "
+      "contexts WHERE " +
           kInContext +
-          " ON CONFLICT (context, source_hash) DO UPDATE SET verdict = ?7, findings = ?8, time_us = ?9, "
-          "spread_us = ?10, confirmed = ?11 WHERE verdict != 'wrong_result' AND (?11 OR ?9 IS NULL OR "
-          "time_us IS NULL)");
+          " ON CONFLICT (context, source_hash) DO UPDATE SET (verdict, findings, time_us, spread_us, "
+          "confirmed, "
+          "replays, control_us, scale, board, updated) = (?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, "
+          "excluded.updated) WHERE " +
+          standing_of("excluded") + " >= " + standing_of("trials"));
   const auto* rejection = std::get_if<Rejection>(&record.outcome);
   bind_all(insert, key_of(record.context));
   insert.bind(5, record.source_hash);
@@ -94,6 +103,10 @@ void insert_trial(SQLite::Database& database, const Record& record) {
   if (const auto* measurement = std::get_if<Measurement>(&record.outcome)) {
     insert.bind(9, measurement->time_us);
     insert.bind(10, measurement->spread_us);
+    insert.bind(12, measurement->replays);
+    insert.bind(13, measurement->control_us);
+    insert.bind(14, measurement->scale);
+    insert.bind(15, measurement->board);
   }
   insert.bind(11, record.confirmed ? 1 : 0);
   insert.exec();
@@ -171,12 +184,13 @@ std::vector<Record> TuningLog::select_all(const std::string& condition, const Va
 }
 
 std::vector<Record> TuningLog::trials(const Context& context) const {
-  return select_all(kInContext + " ORDER BY t.id", key_of(context));
+  return select_all(kInContext + " ORDER BY created, t.id", key_of(context));
 }
 
 void TuningLog::for_each_trial(const RecordFilter& filter,
                                const std::function<void(const Record&)>& visit) const {
-  select(kInFilter + " ORDER BY t.id", {filter.workload, filter.target}, visit);
+  select(kInFilter + " ORDER BY created, source_hash, " + kByContext, {filter.workload, filter.target},
+         visit);
 }
 
 std::optional<Record> TuningLog::winner(const Context& context) const {
@@ -187,7 +201,7 @@ std::optional<Record> TuningLog::winner(const Context& context) const {
 std::vector<Record> TuningLog::winners(const RecordFilter& filter) const {
   std::vector<Record> best;
   std::map<std::pair<std::string, std::string>, std::size_t> positions;
-  select(kInFilter + " AND " + kIsWinner + " ORDER BY c.id", {filter.workload, filter.target},
+  select(kInFilter + " AND " + kIsWinner + " ORDER BY " + kByContext, {filter.workload, filter.target},
          [&](const Record& record) {
            const auto [position, is_new] =
                positions.try_emplace({record.context.workload, record.context.target}, best.size());
@@ -201,9 +215,19 @@ std::vector<Record> TuningLog::winners(const RecordFilter& filter) const {
 }
 
 std::vector<Record> TuningLog::related_winners(const Context& context) const {
-  return select_all(
-      "core_workload = ?1 AND " + kIsWinner + " ORDER BY device != ?2, mode != 'measured', time_us",
-      {context.core_workload, context.device});
+  return select_all("core_workload = ?1 AND " + kIsWinner +
+                        " ORDER BY device != ?2, mode != 'measured', time_us, " + kByContext,
+                    {context.core_workload, context.device});
+}
+
+void TuningLog::check() const {
+  const std::string verdict = reading(path_, [&] {
+    SQLite::Statement query(database_, "PRAGMA quick_check(1)");
+    query.executeStep();
+    return query.getColumn(0).getString();
+  });
+  if (verdict != "ok") throw InputError(fmt::format("the log {} is damaged: {}", path_.string(), verdict));
+  select("true", {}, [](const Record& /*record*/) {});
 }
 
 StoredKernel TuningLog::kernel_of(const Record& record) const {

@@ -19,8 +19,8 @@ class TuningLog {
  public:
   TuningLog(const std::filesystem::path& path, LogAccess access);
 
-  /// Commits the trial, with its kernel if it may turn out the winner. A trial that the log already has is
-  /// replaced only by a finalist's time or by a rejection.
+  /// Commits the trial, with its kernel if it may turn out the winner. It replaces an outcome of the same
+  /// kernel that counts no more; see standing_of.
   void add(const Record& record, const StoredKernel* kernel = nullptr);
 
   /// Forgets the kernels that the context's winner has beaten.
@@ -35,6 +35,9 @@ class TuningLog {
   [[nodiscard]] std::vector<Record> winners(const RecordFilter& filter) const;
   /// The winners of all contexts with this one's core workload, those on its device first.
   [[nodiscard]] std::vector<Record> related_winners(const Context& context) const;
+
+  /// Reads the whole file. Throws InputError if it, or a record in it, is damaged.
+  void check() const;
 
   /// For a winner.
   [[nodiscard]] StoredKernel kernel_of(const Record& record) const;
