@@ -3,3 +3,6 @@ find_package(benchmark REQUIRED)
 add_executable(verifier_benchmark verifier_benchmark.cpp)
 target_link_libraries(verifier_benchmark PRIVATE kernfit_cli benchmark::benchmark_main)
 add_dependencies(verifier_benchmark kernfit)
+
+add_executable(remote_benchmark remote_benchmark.cpp)
+target_link_libraries(remote_benchmark PRIVATE kernfit_test_support)

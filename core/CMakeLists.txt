@@ -16,4 +16,6 @@ kernfit_library(core
   SOURCES check.cpp embedded.cpp embedded_table.cpp files.cpp hash.cpp json.cpp occupancy.cpp plan.cpp space.cpp
           text.cpp values.cpp
   USES Boost::json fmt::fmt Threads::Threads)
-kernfit_library(targets SOURCES target_catalog.cpp toml_file.cpp USES kernfit_core tomlplusplus::tomlplusplus)
+if(NOT KERNFIT_BOARD)
+  kernfit_library(targets SOURCES target_catalog.cpp toml_file.cpp USES kernfit_core tomlplusplus::tomlplusplus)
+endif()

@@ -7,14 +7,23 @@ find_path(CUDA_HEADERS cuda_occupancy.h HINTS ENV CUDA_HOME /usr/local/cuda ${PR
 add_executable(kernfit_test_worker support/test_worker.cpp)
 target_link_libraries(kernfit_test_worker PRIVATE kernfit_emulate kernfit_server kernfit_targets)
 
+# What the benchmarks share with the tests.
+set(support support/programs.cpp support/random_convs.cpp support/relay.cpp support/test_board.cpp)
+kernfit_library(test_support SOURCES ${support} USES kernfit_cli)
+target_compile_definitions(kernfit_test_support PRIVATE KERNFIT_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+add_subdirectory(driver)
+add_dependencies(kernfit_test_support kernfit kernfit-server test_driver test_nvrtc test_old_nvrtc)
+
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER test_sources EXCLUDE REGEX "/test_worker.cpp$|/fuzz/")
+list(FILTER test_sources EXCLUDE REGEX "/test_worker.cpp$|/tests/(driver|fuzz)/")
+list(TRANSFORM support PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
+list(REMOVE_ITEM test_sources ${support})
 add_executable(kernfit_tests ${test_sources})
-target_link_libraries(kernfit_tests PRIVATE kernfit_cli kernfit_emulate GTest::gmock_main ${ONNX_LIBRARY})
+target_link_libraries(kernfit_tests PRIVATE kernfit_test_support kernfit_emulate GTest::gmock_main ${ONNX_LIBRARY})
 target_compile_definitions(kernfit_tests PRIVATE KERNFIT_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_compile_options(kernfit_tests PRIVATE $<$<CONFIG:Release>:-O1>)
 target_include_directories(kernfit_tests SYSTEM PRIVATE ${CUDA_HEADERS})
-add_dependencies(kernfit_tests kernfit kernfit_test_worker)
+add_dependencies(kernfit_tests kernfit_test_worker)
 
 include(GoogleTest)
 gtest_discover_tests(kernfit_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES TIMEOUT 600)

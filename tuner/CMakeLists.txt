@@ -6,7 +6,7 @@ kernfit_library(onnx FOLDER onnx USES kernfit_graph ${ONNX_PROTO_LIBRARY} protob
 target_compile_definitions(kernfit_onnx PUBLIC ONNX_ML=1 ONNX_NAMESPACE=onnx)
 
 kernfit_library(log FOLDER log USES kernfit_core SQLiteCpp SQLite::SQLite3)
-kernfit_library(tune FOLDER tune USES kernfit_compile kernfit_emit kernfit_log kernfit_onnx kernfit_search kernfit_targets)
+kernfit_library(tune FOLDER tune USES kernfit_boards kernfit_emit kernfit_log kernfit_onnx kernfit_search kernfit_targets)
 kernfit_library(review FOLDER review USES kernfit_tune kernfit_user)
 kernfit_library(cli FOLDER cli USES kernfit_review kernfit_server Boost::program_options)
 

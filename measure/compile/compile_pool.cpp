@@ -11,6 +11,33 @@ namespace {
 
 constexpr std::uintmax_t kCacheBytes = std::uintmax_t{1} << 30;
 
+CompilePool::Build cached_build(const Toolchain& toolchain, std::int64_t arch,
+                                const CompilePool::Options& options) {
+  const std::vector<std::string> flags = generated_code_options(arch);
+  // NVRTC does not tell its patch release, but its size does.
+  std::error_code unknown;
+  const std::string identity =
+      fmt::format("{} {} {}", toolchain.name(), std::filesystem::file_size(toolchain.path, unknown),
+                  fmt::join(flags, " "));
+  const CubinCache cache(options.cache);
+  cache.shrink_to(kCacheBytes);
+  return [=, compiler = std::shared_ptr<Compiler>()](const std::string& source,
+                                                     const std::stop_token& stop) mutable -> Outcome<Binary> {
+    const std::string key = digest({identity, source});
+    std::optional<std::string> cubin = cache.find(key);
+    if (!cubin) {
+      if (!compiler) compiler = std::make_shared<Compiler>(toolchain, options.limit);
+      Outcome<CompilerOutput> compiled = compiler->compile({.source = source, .options = flags}, stop);
+      if (auto* rejection = std::get_if<Rejection>(&compiled)) return std::move(*rejection);
+      auto& output = std::get<CompilerOutput>(compiled);
+      if (!output.compiled) return reject(Verdict::CompileError, output.log);
+      cubin = std::move(output.cubin);
+      cache.store(key, *cubin);
+    }
+    return Binary{source, *cubin, read_cubin(*cubin).kernels};
+  };
+}
+
 }  // namespace
 
 std::vector<std::string> generated_code_options(std::int64_t arch) {
@@ -23,16 +50,12 @@ int available_cores() {
 }
 
 CompilePool::CompilePool(const Toolchain& toolchain, std::int64_t arch, const Options& options)
-    : flags_(generated_code_options(arch)), cache_(options.cache) {
-  // NVRTC does not tell its patch release, but its size does.
-  std::error_code unknown;
-  identity_ = fmt::format("{} {} {}", toolchain.name(), std::filesystem::file_size(toolchain.path, unknown),
-                          fmt::join(flags_, " "));
-  cache_.shrink_to(kCacheBytes);
-  for (int i = 0; i < options.processes; ++i) {
-    threads_.emplace_back([this, toolchain, limit = options.limit](const std::stop_token& stop) {
-      Compiler compiler(toolchain, limit);
-      while (auto job = jobs_.pop(stop)) (*job)(compiler, stop);
+    : CompilePool(cached_build(toolchain, arch, options), options.processes) {}
+
+CompilePool::CompilePool(const Build& build, int threads) {
+  for (int i = 0; i < threads; ++i) {
+    threads_.emplace_back([this, own = Build(build)](const std::stop_token& stop) mutable {
+      while (auto job = jobs_.pop(stop)) (*job)(own, stop);
     });
   }
 }
@@ -43,12 +66,12 @@ CompilePool::~CompilePool() {
 }
 
 void CompilePool::submit(std::string source, std::function<void(Result)> done) {
-  jobs_.push(Job([this, source = std::move(source), done = std::move(done)](Compiler& compiler,
-                                                                            const std::stop_token& stop) {
-    std::packaged_task<Outcome<Binary>()> work([&] { return compile(compiler, source, stop); });
-    work();
-    if (!stop.stop_requested()) done(work.get_future());
-  }));
+  jobs_.push(
+      Job([source = std::move(source), done = std::move(done)](Build& build, const std::stop_token& stop) {
+        std::packaged_task<Outcome<Binary>()> work([&] { return build(source, stop); });
+        work();
+        if (!stop.stop_requested()) done(work.get_future());
+      }));
 }
 
 CompilePool::Result CompilePool::submit(std::string source) {
@@ -60,22 +83,7 @@ CompilePool::Result CompilePool::submit(std::string source) {
 }
 
 void CompilePool::run(std::function<void()> work) {
-  jobs_.push([work = std::move(work)](Compiler& /*compiler*/, const std::stop_token& /*stop*/) { work(); });
-}
-
-Outcome<Binary> CompilePool::compile(Compiler& compiler, const std::string& source,
-                                     const std::stop_token& stop) const {
-  const std::string key = digest({identity_, source});
-  std::optional<std::string> cubin = cache_.find(key);
-  if (!cubin) {
-    Outcome<CompilerOutput> compiled = compiler.compile({.source = source, .options = flags_}, stop);
-    if (auto* rejection = std::get_if<Rejection>(&compiled)) return std::move(*rejection);
-    auto& output = std::get<CompilerOutput>(compiled);
-    if (!output.compiled) return reject(Verdict::CompileError, output.log);
-    cubin = std::move(output.cubin);
-    cache_.store(key, *cubin);
-  }
-  return Binary{source, *cubin, read_cubin(*cubin).kernels};
+  jobs_.push([work = std::move(work)](Build& /*build*/, const std::stop_token& /*stop*/) { work(); });
 }
 
 }  // namespace kernfit

@@ -30,7 +30,11 @@ class CompilePool {
   /// Ready; it rethrows what Compiler::compile threw.
   using Result = std::future<Outcome<Binary>>;
 
+  /// Turns a source into a binary. Each of the pool's threads has a copy of its own.
+  using Build = std::function<Outcome<Binary>(const std::string&, const std::stop_token&)>;
+
   CompilePool(const Toolchain& toolchain, std::int64_t arch, const Options& options);
+  CompilePool(const Build& build, int threads);
   ~CompilePool();
   CompilePool(const CompilePool&) = delete;
   CompilePool& operator=(const CompilePool&) = delete;
@@ -43,13 +47,8 @@ class CompilePool {
   void run(std::function<void()> work);
 
  private:
-  using Job = std::function<void(Compiler&, const std::stop_token&)>;
+  using Job = std::function<void(Build&, const std::stop_token&)>;
 
-  Outcome<Binary> compile(Compiler& compiler, const std::string& source, const std::stop_token& stop) const;
-
-  std::vector<std::string> flags_;
-  std::string identity_;
-  CubinCache cache_;
   BlockingQueue<Job> jobs_;
   std::vector<std::jthread> threads_;
 };

@@ -11,29 +11,28 @@ Rejection compile_timeout(std::chrono::duration<double> limit) {
                 "unroll or instantiate less, or raise --compile-timeout");
 }
 
-Outcome<CompilerOutput> Compiler::compile(const CompileJob& job, const std::stop_token& stop) {
-  if (!process_) process_ = std::make_unique<ChildProcess>(toolchain_.command);
-  const Message request{JsonObject{{"type", "compile"},
-                                   {"name", job.name},
+Message compile_request(const CompileJob& job, Seconds limit) {
+  Message request = request_of("compile", limit);
+  request.head.as_object().insert({{"name", job.name},
                                    {"options", to_json(job.options)},
                                    {"instantiate", job.instantiate},
-                                   {"wants_ptx", job.wants_ptx}},
-                        job.source};
-  try {
-    Message reply = process_->ask(request, Patience::lasting(limit_, stop));
-    return CompilerOutput{reply.head.at("compiled").as_bool(), std::string(trim(text_at(reply.head, "log"))),
-                          std::move(reply.bytes), text_at(reply.head, "ptx")};
-  } catch (const ChannelError& error) {
-    const std::unique_ptr<ChildProcess> lost = std::move(process_);
-    switch (error.cause()) {
-      case ChannelError::Cause::Closed:
-        return reject(Verdict::CompileError, "the compiler " + describe_exit(lost->wait()));
-      case ChannelError::Cause::Malformed: return reject(Verdict::CompileError, error.what());
-      case ChannelError::Cause::TimedOut: return compile_timeout(limit_);
-      case ChannelError::Cause::Stopped: break;
-    }
-    throw;
+                                   {"wants_ptx", job.wants_ptx}});
+  request.bytes = job.source;
+  return request;
+}
+
+Outcome<CompilerOutput> compiler_output(Message reply, Seconds limit) {
+  throw_if_error(reply);
+  if (const std::optional<Loss> loss = loss_of(reply)) {
+    return loss->kind == Loss::Kind::TimedOut ? compile_timeout(limit)
+                                              : reject(Verdict::CompileError, "the compiler " + loss->what);
   }
+  return CompilerOutput{reply.head.at("compiled").as_bool(), std::string(trim(text_at(reply.head, "log"))),
+                        std::move(reply.bytes), text_at(reply.head, "ptx")};
+}
+
+Outcome<CompilerOutput> Compiler::compile(const CompileJob& job, const std::stop_token& stop) {
+  return compiler_output(process_.ask(compile_request(job, limit_), stop), limit_);
 }
 
 }  // namespace kernfit

@@ -1,9 +1,8 @@
 #pragma once
 
-#include <memory>
-
 #include "kernfit/verdict.h"
 #include "measure/compile/toolchain.h"
+#include "measure/rpc/supervisor.h"
 
 namespace kernfit {
 
@@ -29,17 +28,20 @@ struct CompilerOutput {
 class Compiler {
  public:
   Compiler(Toolchain toolchain, std::chrono::duration<double> limit)
-      : toolchain_(std::move(toolchain)), limit_(limit) {}
+      : process_(std::move(toolchain.command)), limit_(limit) {}
 
   /// A rejection is a crash (`compile_error`) or a hang (`timeout`). Throws EnvironmentError for a broken
   /// compiler, and ChannelError when `stop` is requested.
   Outcome<CompilerOutput> compile(const CompileJob& job, const std::stop_token& stop = {});
 
  private:
-  Toolchain toolchain_;
+  Supervisor process_;
   std::chrono::duration<double> limit_;
-  std::unique_ptr<ChildProcess> process_;
 };
+
+// The two ends of Compiler::compile, for a compiler that is elsewhere.
+Message compile_request(const CompileJob& job, Seconds limit);
+Outcome<CompilerOutput> compiler_output(Message reply, Seconds limit);
 
 Rejection compile_timeout(std::chrono::duration<double> limit);
 

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <sys/resource.h>
 
+#include <algorithm>
 #include <filesystem>
 #include <memory>
 #include <optional>
@@ -14,6 +15,7 @@ namespace kernfit {
 namespace {
 
 using Handle = void*;
+constexpr std::string_view kRealArch = "--gpu-architecture=sm_";
 constexpr int kSuccess = 0;
 constexpr int kInvalidOption = 5;
 constexpr int kCompilationFailed = 6;
@@ -32,19 +34,21 @@ class Nvrtc {
   }
 
   [[nodiscard]] Message describe() const {
-    int count = 0;
-    call("nvrtcGetNumSupportedArchs", &count);
-    std::vector<int> archs(static_cast<std::size_t>(count));
-    call("nvrtcGetSupportedArchs", archs.data());
-    return {JsonObject{{"version", version_}, {"archs", to_json(archs)}}};
+    return {
+        JsonObject{{"version", version_}, {"archs", to_json(archs())}, {"gives_only_ptx", gives_only_ptx()}}};
   }
 
   [[nodiscard]] Message compile(const Message& request) const {
     // From 12.9 on, NVRTC would otherwise start the driver in every process, for a cache of its own.
-    std::vector<const char*> options;
-    if (version_ >= 12090) options.push_back("--no-cache");
-    for (const Json& option : request.head.at("options").as_array())
-      options.push_back(option.as_string().c_str());
+    std::vector<std::string> words;
+    if (version_ >= 12090) words.emplace_back("--no-cache");
+    for (const Json& option : request.head.at("options").as_array()) {
+      std::string& word = words.emplace_back(option.as_string());
+      if (gives_only_ptx() && word.starts_with(kRealArch))
+        word = "--gpu-architecture=compute_" + word.substr(kRealArch.size());
+    }
+    std::vector<const char*> options(words.size());
+    std::ranges::transform(words, options.begin(), [](const std::string& word) { return word.c_str(); });
 
     Handle handle = nullptr;
     call("nvrtcCreateProgram", &handle, request.bytes.c_str(), request.head.at("name").as_string().c_str(), 0,
@@ -59,12 +63,30 @@ class Nvrtc {
     if (status != kSuccess && status != kCompilationFailed && status != kInvalidOption) {
       throw EnvironmentError(fmt::format("NVRTC is broken: {}: {}", error_name(status), log));
     }
-    const std::string ptx = request.head.at("wants_ptx").as_bool() ? fetch_text(handle, "nvrtcGetPTX") : "";
+    const bool wants_ptx = request.head.at("wants_ptx").as_bool() || (gives_only_ptx() && status == kSuccess);
+    const std::string ptx = wants_ptx ? fetch_text(handle, "nvrtcGetPTX") : "";
     return {JsonObject{{"compiled", status == kSuccess}, {"log", log}, {"ptx", ptx}},
-            status == kSuccess ? fetch(handle, "nvrtcGetCUBIN") : ""};
+            status == kSuccess && !gives_only_ptx() ? fetch(handle, "nvrtcGetCUBIN") : ""};
   }
 
  private:
+  [[nodiscard]] bool gives_only_ptx() const { return library_.find<void()>("nvrtcGetCUBIN") == nullptr; }
+
+  [[nodiscard]] std::vector<int> archs() const {
+    if (library_.find<void()>("nvrtcGetNumSupportedArchs") == nullptr) {
+      // Before 11.2, NVRTC cannot be asked. JetPack 4 has 10.0 or 10.2.
+      std::vector<int> known = {50, 52, 53, 60, 61, 62, 70, 72, 75};
+      if (version_ >= 11000) known.push_back(80);
+      if (version_ >= 11010) known.push_back(86);
+      return known;
+    }
+    int count = 0;
+    call("nvrtcGetNumSupportedArchs", &count);
+    std::vector<int> known(static_cast<std::size_t>(count));
+    call("nvrtcGetSupportedArchs", known.data());
+    return known;
+  }
+
   template <class... Arguments>
   int status_of(const std::string& name, Arguments... arguments) const {
     return library_.get<int(Arguments...)>(name.c_str())(arguments...);

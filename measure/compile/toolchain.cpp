@@ -31,12 +31,20 @@ std::vector<std::string> candidate_libraries(const std::string& only) {
                                                     : std::vector{std::filesystem::absolute(only).string()};
 }
 
+std::string wanted_by(const ToolchainSearch& search) {
+  return search.only.empty() ? environment("KERNFIT_NVRTC") : search.only;
+}
+
 Toolchain probe_nvrtc(const std::string& library, Command command) {
   command.push_back(library);
   const Message reply =
       ChildProcess(command).ask({JsonObject{{"type", "describe"}}}, Patience::lasting(kProbeLimit));
-  return {library, integer_at(reply.head, "version"), numbers_from_json<std::int64_t>(reply.head.at("archs")),
-          command};
+  return {library,
+          integer_at(reply.head, "version"),
+          numbers_from_json<std::int64_t>(reply.head.at("archs")),
+          command,
+          "nvrtc",
+          reply.head.at("gives_only_ptx").as_bool()};
 }
 
 std::optional<Toolchain> probe_program(const std::string& path, const std::string& tool) {
@@ -64,8 +72,8 @@ std::string Toolchain::name() const { return tool + " " + cuda_version_text(vers
 
 bool Toolchain::supports(std::int64_t arch) const { return std::ranges::find(archs, arch) != archs.end(); }
 
-std::vector<Toolchain> find_toolchains(const ToolchainSearch& search) {
-  const std::string only = search.only.empty() ? environment("KERNFIT_NVRTC") : search.only;
+ProbedToolchains probe_toolchains(const ToolchainSearch& search) {
+  const std::string only = wanted_by(search);
   std::vector<Toolchain> found;
   std::string passed_over;
   for (const std::string& library : candidate_libraries(only)) {
@@ -80,11 +88,19 @@ std::vector<Toolchain> find_toolchains(const ToolchainSearch& search) {
       passed_over += fmt::format(" ({})", error.what());
     }
   }
+  std::ranges::stable_sort(found, std::greater(), &Toolchain::version);
+  return {found, passed_over};
+}
+
+std::vector<Toolchain> find_toolchains(const ToolchainSearch& search) {
+  const std::string only = wanted_by(search);
+  auto [found, passed_over] = probe_toolchains(search);
+  if (std::erase_if(found, std::mem_fn(&Toolchain::gives_only_ptx)) > 0)
+    passed_over += " (one before 11.1 makes no cubins)";
   if (found.empty()) {
     throw EnvironmentError(fmt::format("no working NVRTC, the CUDA compiler library, was found{}{}; {}",
                                        only.empty() ? "" : " for '" + only + "'", passed_over, kRemedy));
   }
-  std::ranges::stable_sort(found, std::greater(), &Toolchain::version);
   return found;
 }
 

@@ -18,6 +18,8 @@ struct Toolchain {
   /// Starts it. For NVRTC, that is a process that runs serve_nvrtc.
   Command command;
   std::string tool = "nvrtc";
+  /// An NVRTC before 11.1, which is of use only beside a driver that assembles its PTX.
+  bool gives_only_ptx = false;
 
   /// "nvrtc 12.9": the toolchain's key in the log.
   [[nodiscard]] std::string name() const;
@@ -32,7 +34,16 @@ struct ToolchainSearch {
   std::string only;
 };
 
-/// The NVRTCs, newest first. Throws EnvironmentError, with the remedy, if there is none.
+struct ProbedToolchains {
+  /// Newest first.
+  std::vector<Toolchain> found;
+  /// Why each other library is not among them.
+  std::string passed_over;
+};
+
+ProbedToolchains probe_toolchains(const ToolchainSearch& search);
+
+/// The NVRTCs that make cubins, newest first. Throws EnvironmentError, with the remedy, if there is none.
 std::vector<Toolchain> find_toolchains(const ToolchainSearch& search);
 
 /// Each working "nvcc" or "ptxas", newest first. Only `verify` needs them, so there may be none.

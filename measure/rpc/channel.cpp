@@ -4,8 +4,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include <boost/endian/conversion.hpp>
-#include <cstring>
+#include <array>
 #include <thread>
 
 namespace kernfit {
@@ -13,40 +12,7 @@ namespace {
 
 using Cause = ChannelError::Cause;
 
-constexpr std::string_view kMagic = "KFIT";
-constexpr std::size_t kHeaderBytes = 12;
-
 bool may_retry() { return errno == EINTR || errno == EAGAIN; }
-
-void send_all(int socket, std::string_view bytes, const Patience& patience) {
-  while (!bytes.empty()) {
-    patience.wait_for(socket, POLLOUT);
-    const ssize_t sent = send(socket, bytes.data(), bytes.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
-    if (sent < 0 && !may_retry()) throw ChannelError(Cause::Closed, std::strerror(errno));
-    if (sent > 0) bytes.remove_prefix(static_cast<std::size_t>(sent));
-  }
-}
-
-std::string receive_exactly(int socket, std::size_t count, const Patience& patience) {
-  // Memory grows with what arrives, not with what a header claims.
-  constexpr std::size_t kChunk = std::size_t{1} << 20;
-  std::string bytes;
-  for (std::size_t have = 0; have < count;) {
-    bytes.resize(std::min(count, have + kChunk));
-    patience.wait_for(socket, POLLIN);
-    const ssize_t got = recv(socket, bytes.data() + have, bytes.size() - have, MSG_DONTWAIT);
-    if (got == 0 || (got < 0 && !may_retry()))
-      throw ChannelError(Cause::Closed, "the peer closed the connection");
-    if (got > 0) have += static_cast<std::size_t>(got);
-  }
-  return bytes;
-}
-
-void require_within_limits(std::size_t head, std::size_t payload) {
-  if (head > kMaxHeadBytes || payload > kMaxPayloadBytes) {
-    throw ChannelError(Cause::Malformed, "a frame is over the limit of 64 MiB of JSON and 256 MiB of data");
-  }
-}
 
 void exit_with_parent() {
   std::thread([] {
@@ -77,35 +43,37 @@ Descriptor::~Descriptor() {
   if (number_ >= 0) close(number_);
 }
 
+std::size_t send_some(int socket, std::string_view bytes, const Patience& patience) {
+  while (true) {
+    patience.wait_for(socket, POLLOUT);
+    const ssize_t sent = send(socket, bytes.data(), bytes.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
+    if (sent > 0) return static_cast<std::size_t>(sent);
+    if (!may_retry()) throw ChannelError(Cause::Closed, "the peer closed the connection");
+  }
+}
+
+std::string receive_some(int socket, std::size_t most, const Patience& patience) {
+  std::array<char, std::size_t{64} << 10> block;
+  while (true) {
+    patience.wait_for(socket, POLLIN);
+    const ssize_t got = recv(socket, block.data(), std::min(most, block.size()), MSG_DONTWAIT);
+    if (got > 0) return {block.data(), static_cast<std::size_t>(got)};
+    if (got == 0 || !may_retry()) throw ChannelError(Cause::Closed, "the peer closed the connection");
+  }
+}
+
 void send_message(int socket, const Message& message, const Patience& patience) {
-  const std::string head = json_text(message.head);
-  require_within_limits(head.size(), message.bytes.size());
-  std::string frame(kMagic);
-  frame.resize(kHeaderBytes);
-  auto* lengths = reinterpret_cast<unsigned char*>(frame.data() + kMagic.size());
-  boost::endian::store_little_u32(lengths, static_cast<std::uint32_t>(head.size()));
-  boost::endian::store_little_u32(lengths + 4, static_cast<std::uint32_t>(message.bytes.size()));
-  send_all(socket, frame + head + message.bytes, patience);
+  const std::string frame = encode_frame(message);
+  for (std::string_view rest = frame; !rest.empty();) rest.remove_prefix(send_some(socket, rest, patience));
 }
 
 Message receive_message(int socket, const Patience& patience) {
-  const std::string header = receive_exactly(socket, kHeaderBytes, patience);
-  if (!header.starts_with(kMagic))
-    throw ChannelError(Cause::Malformed, "the peer does not speak kernfit's protocol");
-  const auto* lengths = reinterpret_cast<const unsigned char*>(header.data() + kMagic.size());
-  const std::size_t head_bytes = boost::endian::load_little_u32(lengths);
-  const std::size_t payload_bytes = boost::endian::load_little_u32(lengths + 4);
-  require_within_limits(head_bytes, payload_bytes);
-
-  const std::string head = receive_exactly(socket, head_bytes, patience);
-  Message message;
-  try {
-    message.head = parse_json(head).as_object();
-  } catch (const std::exception&) {
-    throw ChannelError(Cause::Malformed, "a frame's head is no JSON object");
+  FrameParser parser;
+  while (true) {
+    const std::string bytes = receive_some(socket, parser.wanted(), patience);
+    std::string_view unread = bytes;
+    if (std::optional<Message> message = parser.feed(unread)) return std::move(*message);
   }
-  message.bytes = receive_exactly(socket, payload_bytes, patience);
-  return message;
 }
 
 void serve_parent(const std::function<Message(const Message&)>& answer) {

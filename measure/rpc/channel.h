@@ -2,34 +2,15 @@
 
 #include <chrono>
 #include <functional>
-#include <stdexcept>
 #include <stop_token>
 #include <string>
+#include <utility>
 
-#include "core/json.h"
+#include "measure/rpc/frame.h"
 
 namespace kernfit {
 
-/// What travels in one frame: "KFIT", the two lengths as 32-bit little-endian numbers, a JSON object, raw
-/// bytes.
-struct Message {
-  Json head;
-  std::string bytes;
-};
-
-constexpr std::size_t kMaxHeadBytes = std::size_t{64} << 20;
-constexpr std::size_t kMaxPayloadBytes = std::size_t{256} << 20;
-
-class ChannelError : public std::runtime_error {
- public:
-  enum class Cause { Closed, TimedOut, Stopped, Malformed };
-
-  ChannelError(Cause cause, const std::string& message) : std::runtime_error(message), cause_(cause) {}
-  [[nodiscard]] Cause cause() const { return cause_; }
-
- private:
-  Cause cause_;
-};
+using Seconds = std::chrono::duration<double>;
 
 /// How long to wait for a peer.
 struct Patience {
@@ -60,7 +41,12 @@ class Descriptor {
   int number_;
 };
 
-/// Both throw ChannelError. The descriptor is a stream socket.
+// These throw ChannelError. The descriptor is a stream socket.
+
+/// At least one byte; gives how many.
+std::size_t send_some(int socket, std::string_view bytes, const Patience& patience);
+/// At least one byte.
+std::string receive_some(int socket, std::size_t most, const Patience& patience);
 void send_message(int socket, const Message& message, const Patience& patience);
 Message receive_message(int socket, const Patience& patience);
 

@@ -12,19 +12,30 @@
 #include <csignal>
 #include <cstring>
 
-#include "kernfit/errors.h"
+#include "measure/rpc/link.h"
 
 namespace kernfit {
 namespace {
 
-constexpr int kSignalStatus = 128;
+/// Our end, and the child's.
+std::pair<Descriptor, Descriptor> socket_pair() {
+  std::array<int, 2> ends = {-1, -1};
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
+    throw EnvironmentError(
+        fmt::format("cannot make a socket for a helper process: {}", std::strerror(errno)));
+  return {Descriptor(ends[0]), Descriptor(ends[1])};
+}
 
-int spawn(const Command& command, int socket, ChildProcess::Wiring wiring, pid_t& pid) {
+int spawn(const Command& command, int socket, int errors, ChildProcess::Wiring wiring, pid_t& pid) {
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   if (wiring == ChildProcess::Wiring::Messages) {
     posix_spawn_file_actions_adddup2(&actions, socket, STDIN_FILENO);
     posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
+  } else if (wiring == ChildProcess::Wiring::Filter) {
+    posix_spawn_file_actions_adddup2(&actions, socket, STDIN_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, socket, STDOUT_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, errors, STDERR_FILENO);
   } else {
     posix_spawn_file_actions_adddup2(&actions, socket, STDOUT_FILENO);
     posix_spawn_file_actions_adddup2(&actions, socket, STDERR_FILENO);
@@ -46,11 +57,11 @@ int spawn(const Command& command, int socket, ChildProcess::Wiring wiring, pid_t
 }  // namespace
 
 ChildProcess::ChildProcess(const Command& command, Wiring wiring) {
-  std::array<int, 2> ends = {-1, -1};
-  int error = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) == 0 ? 0 : errno;
-  socket_ = Descriptor(ends[0]);
-  const Descriptor childs_end(ends[1]);
-  if (error == 0) error = spawn(command, childs_end.number(), wiring, pid_);
+  Descriptor childs_end;
+  Descriptor childs_errors;
+  std::tie(socket_, childs_end) = socket_pair();
+  if (wiring == Wiring::Filter) std::tie(errors_, childs_errors) = socket_pair();
+  const int error = spawn(command, childs_end.number(), childs_errors.number(), wiring, pid_);
   if (error != 0)
     throw EnvironmentError(fmt::format("cannot start {}: {}", command.front(), std::strerror(error)));
 }
@@ -61,10 +72,26 @@ ChildProcess::~ChildProcess() {
   wait();
 }
 
-Message ChildProcess::ask(const Message& request, const Patience& patience) const {
+bool ChildProcess::has_hung_up() const {
+  pollfd watched{socket_.number(), POLLIN, 0};
+  return poll(&watched, 1, 0) > 0;
+}
+
+std::string ChildProcess::take_errors() const {
+  std::string errors(std::size_t{16} << 10, '\0');
+  const ssize_t got = recv(errors_.number(), errors.data(), errors.size(), MSG_DONTWAIT);
+  errors.resize(static_cast<std::size_t>(std::max<ssize_t>(got, 0)));
+  return errors;
+}
+
+Message ChildProcess::exchange(const Message& request, const Patience& patience) const {
   send_message(socket_.number(), request, patience);
-  Message reply = receive_message(socket_.number(), patience);
-  if (reply.head.as_object().contains("error")) throw EnvironmentError(text_at(reply.head, "error"));
+  return receive_message(socket_.number(), patience);
+}
+
+Message ChildProcess::ask(const Message& request, const Patience& patience) const {
+  Message reply = exchange(request, patience);
+  throw_if_error(reply);
   return reply;
 }
 

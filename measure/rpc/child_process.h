@@ -20,6 +20,8 @@ class ChildProcess {
     Messages,
     /// The socket is the child's standard output and error.
     Output,
+    /// The socket is the child's standard input and output. What it prints as errors is kept for take_errors.
+    Filter,
   };
 
   /// Throws EnvironmentError if the program cannot be started.
@@ -28,7 +30,16 @@ class ChildProcess {
   ChildProcess(const ChildProcess&) = delete;
   ChildProcess& operator=(const ChildProcess&) = delete;
 
-  /// Throws ChannelError if the child does not answer, and EnvironmentError if it answers {"error": ...}.
+  [[nodiscard]] pid_t pid() const { return pid_; }
+  [[nodiscard]] int socket() const { return socket_.number(); }
+  /// For a child that owes no reply.
+  [[nodiscard]] bool has_hung_up() const;
+  /// What has come so far.
+  [[nodiscard]] std::string take_errors() const;
+
+  /// Throws ChannelError if the child does not answer.
+  [[nodiscard]] Message exchange(const Message& request, const Patience& patience) const;
+  /// Also throws EnvironmentError if it answers {"error": ...}.
   Message ask(const Message& request, const Patience& patience) const;
 
   /// Everything that the child prints, up to a limit. Throws ChannelError if patience runs out.
@@ -40,8 +51,12 @@ class ChildProcess {
 
  private:
   Descriptor socket_;
+  Descriptor errors_;
   pid_t pid_ = -1;
 };
+
+/// A status above this is a signal's number added to it.
+constexpr int kSignalStatus = 128;
 
 /// "exited with code 1", or "was killed by signal 11 (Segmentation fault)".
 std::string describe_exit(int status);

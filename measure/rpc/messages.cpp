@@ -1,17 +1,37 @@
 #include "measure/rpc/messages.h"
 
+#include <fmt/format.h>
+
+#include <random>
+
 namespace kernfit {
 
-Message request_with(std::string_view type, const Binary& binary) {
-  return {JsonObject{{"type", type}, {"source", binary.source}}, binary.cubin};
+std::string unique_token() {
+  std::random_device random;
+  return fmt::format("{:08x}{:08x}", random(), random());
+}
+
+void require_same_protocol(const Message& hello) {
+  const Json* protocol = hello.head.as_object().if_contains("protocol");
+  if (protocol != nullptr && *protocol == kProtocolVersion) return;
+  throw EnvironmentError(fmt::format(
+      "one end speaks protocol {} and the other protocol {}; install the same release of kernfit on both",
+      protocol != nullptr && protocol->is_int64() ? std::to_string(protocol->as_int64()) : "unknown",
+      kProtocolVersion));
+}
+
+Message request_with(std::string_view type, Seconds limit, const Binary& binary) {
+  Message request = request_of(type, limit);
+  request.head.as_object().insert(
+      {{"cubin_bytes", binary.cubin.size()}, {"source_bytes", binary.source.size()}});
+  request.bytes = binary.cubin + binary.source;
+  return request;
 }
 
 Binary binary_of(const Message& request) {
-  const Json* contents = request.head.as_object().if_contains("contents");
-  const auto size = contents != nullptr && !contents->as_array().empty()
-                        ? contents->at(0).at("offset").to_number<std::size_t>()
-                        : request.bytes.size();
-  return {text_at(request.head, "source"), request.bytes.substr(0, size)};
+  const auto cubin_bytes = request.head.at("cubin_bytes").to_number<std::size_t>();
+  return {request.bytes.substr(cubin_bytes, request.head.at("source_bytes").to_number<std::size_t>()),
+          request.bytes.substr(0, cubin_bytes)};
 }
 
 void attach(const Check& check, Message& request) {
@@ -49,6 +69,21 @@ DeviceReport device_report_from_json(const Json& json) {
     report.properties[property.key()] = property.value().to_number<std::int64_t>();
   }
   return report;
+}
+
+Json to_json(const ServerReport& report) {
+  return {{"version", report.version},
+          {"instance", report.instance},
+          {"gpu", report.gpu},
+          {"gpus", to_json(report.gpus)},
+          {"nvrtc_version", report.nvrtc_version},
+          {"compilers", report.compilers}};
+}
+
+ServerReport server_report_from_json(const Json& json) {
+  return {text_at(json, "version"),          text_at(json, "instance"),
+          integer_at(json, "gpu"),           numbers_from_json<std::int64_t>(json.at("gpus")),
+          integer_at(json, "nvrtc_version"), integer_at(json, "compilers")};
 }
 
 Json to_json(const Timing& timing) {

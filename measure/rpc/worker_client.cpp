@@ -6,13 +6,12 @@
 #include <cmath>
 #include <random>
 
-#include "kernfit/errors.h"
+#include "measure/rpc/supervisor.h"
 
 namespace kernfit {
 namespace {
 
-using Cause = ChannelError::Cause;
-
+constexpr std::string_view kProving = "running a known-good kernel";
 constexpr std::chrono::seconds kSetUpLimit{120};
 /// The reference is naive, so it may take this many times a candidate's limit.
 constexpr int kReferenceLimitFactor = 30;
@@ -48,82 +47,96 @@ void spot_check(const TaskData& task, const std::vector<std::int64_t>& indices, 
   }
 }
 
+/// What the reply to a `start`, `task` or `trial` holds against it.
+std::optional<Rejection> failure_of(const Message& reply, BoardLost::When when = BoardLost::When::Between) {
+  const std::optional<Loss> loss = loss_of(reply);
+  if (!loss) return rejection_of(reply);
+  if (loss->kind == Loss::Kind::Killed) throw BoardLost("the worker " + loss->what, when);
+  return loss->kind == Loss::Kind::TimedOut ? reject(Verdict::Timeout, "the GPU " + loss->what)
+                                            : reject(Verdict::DeviceFault, "the worker " + loss->what);
+}
+
+void require_success(const Message& reply, std::string_view activity) {
+  const std::optional<Rejection> rejection = failure_of(reply);
+  if (!rejection) return;
+  const Finding& cause = rejection->findings.front();
+  throw EnvironmentError(
+      fmt::format("{} failed: {}{}{}", activity, cause.message, cause.fix.empty() ? "" : "; ", cause.fix));
+}
+
 }  // namespace
 
-WorkerClient::WorkerClient(Command command) : command_(std::move(command)) { connect(); }
-
-void WorkerClient::connect() {
-  worker_ = std::make_unique<ChildProcess>(command_);
-  const Message hello{JsonObject{{"type", "hello"}, {"protocol", kProtocolVersion}}};
-  report_ = device_report_from_json(ask_during_set_up(hello, "opening the GPU").head.at("device"));
-  if (harness_) ask_during_set_up(request_with("start", *harness_), "running a known-good kernel");
+Route local_route(Command command) {
+  return {"local", [command = std::move(command)](const std::stop_token& /*stop*/) {
+            return std::make_unique<Supervisor>(command);
+          }};
 }
 
-void WorkerClient::start(Binary harness) {
+void WorkerClient::connect(const std::stop_token& stop) {
+  disconnect();
+  std::unique_ptr<Link> link = route_.open(stop);
+  Message hello = request_of("hello", kSetUpLimit);
+  hello.head.as_object()["protocol"] = kProtocolVersion;
+  if (route_.gpu) hello.head.as_object()["gpu"] = *route_.gpu;
+  const Message reply = link->exchange({hello}, stop).at(0);
+  throw_if_error(reply);
+  require_success(reply, "opening the GPU");
+  require_same_protocol(reply);
+  report_ = device_report_from_json(reply.head.at("device"));
+  if (reply.has("server")) server_ = server_report_from_json(reply.head.at("server"));
+  task_prefix_ = unique_token() + " ";
+  link_ = std::move(link);
+}
+
+Batch WorkerClient::exchange(const Batch& requests, const std::stop_token& stop) {
+  if (!link_) throw BoardLost("there is no connection");
+  Batch replies = link_->exchange(requests, stop);
+  throw_if_error(replies.back());
+  return replies;
+}
+
+Message WorkerClient::ask(const Message& request, const std::stop_token& stop) {
+  return std::move(exchange({request}, stop).back());
+}
+
+Message WorkerClient::start_request() const { return request_with("start", kSetUpLimit, harness_); }
+
+double WorkerClient::start(Binary harness, const std::stop_token& stop) {
   harness_ = std::move(harness);
-  ask_during_set_up(request_with("start", *harness_), "running a known-good kernel");
-}
-
-Message WorkerClient::ask_during_set_up(const Message& request, std::string_view activity) {
-  Outcome<Message> reply = ask(request, kSetUpLimit, {});
-  if (const auto* rejection = std::get_if<Rejection>(&reply)) {
-    const Finding& cause = rejection->findings.front();
-    throw EnvironmentError(
-        fmt::format("{} failed: {}{}{}", activity, cause.message, cause.fix.empty() ? "" : "; ", cause.fix));
-  }
-  return std::get<Message>(std::move(reply));
-}
-
-Outcome<Message> WorkerClient::ask(const Message& request, std::chrono::duration<double> limit,
-                                   const std::stop_token& stop) {
-  try {
-    Message reply = worker_->ask(request, Patience::lasting(limit, stop));
-    const Json* findings = reply.head.as_object().if_contains("findings");
-    if (findings == nullptr) return reply;
-    Rejection rejection{findings_from_json(*findings)};
-    if (rejection.verdict() == Verdict::DeviceFault) worker_.reset();
-    return rejection;
-  } catch (const ChannelError& error) {
-    const std::unique_ptr<ChildProcess> lost = std::move(worker_);
-    switch (error.cause()) {
-      case Cause::Closed: return reject(Verdict::DeviceFault, "the worker " + describe_exit(lost->wait()));
-      case Cause::Malformed:
-        return reject(Verdict::DeviceFault, fmt::format("the worker broke down: {}", error.what()));
-      case Cause::TimedOut:
-        return reject(Verdict::Timeout, fmt::format("the GPU gave no answer within {} s", limit.count()));
-      case Cause::Stopped: break;
-    }
-    throw;
-  }
-}
-
-std::optional<Rejection> WorkerClient::load(const TaskData& task, std::chrono::duration<double> limit,
-                                            const std::stop_token& stop) {
-  const std::vector<std::int64_t> indices = spot_indices(output_of(task.reference.plan()).elements());
-  Message request = request_with("task", task.reference.binary());
-  request.head.as_object().insert(
-      {{"task", task.id}, {"plan", to_json(task.reference.plan())}, {"samples", to_json(indices)}});
-  attach(task.check, request);
-  Outcome<Message> reply = ask(request, limit * kReferenceLimitFactor, stop);
-  if (auto* rejection = std::get_if<Rejection>(&reply)) return std::move(*rejection);
-  if (task.expected) spot_check(task, indices, std::get<Message>(reply).head.at("samples").as_array());
-  return std::nullopt;
+  const Message reply = ask(start_request(), stop);
+  require_success(reply, kProving);
+  return number_at(reply.head, "control_us");
 }
 
 TrialResult WorkerClient::run(const TaskData& task, const VerifiedBinary& candidate, const Timing& timing,
-                              std::chrono::duration<double> limit, const std::stop_token& stop) {
-  if (!worker_) connect();
-  Message request = request_with("trial", candidate.binary());
-  request.head.as_object().insert(
-      {{"task", task.id}, {"plan", to_json(candidate.plan())}, {"timing", to_json(timing)}});
-  Outcome<Message> reply = ask(request, limit, stop);
-  if (const auto* message = std::get_if<Message>(&reply);
-      message != nullptr && message->head.as_object().contains("needs_task")) {
-    if (auto failure = load(task, limit, stop)) return TaskFailure{std::move(*failure)};
-    reply = ask(request, limit, stop);
+                              Seconds limit, const std::stop_token& stop) {
+  const std::string id = task_prefix_ + task.id;
+  Batch batch = {request_with("trial", limit, candidate.binary())};
+  batch[0].head.as_object().insert(
+      {{"task", id}, {"plan", to_json(candidate.plan())}, {"timing", to_json(timing)}});
+  Batch replies = exchange(batch, stop);
+
+  if (replies.back().has("needs_task")) {
+    // All three take one turn, so that no other client's kernel can spoil the worker in between.
+    const std::vector<std::int64_t> indices = spot_indices(output_of(task.reference.plan()).elements());
+    Message load = request_with("task", limit * kReferenceLimitFactor, task.reference.binary());
+    load.head.as_object().insert(
+        {{"task", id}, {"plan", to_json(task.reference.plan())}, {"samples", to_json(indices)}});
+    attach(task.check, load);
+    batch.insert(batch.begin(), std::move(load));
+    batch.insert(batch.begin(), start_request());
+    replies = exchange(batch, stop);
+    require_success(replies.at(0), kProving);
+    if (auto failure = failure_of(replies.at(1))) return TaskFailure{std::move(*failure)};
+    if (task.expected) spot_check(task, indices, replies[1].head.at("samples").as_array());
   }
-  if (auto* rejection = std::get_if<Rejection>(&reply)) return std::move(*rejection);
-  return measurement_from_json(std::get<Message>(reply).head);
+
+  const Message& reply = replies.at(batch.size() - 1);
+  if (reply.has("needs_task")) throw BoardLost("the worker ended between two requests");
+  if (auto rejection = failure_of(reply, BoardLost::When::WorkerInTrial)) return std::move(*rejection);
+  Measurement measurement = measurement_from_json(reply.head);
+  measurement.board = route_.name;
+  return measurement;
 }
 
 }  // namespace kernfit

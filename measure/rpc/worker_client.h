@@ -29,36 +29,59 @@ struct TaskFailure {
 
 using TrialResult = std::variant<Measurement, Rejection, TaskFailure>;
 
-/// Supervises a worker process. A fault poisons a CUDA context and a running kernel cannot be cancelled, so
-/// after either the worker is killed and the next trial starts a fresh one. What no candidate can have caused
-/// is thrown as an EnvironmentError.
+/// How to reach one GPU.
+struct Route {
+  /// For messages and the log.
+  std::string name;
+  std::function<std::unique_ptr<Link>(const std::stop_token&)> open;
+  /// Which of a server's GPUs; its first if unset.
+  std::optional<std::int64_t> gpu;
+};
+
+/// To a child that runs serve_worker.
+Route local_route(Command command);
+
+/// The tuner's end of the protocol. Members throw BoardLost for what may pass, another EnvironmentError for a
+/// broken set-up, and ChannelError when `stop` is requested.
 class WorkerClient {
  public:
-  /// Starts the worker and asks for its GPU.
-  explicit WorkerClient(Command command);
+  /// Not connected yet.
+  explicit WorkerClient(Route route) : route_(std::move(route)) {}
+  /// Starts a local worker and asks for its GPU.
+  explicit WorkerClient(Command command) : WorkerClient(local_route(std::move(command))) { connect(); }
 
+  void connect(const std::stop_token& stop = {});
+  void disconnect() { link_.reset(); }
+  [[nodiscard]] bool is_connected() const { return link_ != nullptr; }
+
+  [[nodiscard]] const Route& route() const { return route_; }
   [[nodiscard]] const DeviceReport& report() const { return report_; }
+  /// Empty for a local worker.
+  [[nodiscard]] const ServerReport& server() const { return server_; }
 
-  /// Gives the worker the kernels of kernels/device/harness.cuh. Every fresh worker first proves itself with
-  /// them.
-  void start(Binary harness);
+  /// Gives the worker the kernels of harness.cuh and control.cuh, with which every fresh worker first proves
+  /// itself. Gives the control kernel's time.
+  double start(Binary harness, const std::stop_token& stop = {});
 
-  /// Checks the candidate, then times it. Throws ChannelError only when `stop` is requested.
-  TrialResult run(const TaskData& task, const VerifiedBinary& candidate, const Timing& timing,
-                  std::chrono::duration<double> limit, const std::stop_token& stop = {});
+  /// Checks the candidate, then times it: one round trip, or two if the worker does not have the task yet.
+  TrialResult run(const TaskData& task, const VerifiedBinary& candidate, const Timing& timing, Seconds limit,
+                  const std::stop_token& stop = {});
+
+  /// Any other request.
+  Message ask(const Message& request, const std::stop_token& stop);
 
  private:
-  void connect();
-  Message ask_during_set_up(const Message& request, std::string_view activity);
-  Outcome<Message> ask(const Message& request, std::chrono::duration<double> limit,
-                       const std::stop_token& stop);
-  std::optional<Rejection> load(const TaskData& task, std::chrono::duration<double> limit,
-                                const std::stop_token& stop);
+  Batch exchange(const Batch& requests, const std::stop_token& stop);
+  [[nodiscard]] Message start_request() const;
 
-  Command command_;
-  std::unique_ptr<ChildProcess> worker_;
+  Route route_;
+  std::unique_ptr<Link> link_;
   DeviceReport report_;
-  std::optional<Binary> harness_;
+  ServerReport server_;
+  Binary harness_;
+  /// Precedes each task's id, so that a worker's other clients cannot mean the same task, and so that no task
+  /// outlives a connection on which its spot check was cut short.
+  std::string task_prefix_;
 };
 
 }  // namespace kernfit

@@ -2,48 +2,77 @@
 
 #include <fmt/format.h>
 
-#include "kernfit/errors.h"
+#include "measure/compile/cubin.h"
+#include "measure/device/control_kernel.h"
 #include "measure/device/trial_runner.h"
 #include "measure/rpc/messages.h"
 
 namespace kernfit {
 namespace {
 
-Message reply_with(const Rejection& rejection) {
-  return {JsonObject{{"findings", to_json(rejection.findings)}}};
-}
-
 class Worker {
  public:
   explicit Worker(const std::function<std::unique_ptr<Device>()>& open_device) : open_device_(open_device) {}
 
   Message answer(const Message& request) {
-    const std::string type = text_at(request.head, "type");
+    const std::string type = type_of(request);
     if (type == "hello") return hello(request);
-    if (type == "start" && device_) return start(request);
-    if (type == "task" && runner_) return load_task(request);
-    if (type == "trial" && runner_) return trial(request);
+    if (type == "inspect") return inspect(request);
+    if (type == "start") return start(request);
+    if (type == "task" && bench_) return load_task(request);
+    if (type == "trial") return trial(request);
     throw EnvironmentError(fmt::format("the request '{}' is unknown or out of order", type));
   }
 
  private:
-  Message hello(const Message& request) {
-    const std::int64_t protocol = integer_at(request.head, "protocol");
-    if (protocol != kProtocolVersion) {
-      throw EnvironmentError(
-          fmt::format("the tuner speaks protocol {} and the worker {}; update the older one", protocol,
-                      kProtocolVersion));
-    }
+  struct Bench {
+    Bench(Device& device, const Binary& harness)
+        : cubin(harness.cubin), runner(device, harness), control(device, harness) {}
+
+    std::string cubin;
+    TrialRunner runner;
+    ControlKernel control;
+  };
+
+  Device& device() {
     if (!device_) device_ = open_device_();
-    DeviceReport report = device_->report();
-    report.free_memory = device_->free_memory();
+    return *device_;
+  }
+
+  Message hello(const Message& request) {
+    require_same_protocol(request);
+    DeviceReport report = device().report();
+    report.free_memory = device().free_memory();
     return {JsonObject{{"protocol", kProtocolVersion}, {"device", to_json(report)}}};
+  }
+
+  /// Loads a cubin or PTX, and gives the cubin with what the driver says of its kernels.
+  Message inspect(const Message& request) {
+    try {
+      const std::string cubin = request.has("ptx") ? device().assemble(request.bytes) : request.bytes;
+      const std::unique_ptr<Module> module = device().load({.cubin = cubin});
+      JsonObject kernels;
+      for (const KernelResources& stated : read_cubin(cubin).kernels) {
+        const KernelResources loaded = module->resources(stated.name).value_or(stated);
+        kernels[stated.name] = {{"registers", loaded.registers},
+                                {"static_shared", loaded.static_shared},
+                                {"stack", loaded.stack},
+                                {"constant_memory", loaded.constant_memory}};
+      }
+      return {JsonObject{{"kernels", kernels}}, cubin};
+    } catch (const DeviceError& error) {
+      return reply_with(reject(Verdict::CompileError,
+                               fmt::format("the board's driver refuses the kernel: {}", error.what())));
+    }
   }
 
   Message start(const Message& request) {
     try {
-      runner_ = std::make_unique<TrialRunner>(*device_, binary_of(request));
-      return {JsonObject{}};
+      const Binary harness = binary_of(request);
+      // Clients with one harness leave each other's tasks loaded.
+      if (bench_ && bench_->cubin != harness.cubin) bench_.reset();
+      if (!bench_) bench_ = std::make_unique<Bench>(device(), harness);
+      return {JsonObject{{"control_us", bench_->control.time_us()}}};
     } catch (const DeviceError& error) {
       return reply_with(
           reject(Verdict::DeviceFault, error.what(),
@@ -52,7 +81,7 @@ class Worker {
   }
 
   Message load_task(const Message& request) {
-    const auto samples = runner_->load_task(
+    const auto samples = bench_->runner.load_task(
         text_at(request.head, "task"), plan_from_json(request.head.at("plan")), binary_of(request),
         check_of(request), numbers_from_json<std::int64_t>(request.head.at("samples")));
     if (const auto* rejection = std::get_if<Rejection>(&samples)) return reply_with(*rejection);
@@ -61,16 +90,18 @@ class Worker {
 
   Message trial(const Message& request) {
     const std::string task = text_at(request.head, "task");
-    if (!runner_->has_task(task)) return {JsonObject{{"needs_task", true}}};
-    const auto outcome = runner_->run(task, plan_from_json(request.head.at("plan")), binary_of(request),
+    if (!bench_ || !bench_->runner.has_task(task)) return {JsonObject{{"needs_task", true}}};
+    auto outcome = bench_->runner.run(task, plan_from_json(request.head.at("plan")), binary_of(request),
                                       timing_from_json(request.head.at("timing")));
     if (const auto* rejection = std::get_if<Rejection>(&outcome)) return reply_with(*rejection);
-    return {to_json(std::get<Measurement>(outcome))};
+    auto& measurement = std::get<Measurement>(outcome);
+    measurement.control_us = bench_->control.time_us();
+    return {to_json(measurement)};
   }
 
   const std::function<std::unique_ptr<Device>()>& open_device_;
   std::unique_ptr<Device> device_;
-  std::unique_ptr<TrialRunner> runner_;
+  std::unique_ptr<Bench> bench_;
 };
 
 }  // namespace

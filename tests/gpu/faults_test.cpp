@@ -23,8 +23,9 @@ class GpuFaults : public Gpu {
     const TaskData data = task_data(
         *operation, bench.trust(reference.plan, bench.pool->submit(reference.source)), CheckKind::Exact, 0);
     const auto run = [&](const Emitted& emitted) {
-      return problem_of(bench.worker->run(data, bench.trust(emitted.plan, bench.pool->submit(emitted.source)),
-                                          {}, std::chrono::seconds(1)));
+      return problem_of(measure(*bench.boards, data,
+                                bench.trust(emitted.plan, bench.pool->submit(emitted.source)), {},
+                                std::chrono::seconds(1)));
     };
     const std::string problem = run(bad);
     EXPECT_EQ(run(good), "");

@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-#include "kernfit/errors.h"
+#include "measure/boards/contest.h"
 #include "tests/support/programs.h"
 #include "tuner/cli/shared_flags.h"
 #include "tuner/tune/bench.h"
@@ -42,8 +42,8 @@ class Gpu : public testing::Test {
       const VerifiedBinary reference = bench.trust(operation.reference().plan, std::move(compiled[i].first));
       const VerifiedBinary candidate = bench.trust(jobs[i].emitted.plan, std::move(compiled[i].second));
       for (const CheckKind kind : {CheckKind::Exact, CheckKind::Random}) {
-        const TrialResult result = bench.worker->run(task_data(operation, reference, kind, 0), candidate,
-                                                     {2, 1}, std::chrono::seconds(10));
+        const TrialResult result = measure(*bench.boards, task_data(operation, reference, kind, 0), candidate,
+                                           {2, 1}, std::chrono::seconds(10));
         EXPECT_EQ(problem_of(result), "") << jobs[i].description;
       }
     }

@@ -1,6 +1,9 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "measure/boards/pace.h"
+#include "measure/device/time_calls.h"
+#include "measure/emulate/emulated_device.h"
 #include "measure/rpc/messages.h"
 #include "tests/support/expect.h"
 #include "tests/support/programs.h"
@@ -47,12 +50,81 @@ TEST_F(Wire, AHeadMustBeAnObject) {
   EXPECT_THAT(error_after("KFIT\2\0\0\0\0\0\0\0[]"s), Mentions("no JSON object"));
 }
 
+TEST(FrameParser, ReadsTheSameFramesFromPiecesOfAnySize) {
+  const std::string frames = encode_frame({JsonObject{{"a", 1}}, "KFIT"}) + encode_frame({JsonObject{}}) +
+                             encode_frame({JsonObject{{"b", "x"}}, "\0y"s});
+  for (std::size_t size = 1; size <= frames.size(); ++size) {
+    FrameParser parser;
+    std::string again;
+    for (std::size_t at = 0; at < frames.size(); at += size) {
+      std::string_view piece = std::string_view(frames).substr(at, size);
+      while (const std::optional<Message> message = parser.feed(piece)) again += encode_frame(*message);
+    }
+    EXPECT_EQ(again, frames) << size;
+    EXPECT_TRUE(parser.is_between_frames());
+  }
+}
+
+/// Gives these times, one a replay, and the last of them ever after.
+class ScriptedDevice final : public EmulatedDevice {
+ public:
+  explicit ScriptedDevice(std::vector<double> times) : EmulatedDevice({}), times_(std::move(times)) {}
+
+  std::vector<double> time(std::span<const Call> /*calls*/, std::int64_t /*repeats*/,
+                           std::int64_t replays) override {
+    std::vector<double> given(static_cast<std::size_t>(replays));
+    std::ranges::generate(given, [&] { return times_[std::min(next_++, times_.size() - 1)]; });
+    return given;
+  }
+
+ private:
+  std::vector<double> times_;
+  std::size_t next_ = 0;
+};
+
+std::tuple<double, double, std::int64_t> timed_with(std::vector<double> times, double give_up_us = 0) {
+  ScriptedDevice device(std::move(times));
+  const Measurement result =
+      time_calls(device, {}, {.replays = 5, .most_replays = 15, .give_up_us = give_up_us});
+  return {result.time_us, result.spread_us, result.replays};
+}
+
+TEST(Timing, RepeatsUntilStableAndKeepsTheSpreadOfWhatNeverIs) {
+  EXPECT_EQ(timed_with({10}), std::tuple(10, 0, 5));
+  EXPECT_EQ(timed_with({10, 30, 20, 10}), std::tuple(10, 0, 10));
+  EXPECT_EQ(timed_with({10, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15}), std::tuple(8, 8, 15));
+}
+
+TEST(Timing, GivesUpOnASlowCandidateAndBoundsItsEffortOnALongOne) {
+  EXPECT_EQ(timed_with({400}, 300), std::tuple(400, 0, 1));
+  EXPECT_EQ(timed_with({200}, 300), std::tuple(200, 0, 5));
+  EXPECT_EQ(timed_with({5e5, 4e5, 5e5, 6e5}), std::tuple(5e5, 2e5, 3));
+}
+
+TEST(Pace, PausesAThrottledBoardOnlyWhileThatHelps) {
+  Pace pace;
+  EXPECT_FALSE(pace.observe(110));
+  EXPECT_FALSE(pace.observe(100));
+  EXPECT_FALSE(pace.observe(105));
+  EXPECT_EQ(pace.scale(105, 101), 1);
+  EXPECT_EQ(pace.scale(105, 80), 0.8);
+  int pauses = 0;
+  while (pace.observe(200) && pace.next_pause(Seconds(10))) ++pauses;
+  EXPECT_EQ(pauses, 3);
+  EXPECT_EQ(pace.scale(200, 100), 0.5);
+
+  pace.observe(100);
+  pace.spend(Seconds(2));
+  EXPECT_FALSE(pace.next_pause(Seconds(10)));
+  EXPECT_TRUE(pace.next_pause(Seconds(100)));
+}
+
 TEST(Worker, RefusesAnotherProtocolAndGoesOn) {
   const ChildProcess worker({built_program("kernfit_test_worker")});
   const auto ask = [&](JsonObject head) { return worker.ask({std::move(head)}, {}); };
   EXPECT_THAT(error_of<EnvironmentError>([&] { ask({{"type", "hello"}, {"protocol", 99}}); }),
               Mentions("protocol 99"));
-  EXPECT_THAT(error_of<EnvironmentError>([&] { ask({{"type", "trial"}}); }), Mentions("out of order"));
+  EXPECT_THAT(error_of<EnvironmentError>([&] { ask({{"type", "task"}}); }), Mentions("out of order"));
   EXPECT_EQ(
       device_report_from_json(ask({{"type", "hello"}, {"protocol", kProtocolVersion}}).head.at("device"))
           .name,

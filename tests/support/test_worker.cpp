@@ -7,6 +7,7 @@
 
 #include <fstream>
 #include <thread>
+#include <utility>
 
 #include "core/files.h"
 #include "core/target_catalog.h"
@@ -16,6 +17,26 @@
 
 namespace kernfit {
 namespace {
+
+constexpr double kControlUs = 30;
+
+/// Stands for the control kernel, which is only ever timed.
+class ControlModule final : public Module {
+ public:
+  void* kernel(const std::string& /*name*/, std::int64_t /*dynamic_shared*/) override { return nullptr; }
+};
+
+class SharedModule final : public Module {
+ public:
+  explicit SharedModule(std::shared_ptr<Module> module) : module_(std::move(module)) {}
+  void* kernel(const std::string& name, std::int64_t dynamic_shared) override {
+    return module_->kernel(name, dynamic_shared);
+  }
+  std::optional<Variable> variable(const std::string& name) override { return module_->variable(name); }
+
+ private:
+  std::shared_ptr<Module> module_;
+};
 
 class SimulatedGpu final : public EmulatedDevice {
  public:
@@ -32,6 +53,9 @@ class SimulatedGpu final : public EmulatedDevice {
   }
 
   std::unique_ptr<Module> load(const Binary& binary) override {
+    // The harness is loaded a second time for the control kernel.
+    if (contains(binary.source, "void control(") && std::exchange(has_harness_, true))
+      return std::make_unique<ControlModule>();
     const bool is_candidate = binary.source.find("conv2d_params") != std::string::npos;
     fault_ = is_candidate ? next_fault() : "";
     time_us_ = 5 + static_cast<double>(std::hash<std::string>()(binary.source) % 1000) / 100;
@@ -44,7 +68,10 @@ class SimulatedGpu final : public EmulatedDevice {
       changed.source.insert(changed.source.find("    return x;"), "    x += 1.0f;\n");
       time_us_ = 0.1;
     }
-    return EmulatedDevice::load(changed);
+    // Compiling for the host is what a trial costs here, and a finalist is loaded once a round.
+    std::shared_ptr<Module>& module = modules_[changed.source];
+    if (!module) module = EmulatedDevice::load(changed);
+    return std::make_unique<SharedModule>(module);
   }
 
   void launch(const Call& call) override {
@@ -56,6 +83,7 @@ class SimulatedGpu final : public EmulatedDevice {
 
   std::vector<double> time(std::span<const Call> calls, std::int64_t /*repeats*/,
                            std::int64_t replays) override {
+    if (calls.front().kernel == nullptr) return {kControlUs};
     if (fault_ != "once") {
       for (const Call& call : calls) launch(call);
     }
@@ -72,9 +100,11 @@ class SimulatedGpu final : public EmulatedDevice {
   }
 
   std::string faults_ = environment("KERNFIT_TEST_FAULTS");
+  std::map<std::string, std::shared_ptr<Module>> modules_;
   std::string fault_;
   double time_us_ = 0;
   bool poisoned_ = false;
+  bool has_harness_ = false;
 };
 
 }  // namespace

@@ -37,12 +37,11 @@ ExitCode run(const Arguments& arguments) {
 }  // namespace
 
 Subcommand doctor_command() {
-  return {"doctor",
-          "",
-          "check that this set-up can tune, and say how to mend it",
-          {{"target", "NAME", "check that this board can be tuned for, if need be by prediction"},
-           device_flag(),
-           nvrtc_flag()},
+  return {"doctor", "", "check that this set-up can tune, and say how to mend it",
+          with_remote_flags(
+              {{"target", "NAME", "check that this board can be tuned for, if need be by prediction"},
+               device_flag(),
+               nvrtc_flag()}),
           run};
 }
 

@@ -16,6 +16,8 @@ constexpr Seconds kRedrawEvery{0.1};
 constexpr Seconds kLineEvery{5};
 constexpr const char* kClearLine = "\r\x1b[K";
 
+bool has_terminal() { return isatty(STDERR_FILENO) != 0 && environment("TERM") != "dumb"; }
+
 std::size_t terminal_width() {
   winsize size{};
   return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
@@ -39,9 +41,7 @@ std::string status_text(const TuneProgress& progress, Mode mode) {
 }  // namespace
 
 ProgressDisplay::ProgressDisplay(Mode mode)
-    : mode_(mode),
-      terminal_(isatty(STDERR_FILENO) != 0 && environment("TERM") != "dumb"),
-      next_(terminal_ ? Seconds() : kLineEvery) {}
+    : mode_(mode), terminal_(has_terminal()), next_(terminal_ ? Seconds() : kLineEvery) {}
 
 ProgressDisplay::~ProgressDisplay() {
   if (terminal_) std::fputs(kClearLine, stderr);
@@ -60,6 +60,10 @@ void ProgressDisplay::show(const TuneProgress& progress) {
   const auto filled = static_cast<std::size_t>(progress.fraction * kBarWidth);
   const std::string line = fmt::format("[{:.<{}}] {}", std::string(filled, '#'), kBarWidth, status);
   fmt::print(stderr, "{}{}", kClearLine, line.substr(0, terminal_width() - 1));
+}
+
+void print_line(const std::string& line) {
+  std::fputs(fmt::format("{}{}\n", has_terminal() ? kClearLine : "", line).c_str(), stderr);
 }
 
 std::string clock_text(Seconds time) {

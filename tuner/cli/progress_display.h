@@ -21,6 +21,9 @@ class ProgressDisplay {
   Seconds next_;
 };
 
+/// To standard error, in the bar's place. Any thread may call it.
+void print_line(const std::string& line);
+
 /// "1:05", or "2:01:05".
 std::string clock_text(Seconds time);
 

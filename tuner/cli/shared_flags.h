@@ -2,15 +2,15 @@
 
 // Flags that several commands take, and what they mean.
 
+#include "measure/server/helpers.h"
 #include "tuner/cli/arguments.h"
 #include "tuner/graph/tasks.h"
 #include "tuner/tune/bench.h"
 
 namespace kernfit::cli {
 
-// The first words with which kernfit starts itself as a helper process.
-constexpr std::string_view kWorkerWord = "--serve-worker";
-constexpr std::string_view kCompilerWord = "--serve-nvrtc";
+using kernfit::kCompilerWord;
+using kernfit::kWorkerWord;
 
 /// `others`, after the flags that describe a model.
 std::vector<Flag> with_model_flags(std::vector<Flag> others);
@@ -29,7 +29,10 @@ std::chrono::duration<double> compile_limit(const Arguments& arguments);
 Flag device_flag();
 Command worker_command(const Arguments& arguments);
 
-/// From those of --target, --jobs and the three flags above that the command has.
+/// `others`, then --remote and what goes with it.
+std::vector<Flag> with_remote_flags(std::vector<Flag> others);
+
+/// From those of --target, --jobs and the flags above that the command has.
 BenchOptions bench_options(const Arguments& arguments);
 
 }  // namespace kernfit::cli

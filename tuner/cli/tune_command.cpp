@@ -2,12 +2,14 @@
 
 #include <csignal>
 
+#include "core/text.h"
 #include "kernfit/errors.h"
 #include "tuner/cli/command.h"
 #include "tuner/cli/output.h"
 #include "tuner/cli/progress_display.h"
 #include "tuner/cli/search_flags.h"
 #include "tuner/cli/shared_flags.h"
+#include "tuner/tune/shard.h"
 
 namespace kernfit::cli {
 namespace {
@@ -97,10 +99,13 @@ void print_result(const TuneResult& result, const Context& context, Seconds elap
              clock_text(elapsed));
 }
 
-void announce(const Bench& bench, const TaskList& list) {
-  const std::string tasks = counted(std::ssize(list.tasks()), "task");
+void announce(const Bench& bench, std::int64_t task_count) {
+  const std::string tasks = counted(task_count, "task");
   if (bench.mode == Mode::Measured) {
-    fmt::print(stderr, "Measuring {} on {}, with {}.\n", tasks, bench.device, bench.toolchain.name());
+    const std::vector<std::string>& boards = bench.boards->names();
+    fmt::print(stderr, "Measuring {} on {}{}, with {}{}.\n", tasks, bench.device,
+               boards.front() == "local" ? "" : fmt::format(", at {}", fmt::join(boards, ", ")),
+               bench.board_compilers ? "the boards' " : "", bench.toolchain.name());
   } else {
     fmt::print(stderr,
                "Predicting {} for {}, with {}: kernels are verified and compiled, and their times "
@@ -109,20 +114,38 @@ void announce(const Bench& bench, const TaskList& list) {
   }
 }
 
+void print_trial(const Record& record, bool finalist) {
+  const auto* measurement = std::get_if<Measurement>(&record.outcome);
+  print_line(fmt::format(
+      "{} {} {} {} {} {} {}", finalist ? "finalist" : "trial", record.source_hash,
+      to_string(record.verdict()), measurement != nullptr ? figure(measurement->time_us) : "-",
+      to_string(record.context.mode), record.context.workload, printable(to_string(record.config))));
+}
+
 ExitCode run(const Arguments& arguments) {
   TuneOptions options{.trials = arguments.integer("trials", 1),
                       .time = arguments.duration("time"),
                       .search = search_options(arguments)};
   options.trial_limit = arguments.duration("trial-timeout").value_or(options.trial_limit);
+  if (arguments.has("verbose")) options.on_trial = print_trial;
+  const Shard shard = parse_shard(arguments.text("shard").value_or("1/1"));
   const BenchOptions setup = bench_options(arguments);
   const TaskList list = work_of(arguments);
   if (list.tasks().empty())
     throw InputError("there is no layer to tune; 'kernfit tasks' lists what the model holds");
 
-  catch_interrupts();
+  const std::vector<Task> tasks = tasks_of(shard, list.tasks());
+  if (shard.count > 1) {
+    print_line(fmt::format("note: shard {} of {} has {} of the {}", shard.index, shard.count, tasks.size(),
+                           counted(std::ssize(list.tasks()), "task")));
+  }
+
+  // Until there is a trial to lose, a signal may as well end the program.
+  std::signal(SIGINT, [](int /*signal*/) { std::_Exit(kInterrupted); });
   Bench bench = open_bench(setup);
+  catch_interrupts();
   TuningLog log(log_path(arguments), LogAccess::Write);
-  announce(bench, list);
+  announce(bench, std::ssize(tasks));
   const Context context = bench.context_of(*list.tasks().front().operation);
   TuneResult result;
   {
@@ -131,7 +154,12 @@ ExitCode run(const Arguments& arguments) {
       display.show(progress);
       return interrupted == 0;
     };
-    result = tune(list.tasks(), std::move(bench), log, options);
+    try {
+      if (!tasks.empty()) result = tune(tasks, std::move(bench), log, options);
+    } catch (const EnvironmentError& error) {
+      throw EnvironmentError(fmt::format("{}\nEvery finished trial is in {}; the same command resumes.",
+                                         error.what(), log_path(arguments)));
+    }
   }
 
   const Seconds elapsed = std::chrono::steady_clock::now() - options.started;
@@ -150,22 +178,26 @@ ExitCode run(const Arguments& arguments) {
 }  // namespace
 
 Subcommand tune_command() {
-  return {"tune", "WORK...", "find the fastest kernel for each layer, and log it",
-          with_model_flags(with_search_flags(
-              {{"target", "NAME",
-                "a board, an architecture or a TOML file; unless the local GPU is one, times are predicted"},
-               log_flag(),
-               {"time", "TIME", "the limit on the whole run, such as 90s or 5m"},
-               {"trials", "N",
-                "the candidates to compile for each task, earlier runs' included (default 100 without "
-                "--time; 6 when predicting)"},
+  return {
+      "tune", "WORK...", "find the fastest kernel for each layer, and log it",
+      with_model_flags(with_search_flags(with_remote_flags(
+          {{"target", "NAME",
+            "a board, an architecture or a TOML file; unless the local GPU or a remote is one, times are "
+            "predicted"},
+           log_flag(),
+           {"time", "TIME", "the limit on the whole run, such as 90s or 5m"},
+           {"trials", "N",
+            "the candidates to compile for each task, earlier runs' included (default 100 without "
+            "--time; 6 when predicting)"},
 
-               {"jobs", "N", "how many compilers run at once (default: one a core)"},
-               device_flag(),
-               nvrtc_flag(),
-               compile_timeout_flag(),
-               {"trial-timeout", "TIME", "the limit on one candidate on the GPU (default 10s)"}})),
-          run};
+           {"jobs", "N", "how many compilers run at once (default: one a core)"},
+           device_flag(),
+           nvrtc_flag(),
+           compile_timeout_flag(),
+           {"trial-timeout", "TIME", "the limit on one candidate on the GPU (default 10s)"},
+           {"shard", "K/N", "tune only part K of N of the tasks, from 1; 'log merge' joins the parts' logs"},
+           {"verbose,v", "", "print a line for each trial, once it is in the log"}}))),
+      run};
 }
 
 }  // namespace kernfit::cli

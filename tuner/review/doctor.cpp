@@ -25,12 +25,7 @@ class Examination {
   std::vector<Diagnosis> run() && {
     const bool compiler = step("compiler", true, [&] { return find_compilers(); });
     check_toolkit();
-    const bool driver = step("driver", true, [&] { return open_gpu(); });
-    if (!driver && options_.target) results_.back().status = Status::Warning;
-    step("device", driver, [&] { return describe_gpu(); });
-    const bool versions = step("versions", compiler && target_, [&] { return match_versions(); });
-    if (step("memory", driver, [&] { return describe_memory(); })) judge_memory();
-    step("known-good kernel", versions, [&] { return run_kernel(); });
+    options_.remotes.addresses.empty() ? examine_local_gpu(compiler) : examine_remotes();
     if (!step("cubin cache", true, [&] { return try_cache(); })) {
       results_.back().status = Status::Warning;
       results_.back().remedy =
@@ -40,6 +35,53 @@ class Examination {
   }
 
  private:
+  void examine_local_gpu(bool compiler) {
+    const bool driver = step("driver", true, [&] { return open_gpu(); });
+    if (!driver && options_.target) results_.back().status = Status::Warning;
+    step("device", driver, [&] { return describe_gpu(); });
+    const bool versions = step("versions", compiler && target_, [&] { return match_versions(); });
+    if (step("memory", driver, [&] { return describe_memory(); })) judge_memory();
+    step("known-good kernel", versions, [&] { return run_kernel(options_); });
+  }
+
+  void examine_remotes() {
+    bool all_work = true;
+    for (const RemoteAddress& address : options_.remotes.addresses) {
+      BenchOptions alone = options_;
+      alone.remotes.addresses = {address};
+      std::vector<WorkerClient> gpus;
+      const bool reached = step("remote", true, [&] {
+        gpus = reach_remotes(alone.remotes, alone.notify);
+        return describe_server(address, gpus.front());
+      });
+      for (const WorkerClient& gpu : gpus) {
+        if (gpu.is_connected()) examine_remote_gpu(gpu, alone);
+      }
+      if (!reached) step("known-good kernel", false, [] { return ""; });
+      all_work = all_work && results_.back().status == Status::Ok;
+    }
+    // Then the boards' own compilers did the work.
+    if (all_work && results_.front().status == Status::Failed) results_.front().status = Status::Warning;
+  }
+
+  [[nodiscard]] std::string describe_server(const RemoteAddress& address, const WorkerClient& client) const {
+    const ServerReport& server = client.server();
+    const char* tcp = options_.remotes.link.key ? "TLS" : "TCP without a key";
+    return fmt::format("{}: kernfit-server {} through {}, {}", address.text, server.version,
+                       address.uses_ssh ? "ssh" : tcp,
+                       server.nvrtc_version > 0 ? "with nvrtc " + cuda_version_text(server.nvrtc_version)
+                                                : "with no NVRTC of its own");
+  }
+
+  void examine_remote_gpu(const WorkerClient& gpu, BenchOptions alone) {
+    report_ = gpu.report();
+    alone.remotes.gpu = gpu.server().gpu;
+    step("driver", true, [&] { return "runs CUDA " + cuda_version_text(report_.driver_version); });
+    step("device", true, [&] { return describe_gpu(); });
+    if (step("memory", true, [&] { return describe_memory(); })) judge_memory();
+    step("known-good kernel", true, [&] { return run_kernel(alone); });
+  }
+
   /// An EnvironmentError gives its cause, and after its last semicolon the remedy.
   template <class Action>
   bool step(std::string check, bool possible, Action action) {
@@ -112,9 +154,12 @@ class Examination {
     results_.back().remedy = "stop the other programs that nvidia-smi lists; on a Jetson, the desktop too";
   }
 
-  [[nodiscard]] std::string run_kernel() const {
-    return open_bench(options_).mode == Mode::Measured ? "compiled, ran and gave the right result"
-                                                       : "compiled; there is no such GPU to run it on";
+  static std::string run_kernel(const BenchOptions& options) {
+    const Bench bench = open_bench(options);
+    if (bench.mode != Mode::Measured) return "compiled; there is no such GPU to run it on";
+    if (options.remotes.addresses.empty()) return "compiled, ran and gave the right result";
+    return fmt::format("compiled with {} {}, ran and gave the right result",
+                       bench.board_compilers ? "the board's" : "this machine's", bench.toolchain.name());
   }
 
   [[nodiscard]] std::string try_cache() const {

@@ -5,41 +5,177 @@
 #include "core/embedded.h"
 #include "core/hash.h"
 #include "core/target_catalog.h"
+#include "core/text.h"
 #include "kernels/verify/verify.h"
-#include "kernfit/errors.h"
+#include "measure/boards/board_compiler.h"
 
 namespace kernfit {
 namespace {
 
-void choose_device(const BenchOptions& options, Bench& bench) {
-  try {
-    bench.worker = std::make_unique<WorkerClient>(options.worker);
-    bench.target = target_of(bench.worker->report());
-    bench.reason = "the GPU here is " + bench.target.description;
-  } catch (const EnvironmentError& error) {
-    if (!options.target) {
-      throw EnvironmentError(fmt::format(
-          "there is no GPU to measure on: {}\n"
-          "The choices are to run on a machine with a GPU, to name a board with --target (such as --target "
-          "h100) and "
-          "get predicted times, or to measure over --remote, which this version does not have yet.",
-          error.what()));
-    }
-    bench.reason = fmt::format("there is no GPU to measure on: {}", error.what());
-  }
-  if (bench.worker && (!options.target || describes(*options.target, bench.target))) {
-    bench.mode = Mode::Measured;
-    // A Jetson's power mode changes its SM count and its clock.
-    bench.device = fmt::format("{}, sm_{}, {} SMs, {} MHz", bench.target.description, bench.target.arch,
-                               bench.target.sm_count, bench.target.clock_mhz);
-  } else if (options.target) {
-    bench.worker.reset();
-    bench.target = *options.target;
-    // A target file may be edited and keep its name.
-    bench.device = fmt::format("model of {} {}", bench.target.name,
-                               digest({target_file_text(bench.target)}).substr(0, 8));
-  }
+std::string harness_source() {
+  return amalgamate({"kernels/device/harness.cuh", "kernels/device/control.cuh"});
 }
+
+std::string compiling_kind(const WorkerClient& client) {
+  return fmt::format("{} with nvrtc {}", device_name(client.report()),
+                     cuda_version_text(client.server().nvrtc_version));
+}
+
+class BenchBuilder {
+ public:
+  explicit BenchBuilder(const BenchOptions& options) : options_(options) {
+    standard_->notify = options.notify;
+  }
+
+  Bench build() && {
+    for (WorkerClient& client : choose_boards(reach_gpus(), options_.target, options_.notify))
+      boards_.emplace_back(std::move(client), standard_);
+    describe_device();
+    if (lower_case(options_.toolchains.only) == kBoardsNvrtc) {
+      if (!boards_can_compile())
+        throw EnvironmentError(
+            "--nvrtc board needs remotes that all have one release of NVRTC; 'kernfit doctor --remote' "
+            "tells");
+      compile_on_boards();
+    } else {
+      prefer_the_hosts_compiler();
+    }
+    if (!boards_.empty())
+      bench_.boards =
+          std::make_unique<BoardPool>(std::move(boards_), options_.remotes.patience, options_.notify);
+    return std::move(bench_);
+  }
+
+ private:
+  std::vector<WorkerClient> reach_gpus() {
+    if (!options_.remotes.addresses.empty()) {
+      std::vector<WorkerClient> clients = reach_remotes(options_.remotes, options_.notify);
+      bench_.reason = "no remote is that board";
+      return clients;
+    }
+    std::vector<WorkerClient> local;
+    try {
+      bench_.reason = "the GPU here is " + local.emplace_back(options_.worker).report().name;
+    } catch (const EnvironmentError& error) {
+      bench_.reason = fmt::format("there is no GPU to measure on: {}", error.what());
+      if (options_.target) return {};
+      throw EnvironmentError(bench_.reason +
+                             "\nThe choices are to run on a machine with a GPU, to measure on another with "
+                             "--remote, or to name a "
+                             "board with --target (such as --target h100) and get predicted times.");
+    }
+    return local;
+  }
+
+  void describe_device() {
+    if (boards_.empty()) {
+      bench_.target = options_.target.value_or(Target{});
+      // A target file may be edited and keep its name.
+      bench_.device = fmt::format("model of {} {}", bench_.target.name,
+                                  digest({target_file_text(bench_.target)}).substr(0, 8));
+      return;
+    }
+    bench_.mode = Mode::Measured;
+    bench_.target = target_of(first().report());
+    bench_.device = device_name(first().report());
+    // What is verified must fit every board.
+    for (Board& board : boards_) {
+      if (!board.client().is_connected()) continue;
+      const Target other = target_of(board.client().report());
+      bench_.target.cuda = std::min(bench_.target.cuda, other.cuda);
+      for (const TargetField& field : target_fields())
+        bench_.target.*field.member = std::min(bench_.target.*field.member, other.*field.member);
+    }
+  }
+
+  WorkerClient& first() { return boards_.front().client(); }
+
+  bool boards_can_compile() {
+    return !boards_.empty() && first().server().nvrtc_version > 0 &&
+           std::ranges::all_of(boards_, [&](Board& board) {
+             return !board.client().is_connected() ||
+                    board.client().server().nvrtc_version == first().server().nvrtc_version;
+           });
+  }
+
+  void prefer_the_hosts_compiler() {
+    std::vector<Toolchain> found;
+    try {
+      found = find_toolchains(options_.toolchains);
+      compile_on_host(found);
+    } catch (const BoardLost&) {
+      throw;
+    } catch (const EnvironmentError& error) {
+      // A compiler that was asked for by name, and is broken, is not passed over.
+      if (!boards_can_compile() || (found.empty() && !options_.toolchains.only.empty())) throw;
+      const std::string cause = error.what();
+      options_.notify("the boards will compile, which is slower: " + cause.substr(0, cause.rfind("; ")));
+      compile_on_boards();
+    }
+  }
+
+  void compile_on_host(const std::vector<Toolchain>& found) {
+    const auto driver = boards_.empty() ? std::nullopt : std::optional(bench_.target.cuda);
+    bench_.toolchain = choose_toolchain(found, bench_.target, driver);
+    // Not from the cache, which would hide a compiler that has broken since.
+    CompilePool uncached(bench_.toolchain, bench_.target.arch, {.processes = 1, .cache = {}});
+    standard_->kind_of = [](const WorkerClient& client) { return device_name(client.report()); };
+    standard_->kind = bench_.device;
+    prove_boards(uncached);
+    bench_.pool = std::make_unique<CompilePool>(bench_.toolchain, bench_.target.arch, options_.compiling);
+    bench_.compilers = options_.compiling.processes;
+  }
+
+  void compile_on_boards() {
+    const auto compiling = std::make_shared<Standard>();
+    standard_->kind_of = compiling->kind_of = compiling_kind;
+    standard_->kind = compiling->kind = compiling_kind(first());
+    std::vector<Board> lanes;
+    for (Board& board : boards_) {
+      const std::int64_t count = std::max<std::int64_t>(1, board.client().server().compilers);
+      for (std::int64_t i = 0; i < count; ++i)
+        lanes.emplace_back(WorkerClient(board.client().route()), compiling);
+    }
+    bench_.compilers = static_cast<int>(lanes.size());
+    bench_.toolchain = {.path = first().route().name, .version = first().server().nvrtc_version};
+    // The measuring connections tell of lost boards already.
+    bench_.board_compilers =
+        std::make_unique<BoardPool>(std::move(lanes), options_.remotes.patience, compiling->notify);
+    CompilePool uncached(board_build({.cache = {}}), 1);
+    prove_boards(uncached);
+    bench_.pool = std::make_unique<CompilePool>(board_build(options_.compiling), bench_.compilers);
+  }
+
+  [[nodiscard]] CompilePool::Build board_build(const CompilePool::Options& options) const {
+    return [boards = bench_.board_compilers.get(), toolchain = bench_.toolchain, options,
+            flags = generated_code_options(bench_.target.arch)](const std::string& source,
+                                                                const std::stop_token& stop) {
+      return compile_on_board(*boards, {.source = source, .options = flags}, toolchain, options, stop);
+    };
+  }
+
+  void prove_boards(CompilePool& compiler) {
+    standard_->harness = bench_.trust({}, compiler.submit(harness_source())).binary();
+    std::string last_loss;
+    for (Board& board : boards_) {
+      try {
+        if (board.client().is_connected() || &board == &boards_.front()) board.join();
+      } catch (const BoardLost& lost) {
+        last_loss = fmt::format("lost {}: {}", board.name(), lost.what());
+        options_.notify(last_loss);
+      } catch (const EnvironmentError& error) {
+        if (options_.remotes.addresses.empty()) throw;
+        throw EnvironmentError(fmt::format("{}: {}", board.name(), error.what()));
+      }
+    }
+    if (!boards_.empty() && std::ranges::none_of(boards_, &Board::has_joined)) throw BoardLost(last_loss);
+  }
+
+  const BenchOptions& options_;
+  Bench bench_;
+  std::shared_ptr<Standard> standard_ = std::make_shared<Standard>();
+  std::vector<Board> boards_;
+};
 
 }  // namespace
 
@@ -61,19 +197,6 @@ VerifiedBinary Bench::trust(Plan plan, CompilePool::Result compiled) const {
   return std::get<VerifiedBinary>(std::move(verified));
 }
 
-Bench open_bench(const BenchOptions& options) {
-  Bench bench;
-  choose_device(options, bench);
-  const auto driver = bench.worker ? std::optional(bench.worker->report().driver_version) : std::nullopt;
-  bench.toolchain = choose_toolchain(find_toolchains(options.toolchains), bench.target, driver);
-
-  // Not from the cache, which would hide a compiler that has broken since.
-  CompilePool uncached(bench.toolchain, bench.target.arch, {.processes = 1, .cache = {}});
-  const VerifiedBinary harness = bench.trust({}, uncached.submit(amalgamate({"kernels/device/harness.cuh"})));
-  if (bench.worker) bench.worker->start(harness.binary());
-  bench.pool = std::make_unique<CompilePool>(bench.toolchain, bench.target.arch, options.compiling);
-  bench.compilers = options.compiling.processes;
-  return bench;
-}
+Bench open_bench(const BenchOptions& options) { return BenchBuilder(options).build(); }
 
 }  // namespace kernfit

@@ -1,12 +1,16 @@
 #pragma once
 
 #include "kernels/ops/operation.h"
+#include "measure/boards/board_pool.h"
 #include "measure/compile/compile_pool.h"
-#include "measure/rpc/worker_client.h"
 #include "tuner/log/record.h"
+#include "tuner/tune/board_choice.h"
 #include "tuner/tune/task_data.h"
 
 namespace kernfit {
+
+/// As ToolchainSearch::only, it has the boards compile.
+constexpr std::string_view kBoardsNvrtc = "board";
 
 struct BenchOptions {
   std::optional<Target> target;
@@ -14,10 +18,12 @@ struct BenchOptions {
   Command worker;
   ToolchainSearch toolchains;
   CompilePool::Options compiling;
+  RemoteOptions remotes;
+  Notify notify = [](const std::string& /*line*/) {};
 };
 
-/// Where a run's candidates are compiled and timed: the local GPU, or the cost model for a target that is not
-/// here.
+/// Where a run's candidates are compiled and timed: the local GPU, remote boards of one kind, or the cost
+/// model for a target that is not there.
 struct Bench {
   Mode mode = Mode::Predicted;
   Target target;
@@ -25,10 +31,12 @@ struct Bench {
   Toolchain toolchain;
   /// Why the run predicts.
   std::string reason;
+  /// Null when predicting.
+  std::unique_ptr<BoardPool> boards;
+  /// Null unless the boards compile. `pool` then uses it.
+  std::unique_ptr<BoardPool> board_compilers;
   std::unique_ptr<CompilePool> pool;
   int compilers = 1;
-  /// Null when predicting.
-  std::unique_ptr<WorkerClient> worker;
 
   [[nodiscard]] Context context_of(const Operation& operation) const;
 
@@ -37,8 +45,8 @@ struct Bench {
   [[nodiscard]] VerifiedBinary trust(Plan plan, CompilePool::Result compiled) const;
 };
 
-/// Compiles a known-good kernel and, on a GPU, runs it. Throws EnvironmentError, with the remedy, if any step
-/// fails.
+/// Compiles a known-good kernel and runs it on every board. Throws EnvironmentError, with the remedy, if any
+/// step fails.
 Bench open_bench(const BenchOptions& options);
 
 }  // namespace kernfit

@@ -1,62 +1,87 @@
 #include "tuner/tune/trial_pipeline.h"
 
 #include "kernels/verify/verify.h"
+#include "measure/boards/contest.h"
 
 namespace kernfit {
 
-TrialPipeline::TrialPipeline(Bench bench, std::chrono::duration<double> trial_limit)
-    : trial_limit_(trial_limit), bench_(std::move(bench)), measurer_([this](const std::stop_token& stop) {
-        try {
-          while (const auto job = to_measure_.pop(stop)) (*job)(stop);
-        } catch (...) {
-          due_.push([error = std::current_exception()] { std::rethrow_exception(error); });
-        }
-      }) {}
+struct TrialPipeline::UnderWay {
+  Trials trials;
+  std::size_t unbuilt = 0;
+  /// Those that passed the verifier, and their places in `trials.candidates`.
+  std::vector<VerifiedBinary> binaries;
+  std::vector<std::size_t> indices;
+};
+
+template <class Value>
+std::function<void(Value)> TrialPipeline::on_this_thread(std::function<void(Value)> then) {
+  return [this, then = std::move(then)](Value value) {
+    due_.push([then, held = std::make_shared<Value>(std::move(value))] { then(std::move(*held)); });
+  };
+}
 
 void TrialPipeline::poll() {
   if (const auto callback = due_.pop_within(std::chrono::milliseconds(50))) (*callback)();
 }
 
-void TrialPipeline::compile(std::string source, std::function<void(CompilePool::Result)> then) {
-  bench_.pool->submit(std::move(source), [this, then = std::move(then)](CompilePool::Result result) {
-    due_.push(
-        [then, held = std::make_shared<CompilePool::Result>(std::move(result))] { then(std::move(*held)); });
-  });
-}
-
 void TrialPipeline::compile_reference(const Operation& operation,
-                                      std::function<void(const VerifiedBinary&)> done) {
+                                      std::function<void(Outcome<VerifiedBinary>)> done) {
   const Reference reference = operation.reference();
-  compile(reference.source, [this, plan = reference.plan, done = std::move(done)](
-                                CompilePool::Result result) { done(bench_.trust(plan, std::move(result))); });
+  bench_.pool->submit(reference.source,
+                      on_this_thread<CompilePool::Result>(
+                          [this, plan = reference.plan, done = std::move(done)](CompilePool::Result result) {
+                            done(bench_.trust(plan, std::move(result)));
+                          }));
 }
 
-void TrialPipeline::start(Trial trial) {
-  const auto held = std::make_shared<Trial>(std::move(trial));
-  compile(std::get<Emitted>(held->candidate.emitted).source,
-          [this, held](CompilePool::Result result) { compiled(held, result.get()); });
+void TrialPipeline::build(const Operation& /*operation*/, const Emitted& emitted,
+                          std::function<void(Outcome<VerifiedBinary>)> then) {
+  const auto verify = [this, plan = emitted.plan, then = std::move(then)](CompilePool::Result result) {
+    Outcome<Binary> binary = result.get();
+    then(std::holds_alternative<Binary>(binary)
+             ? verify_binary(plan, std::get<Binary>(std::move(binary)), bench_.target)
+             : std::get<Rejection>(std::move(binary)));
+  };
+  bench_.pool->submit(emitted.source, on_this_thread<CompilePool::Result>(verify));
 }
 
-void TrialPipeline::compiled(const std::shared_ptr<Trial>& trial, Outcome<Binary> binary) {
-  const Candidate& candidate = trial->candidate;
-  Outcome<VerifiedBinary> checked = std::holds_alternative<Binary>(binary)
-                                        ? verify_binary(std::get<Emitted>(candidate.emitted).plan,
-                                                        std::get<Binary>(std::move(binary)), bench_.target)
-                                        : std::get<Rejection>(std::move(binary));
-  if (auto* rejection = std::get_if<Rejection>(&checked)) {
-    trial->done(candidate, std::move(*rejection), "");
-    return;
+void TrialPipeline::start(Trials trials) {
+  const auto work = std::make_shared<UnderWay>(UnderWay{std::move(trials)});
+  work->unbuilt = work->trials.candidates.size();
+  for (std::size_t i = 0; i < work->trials.candidates.size(); ++i) {
+    build(*work->trials.operation, std::get<Emitted>(work->trials.candidates[i].emitted),
+          [this, work, i](Outcome<VerifiedBinary> binary) { built(work, i, std::move(binary)); });
   }
-  const auto verified = std::make_shared<VerifiedBinary>(std::get<VerifiedBinary>(std::move(checked)));
-  if (!bench_.worker) {
-    const double time_us = trial->operation->predict(candidate.config, verified->binary(), bench_.target);
-    trial->done(candidate, Measurement{time_us}, verified->binary().cubin);
-    return;
+}
+
+void TrialPipeline::built(const std::shared_ptr<UnderWay>& work, std::size_t index,
+                          Outcome<VerifiedBinary> binary) {
+  const Trials& trials = work->trials;
+  const Candidate& candidate = trials.candidates[index];
+  if (auto* rejection = std::get_if<Rejection>(&binary)) {
+    trials.done(candidate, std::move(*rejection), "");
+  } else if (bench_.boards) {
+    work->binaries.push_back(std::get<VerifiedBinary>(std::move(binary)));
+    work->indices.push_back(index);
+  } else {
+    const Binary& compiled = std::get<VerifiedBinary>(binary).binary();
+    trials.done(candidate, Measurement{trials.operation->predict(candidate.config, compiled, bench_.target)},
+                compiled.cubin);
   }
-  to_measure_.push([this, trial, verified](const std::stop_token& stop) {
-    const TrialResult result = bench_.worker->run(*trial->data, *verified, trial->timing, trial_limit_, stop);
-    due_.push([trial, verified, result] { trial->done(trial->candidate, result, verified->binary().cubin); });
-  });
+  if (--work->unbuilt == 0 && !work->binaries.empty()) measure_all(work);
+}
+
+void TrialPipeline::measure_all(const std::shared_ptr<UnderWay>& work) {
+  const auto report = [work](ContestResults ready) {
+    std::vector<TrialResult> results = ready.get();
+    for (std::size_t i = 0; i < results.size(); ++i) {
+      work->trials.done(work->trials.candidates[work->indices[i]], std::move(results[i]),
+                        work->binaries[i].binary().cubin);
+    }
+  };
+  const Trials& trials = work->trials;
+  measure(*bench_.boards, {trials.data, work->binaries, trials.timing, trial_limit_, trials.rounds},
+          on_this_thread<ContestResults>(report));
 }
 
 }  // namespace kernfit

@@ -5,40 +5,49 @@
 
 namespace kernfit {
 
-/// Takes candidates through the compilers, the verifier's second stage and the worker, all at the same time.
+/// Takes candidates through the compilers, the verifier's second stage and the boards, all at the same time.
 /// Callbacks run on the caller's thread, inside `poll`. Destroying it abandons what is under way.
 class TrialPipeline {
  public:
-  struct Trial {
+  /// Candidates of one task. They are measured on one board, taking turns for `rounds` rounds.
+  struct Trials {
     const Operation* operation = nullptr;
-    Candidate candidate;
+    std::vector<Candidate> candidates;
     /// Null when predicting.
     std::shared_ptr<const TaskData> data;
     Timing timing;
-    /// The cubin is empty if there is none.
+    int rounds = 1;
+    /// Once for each candidate. The cubin is empty if there is none.
     std::function<void(const Candidate&, TrialResult, const std::string& cubin)> done;
   };
 
-  TrialPipeline(Bench bench, std::chrono::duration<double> trial_limit);
+  TrialPipeline(Bench bench, Seconds trial_limit) : trial_limit_(trial_limit), bench_(std::move(bench)) {}
 
   [[nodiscard]] const Bench& bench() const { return bench_; }
 
-  void compile_reference(const Operation& operation, std::function<void(const VerifiedBinary&)> done);
-  void start(Trial trial);
+  /// Only a user's own reference can be rejected.
+  void compile_reference(const Operation& operation, std::function<void(Outcome<VerifiedBinary>)> done);
+  void start(Trials trials);
 
   /// Runs one callback that is due, or waits a moment for one. Rethrows an EnvironmentError from any stage.
   void poll();
 
  private:
-  void compile(std::string source, std::function<void(CompilePool::Result)> then);
-  void compiled(const std::shared_ptr<Trial>& trial, Outcome<Binary> binary);
+  struct UnderWay;
 
-  // The threads of the last two members post to the first two, so those are destroyed last.
+  /// A function for any thread, which has `then` called inside `poll`.
+  template <class Value>
+  std::function<void(Value)> on_this_thread(std::function<void(Value)> then);
+
+  void build(const Operation& operation, const Emitted& emitted,
+             std::function<void(Outcome<VerifiedBinary>)> then);
+  void built(const std::shared_ptr<UnderWay>& work, std::size_t index, Outcome<VerifiedBinary> binary);
+  void measure_all(const std::shared_ptr<UnderWay>& work);
+
+  // The bench's threads post to the queue, so that is destroyed last.
   BlockingQueue<std::function<void()>> due_;
-  BlockingQueue<std::function<void(const std::stop_token&)>> to_measure_;
-  std::chrono::duration<double> trial_limit_;
+  Seconds trial_limit_;
   Bench bench_;
-  std::jthread measurer_;
 };
 
 }  // namespace kernfit

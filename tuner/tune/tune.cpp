@@ -16,8 +16,13 @@ constexpr std::int64_t kTrialsPastTheTime = 8;
 constexpr std::size_t kFinalists = 4;
 
 /// Quick for ranking. The best of many quick times flatters, so finalists are timed afresh, in full.
-constexpr Timing kSearchTiming{.repeats = 20, .replays = 5, .replay_us = 600};
-constexpr Timing kFinalTiming{};
+constexpr Timing kSearchTiming{.repeats = 20, .replays = 5, .replay_us = 600, .most_replays = 15};
+constexpr Timing kFinalTiming{.replays = 5, .most_replays = 15};
+constexpr int kFinalRounds = 3;
+/// A candidate this many times slower than the best so far is timed once. A single run includes the launch of
+/// its graph, so short ones are always repeated.
+constexpr double kGiveUpRatio = 3;
+constexpr double kLeastGiveUpUs = 100;
 /// How long trials that are under way when the time is up may take to finish.
 constexpr Seconds kGrace{1.5};
 
@@ -37,9 +42,10 @@ class Run {
         log_(log),
         options_(options),
         measuring_(bench.mode == Mode::Measured),
-        // More than the compilers, so that none idles while the worker is busy; not many more, or answers
+        // More than the compilers, so that none idles while a board is busy; not many more, or answers
         // come late.
-        capacity_(bench.compilers + bench.compilers / 2 + 1),
+        capacity_(bench.compilers + bench.compilers / 2 +
+                  (bench.boards ? 2 * static_cast<int>(bench.boards->names().size()) - 1 : 1)),
         pipeline_(std::move(bench), options.trial_limit) {
     const std::int64_t fallback = options.time ? INT64_MAX : kDefaultMeasuredTrials;
     trials_ = options.trials.value_or(measuring_ ? fallback : kDefaultPredictedTrials);
@@ -65,10 +71,16 @@ class Run {
     if (!options_.time) return Seconds::max();
     double finals_us = 0;
     for (const ActiveTask& task : active_) {
+      const double once_us = task.search.progress().best_us.value_or(0);
       const double replay_us =
-          std::min(kFinalTiming.replay_us, kFinalTiming.repeats * task.search.progress().best_us.value_or(0));
-      if (measuring_) finals_us += 3e4 + kFinalists * (5e3 + (kFinalTiming.replays + 3) * replay_us);
+          std::max(once_us, std::min(kFinalTiming.replay_us, kFinalTiming.repeats * once_us));
+      finals_us +=
+          3e4 + kFinalists * kFinalRounds * (4e3 + 3 * once_us + (kFinalTiming.replays + 1) * replay_us);
     }
+    const BoardPool* boards = pipeline_.bench().boards.get();
+    finals_us = boards != nullptr
+                    ? finals_us / static_cast<double>(std::min(boards->names().size(), tasks_.size()))
+                    : 0;
     return *options_.time - std::min(*options_.time / 2, kGrace + Seconds(finals_us / 1e6)) - elapsed();
   }
 
@@ -81,13 +93,18 @@ class Run {
     resumed_ += std::min(trials_, opened.search.progress().trials);
     if (!measuring_) return;
     ++opened.under_way;
-    pipeline_.compile_reference(*task.operation, [this, &opened](const VerifiedBinary& reference) {
+    pipeline_.compile_reference(*task.operation, [this, &opened](Outcome<VerifiedBinary> built) {
+      --opened.under_way;
+      if (const auto* rejection = std::get_if<Rejection>(&built)) {
+        opened.search.fail(rejection->findings.front());
+        return;
+      }
+      const auto& reference = std::get<VerifiedBinary>(built);
       const auto seed = static_cast<std::uint32_t>(options_.search.seed);
       opened.exact =
           std::make_shared<TaskData>(task_data(opened.search.operation(), reference, CheckKind::Exact, seed));
       opened.random = std::make_shared<TaskData>(
           task_data(opened.search.operation(), reference, CheckKind::Random, seed + 1));
-      --opened.under_way;
     });
   }
 
@@ -109,30 +126,42 @@ class Run {
       if (next == nullptr) return;
       std::optional<Candidate> candidate = next->search.next_trial();
       next->stalled = !candidate;
-      if (candidate) start(*next, std::move(*candidate), false);
+      if (candidate) start(*next, {std::move(*candidate)}, false);
     }
   }
 
-  void start(ActiveTask& task, Candidate candidate, bool finalist) {
-    int& counter = finalist ? finalists_under_way_ : under_way_;
-    ++counter;
-    ++task.under_way;
-    const auto done = [this, &task, &counter, finalist](const Candidate& tried, TrialResult result,
-                                                        const std::string& cubin) {
-      --counter;
-      --task.under_way;
-      task.stalled = false;
-      if (!finalist) ++finished_;
-      if (const auto* failure = std::get_if<TaskFailure>(&result)) {
-        task.search.fail(failure->cause.findings.front());
-      } else if (const auto* measurement = std::get_if<Measurement>(&result)) {
-        task.search.finish(tried, *measurement, cubin, finalist);
-      } else {
-        task.search.finish(tried, std::get<Rejection>(std::move(result)), cubin, finalist);
-      }
-    };
-    pipeline_.start({&task.search.operation(), std::move(candidate), finalist ? task.random : task.exact,
-                     finalist ? kFinalTiming : kSearchTiming, done});
+  void start(ActiveTask& task, std::vector<Candidate> candidates, bool finalists) {
+    (finalists ? finalists_under_way_ : under_way_) += static_cast<int>(candidates.size());
+    task.under_way += static_cast<int>(candidates.size());
+    Timing timing = finalists ? kFinalTiming : kSearchTiming;
+    if (const auto best_us = task.search.progress().best_us; best_us && !finalists)
+      timing.give_up_us = std::max(kLeastGiveUpUs, kGiveUpRatio * *best_us);
+    pipeline_.start({&task.search.operation(), std::move(candidates), finalists ? task.random : task.exact,
+                     timing, finalists ? kFinalRounds : 1,
+                     [this, &task, finalists](const Candidate& tried, const TrialResult& result,
+                                              const std::string& cubin) {
+                       record(task, tried, result, cubin, finalists);
+                     }});
+  }
+
+  void record(ActiveTask& task, const Candidate& tried, const TrialResult& result, const std::string& cubin,
+              bool finalist) {
+    --(finalist ? finalists_under_way_ : under_way_);
+    --task.under_way;
+    task.stalled = false;
+    if (!finalist) ++finished_;
+    if (const auto* failure = std::get_if<TaskFailure>(&result)) {
+      task.search.fail(failure->cause.findings.front());
+      return;
+    }
+    const auto* measurement = std::get_if<Measurement>(&result);
+    const Outcome<Measurement> outcome =
+        measurement != nullptr ? Outcome<Measurement>(*measurement) : std::get<Rejection>(result);
+    task.search.finish(tried, outcome, cubin, finalist);
+    if (!options_.on_trial) return;
+    options_.on_trial(
+        {pipeline_.bench().context_of(task.search.operation()), tried.source_hash, tried.config, outcome},
+        finalist);
   }
 
   void search() {
@@ -152,11 +181,12 @@ class Run {
   void finals() {
     while (report(true)) {
       for (ActiveTask& task : active_) {
-        while (!task.search.has_failed() && finalists_under_way_ < capacity_) {
-          std::optional<Candidate> finalist = task.search.next_finalist(kFinalists);
-          if (!finalist) break;
-          start(task, std::move(*finalist), true);
-        }
+        if (task.search.has_failed() || finalists_under_way_ >= capacity_ * static_cast<int>(kFinalists))
+          continue;
+        std::vector<Candidate> finalists;
+        while (std::optional<Candidate> next = task.search.next_finalist(kFinalists))
+          finalists.push_back(std::move(*next));
+        if (!finalists.empty()) start(task, std::move(finalists), true);
       }
       if (finalists_under_way_ == 0) return;
       pipeline_.poll();

@@ -5,8 +5,6 @@
 
 namespace kernfit {
 
-using Seconds = std::chrono::duration<double>;
-
 struct TuneProgress {
   /// Finished in this run.
   std::int64_t trials = 0;
@@ -31,6 +29,8 @@ struct TuneOptions {
   Seconds trial_limit{10};
   /// Called several times a second. Returning false interrupts the run.
   std::function<bool(const TuneProgress&)> on_progress;
+  /// Called for each candidate that reached the compiler, once its outcome is in the log.
+  std::function<void(const Record&, bool finalist)> on_trial;
 };
 
 struct TuneResult {

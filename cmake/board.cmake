@@ -1,0 +1,32 @@
+# The build for a board, which scripts/build-board starts. It has only what runs there, and needs nothing of the
+# board's but an old glibc: Boost, fmt and xxHash are used as headers, and OpenSSL's libraries go along.
+
+# The host's folders of headers hold its C library's too, so the cross-compiler sees only links to these.
+set(headers ${PROJECT_BINARY_DIR}/headers)
+file(MAKE_DIRECTORY ${headers})
+foreach(name boost fmt xxhash.h)
+  find_path(HOST_${name} ${name} PATHS /usr/local/include /usr/include NO_DEFAULT_PATH REQUIRED)
+  file(CREATE_LINK ${HOST_${name}}/${name} ${headers}/${name} SYMBOLIC)
+endforeach()
+include_directories(SYSTEM ${headers})
+
+file(CONFIGURE OUTPUT boost_json.cpp CONTENT "#include <boost/json/src.hpp>\n")
+add_library(boost_json STATIC ${PROJECT_BINARY_DIR}/boost_json.cpp)
+add_library(Boost::json ALIAS boost_json)
+add_library(fmt::fmt INTERFACE IMPORTED)
+target_compile_definitions(fmt::fmt INTERFACE FMT_HEADER_ONLY)
+
+add_compile_definitions(KERNFIT_BOARD)
+add_link_options(-static-libstdc++ -static-libgcc)
+set(CMAKE_INSTALL_RPATH "$ORIGIN/../lib")
+
+add_subdirectory(core)
+add_subdirectory(measure)
+add_subdirectory(tests/driver EXCLUDE_FROM_ALL)
+
+install(TARGETS kernfit-server)
+install(FILES configs/systemd/kernfit-server.service LICENSE DESTINATION .)
+foreach(library ${OPENSSL_SSL_LIBRARY} ${OPENSSL_CRYPTO_LIBRARY})
+  file(REAL_PATH ${library} real)
+  install(FILES ${real} DESTINATION lib)
+endforeach()

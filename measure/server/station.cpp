@@ -1,0 +1,41 @@
+#include "measure/server/station.h"
+
+#include "measure/server/gpu_turn.h"
+
+namespace kernfit {
+namespace {
+
+constexpr std::chrono::seconds kRestAfter{30};
+
+}  // namespace
+
+Station::Station(const Command& command, std::int64_t helpers) {
+  for (std::int64_t i = 0; i < helpers; ++i)
+    threads_.emplace_back([this, command](const std::stop_token& stop) { work(command, stop); });
+}
+
+void Station::work(const Command& command, const std::stop_token& stop) {
+  Supervisor helper(command);
+  std::string gpu_uuid;
+  while (!stop.stop_requested()) {
+    std::optional<ServerJob> job = jobs_.pop_within(kRestAfter, stop);
+    if (!job) helper.release();
+    if (!job || job->cancel.stop_requested()) continue;
+    const std::stop_callback cancel_on_exit(stop, [cancel = job->cancel] { cancel.request_stop(); });
+    const std::stop_token cancelled = job->cancel.get_token();
+    Batch replies;
+    try {
+      const Descriptor turn = take_turn(gpu_uuid, cancelled);
+      replies = answer_in_turn(job->requests, [&](const Message& request) {
+        job->on_begin(type_of(request));
+        return helper.ask(request, cancelled);
+      });
+      if (replies.back().has("device")) gpu_uuid = text_at(replies.back().head.at("device"), "uuid");
+    } catch (const std::exception& error) {
+      replies = {error_reply(error.what())};
+    }
+    if (!cancelled.stop_requested()) job->on_done(std::move(replies));
+  }
+}
+
+}  // namespace kernfit

@@ -1,0 +1,177 @@
+// libcuda.so.1 for the tests, over a SimulatedGpu, so that the programs under test are the ones that ship.
+
+#include <utility>
+
+#include "measure/device/driver_constants.h"
+#include "tests/driver/simulated_gpu.h"
+#include "tests/driver/stub_cubin.h"
+
+namespace {
+
+namespace driver = kernfit::driver;
+using kernfit::test::SimulatedGpu;
+using Function = SimulatedGpu::Function;
+using Graph = std::vector<const Function*>;
+
+struct Module {
+  std::size_t cubin = 0;
+  std::map<std::string, Function> functions;
+};
+
+constexpr std::size_t kMemoryBytes = std::size_t{4} << 30;
+
+SimulatedGpu& gpu() {
+  static SimulatedGpu simulated;
+  return simulated;
+}
+
+/// Not null during a capture.
+Graph* capturing = nullptr;
+
+template <class Value, class Given>
+int give(Value* destination, const Given& value) {
+  *destination = static_cast<Value>(value);
+  return 0;
+}
+
+int give_text(char* destination, std::size_t size, const std::string& text) {
+  std::strncpy(destination, text.c_str(), size - 1);
+  return 0;
+}
+
+template <class Object>
+int destroy(Object* object) {
+  delete object;
+  return 0;
+}
+
+int copy(void* to, const void* from, std::size_t bytes) {
+  std::memcpy(to, from, bytes);
+  return gpu().status;
+}
+
+void run(const Function& function, void** arguments) {
+  function.run(arguments);
+  gpu().clock_us += function.time_us * gpu().number("slowdown", 1);
+}
+
+}  // namespace
+
+// Parameters that the simulation ignores are left off the end, which the C calling convention allows.
+// NOLINTBEGIN(readability-identifier-naming): the driver's names
+extern "C" {
+
+int cuInit() { return gpu().status; }
+int cuDriverGetVersion(int* version) { return give(version, gpu().number("driver", 13000)); }
+int cuGetErrorName(int /*error*/, const char** name) { return give(name, "CUDA_ERROR_ILLEGAL_ADDRESS"); }
+int cuGetErrorString(int /*error*/, const char** text) { return give(text, "a simulated illegal address"); }
+
+int cuDeviceGetCount(int* count) { return give(count, gpu().number("gpus", 1)); }
+int cuDeviceGet(int* device, int ordinal) { return give(device, ordinal); }
+int cuDeviceGetName(char* name, int size) {
+  return give_text(name, size, gpu().text("name", "Simulated H100"));
+}
+int cuDeviceGetUuid(char* uuid, int device) {
+  return give_text(uuid, 16, std::to_string(device) + gpu().text("uuid", ""));
+}
+int cuDeviceTotalMem_v2(std::size_t* bytes) { return give(bytes, kMemoryBytes); }
+
+int cuDeviceGetAttribute(int* value, int attribute) {
+  const int arch = static_cast<int>(gpu().number("arch", 90));
+  if (attribute == driver::kComputeMajor) return give(value, arch / 10);
+  if (attribute == driver::kComputeMinor) return give(value, arch % 10);
+  for (const driver::Property& property : driver::kProperties) {
+    if (property.attribute != attribute) continue;
+    return give(value, property.divisor *
+                           gpu().number(std::string(property.key), property.key == "sm_count" ? 132 : 0));
+  }
+  return driver::kInvalidValue;
+}
+
+int cuDevicePrimaryCtxRetain() { return 0; }
+int cuCtxSetCurrent() { return 0; }
+int cuStreamCreate() { return 0; }
+int cuStreamSynchronize() { return gpu().status; }
+
+int cuMemGetInfo_v2(std::size_t* free, std::size_t* total) { return give(free, *total = kMemoryBytes); }
+
+int cuMemAlloc_v2(unsigned char** address, std::size_t size) {
+  std::vector<unsigned char> bytes(size);
+  *address = bytes.data();
+  gpu().allocations[*address] = std::move(bytes);
+  return 0;
+}
+
+int cuMemFree_v2(unsigned char* address) {
+  return gpu().allocations.erase(address) == 1 ? 0 : driver::kInvalidValue;
+}
+int cuMemcpyHtoDAsync_v2(void* to, const void* from, std::size_t bytes) { return copy(to, from, bytes); }
+int cuMemcpyDtoH_v2(void* to, const void* from, std::size_t bytes) { return copy(to, from, bytes); }
+
+int cuMemsetD8Async(void* address, unsigned char value, std::size_t bytes) {
+  std::memset(address, value, bytes);
+  return 0;
+}
+
+int cuLinkCreate_v2(unsigned /*options*/, void* /*keys*/, void* /*values*/, std::string** cubin) {
+  return give(cubin, new std::string());
+}
+
+int cuLinkAddData_v2(std::string* cubin, int /*kind*/, const char* ptx) {
+  return give(cubin, kernfit::test::stub_cubin(kernfit::test::kernel_names(ptx, ".entry"), ptx));
+}
+
+int cuLinkComplete(const std::string* cubin, const char** bytes, std::size_t* size) {
+  *bytes = cubin->data();
+  return give(size, cubin->size());
+}
+
+int cuLinkDestroy(std::string* cubin) { return destroy(cubin); }
+
+int cuModuleLoadData(Module** module, const void* cubin) {
+  gpu().read_settings();
+  return give(module, new Module{kernfit::test::identity_of(cubin)});
+}
+
+int cuModuleUnload(Module* module) { return destroy(module); }
+
+int cuModuleGetFunction(Function** function, Module* module, const char* name) {
+  if (!module->functions.contains(name)) module->functions[name] = gpu().function(module->cubin, name);
+  return give(function, &module->functions[name]);
+}
+
+int cuFuncSetAttribute() { return 0; }
+
+int cuFuncGetAttribute(int* value, int attribute, const Function* function) {
+  return give(value, attribute == driver::kRegistersAttribute ? function->registers : 0);
+}
+
+int cuLaunchKernel(const Function* function, unsigned /*grid_x*/, unsigned /*grid_y*/, unsigned /*grid_z*/,
+                   unsigned /*block_x*/, unsigned /*block_y*/, unsigned /*block_z*/, unsigned /*shared*/,
+                   void* /*stream*/, void** arguments) {
+  capturing != nullptr ? capturing->push_back(function) : run(*function, arguments);
+  return 0;
+}
+
+int cuStreamBeginCapture_v2() { return give(&capturing, new Graph()); }
+int cuStreamEndCapture(void* /*stream*/, Graph** graph) {
+  return give(graph, std::exchange(capturing, nullptr));
+}
+int cuGraphInstantiate(Graph** executable, const Graph* graph) { return give(executable, new Graph(*graph)); }
+int cuGraphDestroy(Graph* graph) { return destroy(graph); }
+int cuGraphExecDestroy(Graph* graph) { return destroy(graph); }
+
+int cuGraphLaunch(const Graph* graph) {
+  // Only the harness's kernels read their arguments, and those are never captured.
+  for (const Function* function : *graph) run(*function, nullptr);
+  return 0;
+}
+
+int cuEventCreate(double** event) { return give(event, new double()); }
+int cuEventDestroy_v2(double* event) { return destroy(event); }
+int cuEventRecord(double* event) { return give(event, gpu().clock_us); }
+int cuEventElapsedTime(float* milliseconds, const double* start, const double* end) {
+  return give(milliseconds, (*end - *start) / 1000);
+}
+}
+// NOLINTEND(readability-identifier-naming)
