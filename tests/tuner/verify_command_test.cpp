@@ -116,6 +116,13 @@ TEST_F(Verify, SourceReadsAlikeHoweverItWasSaved) {
               ElementsAre("missing_bind threadIdx.x:3"));
 }
 
+TEST_F(Verify, FindingsNameTheFileAsItWasTyped) {
+  here.write("k.cu", kPlain);
+  EXPECT_EQ(
+      run("k.cu", "--target t4 --block 32 --grid 2 --json").json().at_pointer("/results/0/findings/0/file"),
+      "k.cu");
+}
+
 TEST_F(Verify, ACubinIsCheckedForResourcesAndSaysWhatItCannotShow) {
   compile(hungry_kernel("__maxnreg__(96)"), "a100", "k.cubin");
   const Finished fits = run("k.cubin", "--target a100,rtx3090 --block 640 --grid 9");

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <filesystem>
 
 #include "core/arithmetic.h"
 #include "core/occupancy.h"
@@ -54,8 +55,13 @@ class FileReview {
       review_.unchecked.emplace_back(
           "registers, static shared memory, stack and binds: there is no cubin for this target");
     }
-    for (Finding& finding : review_.findings) {
-      if (finding.file.empty()) finding.file = file_.path;
+    for (std::vector<Finding>* findings : {&review_.findings, &review_.warnings}) {
+      for (Finding& finding : *findings) {
+        // Line information spells the path in the compiler's way, not the user's.
+        std::error_code ignored;
+        if (finding.file.empty() || std::filesystem::equivalent(finding.file, file_.path, ignored))
+          finding.file = file_.path;
+      }
     }
     return std::move(review_);
   }
