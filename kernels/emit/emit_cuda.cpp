@@ -138,6 +138,7 @@ class KernelWriter {
       }
     }
     std::vector<std::string> coordinates;
+    coordinates.reserve(stage_.routine.coordinates.size());
     for (const LoopId id : stage_.routine.coordinates) coordinates.push_back(variable(id));
     line("routine.run({});", fmt::join(coordinates, ", "));
     if (repeated && launch_.dynamic_shared > 0)

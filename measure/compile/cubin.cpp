@@ -42,7 +42,7 @@ std::string_view slice(std::string_view bytes, std::uint64_t offset, std::uint64
 template <class Value>
 Value read_at(std::string_view bytes, std::uint64_t offset) {
   Value value{};
-  std::memcpy(&value, slice(bytes, offset, sizeof value).data(), sizeof value);
+  slice(bytes, offset, sizeof value).copy(reinterpret_cast<char*>(&value), sizeof value);
   return value;
 }
 

@@ -180,7 +180,7 @@ Outcome<Measurement> TrialRunner::check_and_time(const Task& task, const Plan& p
 
   // Checking again finds a plan that works only once, and gives a race many chances to show.
   for (const auto& output : task.outputs) output.second->set(GuardedBuffer::kPoison);
-  const Measurement measurement = time_calls(device_, calls, timing);
+  Measurement measurement = time_calls(device_, calls, timing);
   if (auto rejection = inspect(task, plan, buffers)) return *rejection;
   return measurement;
 }

@@ -51,6 +51,7 @@ class InputBinder {
     const auto input = std::ranges::find(graph_.inputs, name, &DeclaredTensor::name);
     if (input == graph_.inputs.end()) {
       std::vector<std::string> names;
+      names.reserve(graph_.inputs.size());
       for (const DeclaredTensor& known : graph_.inputs) names.push_back(printable(known.name));
       throw InputError(
           fmt::format("--shape: the model has no input '{}'; {}", printable(name), suggest(name, names)));
@@ -96,7 +97,7 @@ class InputBinder {
     if (weights_.contains(input)) return known_size(dim);
     if (dim.size) {
       // The first input's first axis is the batch, and so is any other input's that equals it.
-      if (!std::exchange(saw_batch_, true)) fixed_batch_ = *dim.size;
+      if (!std::exchange(saw_batch_, true)) fixed_batch_ = dim.size;
       return dim.size == fixed_batch_ && options_.batch ? options_.batch : dim.size;
     }
     saw_batch_ = true;

@@ -123,7 +123,9 @@ void for_each_place(const Shape& shape, const std::function<void(const Shape&)>&
   Shape place(shape.size());
   for (std::int64_t left = product(shape); left > 0; --left) {
     visit(place);
-    for (std::size_t axis = shape.size(); axis-- > 0 && ++place[axis] == shape[axis];) place[axis] = 0;
+    for (std::size_t axis = shape.size(); axis-- > 0; place[axis] = 0) {
+      if (++place[axis] < shape[axis]) break;
+    }
   }
 }
 

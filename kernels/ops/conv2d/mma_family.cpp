@@ -60,7 +60,7 @@ std::optional<KernelCost> cost(const Conv2d& conv, const Target& target, KnobVal
   std::optional<KernelCost> cost = gemm_cost(conv, target, tiling);
   if (!cost) return cost;
 
-  const auto instructions = static_cast<double>(tiling.steps * knobs.warp_depth * tiling.threads() / 32);
+  const auto instructions = static_cast<double>(tiling.steps * knobs.warp_depth * tiling.threads()) / 32;
   const auto products = static_cast<double>(knobs.warp_m * knobs.warp_n) / 128;
   const auto fragments = static_cast<double>(knobs.warp_m + knobs.warp_n) / 16;
   cost->registers +=

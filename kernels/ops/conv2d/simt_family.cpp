@@ -63,7 +63,7 @@ std::optional<KernelCost> cost(const Conv2d& conv, const Target& target, KnobVal
   std::optional<KernelCost> cost = gemm_cost(conv, target, tiling);
   if (!cost) return cost;
 
-  const auto warp_terms = static_cast<double>(tiling.steps * knobs.thread_depth * tiling.threads() / 32);
+  const auto warp_terms = static_cast<double>(tiling.steps * knobs.thread_depth * tiling.threads()) / 32;
   const auto products = static_cast<double>(knobs.thread_m * knobs.thread_n);
   const auto operands = static_cast<double>(knobs.thread_m + knobs.thread_n);
   const double conversions = conv.element_bytes() == 2 ? operands : 0;
