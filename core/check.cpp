@@ -11,7 +11,8 @@ float Fill::at(std::int64_t index) const {
   bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9U;
   bits = (bits ^ (bits >> 27)) * 0x94d049bb133111ebU;
   const std::uint64_t drawn = (bits >> 32) * (2 * static_cast<std::uint64_t>(magnitude) + 1) >> 32;
-  return static_cast<float>(static_cast<std::int32_t>(drawn) - magnitude) * scale;
+  return static_cast<float>(static_cast<float>(static_cast<std::int32_t>(drawn) - magnitude) * scale +
+                            offset);
 }
 
 bool Tolerance::accepts(double output, double reference) const {

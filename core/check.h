@@ -12,6 +12,8 @@ struct Fill {
   std::uint32_t seed = 0;
   std::int32_t magnitude = 1;
   float scale = 1;
+  /// Added to every element. Users' kernels have one; their data need not be exact.
+  double offset = 0;
 
   /// The twin of `fill` in kernels/device/harness.cuh.
   [[nodiscard]] float at(std::int64_t index) const;
@@ -21,6 +23,10 @@ struct Fill {
 struct Tolerance {
   float absolute = 0;
   float relative = 0;
+  /// Times the reference's mean magnitude, this adds to `absolute`, for outputs whose scale is unknown.
+  float of_typical = 0;
+  /// If above 0, a limit on the sum of all elements' errors too.
+  float total = 0;
 
   [[nodiscard]] bool accepts(double output, double reference) const;
 };
@@ -38,6 +44,8 @@ struct Check {
   Tolerance tolerance;
   /// By buffer: the bytes of an input that has no fill, or of an output that the host has computed already.
   std::map<std::string, std::string> contents;
+  /// For the outputs that have one of their own.
+  std::map<std::string, Tolerance> tolerances;
 };
 
 }  // namespace kernfit

@@ -60,13 +60,37 @@ void append_json(const Json& value, std::string& out) {
 
 constexpr std::array<std::string_view, 5> kRoleNames = {"input", "output", "packed", "scratch", "zeroed"};
 
-DType dtype_at(const Json& json) { return enum_named(text_at(json, "dtype"), DType::I32); }
+DType dtype_at(const Json& json) { return enum_named(text_at(json, "dtype"), DType::F64); }
+
+template <class Value>
+Value value_or(const Json& object, std::string_view key, const Value& absent) {
+  const Json* found = object.as_object().if_contains(key);
+  if constexpr (std::is_arithmetic_v<Value>) {
+    return found != nullptr ? found->to_number<Value>() : absent;
+  } else {
+    return found != nullptr ? Value(found->as_string()) : absent;
+  }
+}
+
+JsonObject tolerance_json(const Tolerance& tolerance) {
+  return {{"absolute", tolerance.absolute},
+          {"relative", tolerance.relative},
+          {"of_typical", tolerance.of_typical},
+          {"total", tolerance.total}};
+}
+
+Tolerance tolerance_from_json(const Json& json) {
+  return {json.at("absolute").to_number<float>(), json.at("relative").to_number<float>(),
+          value_or(json, "of_typical", 0.0F), value_or(json, "total", 0.0F)};
+}
 
 Json buffer_json(const Buffer& buffer) {
   JsonObject json{{"name", buffer.name},
                   {"role", kRoleNames.at(static_cast<std::size_t>(buffer.role))},
                   {"dtype", to_string(buffer.dtype)},
                   {"shape", to_json(buffer.shape)}};
+  if (!buffer.starts_as.empty()) json["starts_as"] = buffer.starts_as;
+  if (!buffer.variable.empty()) json["variable"] = buffer.variable;
   if (buffer.packing) {
     JsonArray dims;
     for (const Packing::Dim& dim : buffer.packing->dims) {
@@ -84,7 +108,9 @@ Buffer buffer_from_json(const Json& json) {
   Buffer buffer{.name = text_at(json, "name"),
                 .role = static_cast<BufferRole>(role - kRoleNames.begin()),
                 .dtype = dtype_at(json),
-                .shape = numbers_from_json<std::int64_t>(json.at("shape"))};
+                .shape = numbers_from_json<std::int64_t>(json.at("shape")),
+                .starts_as = value_or(json, "starts_as", std::string()),
+                .variable = value_or(json, "variable", std::string())};
   if (const Json* packing = json.as_object().if_contains("packing")) {
     buffer.packing = {text_at(*packing, "source"), numbers_from_json<std::int64_t>(packing->at("view")), {}};
     for (const Json& dim : packing->at("dims").as_array()) {
@@ -226,18 +252,27 @@ Plan plan_from_json(const Json& json) {
 Json to_json(const Check& check) {
   JsonObject fills;
   for (const auto& [name, fill] : check.fills) {
-    fills[name] = {{"seed", fill.seed}, {"magnitude", fill.magnitude}, {"scale", fill.scale}};
+    fills[name] = {
+        {"seed", fill.seed}, {"magnitude", fill.magnitude}, {"scale", fill.scale}, {"offset", fill.offset}};
   }
-  return {{"fills", fills}, {"absolute", check.tolerance.absolute}, {"relative", check.tolerance.relative}};
+  JsonObject tolerances;
+  for (const auto& [name, tolerance] : check.tolerances) tolerances[name] = tolerance_json(tolerance);
+  JsonObject json = tolerance_json(check.tolerance);
+  json.insert({{"fills", fills}, {"tolerances", tolerances}});
+  return json;
 }
 
 Check check_from_json(const Json& json) {
-  Check check{.tolerance = {json.at("absolute").to_number<float>(), json.at("relative").to_number<float>()}};
+  Check check{.tolerance = tolerance_from_json(json)};
+  if (const Json* tolerances = json.as_object().if_contains("tolerances")) {
+    for (const auto& member : tolerances->as_object())
+      check.tolerances[member.key()] = tolerance_from_json(member.value());
+  }
   for (const auto& member : json.at("fills").as_object()) {
     const Json& fill = member.value();
     check.fills[member.key()] = {fill.at("seed").to_number<std::uint32_t>(),
                                  fill.at("magnitude").to_number<std::int32_t>(),
-                                 fill.at("scale").to_number<float>()};
+                                 fill.at("scale").to_number<float>(), value_or(fill, "offset", 0.0)};
   }
   return check;
 }

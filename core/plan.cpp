@@ -2,10 +2,33 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 
 #include "core/arithmetic.h"
 
 namespace kernfit {
+namespace {
+
+/// Drops low bits, rounding to the nearest and then to the even.
+std::uint32_t round_off(std::uint32_t bits, int places) {
+  return (bits + (1U << (places - 1)) - 1 + (bits >> places & 1U)) >> places;
+}
+
+std::uint64_t bits_of(DType dtype, double value) {
+  if (dtype == DType::F64) return std::bit_cast<std::uint64_t>(value);
+  if (is_integer(dtype)) {
+    return value < 0 ? static_cast<std::uint64_t>(static_cast<std::int64_t>(value))
+                     : static_cast<std::uint64_t>(value);
+  }
+  const auto single = static_cast<float>(value);
+  if (dtype == DType::Bf16) return round_off(std::bit_cast<std::uint32_t>(single), 16);
+  if (dtype != DType::F16) return std::bit_cast<std::uint32_t>(single);
+  // The product moves FP32's exponent range onto FP16's, subnormals included.
+  return (single < 0 ? 0x8000U : 0U) |
+         round_off(std::bit_cast<std::uint32_t>(std::abs(single) * 0x1p-112F), 13);
+}
+
+}  // namespace
 
 std::int64_t Buffer::elements() const { return product(shape); }
 
@@ -19,11 +42,17 @@ Buffer packed_buffer(std::string name, DType dtype, Packing packing) {
   return buffer;
 }
 
+void append_element(DType dtype, double value, std::string& bytes) {
+  // CUDA's hosts are little-endian, so an element is the first bytes of the word.
+  const std::uint64_t bits = bits_of(dtype, value);
+  bytes.append(reinterpret_cast<const char*>(&bits), static_cast<std::size_t>(size_of(dtype)));
+}
+
 std::vector<std::byte> Scalar::bytes() const {
-  using Word = std::array<std::byte, 4>;
-  const Word word = dtype == DType::I32 ? std::bit_cast<Word>(static_cast<std::int32_t>(value))
-                                        : std::bit_cast<Word>(static_cast<float>(value));
-  return {word.begin(), word.end()};
+  std::string element;
+  append_element(dtype, value, element);
+  const auto view = std::as_bytes(std::span(element));
+  return {view.begin(), view.end()};
 }
 
 const Scalar* Plan::scalar(std::string_view name) const {

@@ -46,6 +46,10 @@ struct Buffer {
   DType dtype = DType::F32;
   std::vector<std::int64_t> shape;
   std::optional<Packing> packing;
+  /// For an output or a scratch buffer that the kernel also reads: the input that is copied into it first.
+  std::string starts_as;
+  /// For an input: the `__constant__` or `__device__` variable that gets a copy, if the module has it.
+  std::string variable;
 
   [[nodiscard]] std::int64_t elements() const;
   [[nodiscard]] std::int64_t bytes() const;
@@ -53,10 +57,12 @@ struct Buffer {
 
 Buffer packed_buffer(std::string name, DType dtype, Packing packing);
 
+/// Appends the bytes of one element. The value must lie in the type's range.
+void append_element(DType dtype, double value, std::string& bytes);
+
 /// An argument that is passed by value, so that a caller can change it without compiling again.
 struct Scalar {
   std::string name;
-  /// F32 or I32.
   DType dtype = DType::F32;
   double value = 0;
 

@@ -6,7 +6,7 @@
 namespace plain {
 
 // The values of kernfit::DType.
-enum Type { kF32, kTf32, kF16, kBf16, kI32 };
+enum Type { kF32, kTf32, kF16, kBf16, kI32, kU32, kI8, kU8, kI16, kU16, kI64, kU64, kF64 };
 
 // Moves FP16's exponent range onto FP32's, subnormals included.
 constexpr float kHalfRebias = 5.192296858534828e33f;  // 2^112

@@ -26,7 +26,42 @@ std::int64_t register_cap(const KernelCost& cost, const Target& target) {
   return register_budget(target, cost.threads, std::max<std::int64_t>(cost.occupancy, 1));
 }
 
+std::vector<float> features_of(const KernelCost& cost, const Target& target) {
+  const std::int64_t registers = std::min(cost.registers, register_cap(cost, target));
+  const auto resident =
+      static_cast<double>(resident_blocks(target, cost.threads, registers, cost.shared_bytes));
+  const double per_sm = static_cast<double>(cost.blocks) / static_cast<double>(target.sm_count);
+  const double most_per_sm = std::ceil(per_sm);
+  const std::array features = {per_sm,
+                               per_sm / most_per_sm,
+                               per_sm / std::max(resident, 1.0),
+                               std::min(resident, most_per_sm) * static_cast<double>(cost.threads),
+                               static_cast<double>(cost.threads),
+                               static_cast<double>(cost.registers),
+                               static_cast<double>(cost.registers) / static_cast<double>(registers),
+                               static_cast<double>(cost.shared_bytes),
+                               most_per_sm * cost.math_cycles,
+                               most_per_sm * cost.issue_cycles,
+                               most_per_sm * cost.shared_cycles,
+                               most_per_sm * cost.l2_bytes,
+                               cost.trips,
+                               cost.footprint_bytes / 1024 / static_cast<double>(target.l2_kib)};
+  return {features.begin(), features.end()};
+}
+
 }  // namespace
+
+Space costed_space(std::string family, std::vector<Knob> knobs,
+                   const std::function<std::optional<KernelCost>(KnobValues)>& cost, const Target& target) {
+  const auto estimate = [cost, target](KnobValues values) -> std::optional<double> {
+    const std::optional<KernelCost> counted = cost(values);
+    return counted ? std::optional(estimate_us(*counted, target)) : std::nullopt;
+  };
+  const auto features = [cost, target](KnobValues values) {
+    return features_of(cost(values).value_or(KernelCost()), target);
+  };
+  return {std::move(family), std::move(knobs), estimate, features};
+}
 
 double estimate_us(const KernelCost& cost, const Target& target) {
   const std::int64_t registers = std::min(cost.registers, register_cap(cost, target));

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "core/space.h"
 #include "kernfit/target.h"
 
 namespace kernfit {
@@ -34,6 +35,11 @@ struct KernelCost {
 /// unit and by the waits that occupancy leaves uncovered. It serves to rank. A block that does not fit is
 /// timed as if it did, since rejecting is the verifier's job.
 double estimate_us(const KernelCost& cost, const Target& target);
+
+/// A space whose estimate, and whose features for learning across tasks, come from `cost`. That gives nothing
+/// for values that break a rule.
+Space costed_space(std::string family, std::vector<Knob> knobs,
+                   const std::function<std::optional<KernelCost>(KnobValues)>& cost, const Target& target);
 
 /// The launch bounds cap a thread's registers. They may squeeze them, but not far, and an `occupancy` step
 /// that squeezes nothing would only repeat the config without it.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <numeric>
 
 #include "core/arithmetic.h"
@@ -31,7 +32,7 @@ Harness::Harness(Device& device, const Binary& binary)
     : device_(device),
       module_(device.load(binary)),
       most_blocks_(16 * device.report().properties.at("sm_count")),
-      tally_(device, 2 * sizeof(std::uint64_t)) {}
+      tally_(device, 3 * sizeof(std::uint64_t)) {}
 
 template <class... Values>
 void Harness::launch(const std::string& kernel, std::int64_t count, const Values&... values) {
@@ -62,7 +63,11 @@ void Harness::prove() {
 
 void Harness::fill(const Buffer& buffer, DeviceAddress address, const Fill& fill) {
   launch("fill", buffer.elements(), address, type_of(buffer), buffer.elements(), std::int64_t{fill.seed},
-         std::int64_t{fill.magnitude}, fill.scale);
+         std::int64_t{fill.magnitude}, fill.scale, fill.offset);
+}
+
+void Harness::copy(const Buffer& buffer, DeviceAddress to, DeviceAddress from) {
+  launch("copy", buffer.elements(), to, from, type_of(buffer), buffer.elements());
 }
 
 void Harness::pack(const Buffer& buffer, const Packing& packing, DeviceAddress packed, DeviceAddress source) {
@@ -81,15 +86,15 @@ Harness::Comparison Harness::compare(const Buffer& buffer, DeviceAddress output,
                                      const Tolerance& tolerance) {
   tally_.set(0);
   launch("compare", buffer.elements(), output, reference, type_of(buffer), buffer.elements(),
-         tolerance.absolute, tolerance.relative, tally_.address());
-  std::array<std::int64_t, 2> tally{};
+         tolerance.absolute, tolerance.relative, tolerance.total, tally_.address());
+  std::array<std::int64_t, 3> tally{};
   device_.read(tally_.address(), std::as_writable_bytes(std::span(tally)));
-  return {tally[0], tally[1] & ((std::int64_t{1} << 48) - 1)};
+  return {tally[0], tally[1] & ((std::int64_t{1} << 48) - 1), tally[2] > std::int64_t{1} << 30};
 }
 
-std::vector<float> Harness::sample(const Buffer& buffer, DeviceAddress address,
-                                   std::span<const std::int64_t> indices) {
-  std::vector<float> values(indices.size());
+std::vector<double> Harness::sample(const Buffer& buffer, DeviceAddress address,
+                                    std::span<const std::int64_t> indices) {
+  std::vector<double> values(indices.size());
   const GuardedBuffer wanted(device_, std::ssize(std::as_bytes(indices)));
   const GuardedBuffer found(device_, std::ssize(std::as_bytes(std::span(values))));
   device_.write(wanted.address(), std::as_bytes(indices));
@@ -97,6 +102,17 @@ std::vector<float> Harness::sample(const Buffer& buffer, DeviceAddress address,
          std::int64_t{std::ssize(indices)}, found.address());
   device_.read(found.address(), std::as_writable_bytes(std::span(values)));
   return values;
+}
+
+double Harness::mean_magnitude(const Buffer& buffer, DeviceAddress address) {
+  // Steps of a large prime fall into no row's or column's pattern.
+  std::vector<std::int64_t> indices(1024);
+  for (std::int64_t step = 0; std::int64_t& index : indices)
+    index = step++ * 1099511627791 % buffer.elements();
+  double sum = 0;
+  for (const double value : sample(buffer, address, indices))
+    sum += std::isfinite(value) ? std::abs(value) : 0;
+  return sum / static_cast<double>(indices.size());
 }
 
 }  // namespace kernfit

@@ -11,6 +11,8 @@ class Harness {
   struct Comparison {
     std::int64_t wrong = 0;
     std::int64_t worst_index = 0;
+    /// Whether the errors sum to more than the tolerance's total.
+    bool over_total = false;
   };
 
   Harness(Device& device, const Binary& binary);
@@ -20,11 +22,14 @@ class Harness {
   void prove();
 
   void fill(const Buffer& buffer, DeviceAddress address, const Fill& fill);
+  void copy(const Buffer& buffer, DeviceAddress to, DeviceAddress from);
   void pack(const Buffer& buffer, const Packing& packing, DeviceAddress packed, DeviceAddress source);
   Comparison compare(const Buffer& buffer, DeviceAddress output, DeviceAddress reference,
                      const Tolerance& tolerance);
-  std::vector<float> sample(const Buffer& buffer, DeviceAddress address,
-                            std::span<const std::int64_t> indices);
+  std::vector<double> sample(const Buffer& buffer, DeviceAddress address,
+                             std::span<const std::int64_t> indices);
+  /// Of the finite elements among a sample.
+  double mean_magnitude(const Buffer& buffer, DeviceAddress address);
 
  private:
   template <class... Values>

@@ -61,6 +61,11 @@ std::vector<Call> calls_of(const Plan& plan, Module& module, const Buffers& buff
   return calls;
 }
 
+std::string element_text(const Buffer& buffer, double value) {
+  const bool is_wide = buffer.dtype == DType::F64 || is_integer(buffer.dtype);
+  return is_wide ? fmt::format("{}", value) : fmt::format("{}", static_cast<float>(value));
+}
+
 std::string place_text(const Buffer& buffer, std::int64_t index) {
   std::vector<std::int64_t> place(buffer.shape.size());
   for (std::size_t axis = place.size(); axis-- > 0; index /= buffer.shape[axis])
@@ -95,6 +100,44 @@ std::optional<Rejection> TrialRunner::make_room(std::int64_t bytes, std::size_t 
                        needed, free);
 }
 
+void TrialRunner::make_data(const Plan& plan, const Check& check, Task& task) {
+  for (const Buffer& buffer : plan.buffers) {
+    const auto& memory = task.reference[buffer.name] =
+        std::make_shared<GuardedBuffer>(device_, buffer.bytes());
+    if (const auto given = check.contents.find(buffer.name); given != check.contents.end()) {
+      if (std::ssize(given->second) != buffer.bytes())
+        throw std::invalid_argument("the contents do not fit their buffer");
+      device_.write(memory->address(), std::as_bytes(std::span(given->second)));
+    } else if (const auto fill = check.fills.find(buffer.name); fill != check.fills.end()) {
+      harness_.fill(buffer, memory->address(), fill->second);
+    } else if (!buffer.starts_as.empty()) {
+      harness_.copy(buffer, memory->address(), task.reference.at(buffer.starts_as)->address());
+    } else if (buffer.role == BufferRole::Input) {
+      throw std::invalid_argument("an input has no data");
+    }
+    if (buffer.role == BufferRole::Output) {
+      task.outputs[buffer.name] = std::make_shared<GuardedBuffer>(device_, buffer.bytes());
+    }
+  }
+}
+
+std::optional<Rejection> TrialRunner::set_variables(const Task& task, const Plan& plan, Module& module) {
+  for (const Buffer& buffer : plan.buffers) {
+    const auto variable = buffer.variable.empty() ? std::nullopt : module.variable(buffer.variable);
+    if (!variable) continue;
+    if (variable->bytes < buffer.bytes()) {
+      return reject(Verdict::MissingBind,
+                    fmt::format("the variable '{}' holds {} bytes, and its argument has {}", buffer.variable,
+                                variable->bytes, buffer.bytes()),
+                    "declare it larger, or give the argument a smaller size");
+    }
+    std::vector<std::byte> bytes(static_cast<std::size_t>(buffer.bytes()));
+    device_.read(task.reference.at(buffer.name)->address(), bytes);
+    device_.write(variable->address, bytes);
+  }
+  return std::nullopt;
+}
+
 Outcome<std::vector<float>> TrialRunner::load_task(const std::string& id, const Plan& plan,
                                                    const Binary& reference, const Check& check,
                                                    std::span<const std::int64_t> samples) {
@@ -102,29 +145,38 @@ Outcome<std::vector<float>> TrialRunner::load_task(const std::string& id, const 
   try {
     std::erase_if(tasks_, [&](const Task& task) { return task.id == id; });
     if (auto rejection = make_room(bytes, 0)) return *rejection;
-    Task task{id, bytes, check.tolerance};
-    for (const Buffer& buffer : plan.buffers) {
-      const auto& memory = task.reference[buffer.name] =
-          std::make_shared<GuardedBuffer>(device_, buffer.bytes());
-      if (const auto given = check.contents.find(buffer.name); given != check.contents.end()) {
-        if (std::ssize(given->second) != buffer.bytes())
-          throw std::invalid_argument("the contents do not fit their buffer");
-        device_.write(memory->address(), std::as_bytes(std::span(given->second)));
-      } else if (buffer.role == BufferRole::Input) {
-        harness_.fill(buffer, memory->address(), check.fills.at(buffer.name));
-      }
-      if (buffer.role == BufferRole::Output) {
-        task.outputs[buffer.name] = std::make_shared<GuardedBuffer>(device_, buffer.bytes());
-      }
-    }
+    Task task{id, bytes};
+    make_data(plan, check, task);
     const std::unique_ptr<Module> module = device_.load(reference);
+    if (auto rejection = set_variables(task, plan, *module)) return *rejection;
     for (const Call& call : calls_of(plan, *module, task.reference)) device_.launch(call);
+    for (const Buffer& buffer : plan.buffers) {
+      if (buffer.role != BufferRole::Output) continue;
+      const auto own = check.tolerances.find(buffer.name);
+      Tolerance& tolerance = task.tolerances[buffer.name] =
+          own != check.tolerances.end() ? own->second : check.tolerance;
+      if (tolerance.of_typical == 0) continue;
+      tolerance.absolute += static_cast<float>(
+          tolerance.of_typical * harness_.mean_magnitude(buffer, task.reference.at(buffer.name)->address()));
+    }
     const Buffer& output = *std::ranges::find(plan.buffers, BufferRole::Output, &Buffer::role);
-    std::vector<float> values = harness_.sample(output, task.reference.at(output.name)->address(), samples);
+    const std::vector<double> values =
+        harness_.sample(output, task.reference.at(output.name)->address(), samples);
     tasks_.push_front(std::move(task));
-    return values;
+    return std::vector<float>(values.begin(), values.end());
   } catch (const DeviceError& error) {
     return rejection_of(error, device_, bytes);
+  }
+}
+
+void TrialRunner::reset(const Task& task, const Plan& plan, const Buffers& buffers) {
+  for (const Buffer& buffer : plan.buffers) {
+    const GuardedBuffer& memory = *buffers.at(buffer.name);
+    if (!buffer.starts_as.empty()) {
+      harness_.copy(buffer, memory.address(), task.reference.at(buffer.starts_as)->address());
+    } else if (buffer.role == BufferRole::Output) {
+      memory.set(GuardedBuffer::kPoison);
+    }
   }
 }
 
@@ -136,7 +188,6 @@ TrialRunner::Buffers TrialRunner::prepare(const Task& task, const Plan& plan) {
       memory = task.reference.at(buffer.name);
     } else if (buffer.role == BufferRole::Output) {
       memory = task.outputs.at(buffer.name);
-      memory->set(GuardedBuffer::kPoison);
     } else {
       memory = std::make_shared<GuardedBuffer>(device_, buffer.bytes());
     }
@@ -158,14 +209,19 @@ std::optional<Rejection> TrialRunner::inspect(const Task& task, const Plan& plan
     }
     if (buffer.role != BufferRole::Output) continue;
     const DeviceAddress reference = task.reference.at(buffer.name)->address();
-    const auto [wrong, worst] = harness_.compare(buffer, memory.address(), reference, task.tolerance);
+    const Tolerance& tolerance = task.tolerances.at(buffer.name);
+    const auto [wrong, worst, over_total] = harness_.compare(buffer, memory.address(), reference, tolerance);
+    if (wrong == 0 && over_total) {
+      return reject(Verdict::WrongResult,
+                    fmt::format("the errors in '{}' sum to more than {}", buffer.name, tolerance.total));
+    }
     if (wrong == 0) continue;
     const std::array index = {worst};
     return reject(Verdict::WrongResult,
                   fmt::format("{} of {} elements are wrong; the worst, {}, is {} and should be {}", wrong,
                               buffer.elements(), place_text(buffer, worst),
-                              harness_.sample(buffer, memory.address(), index)[0],
-                              harness_.sample(buffer, reference, index)[0]));
+                              element_text(buffer, harness_.sample(buffer, memory.address(), index)[0]),
+                              element_text(buffer, harness_.sample(buffer, reference, index)[0])));
   }
   return std::nullopt;
 }
@@ -174,13 +230,21 @@ Outcome<Measurement> TrialRunner::check_and_time(const Task& task, const Plan& p
                                                  const Timing& timing) {
   const Buffers buffers = prepare(task, plan);
   const std::unique_ptr<Module> module = device_.load(binary);
+  if (auto rejection = set_variables(task, plan, *module)) return *rejection;
   const std::vector<Call> calls = calls_of(plan, *module, buffers);
-  for (const Call& call : calls) device_.launch(call);
+  const auto run_afresh = [&] {
+    reset(task, plan, buffers);
+    for (const Call& call : calls) device_.launch(call);
+  };
+  run_afresh();
   if (auto rejection = inspect(task, plan, buffers)) return *rejection;
 
   // Checking again finds a plan that works only once, and gives a race many chances to show.
-  for (const auto& output : task.outputs) output.second->set(GuardedBuffer::kPoison);
+  reset(task, plan, buffers);
   Measurement measurement = time_calls(device_, calls, timing);
+  // A kernel that reads its output has by now run on its own results.
+  if (std::ranges::any_of(plan.buffers, [](const Buffer& buffer) { return !buffer.starts_as.empty(); }))
+    run_afresh();
   if (auto rejection = inspect(task, plan, buffers)) return *rejection;
   return measurement;
 }

@@ -32,13 +32,18 @@ class TrialRunner {
   struct Task {
     std::string id;
     std::int64_t bytes = 0;
-    Tolerance tolerance;
+    /// For each output.
+    std::map<std::string, Tolerance> tolerances;
     /// The inputs, and the reference's outputs.
     Buffers reference;
     Buffers outputs;
   };
 
   std::optional<Rejection> make_room(std::int64_t bytes, std::size_t tasks_kept);
+  void make_data(const Plan& plan, const Check& check, Task& task);
+  /// Gives outputs their poison or their first contents.
+  void reset(const Task& task, const Plan& plan, const Buffers& buffers);
+  std::optional<Rejection> set_variables(const Task& task, const Plan& plan, Module& module);
   Buffers prepare(const Task& task, const Plan& plan);
   std::optional<Rejection> inspect(const Task& task, const Plan& plan, const Buffers& buffers);
 

@@ -40,6 +40,7 @@ Kernel callable(void (*kernel)(Parameters...)) {
 
 inline std::map<std::string, Kernel> harness_kernels() {
   return {{"fill", callable(fill)},
+          {"copy", callable(copy)},
           {"pack", callable(pack)},
           {"compare", callable(compare)},
           {"sample", callable(sample)}};
