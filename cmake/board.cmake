@@ -15,6 +15,8 @@ add_library(boost_json STATIC ${PROJECT_BINARY_DIR}/boost_json.cpp)
 add_library(Boost::json ALIAS boost_json)
 add_library(fmt::fmt INTERFACE IMPORTED)
 target_compile_definitions(fmt::fmt INTERFACE FMT_HEADER_ONLY)
+# GCC 14 sees overflows in fmt 9's big integers that are not there.
+target_compile_options(fmt::fmt INTERFACE -Wno-array-bounds -Wno-stringop-overflow)
 
 add_compile_definitions(KERNFIT_BOARD)
 add_link_options(-static-libstdc++ -static-libgcc)

@@ -13,6 +13,8 @@
 namespace kernfit {
 namespace {
 
+/// EM_CUDA, which the elf.h of an old glibc lacks.
+constexpr std::uint16_t kCudaMachine = 190;
 constexpr unsigned char kEntryPointFlag = 0x10;
 /// From this ABI on, the architecture is in the second byte of the ELF flags.
 constexpr unsigned char kBlackwellAbi = 8;
@@ -76,7 +78,7 @@ class Elf {
   explicit Elf(std::string_view bytes) : bytes_(bytes) {
     if (!bytes.starts_with(ELFMAG)) throw InputError("this is no cubin: it is not an ELF file");
     header_ = read_at<Elf64_Ehdr>(bytes, 0);
-    if (header_.e_ident[EI_CLASS] != ELFCLASS64 || header_.e_machine != EM_CUDA) {
+    if (header_.e_ident[EI_CLASS] != ELFCLASS64 || header_.e_machine != kCudaMachine) {
       throw InputError("this is no cubin: it is an ELF file for another kind of processor");
     }
     slice(bytes, header_.e_phoff, std::uint64_t{header_.e_phnum} * header_.e_phentsize);

@@ -35,7 +35,7 @@ inline std::string stub_cubin(const std::vector<std::string>& kernels, std::stri
   const std::size_t start = sizeof(Elf64_Ehdr);
   const Elf64_Ehdr header{.e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64},
                           .e_type = ET_EXEC,
-                          .e_machine = EM_CUDA,
+                          .e_machine = 190,  // EM_CUDA
                           .e_entry = std::hash<std::string_view>()(text),
                           .e_shoff = start + strings.size() + symbols.size(),
                           .e_shnum = 2};
