@@ -6,3 +6,6 @@ add_dependencies(verifier_benchmark kernfit)
 
 add_executable(remote_benchmark remote_benchmark.cpp)
 target_link_libraries(remote_benchmark PRIVATE kernfit_test_support)
+
+add_executable(log_benchmark log_benchmark.cpp)
+target_link_libraries(log_benchmark PRIVATE kernfit_test_support)

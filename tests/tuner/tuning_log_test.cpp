@@ -1,8 +1,11 @@
 #include "tuner/log/tuning_log.h"
 
+#include <fmt/format.h>
+
 #include <random>
 #include <thread>
 
+#include "core/text.h"
 #include "tests/support/expect.h"
 #include "tests/support/programs.h"
 #include "tuner/log/merge.h"
@@ -184,6 +187,109 @@ TEST_F(Merge, GivesOneResultInAnyOrderAndAnyNumberOfTimes) {
     EXPECT_EQ(contents_of(first), expected);
     EXPECT_EQ(contents_of(logs[1]), expected);
   }
+}
+
+TEST_F(Merge, JsonLinesReadBackWholeInAnyOrder) {
+  const std::string log = random_log("log");
+  {
+    TuningLog more(log, LogAccess::Write);
+    std::uniform_real_distribution<double> exponent(-3, 9);
+    for (int i = 0; i < 300; ++i) {
+      const StoredKernel kernel{
+          "a\n\"b\"", {}, "// é", std::string(static_cast<std::size_t>(i % 7), static_cast<char>(i))};
+      more.add(timed("x" + std::to_string(i), std::pow(10, exponent(random))), &kernel);
+    }
+    more.add({Start{"conv2d:a", "conv2d:core", {{"terms", 8}}, 70.823}});
+  }
+  const std::string text = folder.run({"log", "export", "--log", log}).out;
+  std::vector<std::string_view> lines = split(text, '\n');
+  std::ranges::shuffle(lines, random);
+  const std::string copy =
+      merged({folder.write("saved", fmt::format("\xEF\xBB\xBF{}", fmt::join(lines, "\r\n\r\n")))});
+  EXPECT_EQ(contents_of(copy), contents_of(log));
+  EXPECT_EQ(folder.run({"log", "export", "--log", copy}).out, text);
+
+  // As PowerShell's `>` saves it, over several of the reader's blocks.
+  std::string wide = "\xFF\xFE";
+  for (const char letter : text)
+    wide += letter == '\xC3' ? "" : std::string{letter == '\xA9' ? '\xE9' : letter, '\0'};
+  EXPECT_EQ(contents_of(merged({folder.write("wide", wide)})), contents_of(log));
+
+  TuningLog(log, LogAccess::Write).add(timed("new", 1));
+  const std::string longer = folder.run({"log", "export", "--log", log}).out;
+  std::vector<std::string_view> others = split(longer, '\n');
+  EXPECT_EQ(
+      std::erase_if(others, [](std::string_view line) { return contains(line, R"("source_hash": "new")"); }),
+      1);
+  EXPECT_EQ(others, split(text, '\n'));
+}
+
+TEST_F(Log, DamagedOrNewerLinesAreRefusedByNumberBeforeAnythingIsWritten) {
+  log.add(timed("a", 6.1), &kKernel);
+  const std::string good = folder.run({"log", "export", "--log", path}).out;
+  const auto with = [&](const std::string& from, const std::string& to) {
+    return std::string(good).replace(good.find(from), from.size(), to);
+  };
+  for (const auto& [line, cause] : {std::pair(good.substr(0, 100), "cut short"),
+                                    {with(R"("kernfit_log": 1)", R"("kernfit_log": 2)"), "update kernfit"},
+                                    {with(R"("cubin": "Y)", R"("cubin": "Z)"), "checksum"},
+                                    {with("6.1", "-1"), "above 0"},
+                                    {with("6.1", R"("fast")"), "wrong form"},
+                                    {with(R"("device")", R"("gpu")"), "no 'device'"},
+                                    {with(R"("valid")", R"("timeout")"), "no 'findings'"},
+                                    {"workload,target", "JSON object on each line"},
+                                    {std::string(65 << 20, '{'), "longer than the limit"}}) {
+    folder.write("bad.jsonl", good + line);
+    const Finished run = folder.run({"log", "import", "bad.jsonl"});
+    EXPECT_EQ(run.status, 2);
+    EXPECT_THAT(run.err, Mentions("bad.jsonl:2", cause));
+    EXPECT_FALSE(std::filesystem::exists(folder.path("kernfit.db")));
+  }
+}
+
+TEST_F(Log, CsvKeepsTextAsTextAndAnExportNeverReplacesALog) {
+  log.add(timed("a", 6.1), &kKernel);
+  log.add({kMeasured, "b", {}, reject(Verdict::CompileError, "=cmd|\"x\",\ny")});
+  ASSERT_EQ(folder.run({"log", "export", "-o", "all.CSV", "--log", path}).status, 0);
+  EXPECT_THAT(read_file(folder.path("all.CSV"), INT32_MAX),
+              Mentions("workload,target,", R"(,measured,valid,6.1,0.1,false,"mma stages=3",,)",
+                       ",compile_error,,,false,\"\",\"'=cmd|\"\"x\"\",\ny\","));
+  EXPECT_THAT(folder.run({"log", "export", "--best", "--format", "csv", "--log", path}).out,
+              testing::AllOf(Mentions("valid"), testing::Not(Mentions("compile_error"))));
+  EXPECT_THAT(folder.run({"log", "export", path, "--log", path}).err, Mentions("would replace"));
+  EXPECT_EQ(folder.run({"log", "export", "-o", "/dev/full", "--log", path}).status, 3);
+}
+
+TEST_F(Log, PruningLeavesWinnersTheFastestAndWrongResults) {
+  Context failing = kMeasured;
+  failing.device = failing.target = "t4";
+  log.add({failing, "only failure", {}, reject(Verdict::Timeout, "slow")});
+  log.add({kMeasured, "wrong", {}, reject(Verdict::WrongResult, "wrong")});
+  log.add({kMeasured, "overflow", {}, reject(Verdict::ResourceOverflow, "large")});
+  log.add(timed("winner", 9, true), &kKernel);
+  for (const int time : {1, 2, 3}) log.add(timed("quick" + std::to_string(time), time), &kKernel);
+  const auto after = [&](Command flags) {
+    flags.insert(flags.end(), {"--log", path});
+    flags.insert(flags.begin(), {"log", "prune"});
+    const Finished run = folder.run(flags);
+    std::vector<std::string> left;
+    log.for_each_trial({}, [&](const Record& record) { left.push_back(record.source_hash); });
+    std::ranges::sort(left);
+    return fmt::format("{}{}{}", run.out, run.err, fmt::join(left, ","));
+  };
+  EXPECT_THAT(after({"--keep", "2", "--dry-run"}), Mentions("Would remove 3 of the 7", "quick3"));
+  EXPECT_THAT(after({"--keep", "0"}), Mentions("needs --target or --workload", "quick3"));
+  EXPECT_THAT(after({"--keep", "2"}), testing::EndsWith("\nonly failure,quick1,winner,wrong"));
+  EXPECT_EQ(log.kernel_of(log.winners({}).at(0)).cubin, kKernel.cubin);
+  EXPECT_THAT(after({"--keep", "0", "--target", "H100"}), testing::EndsWith("\nonly failure"));
+}
+
+TEST_F(Merge, ALogThatIsDamagedInsideIsNotWrittenTo) {
+  std::string bytes = read_file(random_log("good"), INT32_MAX);
+  bytes.replace(bytes.size() - 4096, 64, 64, '\xff');
+  const std::string damaged = folder.write("damaged", bytes);
+  EXPECT_THAT(error_of([&] { TuningLog(damaged, LogAccess::Write); }), Mentions("damaged"));
+  EXPECT_EQ(read_file(damaged, INT32_MAX), bytes);
 }
 
 TEST_F(Merge, AWinnerThatAnotherLogFoundWrongGivesWayToTheNext) {

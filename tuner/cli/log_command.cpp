@@ -4,11 +4,9 @@
 #include "core/target_catalog.h"
 #include "core/text.h"
 #include "kernfit/errors.h"
-#include "tuner/cli/command.h"
+#include "tuner/cli/log_actions.h"
 #include "tuner/cli/output.h"
 #include "tuner/cli/shared_flags.h"
-#include "tuner/log/merge.h"
-#include "tuner/log/tuning_log.h"
 
 namespace kernfit::cli {
 namespace {
@@ -22,20 +20,10 @@ std::string target_name(const std::string& typed) {
   }
 }
 
-RecordFilter filter_of(const Arguments& arguments) {
-  RecordFilter filter;
-  if (const auto workload = arguments.text("workload"))
-    filter.workload = parse_workload(*workload)->workload();
-  if (const auto target = arguments.text("target")) filter.target = target_name(*target);
-  return filter;
-}
-
-/// Prints records as they come, so that a log of any size lists in flat memory.
 class RecordPrinter {
  public:
   explicit RecordPrinter(bool as_json) : as_json_(as_json) {
-    as_json_ ? fmt::print("{{\"records\": [")
-             : print_row("target", "mode", "verdict", "time us", "workload", "config");
+    if (!as_json_) print_row("target", "mode", "verdict", "time us", "workload", "config");
   }
 
   void print(const Record& record, const std::optional<std::string>& folder = {}) {
@@ -49,7 +37,7 @@ class RecordPrinter {
                      {"scale", measurement->scale},
                      {"board", measurement->board}});
       }
-      fmt::print("{}\n{}", std::exchange(separator_, ","), json_text(json));
+      json_.print(json);
       return;
     }
     const std::optional<double> time = record.time_us();
@@ -62,7 +50,7 @@ class RecordPrinter {
   }
 
   void finish() const {
-    if (as_json_) fmt::print("]}}\n");
+    if (as_json_) json_.finish();
   }
 
  private:
@@ -73,7 +61,7 @@ class RecordPrinter {
   }
 
   bool as_json_;
-  const char* separator_ = "";
+  JsonRecords json_;
 };
 
 void extract(const StoredKernel& kernel, const std::filesystem::path& folder) {
@@ -83,15 +71,16 @@ void extract(const StoredKernel& kernel, const std::filesystem::path& folder) {
   write_file(folder / "kernel.cubin", kernel.cubin);
 }
 
-void list_trials(const Arguments& arguments) {
+ExitCode list_trials(const Arguments& arguments) {
   const RecordFilter filter = filter_of(arguments);
   const TuningLog log(log_path(arguments), LogAccess::Read);
   RecordPrinter printer(arguments.has("json"));
   log.for_each_trial(filter, [&](const Record& record) { printer.print(record); });
   printer.finish();
+  return kDone;
 }
 
-void list_winners(const Arguments& arguments) {
+ExitCode list_winners(const Arguments& arguments) {
   const RecordFilter filter = filter_of(arguments);
   const TuningLog log(log_path(arguments), LogAccess::Read);
   RecordPrinter printer(arguments.has("json"));
@@ -104,35 +93,40 @@ void list_winners(const Arguments& arguments) {
     printer.print(record, folder);
   }
   printer.finish();
+  return kDone;
 }
 
-void merge(const Arguments& arguments) {
-  const std::vector<std::filesystem::path> sources(arguments.positional().begin() + 1,
-                                                   arguments.positional().end());
-  if (sources.empty())
-    throw InputError("name the logs to merge, as in: kernfit log merge a.db b.db --log all.db");
-  const MergeCounts counts = merge_logs(sources, log_path(arguments));
-  if (arguments.has("json")) {
-    print_json(JsonObject{{"log", log_path(arguments)},
-                          {"sources", sources.size()},
-                          {"read", counts.read},
-                          {"added", counts.added}});
-  } else {
-    fmt::print("Merged {} of {} into {}, where {} new.\n", counted(counts.read, "trial"),
-               counted(std::ssize(sources), "log"), log_path(arguments),
-               counts.added == 1 ? "1 is" : fmt::format("{} are", counts.added));
-  }
+ExitCode prune(const Arguments& arguments) {
+  const RecordFilter filter = filter_of(arguments);
+  const std::optional<std::int64_t> keep = arguments.integer("keep", 0);
+  if (!keep)
+    throw InputError(
+        "'log prune' needs --keep N, the trials to leave for each workload and board; try it with --dry-run");
+  if (keep == 0 && !filter.workload && !filter.target)
+    throw InputError("--keep 0 removes winners too, so it needs --target or --workload");
+  const bool dry = arguments.has("dry-run");
+  const std::string path = log_path(arguments);
+  // Opening it for writing would create a log that is not there.
+  const std::int64_t before = TuningLog(path, LogAccess::Read).trial_count();
+  const std::int64_t removed =
+      TuningLog(path, dry ? LogAccess::Read : LogAccess::Write).prune(filter, *keep, dry);
+  arguments.has("json")
+      ? print_json(
+            JsonObject{{"log", path}, {"removed", removed}, {"kept", before - removed}, {"dry_run", dry}})
+      : fmt::print("{} {} of the {} in {}.\n", dry ? "Would remove" : "Removed", removed,
+                   counted(before, "trial"), path);
+  return kDone;
 }
 
 struct Action {
   std::string name;
-  void (*run)(const Arguments&);
+  ExitCode (*run)(const Arguments&);
   /// Those that it takes, besides --log and --json.
   std::vector<std::string> flags;
   bool takes_files = false;
 };
 
-void run_action(const Action& action, const Arguments& arguments) {
+ExitCode run_action(const Action& action, const Arguments& arguments) {
   if (!action.takes_files && arguments.positional().size() > 1)
     throw InputError(fmt::format("'log {}' takes no other words; name the file with --log", action.name));
   for (const Flag& flag : log_command().flags) {
@@ -140,20 +134,23 @@ void run_action(const Action& action, const Arguments& arguments) {
     if (name != "log" && arguments.has(name) && std::ranges::count(action.flags, name) == 0)
       throw InputError(fmt::format("--{} does not go with 'log {}'", name, action.name));
   }
-  action.run(arguments);
+  return action.run(arguments);
 }
 
 ExitCode run(const Arguments& arguments) {
-  const std::vector<Action> actions = {{"list", list_trials, {"workload", "target"}},
-                                       {"best", list_winners, {"workload", "target", "extract"}},
-                                       {"merge", merge, {}, true}};
+  const std::vector<Action> actions = {
+      {"list", list_trials, {"workload", "target"}},
+      {"best", list_winners, {"workload", "target", "extract"}},
+      {"export", export_log, {"workload", "target", "best", "format", "output"}, true},
+      {"import", import_logs, {}, true},
+      {"merge", import_logs, {}, true},
+      {"prune", prune, {"workload", "target", "keep", "dry-run"}},
+      {"audit", audit_log, {"workload", "target", "nvrtc", "compile-timeout"}}};
   const std::string typed = arguments.positional().empty() ? "" : lower_case(arguments.positional().front());
   std::vector<std::string> names;
   for (const Action& action : actions) {
     names.push_back(action.name);
-    if (action.name != typed) continue;
-    run_action(action, arguments);
-    return kDone;
+    if (action.name == typed) return run_action(action, arguments);
   }
   if (typed.empty()) throw InputError(fmt::format("log takes an action: {}", fmt::join(names, ", ")));
   throw InputError(fmt::format("unknown action '{}'; {}", printable(typed), suggest(typed, names)));
@@ -161,15 +158,36 @@ ExitCode run(const Arguments& arguments) {
 
 }  // namespace
 
+RecordFilter filter_of(const Arguments& arguments) {
+  RecordFilter filter;
+  if (const auto workload = arguments.text("workload"))
+    filter.workload = parse_workload(*workload)->workload();
+  if (const auto target = arguments.text("target")) filter.target = target_name(*target);
+  return filter;
+}
+
+void JsonRecords::print(const Json& record) {
+  fmt::print("{}\n{}", std::exchange(has_begun_, true) ? "," : R"({"records": [)", json_text(record));
+}
+
+void JsonRecords::finish() const { fmt::print("{}]}}\n", has_begun_ ? "" : R"({"records": [)"); }
+
 Subcommand log_command() {
   return {"log",
-          "list|best|merge FILE...",
-          "list a tuning log's trials or winners, or merge other logs into it",
+          "list | best | export [FILE] | import FILE... | merge FILE... | prune | audit",
+          "list, exchange, prune or audit a tuning log's records",
           {log_flag(),
            {"workload", "WORKLOAD", "only this workload"},
-           {"target", "NAME", "only this target"},
+           {"target", "NAME", "only this target; with audit, the board that the records should fit"},
            {"extract", "DIR",
-            "with best: write each winner's schedule, plan, source and cubin to a folder in DIR"}},
+            "with best: write each winner's schedule, plan, source and cubin to a folder in DIR"},
+           {"output,o", "FILE", "with export: where to write (default: standard output)"},
+           {"format", "NAME", "with export: jsonl or csv (default: by the file's ending, or jsonl)"},
+           {"best", "", "with export: only the winners"},
+           {"keep", "N", "with prune: the fastest trials to leave for each workload and board"},
+           {"dry-run", "", "with prune: only count what would go"},
+           nvrtc_flag(),
+           compile_timeout_flag()},
           run};
 }
 

@@ -2,12 +2,15 @@
 
 #include <fmt/format.h>
 
+#include <set>
+
 #include "core/files.h"
 #include "core/target_catalog.h"
 #include "core/text.h"
 #include "kernfit/errors.h"
 #include "measure/compile/compile_pool.h"
 #include "tuner/cli/progress_display.h"
+#include "tuner/log/tuning_log.h"
 #include "tuner/tune/work.h"
 
 namespace kernfit::cli {
@@ -28,6 +31,15 @@ RemoteOptions remote_options(const Arguments& arguments) {
   if (const std::string warning = key_file_warning(key_file); !warning.empty())
     print_line("warning: " + warning);
   return options;
+}
+
+std::set<std::string> imported_workloads(const std::string& log) {
+  std::set<std::string> workloads;
+  for (const Start& start : TuningLog(log, LogAccess::Read).starts()) workloads.insert(start.workload);
+  if (workloads.empty())
+    throw InputError(
+        fmt::format("{} has no imported tasks; 'kernfit log import' takes them from an AutoTVM log", log));
+  return workloads;
 }
 
 void add_shape(const std::string& text, ModelOptions& options) {
@@ -57,7 +69,10 @@ std::vector<Flag> with_model_flags(std::vector<Flag> others) {
 }
 
 TaskList work_of(const Arguments& arguments) {
-  if (arguments.positional().empty()) {
+  std::vector<std::string> items = arguments.positional();
+  if (arguments.has("imported"))
+    std::ranges::copy(imported_workloads(log_path(arguments)), std::back_inserter(items));
+  if (items.empty()) {
     throw InputError(
         "name the work: an ONNX file, a T1 file, a TOML list, builtin:resnet18, or a workload such as "
         "conv2d:c=64,h=56,k=64,r=3,pad=1");
@@ -67,7 +82,7 @@ TaskList work_of(const Arguments& arguments) {
   options.nms_boxes = arguments.integer("nms-boxes", 0);
   options.nms_data = arguments.text("nms-data").value_or("");
   for (const std::string& shape : arguments.all("shape")) add_shape(shape, options);
-  TaskList list = load_work(arguments.positional(), options);
+  TaskList list = load_work(items, options);
   for (const std::string& notice : list.notices()) fmt::print(stderr, "note: {}\n", notice);
   return list;
 }

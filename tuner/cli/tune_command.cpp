@@ -185,11 +185,11 @@ Subcommand tune_command() {
             "a board, an architecture or a TOML file; unless the local GPU or a remote is one, times are "
             "predicted"},
            log_flag(),
+           {"imported", "", "also tune the tasks that 'log import' took from AutoTVM logs"},
            {"time", "TIME", "the limit on the whole run, such as 90s or 5m"},
            {"trials", "N",
             "the candidates to compile for each task, earlier runs' included (default 100 without "
             "--time; 6 when predicting)"},
-
            {"jobs", "N", "how many compilers run at once (default: one a core)"},
            device_flag(),
            nvrtc_flag(),

@@ -4,6 +4,7 @@
 #include <sqlite3.h>
 #include <unistd.h>
 
+#include <fstream>
 #include <thread>
 
 #include "kernfit/errors.h"
@@ -95,7 +96,7 @@ void use_write_ahead_log(SQLite::Database& database) {
 SQLite::Database open_for_writing(const fs::path& path) {
   SQLite::Database database(fs::absolute(path).string(), SQLite::OPEN_READWRITE | SQLite::OPEN_CREATE,
                             kBusyMilliseconds);
-  has_schema(database, path);
+  if (has_schema(database, path)) check_structure(database, path);
   use_write_ahead_log(database);
   database.exec("BEGIN IMMEDIATE");
   if (!has_schema(database, path)) {
@@ -143,6 +144,27 @@ SQLite::Database open_log_file(const fs::path& path, LogAccess access) {
   } catch (const SQLite::Exception& error) {
     fail_with(error, path);
   }
+}
+
+void check_structure(const SQLite::Database& database, const fs::path& path) {
+  SQLite::Statement query(database, "PRAGMA quick_check(1)");
+  query.executeStep();
+  const std::string verdict = query.getColumn(0).getString();
+  if (verdict == "ok") return;
+  throw InputError(
+      fmt::format("the log {} is damaged: {}", path.string(), verdict.substr(verdict.rfind('\n') + 1)));
+}
+
+bool is_database(const fs::path& path) {
+  std::error_code unknown;
+  if (!fs::exists(path, unknown)) throw InputError(fmt::format("there is no log at {}", path.string()));
+  if (!fs::is_regular_file(path, unknown))
+    throw InputError(
+        fmt::format("{} is a folder or a pipe; a log must be a file, since it is read twice", path.string()));
+  constexpr std::string_view kMagic = "SQLite format 3";
+  std::string start(kMagic.size(), '\0');
+  std::ifstream(path, std::ios::binary).read(start.data(), std::ssize(start));
+  return start == kMagic;
 }
 
 void fail_with(const SQLite::Exception& error, const fs::path& path) {

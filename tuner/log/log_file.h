@@ -8,9 +8,15 @@ namespace kernfit {
 
 enum class LogAccess { Read, Write };
 
-/// Opens a tuning log, or for writing creates one. A file that is no log, or a log of a newer format, gets an
-/// InputError and is left untouched.
+/// Opens a tuning log, or for writing creates one. A file that is no log, a log of a newer format and, for
+/// writing, a damaged one get an InputError and are left untouched.
 SQLite::Database open_log_file(const std::filesystem::path& path, LogAccess access);
+
+/// Reads the whole file. Throws InputError if its structure is damaged, and SQLite::Exception.
+void check_structure(const SQLite::Database& database, const std::filesystem::path& path);
+
+/// Whether the file is SQLite's and not text. Throws InputError if it is missing, or could not be read twice.
+bool is_database(const std::filesystem::path& path);
 
 /// Rethrows SQLite's error as an InputError for a damaged file, else as an EnvironmentError.
 [[noreturn]] void fail_with(const SQLite::Exception& error, const std::filesystem::path& path);

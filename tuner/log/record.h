@@ -36,6 +36,7 @@ struct Record {
   /// Set by the log.
   std::int64_t id = 0;
   std::string created;
+  std::string updated;
 
   [[nodiscard]] Verdict verdict() const {
     const auto* rejection = std::get_if<Rejection>(&outcome);
@@ -54,6 +55,22 @@ struct StoredKernel {
   Plan plan;
   std::string source;
   std::string cubin;
+};
+
+/// What one log hands to another.
+struct WholeRecord {
+  Record record;
+  std::optional<StoredKernel> kernel;
+};
+
+/// A workload from another tuner's log, and a tiling that did well there. It is never a trial.
+struct Start {
+  std::string workload;
+  std::string core_workload;
+  /// See starting_configs. Empty where only the workload is known.
+  Config tiling;
+  /// The other tuner's time, which only orders a workload's starts.
+  double their_us = 0;
 };
 
 }  // namespace kernfit

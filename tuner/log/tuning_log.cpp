@@ -7,7 +7,7 @@
 
 #include "core/json.h"
 #include "kernfit/errors.h"
-#include "tuner/log/standing.h"
+#include "tuner/log/record_writer.h"
 
 namespace kernfit {
 namespace {
@@ -16,15 +16,27 @@ using Values = std::vector<std::optional<std::string>>;
 
 constexpr const char* kSelect =
     "SELECT t.id, workload, core_workload, target, device, toolchain, mode, source_hash, config, findings, "
-    "time_us, spread_us, replays, control_us, scale, board, confirmed, created "
-    "FROM contexts c JOIN trials t ON t.context = c.id WHERE ";
+    "time_us, spread_us, replays, control_us, scale, board, confirmed, created, updated, "
+    "t.id IN (SELECT trial FROM kernels) AS has_kernel FROM contexts c CROSS JOIN trials t ON t.context = "
+    "c.id WHERE ";
 // No order depends on ids, which differ with the order in which logs were merged.
-const std::string kByContext = "workload, target, device, toolchain, mode";
+const std::string kByContext = "workload, device, toolchain, mode";
 const std::string kInContext = "workload = ?1 AND device = ?2 AND toolchain = ?3 AND mode = ?4";
-const std::string kInFilter = "(?1 IS NULL OR workload = ?1) AND (?2 IS NULL OR target = ?2)";
-const std::string kIsWinner =
-    "t.id = (SELECT id FROM trials JOIN kernels ON trial = id WHERE context = c.id AND time_us IS NOT NULL "
+const std::string kWinnerId =
+    "(SELECT id FROM trials JOIN kernels ON trial = id WHERE context = c.id AND time_us IS NOT NULL "
     "ORDER BY confirmed DESC, time_us, source_hash LIMIT 1)";
+const std::string kIsWinner = "t.id = " + kWinnerId;
+
+/// Only a log that has imported something has this table.
+constexpr const char* kStartsTable =
+    "CREATE TABLE IF NOT EXISTS starts (workload TEXT NOT NULL, core_workload TEXT NOT NULL, tiling TEXT NOT "
+    "NULL, "
+    "their_us REAL NOT NULL, PRIMARY KEY (core_workload, workload, tiling))";
+
+/// With the workload as ?1 and the target as ?2. A test for null would keep SQLite from using its index.
+std::string condition_of(const RecordFilter& filter) {
+  return std::string(filter.workload ? "workload = ?1" : "true") + " AND (?2 IS NULL OR target = ?2)";
+}
 
 Values key_of(const Context& context) {
   return {context.workload, context.device, context.toolchain, std::string(to_string(context.mode))};
@@ -51,7 +63,8 @@ Record record_of(SQLite::Statement& row) {
                              text("board")},
       .confirmed = row.getColumn("confirmed").getInt() != 0,
       .id = row.getColumn("id").getInt64(),
-      .created = text("created")};
+      .created = text("created"),
+      .updated = text("updated")};
   if (row.getColumn("time_us").isNull()) {
     const Rejection rejection{findings_from_json(parse_json(text("findings")))};
     if (rejection.findings.empty()) throw std::invalid_argument("it has neither a time nor a finding");
@@ -67,63 +80,11 @@ auto reading(const std::filesystem::path& path, Read read) {
     return read();
   } catch (const SQLite::Exception& error) {
     fail_with(error, path);
+  } catch (const InputError&) {
+    throw;
   } catch (const std::exception& error) {
     throw InputError(fmt::format("the log {} holds a damaged record: {}", path.string(), error.what()));
   }
-}
-
-void insert_context(SQLite::Database& database, const Context& context) {
-  SQLite::Statement insert(database,
-                           "INSERT INTO contexts (workload, device, toolchain, mode, core_workload, target) "
-                           "VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING");
-  bind_all(insert, key_of(context));
-  insert.bind(5, context.core_workload);
-  insert.bind(6, context.target);
-  insert.exec();
-}
-
-void insert_trial(SQLite::Database& database, const Record& record) {
-  SQLite::Statement insert(
-      database,
-      "INSERT INTO trials (context, source_hash, config, verdict, findings, time_us, spread_us, confirmed, "
-      "replays, control_us, scale, board) SELECT id, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15 FROM "
-      "contexts WHERE " +
-          kInContext +
-          " ON CONFLICT (context, source_hash) DO UPDATE SET (verdict, findings, time_us, spread_us, "
-          "confirmed, "
-          "replays, control_us, scale, board, updated) = (?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, "
-          "excluded.updated) WHERE " +
-          standing_of("excluded") + " >= " + standing_of("trials"));
-  const auto* rejection = std::get_if<Rejection>(&record.outcome);
-  bind_all(insert, key_of(record.context));
-  insert.bind(5, record.source_hash);
-  insert.bind(6, json_text(to_json(record.config)));
-  insert.bind(7, std::string(to_string(record.verdict())));
-  insert.bind(8, rejection != nullptr ? json_text(to_json(rejection->findings)) : "[]");
-  if (const auto* measurement = std::get_if<Measurement>(&record.outcome)) {
-    insert.bind(9, measurement->time_us);
-    insert.bind(10, measurement->spread_us);
-    insert.bind(12, measurement->replays);
-    insert.bind(13, measurement->control_us);
-    insert.bind(14, measurement->scale);
-    insert.bind(15, measurement->board);
-  }
-  insert.bind(11, record.confirmed ? 1 : 0);
-  insert.exec();
-}
-
-void insert_kernel(SQLite::Database& database, const Record& record, const StoredKernel& kernel) {
-  SQLite::Statement insert(database,
-                           "INSERT OR IGNORE INTO kernels SELECT t.id, ?6, ?7, ?8, ?9 FROM contexts c "
-                           "JOIN trials t ON t.context = c.id WHERE source_hash = ?5 AND " +
-                               kInContext);
-  bind_all(insert, key_of(record.context));
-  insert.bind(5, record.source_hash);
-  insert.bind(6, kernel.schedule);
-  insert.bind(7, json_text(to_json(kernel.plan)));
-  insert.bind(8, kernel.source);
-  insert.bind(9, kernel.cubin.data(), static_cast<int>(kernel.cubin.size()));
-  insert.exec();
 }
 
 auto rank_of(const Record& record) {
@@ -133,7 +94,10 @@ auto rank_of(const Record& record) {
 }  // namespace
 
 TuningLog::TuningLog(const std::filesystem::path& path, LogAccess access)
-    : path_(path), database_(open_log_file(path, access)) {}
+    : path_(path), database_(open_log_file(path, access)) {
+  if (access == LogAccess::Write)
+    writer_ = reading(path_, [&] { return std::make_shared<RecordWriter>(database_); });
+}
 
 void TuningLog::write(const std::function<void()>& changes) {
   try {
@@ -148,10 +112,28 @@ void TuningLog::write(const std::function<void()>& changes) {
 }
 
 void TuningLog::add(const Record& record, const StoredKernel* kernel) {
+  write([&] { writer_->add(record, kernel); });
+}
+
+void TuningLog::add(const std::vector<Start>& starts) {
+  if (starts.empty()) return;
   write([&] {
-    insert_context(database_, record.context);
-    insert_trial(database_, record);
-    if (kernel != nullptr) insert_kernel(database_, record, *kernel);
+    database_.exec(kStartsTable);
+    SQLite::Statement insert(
+        database_,
+        "INSERT INTO starts VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET their_us = min(their_us, ?4)");
+    for (const Start& start : starts) {
+      insert.reset();
+      bind_all(insert, {start.workload, start.core_workload, json_text(to_json(start.tiling))});
+      insert.bind(4, start.their_us);
+      insert.exec();
+    }
+  });
+}
+
+void TuningLog::merge(const std::vector<WholeRecord>& records) {
+  write([&] {
+    for (const auto& [record, kernel] : records) writer_->merge(record, kernel ? &*kernel : nullptr);
   });
 }
 
@@ -169,18 +151,65 @@ void TuningLog::drop_beaten_kernels(const Context& context) {
   });
 }
 
+std::int64_t TuningLog::prune(const RecordFilter& filter, std::int64_t keep, bool only_count) {
+  const std::string chosen = "SELECT id FROM contexts WHERE " + condition_of(filter);
+  const std::string surplus = keep == 0 ? "SELECT id FROM trials WHERE context IN (" + chosen + ")"
+                                        : fmt::format(
+                                              "WITH won AS MATERIALIZED (SELECT id AS context, {} AS winner "
+                                              "FROM contexts c WHERE id IN ({})) "
+                                              "SELECT id FROM (SELECT id, verdict, row_number() OVER "
+                                              "(PARTITION BY context ORDER BY id != winner, "
+                                              "time_us IS NULL, confirmed DESC, time_us, source_hash) AS "
+                                              "place FROM won JOIN trials USING (context) "
+                                              "WHERE winner IS NOT NULL) WHERE verdict != 'wrong_result' AND "
+                                              "(verdict != 'valid' OR place > {})",
+                                              kWinnerId, chosen, keep);
+  const auto statement = [&](const std::string& sql) {
+    SQLite::Statement prepared(database_, sql);
+    bind_all(prepared, {filter.workload, filter.target});
+    return prepared;
+  };
+  if (only_count) {
+    return reading(path_, [&] {
+      SQLite::Statement count = statement("SELECT count(*) FROM (" + surplus + ")");
+      count.executeStep();
+      return count.getColumn(0).getInt64();
+    });
+  }
+  std::int64_t removed = 0;
+  write([&] {
+    removed = statement("DELETE FROM trials WHERE id IN (" + surplus + ")").exec();
+    database_.exec(
+        "DELETE FROM kernels WHERE trial NOT IN (SELECT id FROM trials); "
+        "DELETE FROM contexts WHERE NOT EXISTS (SELECT 1 FROM trials WHERE context = contexts.id)");
+  });
+  // Where it fails, as on a full disk, later trials still reuse the space.
+  if (removed > 0) database_.tryExec("VACUUM");
+  return removed;
+}
+
 void TuningLog::select(const std::string& condition, const Values& values,
-                       const std::function<void(const Record&)>& visit) const {
+                       const std::function<void(Record, bool)>& visit) const {
   SQLite::Statement query = reading(path_, [&] { return SQLite::Statement(database_, kSelect + condition); });
   bind_all(query, values);
   const auto next = [&] { return query.executeStep() ? std::optional(record_of(query)) : std::nullopt; };
-  while (const std::optional<Record> record = reading(path_, next)) visit(*record);
+  while (std::optional<Record> record = reading(path_, next))
+    visit(std::move(*record), query.getColumn("has_kernel").getInt() != 0);
 }
 
 std::vector<Record> TuningLog::select_all(const std::string& condition, const Values& values) const {
   std::vector<Record> records;
-  select(condition, values, [&](const Record& record) { records.push_back(record); });
+  select(condition, values,
+         [&](Record record, bool /*has_kernel*/) { records.push_back(std::move(record)); });
   return records;
+}
+
+std::int64_t TuningLog::trial_count() const {
+  return reading(path_, [&] {
+    SQLite::Statement count(database_, "SELECT count(*) FROM trials");
+    count.executeStep();
+    return count.getColumn(0).getInt64();
+  });
 }
 
 std::vector<Record> TuningLog::trials(const Context& context) const {
@@ -189,8 +218,17 @@ std::vector<Record> TuningLog::trials(const Context& context) const {
 
 void TuningLog::for_each_trial(const RecordFilter& filter,
                                const std::function<void(const Record&)>& visit) const {
-  select(kInFilter + " ORDER BY created, source_hash, " + kByContext, {filter.workload, filter.target},
-         visit);
+  select(condition_of(filter) + " ORDER BY created, source_hash, " + kByContext,
+         {filter.workload, filter.target}, [&](const Record& record, bool /*has_kernel*/) { visit(record); });
+}
+
+void TuningLog::for_each_whole(const RecordFilter& filter,
+                               const std::function<void(WholeRecord)>& visit) const {
+  select(condition_of(filter) + " ORDER BY " + kByContext + ", source_hash", {filter.workload, filter.target},
+         [&](Record record, bool has_kernel) {
+           std::optional<StoredKernel> kernel = has_kernel ? std::optional(kernel_of(record)) : std::nullopt;
+           visit({std::move(record), std::move(kernel)});
+         });
 }
 
 std::optional<Record> TuningLog::winner(const Context& context) const {
@@ -198,19 +236,20 @@ std::optional<Record> TuningLog::winner(const Context& context) const {
   return found.empty() ? std::nullopt : std::optional(std::move(found.front()));
 }
 
+std::vector<Record> TuningLog::all_winners(const RecordFilter& filter) const {
+  return select_all(condition_of(filter) + " AND " + kIsWinner + " ORDER BY " + kByContext,
+                    {filter.workload, filter.target});
+}
+
 std::vector<Record> TuningLog::winners(const RecordFilter& filter) const {
+  std::map<std::pair<std::string, std::string>, Record> ranked;
+  for (const Record& record : all_winners(filter)) {
+    Record& best = ranked.try_emplace({record.context.workload, record.context.target}, record).first->second;
+    if (rank_of(record) < rank_of(best)) best = record;
+  }
   std::vector<Record> best;
-  std::map<std::pair<std::string, std::string>, std::size_t> positions;
-  select(kInFilter + " AND " + kIsWinner + " ORDER BY " + kByContext, {filter.workload, filter.target},
-         [&](const Record& record) {
-           const auto [position, is_new] =
-               positions.try_emplace({record.context.workload, record.context.target}, best.size());
-           if (is_new) {
-             best.push_back(record);
-           } else if (rank_of(record) < rank_of(best[position->second])) {
-             best[position->second] = record;
-           }
-         });
+  best.reserve(ranked.size());
+  for (auto& entry : ranked) best.push_back(std::move(entry.second));
   return best;
 }
 
@@ -220,14 +259,25 @@ std::vector<Record> TuningLog::related_winners(const Context& context) const {
                     {context.core_workload, context.device});
 }
 
-void TuningLog::check() const {
-  const std::string verdict = reading(path_, [&] {
-    SQLite::Statement query(database_, "PRAGMA quick_check(1)");
-    query.executeStep();
-    return query.getColumn(0).getString();
+std::vector<Start> TuningLog::starts(const std::optional<std::string>& core_workload) const {
+  return reading(path_, [&] {
+    std::vector<Start> found;
+    if (!database_.tableExists("starts")) return found;
+    SQLite::Statement row(
+        database_,
+        "SELECT * FROM starts WHERE ?1 IS NULL OR core_workload = ?1 ORDER BY workload, their_us, tiling");
+    bind_all(row, {core_workload});
+    while (row.executeStep()) {
+      found.push_back({row.getColumn("workload").getString(), row.getColumn("core_workload").getString(),
+                       config_from_json(parse_json(row.getColumn("tiling").getString())),
+                       row.getColumn("their_us").getDouble()});
+    }
+    return found;
   });
-  if (verdict != "ok") throw InputError(fmt::format("the log {} is damaged: {}", path_.string(), verdict));
-  select("true", {}, [](const Record& /*record*/) {});
+}
+
+void TuningLog::check() const {
+  reading(path_, [&] { check_structure(database_, path_); });
 }
 
 StoredKernel TuningLog::kernel_of(const Record& record) const {

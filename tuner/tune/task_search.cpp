@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "search/guided_search.h"
+#include "tuner/tune/starting_points.h"
 
 namespace kernfit {
 namespace {
@@ -35,6 +36,9 @@ TaskSearch::TaskSearch(Task task, Context context, Target target, TuningLog& log
   std::vector<Record> related = log_.related_winners(context_);
   related.resize(std::min(related.size(), kMostSeeds));
   for (const Record& record : related) strategy_->suggest(record.config);
+  for (const Config& config :
+       starting_configs(log_.starts(context_.core_workload), operation().spaces(target_)))
+    strategy_->suggest(config);
 }
 
 void TaskSearch::resume() {

@@ -1,0 +1,41 @@
+#pragma once
+
+// AutoTVM's JSON logs, versions 0.1 and 0.2.
+
+#include <filesystem>
+#include <functional>
+
+#include "core/json.h"
+#include "tuner/log/record.h"
+
+namespace kernfit {
+
+/// The block of a template whose schedule kernfit knows.
+struct AutoTvmBlock {
+  Dim3 threads = {1, 1, 1};
+  /// All of it static.
+  std::int64_t shared_bytes = 0;
+  /// For Start. Empty where it says nothing about kernfit's kernels, as Winograd's does not.
+  Config tiling;
+};
+
+struct AutoTvmRecord {
+  std::int64_t line = 0;
+  std::string target;
+  std::string template_name;
+  Json knobs;
+  /// The mean of its runs; nothing if it failed.
+  std::optional<double> time_us;
+  /// As parse_workload reads it, if kernfit can tune it at all; empty for a template that it cannot name.
+  std::string workload;
+  std::optional<AutoTvmBlock> block;
+};
+
+/// Whether the file's first record is one of TVM's. Throws InputError.
+bool is_autotvm_log(const std::filesystem::path& path);
+
+/// Throws InputError, naming the line, for a damaged record or another version.
+void read_autotvm_log(const std::filesystem::path& path,
+                      const std::function<void(const AutoTvmRecord&)>& visit);
+
+}  // namespace kernfit
