@@ -27,6 +27,13 @@ add_subdirectory(measure)
 add_subdirectory(tests/driver EXCLUDE_FROM_ALL)
 
 install(TARGETS kernfit-server)
+# The cross-compiler adds its own folder to the search path, where anyone on a board might put a library.
+install(CODE [[
+  file(GLOB programs ${CMAKE_INSTALL_PREFIX}/bin/*)
+  foreach(program IN LISTS programs)
+    file(RPATH_SET FILE ${program} NEW_RPATH "$ORIGIN/../lib")
+  endforeach()
+]])
 install(FILES configs/systemd/kernfit-server.service LICENSE DESTINATION .)
 foreach(library ${OPENSSL_SSL_LIBRARY} ${OPENSSL_CRYPTO_LIBRARY})
   file(REAL_PATH ${library} real)
