@@ -2,12 +2,15 @@
 
 #include <fmt/format.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <cstring>
 #include <filesystem>
 #include <memory>
 #include <optional>
 
+#include "core/files.h"
 #include "core/shared_library.h"
 #include "measure/rpc/channel.h"
 
@@ -61,7 +64,8 @@ class Nvrtc {
         status_of("nvrtcCompileProgram", handle, static_cast<int>(options.size()), options.data());
     const std::string log = fetch_text(handle, "nvrtcGetProgramLog");
     if (status != kSuccess && status != kCompilationFailed && status != kInvalidOption) {
-      throw EnvironmentError(fmt::format("NVRTC is broken: {}: {}", error_name(status), log));
+      throw EnvironmentError(fmt::format(
+          "NVRTC is broken: {}: {}; reinstall it, or choose another with --nvrtc", error_name(status), log));
     }
     const bool wants_ptx = request.head.at("wants_ptx").as_bool() || (gives_only_ptx() && status == kSuccess);
     const std::string ptx = wants_ptx ? fetch_text(handle, "nvrtcGetPTX") : "";
@@ -122,9 +126,28 @@ class Nvrtc {
   int version_ = 0;
 };
 
+/// NVRTC 10 opens its builtins as libnvrtc-builtins.so, which no preloaded copy answers to. The loader reads
+/// its path only when a program starts, so this one starts again with the folder on it.
+void restart_beside_old_nvrtc(const std::string& library) {
+  std::error_code unknown;
+  const std::filesystem::path real = std::filesystem::canonical(library, unknown);
+  const std::string folder = real.parent_path();
+  const std::string path = environment("LD_LIBRARY_PATH");
+  if (!real.filename().string().starts_with("libnvrtc.so.10") || (path + ":").starts_with(folder + ":"))
+    return;
+  setenv("LD_LIBRARY_PATH", (path.empty() ? folder : folder + ":" + path).c_str(), 1);
+  std::string words = read_file("/proc/self/cmdline", kMaxTextFileBytes);
+  std::vector<char*> arguments;
+  for (std::size_t at = 0; at < words.size(); at += std::strlen(&words[at]) + 1)
+    arguments.push_back(&words[at]);
+  arguments.push_back(nullptr);
+  execv("/proc/self/exe", arguments.data());
+}
+
 }  // namespace
 
 void serve_nvrtc(const std::string& library) {
+  restart_beside_old_nvrtc(library);
   // Compilers fill every core; the worker that times kernels must not wait behind them.
   setpriority(PRIO_PROCESS, 0, 10);
   std::optional<Nvrtc> nvrtc;

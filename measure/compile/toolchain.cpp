@@ -132,6 +132,7 @@ Toolchain choose_toolchain(const std::vector<Toolchain>& found, const Target& ta
     }
   }
   if (usable.empty()) {
+    reasons.erase(std::unique(reasons.begin(), reasons.end()), reasons.end());
     throw EnvironmentError(fmt::format("no installed compiler suits {}: {}; {}", target.name,
                                        fmt::join(reasons, ", "), kRemedy));
   }

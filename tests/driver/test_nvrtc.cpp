@@ -1,6 +1,8 @@
 // An NVRTC that compiles nothing, so that a test can afford thousands of trials. Its stub cubins run only on
 // the test driver. With ONLY_PTX it has the functions of release 10.2, which gives no cubins.
 
+#include <dlfcn.h>
+
 #include <algorithm>
 
 #include "tests/driver/stub_cubin.h"
@@ -60,6 +62,11 @@ int nvrtcDestroyProgram(std::string** program) {
 }
 
 int nvrtcCompileProgram(std::string* /*program*/, int count, const char** options) {
+#ifdef ONLY_PTX
+  // Release 10 finds this only on the loader's path.
+  constexpr int kBuiltinOperationFailure = 7;
+  if (dlopen("libnvrtc-builtins.so", RTLD_NOW) == nullptr) return kBuiltinOperationFailure;
+#endif
   constexpr int kInvalidOption = 5;
   const auto is_architecture = [](std::string_view option) { return option.starts_with(kArchitecture); };
   return std::any_of(options, options + count, is_architecture) ? 0 : kInvalidOption;
