@@ -70,4 +70,3 @@ if(KERNFIT_TESTS)
   add_subdirectory(bench)
 endif()
 
-include(cmake/search.cmake OPTIONAL)

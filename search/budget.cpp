@@ -1,15 +1,37 @@
 #include "search/budget.h"
 
+#include <algorithm>
 #include <cmath>
 
 namespace kernfit {
+namespace {
+
+constexpr std::int64_t kFirstTrials = 8;
+constexpr double kNoise = 0.01;
+/// No kernel reaches a board's peak rates, so less than this is left to win.
+constexpr double kNearTheFloor = 0.1;
+
+/// A time below the floor shows that the floor is wrong, as for an algorithm that saves multiplications.
+double headroom_us(const TaskProgress& task) {
+  const double best_us = task.best_us.value_or(HUGE_VAL);
+  return best_us >= task.floor_us ? best_us - task.floor_us : best_us;
+}
+
+}  // namespace
+
+void TaskProgress::note(double time_us) {
+  if (time_us < (1 - kNoise) * best_us.value_or(HUGE_VAL)) improved_at = trials;
+  best_us = std::min(time_us, best_us.value_or(time_us));
+}
 
 double turn_of(const TaskProgress& task) {
-  constexpr std::int64_t kFirstTrials = 8;
-  const auto trials = static_cast<double>(task.trials);
-  if (task.trials < kFirstTrials) return trials - kFirstTrials;
-  // The root, because each further trial on a task wins less than the one before.
-  return trials / std::sqrt(static_cast<double>(task.count) * task.best_us.value_or(1));
+  if (task.trials < kFirstTrials) return static_cast<double>(task.trials - kFirstTrials);
+  // If what is left to win falls as 1 / trials, one more wins headroom / trials^2. Fruitless trials count
+  // twice.
+  const auto spent = static_cast<double>(2 * task.trials - task.improved_at);
+  return spent / std::sqrt(static_cast<double>(task.count) * (task.best_us ? headroom_us(task) : 1));
 }
+
+bool is_at_floor(const TaskProgress& task) { return headroom_us(task) <= kNearTheFloor * task.floor_us; }
 
 }  // namespace kernfit

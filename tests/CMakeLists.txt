@@ -19,7 +19,7 @@ list(FILTER test_sources EXCLUDE REGEX "/test_worker.cpp$|/tests/(driver|fuzz)/"
 list(TRANSFORM support PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
 list(REMOVE_ITEM test_sources ${support})
 add_executable(kernfit_tests ${test_sources})
-target_link_libraries(kernfit_tests PRIVATE kernfit_test_support kernfit_emulate GTest::gmock_main ${ONNX_LIBRARY})
+target_link_libraries(kernfit_tests PRIVATE kernfit_test_support kernfit_api kernfit_emulate GTest::gmock_main ${ONNX_LIBRARY})
 target_compile_definitions(kernfit_tests PRIVATE KERNFIT_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_compile_options(kernfit_tests PRIVATE $<$<CONFIG:Release>:-O1>)
 target_include_directories(kernfit_tests SYSTEM PRIVATE ${CUDA_HEADERS})

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "kernfit/errors.h"
-#include "search/guided_search.h"
+#include "search/strategy.h"
 
 namespace kernfit::test {
 namespace {
@@ -97,10 +97,11 @@ RandomCase random_case(const std::string& family, const Target& target, std::int
 }
 
 Candidate first_candidate(const Operation& operation, const Target& target) {
-  const std::unique_ptr<Strategy> search = make_guided_search(operation.spaces(target), 0);
+  const std::unique_ptr<Strategy> search = make_strategy(StrategyKind::Bayes, operation.spaces(target), 0);
   while (const std::optional<Config> config = search->propose()) {
     Candidate candidate = make_candidate(operation, *config, target);
     if (std::holds_alternative<Emitted>(candidate.emitted)) return candidate;
+    search->skip(*config);
   }
   throw std::logic_error("nothing fits " + operation.workload());
 }

@@ -2,7 +2,7 @@
 
 #include "tests/support/expect.h"
 #include "tests/support/programs.h"
-#include "tuner/tune/work.h"
+#include "tuner/work/work.h"
 
 namespace kernfit::test {
 namespace {

@@ -7,6 +7,7 @@
 #include "tuner/cli/log_actions.h"
 #include "tuner/cli/output.h"
 #include "tuner/cli/shared_flags.h"
+#include "tuner/work/work.h"
 
 namespace kernfit::cli {
 namespace {
@@ -160,8 +161,7 @@ ExitCode run(const Arguments& arguments) {
 
 RecordFilter filter_of(const Arguments& arguments) {
   RecordFilter filter;
-  if (const auto workload = arguments.text("workload"))
-    filter.workload = parse_workload(*workload)->workload();
+  if (const auto workload = arguments.text("workload")) filter.workload = workload_key(*workload);
   if (const auto target = arguments.text("target")) filter.target = target_name(*target);
   return filter;
 }
@@ -173,22 +173,23 @@ void JsonRecords::print(const Json& record) {
 void JsonRecords::finish() const { fmt::print("{}]}}\n", has_begun_ ? "" : R"({"records": [)"); }
 
 Subcommand log_command() {
-  return {"log",
-          "list | best | export [FILE] | import FILE... | merge FILE... | prune | audit",
-          "list, exchange, prune or audit a tuning log's records",
-          {log_flag(),
-           {"workload", "WORKLOAD", "only this workload"},
-           {"target", "NAME", "only this target; with audit, the board that the records should fit"},
-           {"extract", "DIR",
-            "with best: write each winner's schedule, plan, source and cubin to a folder in DIR"},
-           {"output,o", "FILE", "with export: where to write (default: standard output)"},
-           {"format", "NAME", "with export: jsonl or csv (default: by the file's ending, or jsonl)"},
-           {"best", "", "with export: only the winners"},
-           {"keep", "N", "with prune: the fastest trials to leave for each workload and board"},
-           {"dry-run", "", "with prune: only count what would go"},
-           nvrtc_flag(),
-           compile_timeout_flag()},
-          run};
+  return {
+      "log",
+      "list | best | export [FILE] | import FILE... | merge FILE... | prune | audit",
+      "list, exchange, prune or audit a tuning log's records",
+      {log_flag(),
+       {"workload", "WORKLOAD", "only this workload, or this T1 file's"},
+       {"target", "NAME", "only this target; with audit, the board that the records should fit"},
+       {"extract", "DIR",
+        "with best: write each winner's schedule, plan, source and cubin to a folder in DIR"},
+       {"output,o", "FILE", "with export: where to write (default: standard output)"},
+       {"format", "NAME", "with export: jsonl, csv, t4 or header (default: by the file's ending, or jsonl)"},
+       {"best", "", "with export: only the winners"},
+       {"keep", "N", "with prune: the fastest trials to leave for each workload and board"},
+       {"dry-run", "", "with prune: only count what would go"},
+       nvrtc_flag(),
+       compile_timeout_flag()},
+      run};
 }
 
 }  // namespace kernfit::cli

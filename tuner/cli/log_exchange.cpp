@@ -13,6 +13,7 @@
 #include "tuner/cli/shared_flags.h"
 #include "tuner/log/merge.h"
 #include "tuner/log/text_forms.h"
+#include "tuner/own/export.h"
 
 namespace kernfit::cli {
 namespace {
@@ -93,6 +94,19 @@ std::int64_t write_csv(const Selection& selection, Destination& out) {
   return selection.for_each([&](const WholeRecord& whole) { out.write(csv_line(whole.record)); });
 }
 
+std::int64_t write_t4(const Selection& selection, Destination& out) {
+  std::vector<Record> records;
+  selection.for_each([&](const WholeRecord& whole) { records.push_back(whole.record); });
+  records = of_one_problem(std::move(records));
+  out.write(t4_results(records));
+  return std::ssize(records);
+}
+
+std::int64_t write_header(const Selection& selection, Destination& out) {
+  out.write(defines_header(of_one_problem(selection.log.winners(selection.filter)).front()));
+  return 1;
+}
+
 struct Format {
   std::string name;
   /// Of a file that gets this format unless --format says otherwise.
@@ -101,7 +115,10 @@ struct Format {
 };
 
 Format format_of(const Arguments& arguments, const std::string& path) {
-  const std::vector<Format> formats = {{"jsonl", ".jsonl", write_json_lines}, {"csv", ".csv", write_csv}};
+  const std::vector<Format> formats = {{"jsonl", ".jsonl", write_json_lines},
+                                       {"csv", ".csv", write_csv},
+                                       {"t4", ".t4.json", write_t4},
+                                       {"header", ".h", write_header}};
   const std::optional<std::string> typed = arguments.text("format");
   std::vector<std::string> names;
   for (const Format& format : formats) {

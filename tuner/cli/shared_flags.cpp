@@ -11,7 +11,7 @@
 #include "measure/compile/compile_pool.h"
 #include "tuner/cli/progress_display.h"
 #include "tuner/log/tuning_log.h"
-#include "tuner/tune/work.h"
+#include "tuner/work/work.h"
 
 namespace kernfit::cli {
 namespace {

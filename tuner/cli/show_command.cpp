@@ -2,15 +2,17 @@
 
 #include "core/target_catalog.h"
 #include "kernfit/errors.h"
-#include "search/guided_search.h"
 #include "tuner/cli/command.h"
 #include "tuner/cli/output.h"
 #include "tuner/cli/shared_flags.h"
-#include "tuner/log/tuning_log.h"
-#include "tuner/tune/candidate.h"
+#include "tuner/tune/experience.h"
+#include "tuner/tune/own_kernel.h"
+#include "tuner/work/work.h"
 
 namespace kernfit::cli {
 namespace {
+
+constexpr int kMostAttempts = 5000;
 
 struct Shown {
   Config config;
@@ -19,29 +21,38 @@ struct Shown {
   std::optional<Record> record;
 };
 
-std::optional<Shown> logged_winner(const Arguments& arguments, const Operation& operation,
-                                   const Target& target) {
-  if (!arguments.has("log") && !std::filesystem::exists(log_path(arguments))) return std::nullopt;
-  const TuningLog log(log_path(arguments), LogAccess::Read);
-  const std::vector<Record> winners = log.winners({operation.workload(), target.name});
-  if (winners.empty()) return std::nullopt;
-  return Shown{winners.front().config, log.kernel_of(winners.front()), winners.front()};
-}
-
-Outcome<Shown> best_estimate(const Operation& operation, const Target& target) {
-  const std::unique_ptr<Strategy> ranking = make_guided_search(operation.spaces(target), 0);
+Outcome<Shown> best_estimate(const Operation& operation, const Target& target, Experience experience) {
+  const std::unique_ptr<Strategy> ranking =
+      make_strategy(StrategyKind::Bayes, operation.spaces(target), 0, experience.correction());
+  for (const Config& config : experience.study(operation)) ranking->favour(config);
+  const OwnKernel* own = as_own(operation);
+  if (const auto usual = own != nullptr ? own->default_config() : std::nullopt) ranking->suggest(*usual);
   std::optional<Rejection> first;
-  while (const std::optional<Config> config = ranking->propose()) {
+  for (int attempt = 0; attempt < kMostAttempts; ++attempt) {
+    const std::optional<Config> config = ranking->propose();
+    if (!config) break;
     const Candidate candidate = make_candidate(operation, *config, target);
     if (const auto* emitted = std::get_if<Emitted>(&candidate.emitted)) {
       return Shown{*config, {candidate.schedule, emitted->plan, emitted->source}};
     }
+    ranking->skip(*config);
     if (!first) first = std::get<Rejection>(candidate.emitted);
   }
   return first.value_or(reject(Verdict::Constraint, "every config breaks a rule of its space"));
 }
 
-std::string origin_of(const Shown& shown) {
+Outcome<Shown> best_known(const Arguments& arguments, const Operation& operation, const Target& target) {
+  if (!arguments.has("log") && !std::filesystem::exists(log_path(arguments)))
+    return best_estimate(operation, target, {});
+  const TuningLog log(log_path(arguments), LogAccess::Read);
+  const std::vector<Record> winners = log.winners({operation.workload(), target.name});
+  if (winners.empty()) return best_estimate(operation, target, {log, target});
+  return Shown{winners.front().config, log.kernel_of(winners.front()), winners.front()};
+}
+
+std::string origin_of(const Shown& shown, const Operation& operation) {
+  if (!shown.record && as_own(operation) != nullptr)
+    return "untuned: the default config if it fits, and neither compiled nor run";
   if (!shown.record) return "untuned: predicted to be best by the cost model, and neither compiled nor run";
   const Context& context = shown.record->context;
   return fmt::format("{} {} us ({}; {})", to_string(context.mode),
@@ -51,12 +62,14 @@ std::string origin_of(const Shown& shown) {
 ExitCode run(const Arguments& arguments) {
   if (arguments.positional().size() != 1) {
     throw InputError(
-        "show takes one workload, such as conv2d:c=64,h=56,k=64,r=3,pad=1; 'kernfit tasks' lists a model's");
+        "show takes a T1 file or one workload, such as conv2d:c=64,h=56,k=64,r=3,pad=1; 'kernfit tasks' "
+        "lists a model's");
   }
-  const OperationPtr operation = parse_workload(arguments.positional().front());
+  const std::string& work = arguments.positional().front();
+  const OperationPtr operation =
+      is_t1_file(work) ? load_work({work}, {}).tasks().front().operation : parse_workload(work);
   const Target target = find_target(arguments.required("target"));
-  const std::optional<Shown> logged = logged_winner(arguments, *operation, target);
-  const Outcome<Shown> outcome = logged ? *logged : best_estimate(*operation, target);
+  const Outcome<Shown> outcome = best_known(arguments, *operation, target);
 
   JsonObject json{{"workload", operation->workload()}, {"target", target.name}};
   if (const auto* rejection = std::get_if<Rejection>(&outcome)) {
@@ -68,7 +81,7 @@ ExitCode run(const Arguments& arguments) {
   }
   const auto& shown = std::get<Shown>(outcome);
   if (!arguments.has("json")) {
-    fmt::print(stderr, "{}\n{}\n", to_string(shown.config), origin_of(shown));
+    fmt::print(stderr, "{}\n{}\n", to_string(shown.config), origin_of(shown, *operation));
     fmt::print("{}", arguments.has("cuda") ? shown.kernel.source : shown.kernel.schedule);
     return kDone;
   }

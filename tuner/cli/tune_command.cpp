@@ -43,6 +43,9 @@ Json task_json(const TaskResult& result) {
     json["best"] = best;
   }
   if (result.cause) json["cause"] = to_json(*result.cause);
+  if (result.is_at_floor) json["at_floor"] = true;
+  if (const OwnKernel* own = as_own(operation); own != nullptr && !own->notice().empty())
+    json["notice"] = own->notice();
   return json;
 }
 
@@ -74,9 +77,16 @@ std::vector<std::string> task_row(const TaskResult& result) {
           rejections.empty() ? "-" : fmt::format("{}", fmt::join(rejections, ", "))};
 }
 
+std::string origin_of(const Context& context) {
+  if (context.mode == Mode::Replayed) return "replayed from a recording";
+  return context.mode == Mode::Measured ? "measured on " + context.target
+                                        : fmt::format("predicted for {} and never run on it", context.target);
+}
+
 void print_result(const TuneResult& result, const Context& context, Seconds elapsed) {
   const bool measured = context.mode == Mode::Measured;
-  Table table({"layer", ">count", measured ? ">best us" : ">predicted us", ">GFLOP/s", ">tried", "rejected"});
+  Table table({"layer", ">count", fmt::format(">{} us", measured ? "best" : to_string(context.mode)),
+               ">GFLOP/s", ">tried", "rejected"});
   double total_us = 0;
   std::int64_t missing = 0;
   for (const TaskResult& task : result.tasks) {
@@ -86,6 +96,11 @@ void print_result(const TuneResult& result, const Context& context, Seconds elap
   }
   table.print();
   for (const TaskResult& task : result.tasks) {
+    const Operation& operation = *task.task.operation;
+    if (task.is_at_floor)
+      fmt::print("\n{} stopped early: it is within 10% of the board's peak rates.\n", operation.label());
+    if (task.best && as_own(operation) != nullptr)
+      fmt::print("\nBest config of {}: {}\n", operation.label(), to_string(task.best->config));
     if (!task.cause) continue;
     fmt::print("\n{} has no valid configuration: {}: {}\n", task.task.operation->label(),
                to_string(task.cause->verdict), task.cause->message);
@@ -94,9 +109,7 @@ void print_result(const TuneResult& result, const Context& context, Seconds elap
   if (total_us == 0) return;
   fmt::print("\nTotal: {} us{}, {}. Tuning took {}.\n", figure(total_us),
              missing > 0 ? fmt::format(" without the {} that found nothing", counted(missing, "task")) : "",
-             measured ? "measured on " + context.target
-                      : fmt::format("predicted for {} and never run on it", context.target),
-             clock_text(elapsed));
+             origin_of(context), clock_text(elapsed));
 }
 
 void announce(const Bench& bench, std::int64_t task_count) {
@@ -122,40 +135,18 @@ void print_trial(const Record& record, bool finalist) {
       to_string(record.context.mode), record.context.workload, printable(to_string(record.config))));
 }
 
-ExitCode run(const Arguments& arguments) {
-  TuneOptions options{.trials = arguments.integer("trials", 1),
-                      .time = arguments.duration("time"),
-                      .search = search_options(arguments)};
-  options.trial_limit = arguments.duration("trial-timeout").value_or(options.trial_limit);
-  if (arguments.has("verbose")) options.on_trial = print_trial;
-  const Shard shard = parse_shard(arguments.text("shard").value_or("1/1"));
-  const BenchOptions setup = bench_options(arguments);
-  const TaskList list = work_of(arguments);
-  if (list.tasks().empty())
-    throw InputError("there is no layer to tune; 'kernfit tasks' lists what the model holds");
-
-  const std::vector<Task> tasks = tasks_of(shard, list.tasks());
-  if (shard.count > 1) {
-    print_line(fmt::format("note: shard {} of {} has {} of the {}", shard.index, shard.count, tasks.size(),
-                           counted(std::ssize(list.tasks()), "task")));
-  }
-
-  // Until there is a trial to lose, a signal may as well end the program.
-  std::signal(SIGINT, [](int /*signal*/) { std::_Exit(kInterrupted); });
-  Bench bench = open_bench(setup);
-  catch_interrupts();
-  TuningLog log(log_path(arguments), LogAccess::Write);
-  announce(bench, std::ssize(tasks));
-  const Context context = bench.context_of(*list.tasks().front().operation);
+/// Shows the progress of `search`, which reads `options`, and then its result.
+ExitCode conduct(const Arguments& arguments, const Context& context, TuneOptions& options,
+                 const std::function<TuneResult()>& search) {
   TuneResult result;
   {
-    ProgressDisplay display(bench.mode);
+    ProgressDisplay display(context.mode);
     options.on_progress = [&](const TuneProgress& progress) {
       display.show(progress);
       return interrupted == 0;
     };
     try {
-      if (!tasks.empty()) result = tune(tasks, std::move(bench), log, options);
+      result = search();
     } catch (const EnvironmentError& error) {
       throw EnvironmentError(fmt::format("{}\nEvery finished trial is in {}; the same command resumes.",
                                          error.what(), log_path(arguments)));
@@ -173,6 +164,45 @@ ExitCode run(const Arguments& arguments) {
   return std::ranges::all_of(result.tasks, [](const TaskResult& task) { return task.best.has_value(); })
              ? kDone
              : kRejected;
+}
+
+ExitCode run_replay(const Arguments& arguments, TuneOptions& options) {
+  const Replay opened = open_replay(arguments, options);
+  catch_interrupts();
+  TuningLog log(log_path(arguments), LogAccess::Write);
+  return conduct(arguments, opened.context, options,
+                 [&] { return replay(opened.problem, opened.recording, opened.context, log, options); });
+}
+
+ExitCode run(const Arguments& arguments) {
+  TuneOptions options{.trials = arguments.integer("trials", 1),
+                      .time = arguments.duration("time"),
+                      .search = search_options(arguments)};
+  options.trial_limit = arguments.duration("trial-timeout").value_or(options.trial_limit);
+  if (arguments.has("verbose")) options.on_trial = print_trial;
+  if (arguments.has("replay")) return run_replay(arguments, options);
+  const Shard shard = parse_shard(arguments.text("shard").value_or("1/1"));
+  const BenchOptions setup = bench_options(arguments);
+  const TaskList list = work_of(arguments);
+  if (list.tasks().empty())
+    throw InputError("there is no layer to tune; 'kernfit tasks' lists what the model holds");
+  adopt_file_settings(list.tasks(), options);
+
+  const std::vector<Task> tasks = tasks_of(shard, list.tasks());
+  if (shard.count > 1) {
+    print_line(fmt::format("note: shard {} of {} has {} of the {}", shard.index, shard.count, tasks.size(),
+                           counted(std::ssize(list.tasks()), "task")));
+  }
+
+  // Until there is a trial to lose, a signal may as well end the program.
+  std::signal(SIGINT, [](int /*signal*/) { std::_Exit(kInterrupted); });
+  Bench bench = open_bench(setup);
+  catch_interrupts();
+  TuningLog log(log_path(arguments), LogAccess::Write);
+  announce(bench, std::ssize(tasks));
+  const Context context = bench.context_of(*list.tasks().front().operation);
+  return conduct(arguments, context, options,
+                 [&] { return tasks.empty() ? TuneResult() : tune(tasks, std::move(bench), log, options); });
 }
 
 }  // namespace

@@ -40,6 +40,8 @@ class BenchBuilder {
     } else {
       prefer_the_hosts_compiler();
     }
+    bench_.own_builds = {
+        bench_.target, {options_.toolchains.service, bench_.toolchain.path}, options_.compiling.limit};
     if (!boards_.empty())
       bench_.boards =
           std::make_unique<BoardPool>(std::move(boards_), options_.remotes.patience, options_.notify);

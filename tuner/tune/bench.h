@@ -5,6 +5,7 @@
 #include "measure/compile/compile_pool.h"
 #include "tuner/log/record.h"
 #include "tuner/tune/board_choice.h"
+#include "tuner/tune/own_kernel.h"
 #include "tuner/tune/task_data.h"
 
 namespace kernfit {
@@ -37,6 +38,8 @@ struct Bench {
   std::unique_ptr<BoardPool> board_compilers;
   std::unique_ptr<CompilePool> pool;
   int compilers = 1;
+  /// Users' kernels include files, so they are always compiled on this machine.
+  BuildSetup own_builds;
 
   [[nodiscard]] Context context_of(const Operation& operation) const;
 

@@ -15,6 +15,7 @@ Outcome<Emitted> emit_schedule(const Operation& operation, const Schedule& sched
 
 struct Candidate {
   Config config;
+  /// For a user's kernel, the config as text.
   std::string schedule;
   /// See Record::source_hash.
   std::string source_hash;

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "tuner/tune/own_kernel.h"
+
 namespace kernfit {
 
 TaskData task_data(const Operation& operation, const VerifiedBinary& reference, CheckKind kind,
@@ -9,7 +11,7 @@ TaskData task_data(const Operation& operation, const VerifiedBinary& reference, 
   TaskData data{fmt::format("{} on {} inputs {}", operation.workload(),
                             kind == CheckKind::Exact ? "exact" : "random", seed),
                 reference, operation.check(kind, seed)};
-  if (!reference.plan().launches.empty()) {
+  if (!reference.plan().launches.empty() && as_own(operation) == nullptr) {
     data.expected = [&operation, check = data.check](std::int64_t index) {
       return operation.expected(check, index);
     };

@@ -2,13 +2,19 @@
 
 #include <algorithm>
 
-#include "search/guided_search.h"
+#include "tuner/tune/floor.h"
+#include "tuner/tune/own_kernel.h"
 #include "tuner/tune/starting_points.h"
 
 namespace kernfit {
 namespace {
 
 constexpr std::size_t kMostSeeds = 4;
+/// Layers that differ only in their epilogues try each other's best configs this often.
+constexpr std::int64_t kTrialsBetweenLooks = 8;
+/// The fastest configs often lie just inside a limit, so what the verifier rejects for free is not held
+/// against its neighbours, until this many in a row show that the search is lost beyond one.
+constexpr int kRejectionsIgnored = 12;
 /// A task for which nothing fits, such as one larger than the board's memory, ends after this many in a row.
 constexpr int kMostRejectionsInARow = 500;
 
@@ -24,59 +30,97 @@ bool ran_out_of_memory(const Record& record) {
 
 }  // namespace
 
-TaskSearch::TaskSearch(Task task, Context context, Target target, TuningLog& log,
+TaskSearch::TaskSearch(Task task, Context context, Target target, TuningLog& log, Experience& experience,
                        const SearchOptions& options)
     : task_(std::move(task)),
       context_(std::move(context)),
       target_(std::move(target)),
       log_(log),
-      strategy_(make_guided_search(operation().spaces(target_), options.seed)),
-      progress_{.count = task_.count} {
-  resume();
-  std::vector<Record> related = log_.related_winners(context_);
-  related.resize(std::min(related.size(), kMostSeeds));
-  for (const Record& record : related) strategy_->suggest(record.config);
-  for (const Config& config :
-       starting_configs(log_.starts(context_.core_workload), operation().spaces(target_)))
-    strategy_->suggest(config);
+      experience_(experience),
+      spaces_(operation().spaces(target_)),
+      strategy_(make_strategy(options.strategy, spaces_, options.seed, experience.correction())),
+      progress_{.count = task_.count,
+                .floor_us = context_.mode == Mode::Measured ? floor_us(operation(), target_) : 0} {
+  if (context_.mode != Mode::Replayed) {
+    for (const Config& config : experience_.study(operation())) strategy_->favour(config);
+    resume();
+    seed();
+  }
+  const OwnKernel* own = as_own(operation());
+  if (const auto usual = own != nullptr ? own->default_config() : std::nullopt) strategy_->suggest(*usual);
+}
+
+bool TaskSearch::only_ranks() const {
+  return context_.mode == Mode::Predicted && as_own(operation()) == nullptr;
 }
 
 void TaskSearch::resume() {
-  const std::vector<Space> spaces = operation().spaces(target_);
+  if (context_.mode == Mode::Predicted && experience_.has_measurements()) {
+    // Earlier predictions may not have known them. Only their winner can still win, so that is predicted
+    // anew.
+    if (const std::optional<Record> winner = log_.winner(context_)) strategy_->suggest(winner->config);
+    return;
+  }
   for (Record& record : log_.trials(context_)) {
-    if (!belongs(record.config, spaces) || ran_out_of_memory(record)) continue;
+    if (!belongs(record.config, spaces_) || ran_out_of_memory(record)) continue;
     const Candidate today = make_candidate(operation(), record.config, target_);
     if (today.source_hash != record.source_hash) continue;
-    if (std::holds_alternative<Emitted>(today.emitted)) ++progress_.trials;
+    const bool was_trial = std::holds_alternative<Emitted>(today.emitted);
+    progress_.trials += was_trial ? 1 : 0;
     started_.insert(record.source_hash);
-    strategy_->report(record.config, record.time_us());
+    was_trial && !only_ranks() ? strategy_->report(record.config, record.time_us())
+                               : strategy_->skip(record.config);
     remember(std::move(record));
   }
 }
 
-void TaskSearch::remember(Record record) {
-  if (const auto time = record.time_us())
-    progress_.best_us = std::min(*time, progress_.best_us.value_or(*time));
-  if (const auto* rejection = std::get_if<Rejection>(&record.outcome);
-      rejection != nullptr && !first_rejection_) {
-    first_rejection_ = rejection->findings.front();
+void TaskSearch::seed() {
+  std::size_t seeds = 0;
+  for (const Record& record : log_.related_winners(context_)) {
+    if (record.context.mode != Mode::Predicted && strategy_->suggest(record.config) && ++seeds == kMostSeeds)
+      break;
   }
-  records_[record.source_hash] = std::move(record);
+  for (const Config& config : starting_configs(log_.starts(context_.core_workload), spaces_))
+    strategy_->suggest(config);
+}
+
+const Record& TaskSearch::remember(Record record) {
+  if (const auto time = record.time_us()) progress_.note(*time);
+  if (const auto* rejection = std::get_if<Rejection>(&record.outcome)) {
+    // Some configs overflow in most spaces, so any other cause says more.
+    const auto is_overflow = [](Verdict verdict) { return verdict == Verdict::ResourceOverflow; };
+    if (!first_rejection_ || (is_overflow(first_rejection_->verdict) && !is_overflow(record.verdict())))
+      first_rejection_ = rejection->findings.front();
+  }
+  Record& kept = records_[record.source_hash];
+  return kept = std::move(record);
 }
 
 std::optional<Candidate> TaskSearch::next_trial() {
+  if (is_at_floor(progress_)) return std::nullopt;
+  if (progress_.trials >= next_look_at_leader_) {
+    next_look_at_leader_ = progress_.trials + kTrialsBetweenLooks;
+    if (const auto leader = experience_.leader(context_.core_workload)) strategy_->suggest(*leader);
+  }
   for (int rejected = 0; rejected < kMostRejectionsInARow;) {
     const std::optional<Config> config = strategy_->propose();
     if (!config) break;
     Candidate candidate = make_candidate(operation(), *config, target_);
     // Two configs can give one kernel.
-    if (!started_.insert(candidate.source_hash).second) continue;
-    if (std::holds_alternative<Emitted>(candidate.emitted)) {
+    const bool is_new = started_.insert(candidate.source_hash).second;
+    if (is_new && std::holds_alternative<Emitted>(candidate.emitted)) {
+      if (only_ranks()) strategy_->skip(*config);
       ++progress_.trials;
       return candidate;
     }
-    finish(candidate, std::get<Rejection>(candidate.emitted), "", false);
-    ++rejected;
+    if (is_new) {
+      const Record record{context_, candidate.source_hash, *config, std::get<Rejection>(candidate.emitted)};
+      log_.add(record);
+      remember(record);
+      ++rejected;
+    }
+    is_new&& rejected > kRejectionsIgnored ? strategy_->report(*config, std::nullopt)
+                                           : strategy_->skip(*config);
   }
   return std::nullopt;
 }
@@ -97,27 +141,44 @@ std::optional<Candidate> TaskSearch::next_finalist(std::size_t count) {
   return make_candidate(operation(), fastest->config, target_);
 }
 
-void TaskSearch::finish(const Candidate& candidate, Outcome<Measurement> outcome, const std::string& cubin,
-                        bool finalist) {
+const Record& TaskSearch::finish(const Candidate& candidate, Outcome<Measurement> outcome,
+                                 const std::string& cubin, bool finalist) {
+  if (auto* predicted = std::get_if<Measurement>(&outcome);
+      predicted != nullptr && context_.mode == Mode::Predicted)
+    predicted->time_us = experience_.predict(operation(), spaces_, candidate.config, predicted->time_us);
   Record record{context_, candidate.source_hash, candidate.config, std::move(outcome)};
   const std::optional<double> time = record.time_us();
   record.confirmed = finalist && time;
   // The best so far is stored whole, so that a run that is killed still leaves a winner.
   if (time && (finalist || !progress_.best_us || time < progress_.best_us)) {
     const auto& emitted = std::get<Emitted>(candidate.emitted);
-    const StoredKernel kernel{candidate.schedule, emitted.plan, emitted.source, cubin};
+    const OwnKernel* own = as_own(operation());
+    const StoredKernel kernel{candidate.schedule,
+                              own != nullptr ? own->bound_plan(emitted.plan, cubin) : emitted.plan,
+                              emitted.source, cubin};
     log_.add(record, &kernel);
   } else {
     log_.add(record);
   }
-  if (!finalist) strategy_->report(record.config, time);
-  remember(std::move(record));
+  if (!finalist && !only_ranks()) strategy_->report(record.config, time);
+  if (!finalist && context_.mode == Mode::Measured) experience_.add(record, spaces_);
+  return remember(std::move(record));
+}
+
+std::optional<Record> TaskSearch::best() const {
+  if (context_.mode != Mode::Replayed) return log_.winner(context_);
+  // The log may hold a longer replay with the same seed.
+  for (const auto& [hash, record] : records_) {
+    if (record.time_us() && record.time_us() == progress_.best_us) return record;
+  }
+  return std::nullopt;
 }
 
 TaskResult TaskSearch::result() const {
-  TaskResult result{task_, log_.winner(context_)};
+  TaskResult result{task_, best()};
   for (const auto& entry : records_) ++result.verdicts[entry.second.verdict()];
   if (!result.best) result.cause = failure_ ? failure_ : first_rejection_;
+  result.is_at_floor = is_at_floor(progress_);
   return result;
 }
 

@@ -1,6 +1,7 @@
 #include "tuner/tune/trial_pipeline.h"
 
 #include "kernels/verify/verify.h"
+#include "kernfit/errors.h"
 #include "measure/boards/contest.h"
 
 namespace kernfit {
@@ -24,8 +25,28 @@ void TrialPipeline::poll() {
   if (const auto callback = due_.pop_within(std::chrono::milliseconds(50))) (*callback)();
 }
 
+void TrialPipeline::build_own(std::function<Outcome<VerifiedBinary>()> build,
+                              std::function<void(Outcome<VerifiedBinary>)> then) {
+  if (bench_.board_compilers) {
+    throw EnvironmentError(
+        "your own kernels are compiled where their files are, and the boards compile in this run; install an "
+        "NVRTC here that suits their driver");
+  }
+  using Built = std::future<Outcome<VerifiedBinary>>;
+  bench_.pool->run(
+      [build = std::move(build),
+       done = on_this_thread<Built>([then = std::move(then)](Built built) { then(built.get()); })] {
+        std::packaged_task<Outcome<VerifiedBinary>()> task(build);
+        task();
+        done(task.get_future());
+      });
+}
+
 void TrialPipeline::compile_reference(const Operation& operation,
                                       std::function<void(Outcome<VerifiedBinary>)> done) {
+  if (const OwnKernel* own = as_own(operation))
+    return build_own([own, setup = bench_.own_builds] { return own->build_reference(setup); },
+                     std::move(done));
   const Reference reference = operation.reference();
   bench_.pool->submit(reference.source,
                       on_this_thread<CompilePool::Result>(
@@ -34,8 +55,11 @@ void TrialPipeline::compile_reference(const Operation& operation,
                           }));
 }
 
-void TrialPipeline::build(const Operation& /*operation*/, const Emitted& emitted,
+void TrialPipeline::build(const Operation& operation, const Emitted& emitted,
                           std::function<void(Outcome<VerifiedBinary>)> then) {
+  if (const OwnKernel* own = as_own(operation))
+    return build_own([own, emitted, setup = bench_.own_builds] { return own->build(emitted, setup); },
+                     std::move(then));
   const auto verify = [this, plan = emitted.plan, then = std::move(then)](CompilePool::Result result) {
     Outcome<Binary> binary = result.get();
     then(std::holds_alternative<Binary>(binary)

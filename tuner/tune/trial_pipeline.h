@@ -41,6 +41,9 @@ class TrialPipeline {
 
   void build(const Operation& operation, const Emitted& emitted,
              std::function<void(Outcome<VerifiedBinary>)> then);
+  /// Runs `build` in a compiler's place.
+  void build_own(std::function<Outcome<VerifiedBinary>()> build,
+                 std::function<void(Outcome<VerifiedBinary>)> then);
   void built(const std::shared_ptr<UnderWay>& work, std::size_t index, Outcome<VerifiedBinary> binary);
   void measure_all(const std::shared_ptr<UnderWay>& work);
 

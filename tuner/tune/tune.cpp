@@ -46,6 +46,7 @@ class Run {
         // come late.
         capacity_(bench.compilers + bench.compilers / 2 +
                   (bench.boards ? 2 * static_cast<int>(bench.boards->names().size()) - 1 : 1)),
+        experience_(log, bench.target),
         pipeline_(std::move(bench), options.trial_limit) {
     const std::int64_t fallback = options.time ? INT64_MAX : kDefaultMeasuredTrials;
     trials_ = options.trials.value_or(measuring_ ? fallback : kDefaultPredictedTrials);
@@ -87,8 +88,8 @@ class Run {
   void open_next_task() {
     const Task& task = tasks_[active_.size()];
     const Bench& bench = pipeline_.bench();
-    active_.push_back(
-        {TaskSearch(task, bench.context_of(*task.operation), bench.target, log_, options_.search)});
+    active_.push_back({TaskSearch(task, bench.context_of(*task.operation), bench.target, log_, experience_,
+                                  options_.search)});
     ActiveTask& opened = active_.back();
     resumed_ += std::min(trials_, opened.search.progress().trials);
     if (!measuring_) return;
@@ -157,11 +158,8 @@ class Run {
     const auto* measurement = std::get_if<Measurement>(&result);
     const Outcome<Measurement> outcome =
         measurement != nullptr ? Outcome<Measurement>(*measurement) : std::get<Rejection>(result);
-    task.search.finish(tried, outcome, cubin, finalist);
-    if (!options_.on_trial) return;
-    options_.on_trial(
-        {pipeline_.bench().context_of(task.search.operation()), tried.source_hash, tried.config, outcome},
-        finalist);
+    const Record& logged = task.search.finish(tried, outcome, cubin, finalist);
+    if (options_.on_trial) options_.on_trial(logged, finalist);
   }
 
   void search() {
@@ -218,6 +216,7 @@ class Run {
   bool measuring_;
   int capacity_;
   std::int64_t trials_ = 0;
+  Experience experience_;
   /// Callbacks hold references to these, which a deque keeps valid.
   std::deque<ActiveTask> active_;
   TrialPipeline pipeline_;

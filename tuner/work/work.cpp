@@ -1,4 +1,4 @@
-#include "tuner/tune/work.h"
+#include "tuner/work/work.h"
 
 #include <fmt/format.h>
 
@@ -10,6 +10,7 @@
 #include "kernfit/errors.h"
 #include "tuner/graph/builtin_models.h"
 #include "tuner/onnx/read_onnx.h"
+#include "tuner/own/t1_kernel.h"
 
 namespace kernfit {
 namespace {
@@ -71,6 +72,16 @@ bool is_workload(const std::string& item) {
 
 }  // namespace
 
+bool is_t1_file(const std::string& item) {
+  const std::string lowered = lower_case(item);
+  return lowered.ends_with(".json") || lowered.ends_with(".t1");
+}
+
+std::string workload_key(const std::string& item) {
+  if (is_t1_file(item)) return T1Kernel(t1::read_problem(item, t1::Need::SpaceOnly)).workload();
+  return trim(item).starts_with("t1:") ? std::string(trim(item)) : parse_workload(item)->workload();
+}
+
 TaskList load_work(const std::vector<std::string>& items, const ModelOptions& options) {
   TaskList list;
   bool has_model = false;
@@ -79,6 +90,8 @@ TaskList load_work(const std::vector<std::string>& items, const ModelOptions& op
     const bool builtin = lowered.starts_with(kBuiltinPrefix);
     if (!builtin && is_workload(item)) {
       list.add(workload_with_dtype(item, options));
+    } else if (is_t1_file(item)) {
+      list.add(std::make_shared<T1Kernel>(t1::read_problem(item, t1::Need::Kernel)));
     } else if (lowered.ends_with(".toml")) {
       add_list(item, options, list);
     } else {

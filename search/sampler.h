@@ -1,0 +1,35 @@
+#pragma once
+
+#include <set>
+
+#include "search/solver.h"
+
+namespace kernfit {
+
+/// Gives allowed points of one space, which must outlive it.
+class Sampler {
+ public:
+  explicit Sampler(const Space& space);
+
+  /// Up to `count`, with repeats. Fewer where they are hard to find.
+  std::vector<Point> draw(std::size_t count, Random& random) const;
+
+  /// One at random, or in rising order once those are rare. Nothing if none is left, or none can be found.
+  std::optional<Point> draw_new(const std::set<Point>& taken, Random& random);
+
+  /// The next in rising order.
+  std::optional<Point> next_new(const std::set<Point>& taken);
+
+ private:
+  std::optional<Point> draw_one(Random& random, std::int64_t& effort) const;
+
+  const Space& space_;
+  std::vector<Group> groups_;
+  Walk walk_;
+};
+
+/// The allowed points that differ in one knob, or by one step in each of two. Knobs multiply, so a good move
+/// often raises one and lowers another. Where there are very many, it gives a sample.
+std::vector<Point> neighbours(const Space& space, const Point& point, Random& random);
+
+}  // namespace kernfit

@@ -1,0 +1,255 @@
+#include "search/space_model.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <utility>
+
+#include "search/ranking.h"
+
+namespace kernfit {
+namespace {
+
+/// The random trials with which a space without estimates opens.
+constexpr std::size_t kOpening = 8;
+/// The process costs the square of its observations for each candidate, so it holds no more than these.
+constexpr std::size_t kMostModelled = 192;
+constexpr std::size_t kRanked = 3000;
+/// At a refit, the pool is made of these many of its best and these many fresh points.
+constexpr std::size_t kKept = 500;
+constexpr std::size_t kFresh = 1000;
+/// How many of the fastest trials have their neighbours in the pool.
+constexpr std::size_t kLeaders = 4;
+/// How often one choice may move on from its best candidate to a better neighbour.
+constexpr std::size_t kClimbs = 2;
+// These bound the time and memory of a space with very many knobs.
+constexpr std::size_t kMostNeighbours = 300;
+constexpr std::size_t kLargestPool = 10000;
+
+/// In log time.
+constexpr double kFavour = 0.05;
+
+constexpr GaussianProcess::Prior kOfRanks{.spread = 1, .level = 0.1, .roughness = 3};
+constexpr GaussianProcess::Prior kOfErrors{.spread = 0.12, .level = 0.5, .roughness = 3};
+
+std::vector<Point> stock_of(const Space& space, const Sampler& sampler, Random& random) {
+  return space.estimate ? rank_space(space, kRanked, random) : sampler.draw(kFresh, random);
+}
+
+}  // namespace
+
+SpaceModel::SpaceModel(Space space, std::uint64_t seed, Correction correction)
+    : space_(std::move(space)),
+      correction_(std::move(correction)),
+      random_(seed),
+      sampler_(space_),
+      stock_(stock_of(space_, sampler_, random_)),
+      embedding_(space_, stock_),
+      process_(embedding_.size(), is_informed() ? kOfErrors : kOfRanks) {}
+
+double SpaceModel::least_log_prior() {
+  if (!least_log_prior_) least_log_prior_ = stock_.empty() ? HUGE_VAL : std::ranges::min(log_priors(stock_));
+  return *least_log_prior_;
+}
+
+bool SpaceModel::is_opening() const {
+  return !is_informed() && (observations_.size() < kOpening || successes_ < 2);
+}
+
+std::vector<double> SpaceModel::log_priors(std::span<const Point> points) const {
+  std::vector<double> priors(points.size());
+  if (!is_informed()) return priors;
+  const std::vector<float> learnt =
+      correction_ ? correction_(space_, points) : std::vector<float>(points.size());
+  for (std::size_t i = 0; i < points.size(); ++i)
+    priors[i] = std::log(space_.estimate(points[i]).value_or(1)) + learnt[i] -
+                (favoured_.contains(points[i]) ? kFavour : 0);
+  return priors;
+}
+
+Targets SpaceModel::targets(const Standing& standing) const {
+  const Targets all = is_informed() ? prior_errors(observations_, standing.bias, standing.best_log_time)
+                                    : rank_scores(observations_);
+  Targets held;
+  for (const std::size_t index : modelled_) held.push_back(all[index]);
+  return held;
+}
+
+Targets SpaceModel::failures() const {
+  Targets held;
+  for (const std::size_t index : modelled_) {
+    const Observation& seen = observations_[index];
+    held.push_back(seen.is_answered ? std::optional(seen.log_time ? 0.0 : 1.0) : std::nullopt);
+  }
+  return held;
+}
+
+/// Awaited trials count as the fastest, and failures as the slowest.
+std::vector<std::size_t> SpaceModel::fastest_first() const {
+  std::vector<std::size_t> order(observations_.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {}, [&](std::size_t i) {
+    return observations_[i].is_answered ? observations_[i].log_time.value_or(HUGE_VAL) : -HUGE_VAL;
+  });
+  return order;
+}
+
+std::vector<Point> SpaceModel::fresh_points() {
+  if (candidates_.empty()) return stock_;
+  if (!is_informed()) return sampler_.draw(kFresh, random_);
+  random_.shuffle(stock_);
+  return {stock_.begin(), stock_.begin() + std::min<std::ptrdiff_t>(std::ssize(stock_), kFresh)};
+}
+
+void SpaceModel::refit(const Standing& standing) {
+  next_refit_ = answers_ + std::clamp<std::size_t>(answers_ / 8, 4, 48);
+  joined_ = observations_.size();
+  if (is_informed() && correction_) {
+    std::vector<Point> points(observations_.size());
+    std::ranges::transform(observations_, points.begin(), &Observation::point);
+    for (std::size_t i = 0; const double prior : log_priors(points)) observations_[i++].log_prior = prior;
+  }
+
+  // The faster half of those held says where to go on, and a sample of the rest where not to.
+  modelled_ = fastest_first();
+  for (std::size_t i = kMostModelled / 2; i < kMostModelled && modelled_.size() > kMostModelled; ++i)
+    std::swap(modelled_[i], modelled_[i + random_.below(modelled_.size() - i)]);
+  modelled_.resize(std::min(modelled_.size(), kMostModelled));
+  std::ranges::stable_partition(modelled_, [&](std::size_t i) { return observations_[i].is_answered; });
+
+  std::vector<Place> places;
+  places.reserve(modelled_.size());
+  for (const std::size_t index : modelled_) places.push_back(embedding_.place_of(observations_[index].point));
+  std::vector<double> answered;
+  for (const std::optional<double>& target : targets(standing)) {
+    if (target) answered.push_back(*target);
+  }
+  if (answered.size() >= kOpening) process_.learn(std::span(places).first(answered.size()), answered);
+  process_.restart(places);
+  refill_pool();
+}
+
+void SpaceModel::refill_pool() {
+  std::vector<Point> points = fresh_points();
+  points.insert(points.end(), favoured_.begin(), favoured_.end());
+  std::ranges::stable_sort(candidates_, std::greater(), &Candidate::gain);
+  candidates_.resize(std::min(candidates_.size(), kKept));
+  for (Candidate& candidate : candidates_) points.push_back(std::move(candidate.point));
+  std::erase_if(points, [&](const Point& point) { return has_tried(point); });
+  candidates_.clear();
+  pooled_.clear();
+  expanded_.clear();
+  pool(std::move(points));
+}
+
+void SpaceModel::pool(std::vector<Point> points) {
+  std::vector<Point> added;
+  std::vector<Place> places;
+  for (Point& point : points) {
+    if (!pooled_.emplace(point, pooled_.size()).second) continue;
+    places.push_back(embedding_.place_of(point));
+    added.push_back(std::move(point));
+  }
+  process_.extend_pool(places);
+  for (std::size_t i = 0; const double prior : log_priors(added)) {
+    const bool is_tried = has_tried(added[i]);
+    candidates_.push_back({std::move(added[i++]), static_cast<float>(prior), is_tried ? -1.0F : 0.0F});
+  }
+}
+
+void SpaceModel::expand(const Point& point) {
+  if (!expanded_.insert(point).second) return;
+  std::vector<Point> around = neighbours(space_, point, random_);
+  if (around.size() > kMostNeighbours) {
+    random_.shuffle(around);
+    around.resize(kMostNeighbours);
+  }
+  pool(std::move(around));
+}
+
+void SpaceModel::expand_leaders() {
+  std::size_t leaders = 0;
+  for (const std::size_t index : fastest_first()) {
+    if (observations_[index].log_time && leaders++ < kLeaders) expand(observations_[index].point);
+  }
+}
+
+void SpaceModel::score(std::size_t first, float best, const Standing& standing) {
+  const GaussianProcess::Posterior posterior = process_.predict(first);
+  const float bias = is_informed() ? static_cast<float>(standing.bias) : 0;
+  for (std::size_t i = 0; Candidate & candidate : std::span(candidates_).subspan(first)) {
+    if (candidate.gain >= 0)
+      candidate.gain = expected_improvement(candidate.log_prior + bias + posterior.means[i],
+                                            posterior.deviations[i], best) *
+                       std::clamp(1 - posterior.means_aside[i], 0.02F, 1.0F);
+    ++i;
+  }
+}
+
+std::optional<SpaceModel::Choice> SpaceModel::any_new() {
+  if (!drawn_ || has_tried(*drawn_)) drawn_ = sampler_.draw_new(tried_, random_);
+  return drawn_ ? std::optional(Choice{*drawn_}) : std::nullopt;
+}
+
+std::optional<SpaceModel::Choice> SpaceModel::choose(const Standing& standing) {
+  if (stock_.empty() && is_informed()) return std::nullopt;
+  if (is_opening()) return any_new();
+  if (answers_ >= next_refit_ || candidates_.size() > kLargestPool) refit(standing);
+  for (; joined_ < observations_.size(); ++joined_) {
+    const Point& point = observations_[joined_].point;
+    pool({point});
+    process_.observe(pooled_.at(point));
+    modelled_.push_back(joined_);
+  }
+  expand_leaders();
+
+  const Targets held = targets(standing);
+  process_.condition(held);
+  process_.condition_aside(failures());
+  double best = is_informed() ? standing.best_log_time : 0;
+  for (const std::optional<double>& target : is_informed() ? Targets() : held)
+    best = std::min(best, target.value_or(0));
+  for (std::size_t scored = 0, climbs = 0;; ++climbs) {
+    score(std::exchange(scored, candidates_.size()), static_cast<float>(best), standing);
+    const auto top = std::ranges::max_element(candidates_, {}, &Candidate::gain);
+    if (top == candidates_.end() || top->gain < 0) return any_new();
+    Choice choice{top->point, top->gain};
+    if (climbs == kClimbs || expanded_.contains(choice.point)) return choice;
+    expand(choice.point);
+  }
+}
+
+void SpaceModel::retire(const Point& point) {
+  tried_.insert(point);
+  if (const auto found = pooled_.find(point); found != pooled_.end()) candidates_[found->second].gain = -1;
+}
+
+void SpaceModel::start(const Point& point) {
+  retire(point);
+  const auto found = pooled_.find(point);
+  observations_.push_back({point, found != pooled_.end() ? candidates_[found->second].log_prior
+                                                         : log_priors({&point, 1}).front()});
+}
+
+void SpaceModel::skip(const Point& point) {
+  retire(point);
+  if (observations_.size() > joined_ && observations_.back().point == point &&
+      !observations_.back().is_answered)
+    observations_.pop_back();
+}
+
+void SpaceModel::favour(const Point& point) {
+  if (is_informed()) favoured_.insert(point);
+}
+
+void SpaceModel::answer(const Point& point, std::optional<double> time_us) {
+  const auto is_it = [&](const Observation& other) { return other.point == point; };
+  if (!has_tried(point) || std::none_of(observations_.rbegin(), observations_.rend(), is_it)) start(point);
+  Observation& seen = *std::find_if(observations_.rbegin(), observations_.rend(), is_it);
+  seen.is_answered = true;
+  seen.log_time = time_us ? std::optional(std::log(*time_us)) : std::nullopt;
+  ++answers_;
+  successes_ += time_us ? 1 : 0;
+}
+
+}  // namespace kernfit

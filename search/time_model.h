@@ -1,0 +1,33 @@
+#pragma once
+
+#include <map>
+
+#include "core/space.h"
+#include "search/boosted_trees.h"
+#include "search/point.h"
+
+namespace kernfit {
+
+/// Learns where the analytic estimates are wrong, from the trials of all tasks. Spaces of one family with the
+/// same knobs share what is learnt. All spaces must have estimates.
+class TimeModel {
+ public:
+  /// For an allowed point. A space for another board than the one in question is `foreign`.
+  void add(const Space& space, const Point& point, double time_us, bool foreign = false);
+
+  /// A Correction: 0 for a family of which too little is known. It trains anew when the data has grown.
+  std::vector<float> log_corrections(const Space& space, std::span<const Point> points);
+
+ private:
+  struct Family {
+    std::vector<float> rows;
+    std::vector<float> errors;
+    std::optional<BoostedTrees> trees;
+    /// The count of errors at which training is due.
+    std::size_t next_training = 0;
+  };
+
+  std::map<std::string, Family> families_;
+};
+
+}  // namespace kernfit

@@ -1,0 +1,40 @@
+#include "tuner/tune/floor.h"
+
+#include <algorithm>
+
+#include "tuner/tune/own_kernel.h"
+#include "tuner/tune/workload_shape.h"
+
+namespace kernfit {
+namespace {
+
+constexpr double kLeastLaunchUs = 0.8;
+
+/// Multiply-adds of one SM in one cycle, by the fastest means that the types allow.
+std::int64_t peak_lanes(const WorkloadShape& shape, const Target& target) {
+  if (shape.at("dtype") == "f32") return target.fp32_lanes;
+  if (shape.at("dtype") == "tf32") return std::max(target.fp32_lanes, target.tensor_lanes / 2);
+  return std::max(2 * target.fp32_lanes, target.tensor_lanes * (shape.at("accumulate") == "f16" ? 2 : 1));
+}
+
+}  // namespace
+
+double floor_us(const Operation& operation, const Target& target) {
+  if (as_own(operation) != nullptr) return 0;
+  const WorkloadShape shape(operation.workload());
+  // Only sums read all of their inputs, and only without a stride.
+  const std::string_view stride = shape.at("stride");
+  const bool reads_all = operation.flops() > 0 && (stride.empty() || stride == "1" || stride == "1x1");
+  // Trials are timed with a warm L2.
+  double bytes = -1024.0 * static_cast<double>(target.l2_kib);
+  for (const Buffer& buffer : operation.program().plan.buffers) {
+    if (buffer.role == BufferRole::Output || (buffer.role == BufferRole::Input && reads_all))
+      bytes += static_cast<double>(buffer.bytes());
+  }
+  const auto flops_per_us =
+      static_cast<double>(2 * peak_lanes(shape, target) * target.sm_count * target.clock_mhz);
+  return kLeastLaunchUs + std::max(static_cast<double>(operation.flops()) / flops_per_us,
+                                   bytes / static_cast<double>(target.bandwidth_mb_s));
+}
+
+}  // namespace kernfit
