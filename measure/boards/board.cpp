@@ -52,6 +52,7 @@ bool Board::observe(double control_us) {
 TrialResult Board::measure(const TaskData& task, const VerifiedBinary& candidate, const Timing& timing,
                            Seconds limit, const std::stop_token& stop) {
   TrialResult result = client_.run(task, candidate, timing, limit, stop);
+  blames_in_a_row_ = 0;
   while (std::holds_alternative<Measurement>(result)) {
     const double control_us = std::get<Measurement>(result).control_us;
     if (!observe(control_us)) break;

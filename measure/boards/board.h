@@ -39,6 +39,9 @@ class Board {
   void join(const std::stop_token& stop = {});
   void leave();
   Strike strike(const BoardLost& lost);
+  /// Whether one more candidate may be blamed for taking this board down. A board that goes down under one
+  /// after another, and finishes no trial in between, is itself at fault.
+  bool take_blame() { return ++blames_in_a_row_ <= kMostBlamesInARow; }
 
   /// Times the candidate again after a pause if the board was throttled.
   TrialResult measure(const TaskData& task, const VerifiedBinary& candidate, const Timing& timing,
@@ -47,6 +50,8 @@ class Board {
   [[nodiscard]] Measurement calibrated(Measurement measurement) const;
 
  private:
+  static constexpr int kMostBlamesInARow = 2;
+
   bool observe(double control_us);
 
   WorkerClient client_;
@@ -54,6 +59,7 @@ class Board {
   bool joined_ = false;
   bool sets_standard_ = false;
   bool has_warned_ = false;
+  int blames_in_a_row_ = 0;
   Pace pace_;
   Patience::Clock::time_point created_ = Patience::Clock::now();
   /// The last strike, and the server's instance at that time.

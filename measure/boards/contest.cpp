@@ -40,7 +40,8 @@ class ContestJob final : public BoardJob {
     if (lost.when() == BoardLost::When::Between) return true;
     Entrant& entrant = entrants_[current_];
     entrant.strikes.push_back(board.strike(lost));
-    if (!entrant.is_out() || (answers_at_once(board, stop) && !entrant.is_out())) return true;
+    if (!entrant.is_out() || (answers_at_once(board, stop) && !entrant.is_out()) || !board.take_blame())
+      return true;
     entrant.failure =
         reject(Verdict::DeviceFault,
                fmt::format("it took a board down twice, the second time {}: {}", board.name(), lost.what()),

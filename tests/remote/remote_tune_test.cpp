@@ -190,6 +190,14 @@ TEST_F(RemoteTune, OnlyACandidateThatTakesABoardDownTwiceIsBlamed) {
   EXPECT_THAT(here.run({"log", "list"}).out, Mentions("took a board down twice"));
 }
 
+TEST_F(RemoteTune, ABoardThatGoesDownUnderEveryCandidateEndsTheRun) {
+  const TestBoard board("faults=killed,killed,killed,killed,killed,killed");
+  const Finished run = tune(6, {board.address()});
+  EXPECT_EQ(run.status, 3);
+  EXPECT_THAT(run.err, Mentions("cut short 20 times"));
+  EXPECT_EQ(tally("verdict"), (Tally{{"device_fault", 2}}));
+}
+
 TEST_F(RemoteTune, ALinkThatDiesAgainAndAgainBlamesNoCandidate) {
   TestBoard board("trial_ms=100000");
   BackgroundTuner tuner(here,
