@@ -15,6 +15,8 @@ namespace {
 
 constexpr const char* kUsage = R"(Usage: remote_benchmark MODE [flags of kernfit tune]
 
+Without flags, runs use --strategy random, so that each tries the same candidates.
+
 On the test driver:
   scaling     the rate of trials on 1 to 8 servers, with cached cubins and simulated trials of 20 ms
   memory      a server's memory over 100,000 trials
@@ -128,9 +130,10 @@ void memory() {
     const Trials trials(board.server_place(), here.path("key"), test_nvrtc(), kZeroLayer);
     for (int i = 0; i < 1000; ++i) trials.run_good();
     if (thousands != 1 && thousands % 10 != 0) continue;
-    fmt::print("after {},000 trials on {} connections: server {:.2f} MiB, worker {:.2f} MiB\n", thousands,
-               thousands, resident_mib(std::to_string(board.server_pid())),
-               resident_mib(read_text_file(board.folder().path("worker"))));
+    fmt::print(
+        "after {},000 trials of {} tasks: server {:.2f} MiB, worker with the tasks' buffers {:.2f} MiB\n",
+        thousands, thousands, resident_mib(std::to_string(board.server_pid())),
+        resident_mib(read_text_file(board.folder().path("worker"))));
   }
 }
 
@@ -200,7 +203,8 @@ int main(int count, char** words) {
   try {
     std::setvbuf(stdout, nullptr, _IOLBF, 0);
     const std::string mode = count > 1 ? words[1] : "";
-    const kernfit::Command flags(words + std::min(count, 2), words + count);
+    const kernfit::Command flags =
+        count > 2 ? kernfit::Command(words + 2, words + count) : kernfit::Command{"--strategy", "random"};
     if (mode == "scaling") {
       scaling(flags);
     } else if (mode == "memory") {
