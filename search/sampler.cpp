@@ -71,19 +71,25 @@ std::vector<Point> Sampler::draw(std::size_t count, Random& random) const {
 }
 
 std::optional<Point> Sampler::draw_new(const std::set<Point>& taken, Random& random) {
-  if (walk_.has_ended()) return std::nullopt;
-  std::int64_t effort = kEffortForAPoint;
-  for (int repeats = 0; repeats < kMostRepeats; ++repeats) {
-    std::optional<Point> point = draw_one(random, effort);
-    if (!point) break;
-    if (!taken.contains(*point)) return point;
-    effort = std::min(effort, kEffortForASample);
+  // Either way may be far the quicker one, so they take turns.
+  for (std::int64_t allowance = kEffortForASample / 4; allowance < kEffortForAPoint && !walk_.has_ended();
+       allowance *= 2) {
+    std::int64_t effort = allowance;
+    for (int repeats = 0; repeats < kMostRepeats; ++repeats) {
+      std::optional<Point> point = draw_one(random, effort);
+      if (!point) break;
+      if (!taken.contains(*point)) return point;
+    }
+    if (std::optional<Point> point = walk_on(taken, allowance)) return point;
   }
-  return next_new(taken);
+  return std::nullopt;
 }
 
 std::optional<Point> Sampler::next_new(const std::set<Point>& taken) {
-  std::int64_t effort = kEffortForAPoint;
+  return walk_on(taken, kEffortForAPoint);
+}
+
+std::optional<Point> Sampler::walk_on(const std::set<Point>& taken, std::int64_t effort) {
   while (std::optional<Point> point = walk_.next(effort)) {
     if (!taken.contains(*point) && (!space_.estimate || space_.estimate(*point))) return point;
   }

@@ -22,6 +22,7 @@ class Sampler {
 
  private:
   std::optional<Point> draw_one(Random& random, std::int64_t& effort) const;
+  std::optional<Point> walk_on(const std::set<Point>& taken, std::int64_t effort);
 
   const Space& space_;
   std::vector<Group> groups_;

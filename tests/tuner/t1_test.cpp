@@ -220,8 +220,10 @@ std::string random_expression(Random& random, int depth) {
   const std::string left = random_expression(random, depth - 1);
   const std::string right =
       random_expression(random, static_cast<int>(random.below(static_cast<std::size_t>(depth))));
-  const std::string op =
-      pick({"+", "-", "*", "//", "%", "/", "<", "<=", "==", "!=", "and", "or", "min", "max", "if b else"});
+  const std::string op = pick({"+",   "-",  "*",   "//",  "%",         "/",  "<",      "<=",  "==",   "!=",
+                               "and", "or", "min", "max", "if b else", "in", "not in", "abs", "ceil", "int"});
+  if (op.ends_with(" in") || op == "in") return fmt::format("({} {} [{}, 1])", left, op, right);
+  if (op == "abs" || op == "ceil" || op == "int") return fmt::format("{}({})", op, left);
   return op.starts_with('m') ? fmt::format("{}({}, {})", op, left, right)
                              : fmt::format("({} {} {})", left, op, right);
 }

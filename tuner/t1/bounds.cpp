@@ -93,6 +93,18 @@ Bounds comparison(Operator op, const Bounds& left, const Bounds& right) {
   }
 }
 
+/// For a function that is monotonic on either side of zero, and fails for no number.
+Bounds of_number(const Function& function, const Bounds& argument) {
+  if (!is_number(argument)) return Bounds::unknown();
+  const auto at = [&](double value) {
+    Fuel unused(0);
+    return function.call({value}, unused).number();
+  };
+  const auto [low, high] =
+      std::minmax({at(argument.low), at(argument.high), at(std::clamp(0.0, argument.low, argument.high))});
+  return {low, high, argument.may_fail};
+}
+
 class Bounder {
  public:
   explicit Bounder(std::span<const Bounds> values) : values_(values) {}
@@ -106,7 +118,7 @@ class Bounder {
         const Bounds right = of(node.children[1]);
         return failing_if(left.may_fail || right.may_fail, arithmetic(node.operators[0], left, right));
       }
-      case Kind::Compare: return chain(node);
+      case Kind::Compare: return is_membership(node) ? membership(node) : chain(node);
       case Kind::Not: {
         const Bounds inner = of(node.children[0]);
         return truth(inner.may_be_false(), inner.may_be_true(), inner.may_fail);
@@ -136,6 +148,26 @@ class Bounder {
       left = right;
     }
     return all;
+  }
+
+  static bool is_membership(const Node& node) {
+    return node.operators.size() == 1 &&
+           (node.operators[0] == Operator::In || node.operators[0] == Operator::NotIn) &&
+           node.children[1].kind == Kind::Sequence;
+  }
+
+  [[nodiscard]] Bounds membership(const Node& node) const {
+    const Bounds part = of(node.children[0]);
+    Bounds found = truth(false, true, part.may_fail);
+    for (const Node& child : node.children[1].children) {
+      const Bounds element = of(child);
+      const Bounds equal = comparison(Operator::Equal, part, element);
+      found = truth(found.may_be_true() || equal.may_be_true(), found.may_be_false() && equal.may_be_false(),
+                    found.may_fail || element.may_fail);
+    }
+    return node.operators[0] == Operator::In
+               ? found
+               : truth(found.may_be_false(), found.may_be_true(), found.may_fail);
   }
 
   /// `and` gives its first false part, or else its last.
@@ -169,6 +201,8 @@ class Bounder {
 
   [[nodiscard]] Bounds call(const Node& node) const {
     const std::string_view name = node.function->name;
+    if (name == "abs" || name == "ceil" || name == "floor" || name == "int" || name == "round")
+      return of_number(*node.function, of(node.children[0]));
     const bool is_listed = node.children.size() == 1 && node.children[0].kind == Kind::Sequence;
     const std::vector<Node>& parts = is_listed ? node.children[0].children : node.children;
     const bool folds = is_listed && (name == "sum" || name == "prod");

@@ -68,12 +68,12 @@ void ConfigSpace::refuse_if_empty(const std::vector<Formula>& formulas) const {
   }
   std::size_t last = 0;
   while (last + 1 < formulas.size() && solve_some(0, last + 1).point) ++last;
-  const std::string_view among = last > 0 ? " that the conditions before it allow" : "";
-  formulas[last].refuse(all.is_impossible
-                            ? fmt::format("holds for no config{}, so it empties the space", among)
-                            : fmt::format("held for none of the configs that were tried{}, so it "
-                                          "empties the space, or nearly; narrow the values instead",
-                                          among));
+  const std::string emptiness = fmt::format("holds for no config{}, so it empties the space",
+                                            last > 0 ? " that the conditions before it allow" : "");
+  formulas[last].refuse(
+      all.is_impossible
+          ? emptiness
+          : emptiness + ", as far as a search could tell; if there are a few, list their values instead");
 }
 
 std::optional<Config> ConfigSpace::default_config() const {
