@@ -6,7 +6,7 @@
 
 #include "core/text.h"
 #include "measure/boards/contest.h"
-#include "tests/support/random_convs.h"
+#include "tests/support/random_cases.h"
 #include "tests/support/test_board.h"
 #include "tuner/tune/bench.h"
 

@@ -10,7 +10,11 @@ namespace kernfit {
 std::string digest(std::initializer_list<std::string_view> parts) {
   std::string framed;
   for (const std::string_view part : parts) framed += fmt::format("{}:{}", part.size(), part);
-  const XXH128_hash_t hash = XXH3_128bits(framed.data(), framed.size());
+  return checksum(framed);
+}
+
+std::string checksum(std::string_view bytes) {
+  const XXH128_hash_t hash = XXH3_128bits(bytes.data(), bytes.size());
   return fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
 }
 

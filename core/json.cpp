@@ -60,7 +60,7 @@ void append_json(const Json& value, std::string& out) {
 
 constexpr std::array<std::string_view, 5> kRoleNames = {"input", "output", "packed", "scratch", "zeroed"};
 
-DType dtype_at(const Json& json) { return enum_named(text_at(json, "dtype"), DType::F64); }
+DType dtype_at(const Json& json) { return enum_named(text_at(json, "dtype"), DType::Bool); }
 
 template <class Value>
 Value value_or(const Json& object, std::string_view key, const Value& absent) {

@@ -14,18 +14,26 @@ std::uint32_t round_off(std::uint32_t bits, int places) {
   return (bits + (1U << (places - 1)) - 1 + (bits >> places & 1U)) >> places;
 }
 
+std::uint64_t integer_bits(double value) {
+  if (std::isnan(value)) return 0;
+  if (value >= 0x1p64) return UINT64_MAX;
+  return value < 0 ? static_cast<std::uint64_t>(static_cast<std::int64_t>(std::max(value, -0x1p63)))
+                   : static_cast<std::uint64_t>(value);
+}
+
 std::uint64_t bits_of(DType dtype, double value) {
   if (dtype == DType::F64) return std::bit_cast<std::uint64_t>(value);
-  if (is_integer(dtype)) {
-    return value < 0 ? static_cast<std::uint64_t>(static_cast<std::int64_t>(value))
-                     : static_cast<std::uint64_t>(value);
-  }
-  const auto single = static_cast<float>(value);
-  if (dtype == DType::Bf16) return round_off(std::bit_cast<std::uint32_t>(single), 16);
-  if (dtype != DType::F16) return std::bit_cast<std::uint32_t>(single);
+  if (dtype == DType::Bool) return value != 0 ? 1 : 0;
+  // A double rounds the largest 64-bit integer up.
+  if (dtype == DType::I64 && value >= 0x1p63) return INT64_MAX;
+  if (is_integer(dtype)) return integer_bits(value);
+  const auto bits = std::bit_cast<std::uint32_t>(static_cast<float>(value));
+  if (size_of(dtype) == 4) return bits;
+  if (std::isnan(value)) return 0x7fff;
+  if (dtype == DType::Bf16) return round_off(bits, 16);
   // The product moves FP32's exponent range onto FP16's, subnormals included.
-  return (single < 0 ? 0x8000U : 0U) |
-         round_off(std::bit_cast<std::uint32_t>(std::abs(single) * 0x1p-112F), 13);
+  const float moved = std::min(std::abs(static_cast<float>(value)), 65536.0F) * 0x1p-112F;
+  return (bits >> 16 & 0x8000U) | round_off(std::bit_cast<std::uint32_t>(moved), 13);
 }
 
 }  // namespace

@@ -57,7 +57,7 @@ struct Buffer {
 
 Buffer packed_buffer(std::string name, DType dtype, Packing packing);
 
-/// Appends the bytes of one element. The value must lie in the type's range.
+/// Appends the bytes of one element. A float is rounded to the nearest, and an integer wraps.
 void append_element(DType dtype, double value, std::string& bytes);
 
 /// An argument that is passed by value, so that a caller can change it without compiling again.

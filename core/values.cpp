@@ -16,7 +16,7 @@ namespace kernfit {
 
 std::string_view to_string(DType dtype) {
   constexpr std::array kNames = {"f32", "tf32", "f16", "bf16", "i32", "u32", "i8",
-                                 "u8",  "i16",  "u16", "i64",  "u64", "f64"};
+                                 "u8",  "i16",  "u16", "i64",  "u64", "f64", "bool"};
   return kNames.at(static_cast<std::size_t>(dtype));
 }
 

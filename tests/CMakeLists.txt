@@ -8,7 +8,7 @@ add_executable(kernfit_test_worker support/test_worker.cpp)
 target_link_libraries(kernfit_test_worker PRIVATE kernfit_emulate kernfit_server kernfit_targets)
 
 # What the benchmarks share with the tests.
-set(support support/programs.cpp support/random_convs.cpp support/relay.cpp support/test_board.cpp)
+set(support support/programs.cpp support/random_cases.cpp support/random_workloads.cpp support/relay.cpp support/test_board.cpp)
 kernfit_library(test_support SOURCES ${support} USES kernfit_cli)
 target_compile_definitions(kernfit_test_support PRIVATE KERNFIT_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 add_subdirectory(driver)

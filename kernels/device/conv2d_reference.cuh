@@ -2,12 +2,10 @@
 
 #include "kernels/device/plain_elements.cuh"
 
-// The definition of conv2d, one output a thread. It shares no code with the routines.
+// The definitions of conv2d and its transpose, one output at a time. They share no code with the routines.
+
 template <class S>
-__device__ void conv2d_reference(const void* input, const void* weight, const void* bias,
-                                 const void* residual, void* output) {
-  const long long index = 1ll * blockIdx.x * blockDim.x + threadIdx.x;
-  if (index >= 1ll * S::n * S::p * S::q * S::k) return;
+__device__ float conv2d_sum(long long index, const void* input, const void* weight) {
   const int k = index % S::k;
   const int q = index / S::k % S::q;
   const int p = index / S::k / S::q % S::p;
@@ -28,7 +26,27 @@ __device__ void conv2d_reference(const void* input, const void* weight, const vo
       sum += plain::read(input, S::type, pixel + c) * plain::read(weight, S::type, filter + c);
     }
   }
-  const float bias_value = bias != nullptr ? plain::read(bias, plain::kF32, k) : 0.0f;
-  const float residual_value = residual != nullptr ? plain::read(residual, S::type, index) : 0.0f;
-  plain::write(output, S::type, index, S::epilogue(sum, bias_value, residual_value));
+  return sum;
+}
+
+template <class S>
+__device__ float conv_transpose_sum(long long index, const void* input, const void* weight) {
+  const int k = index % S::k;
+  const int n = index / S::k / S::q / S::p;
+  const int group_channels = S::c / S::groups;
+
+  float sum = 0.0f;
+#pragma unroll 1
+  for (int tap = 0; tap < S::r * S::s; ++tap) {
+    const int y = index / S::k / S::q % S::p + S::pad_top - tap / S::s * S::dilation_y;
+    const int x = index / S::k % S::q + S::pad_left - tap % S::s * S::dilation_x;
+    if (y < 0 || x < 0 || y % S::stride_y != 0 || x % S::stride_x != 0) continue;
+    if (y / S::stride_y >= S::h || x / S::stride_x >= S::w) continue;
+    const long long pixel = (1ll * n * S::h + y / S::stride_y) * S::w + x / S::stride_x;
+    for (int c = 0; c < group_channels; ++c) {
+      sum += plain::read(input, S::type, pixel * S::c + k / (S::k / S::groups) * group_channels + c) *
+             plain::read(weight, S::type, (1ll * k * S::r * S::s + tap) * group_channels + c);
+    }
+  }
+  return sum;
 }

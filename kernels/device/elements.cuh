@@ -66,4 +66,34 @@ KF_DEVICE Bits<Bytes> load_or_zero(const char* address, bool valid) {
   return bits;
 }
 
+KF_DEVICE unsigned load_word(const char* buffer, unsigned index) {
+  return load_global<4>(buffer + 4ull * index).word[0];
+}
+KF_DEVICE void store_word(char* buffer, unsigned index, unsigned value) {
+  store_global(buffer + 4ull * index, Bits<4>{{value}});
+}
+
+// The bits of a ballot that come before this thread's.
+KF_DEVICE unsigned lanes_below(unsigned thread) { return (1u << thread % 32) - 1; }
+
+KF_DEVICE float infinity() { return __uint_as_float(0x7f800000u); }
+
+// Combines the values of each aligned group of `Lanes` lanes, and gives every one of them the result.
+template <int Lanes, class Combine>
+KF_DEVICE float across_lanes(float value, Combine combine) {
+#pragma unroll
+  for (int distance = Lanes / 2; distance > 0; distance /= 2)
+    value = combine(value, from_partner(value, distance));
+  return value;
+}
+
+struct Sum {
+  KF_DEVICE float operator()(float left, float right) const { return left + right; }
+};
+
+// It passes over a NaN.
+struct Larger {
+  KF_DEVICE float operator()(float left, float right) const { return fmaxf(left, right); }
+};
+
 }  // namespace kf

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/device/elements.cuh"
+#include "kernels/device/layouts.cuh"
 
 namespace kf {
 
@@ -12,6 +12,7 @@ KF_DEVICE float silu(float x) { return x * sigmoid(x); }
 KF_DEVICE float hardsigmoid(float x) { return relu6(x + 3.0f) * (1.0f / 6.0f); }
 KF_DEVICE float hardswish(float x) { return x * hardsigmoid(x); }
 KF_DEVICE float gelu(float x) { return 0.5f * x * (1.0f + erff(x * 0.70710678f)); }
+KF_DEVICE float gelu_tanh(float x) { return x * sigmoid(x * (1.59576912f + 0.07135482f * x * x)); }
 KF_DEVICE float tanh(float x) { return tanhf(x); }
 
 struct OutputBuffers {
@@ -33,7 +34,7 @@ struct Site {
 template <class P, int Run>
 class Output {
  public:
-  KF_DEVICE Output(OutputBuffers buffers, unsigned group) : buffers_(buffers), first_(group * P::kColumns) {}
+  KF_DEVICE Output(OutputBuffers buffers, unsigned group) : buffers_(buffers), group_(group) {}
 
   // A bias that comes first in the epilogue is what the sums start from: its latency then hides behind the
   // first tile's. Of the parts of a split sum, only one is `leading`.
@@ -68,15 +69,18 @@ class Output {
 
   static KF_DEVICE bool has_channel(unsigned channel) { return P::kColumnsFit || channel < P::kColumns; }
 
-  KF_DEVICE unsigned index_of(Site site, int piece) const {
-    return site.pixel * P::kOutChannels + first_ + site.channel + piece * kVector;
+  KF_DEVICE Place place_of(Site site, int piece) const {
+    const unsigned channel = site.channel + piece * kVector;
+    const Place place = output_place<P>(typename P::Layout(), group_, site.pixel, channel);
+    return {place.index, place.exists && site.live && has_channel(channel)};
   }
 
   KF_DEVICE void load_bias(unsigned channel, bool wanted, float (&values)[Run]) const {
     constexpr int kWidth = lesser(kVector, 4);
 #pragma unroll
     for (int i = 0; i < Run; i += kWidth) {
-      const char* address = element_at<F32>(buffers_.bias, first_ + channel + i);
+      const char* address =
+          element_at<F32>(buffers_.bias, bias_index<P>(typename P::Layout(), group_, channel + i));
       to_floats<F32>(load_or_zero<kWidth * 4>(address, wanted && has_channel(channel + i)), values + i);
     }
   }
@@ -84,9 +88,9 @@ class Output {
   KF_DEVICE void load_residual(Site site, Piece (&pieces)[kPieces]) const {
 #pragma unroll
     for (int piece = 0; piece < kPieces; ++piece) {
+      const Place place = place_of(site, piece);
       pieces[piece] =
-          load_or_zero<sizeof(Piece)>(element_at<Element>(buffers_.residual, index_of(site, piece)),
-                                      site.live && has_channel(site.channel + piece * kVector));
+          load_or_zero<sizeof(Piece)>(element_at<Element>(buffers_.residual, place.index), place.exists);
     }
   }
 
@@ -102,14 +106,13 @@ class Output {
         values[i] = P::epilogue(sums[piece * kVector + i], bias[piece * kVector + i], values[i]);
       }
       const Piece result = from_floats<Element, kVector>(values);
-      if (site.live && has_channel(site.channel + piece * kVector)) {
-        store_global(element_at<Element>(buffers_.output, index_of(site, piece)), result);
-      }
+      const Place place = place_of(site, piece);
+      if (place.exists) store_global(element_at<Element>(buffers_.output, place.index), result);
     }
   }
 
   OutputBuffers buffers_;
-  unsigned first_;
+  unsigned group_;
 };
 
 }  // namespace kf

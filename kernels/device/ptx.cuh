@@ -19,6 +19,11 @@ struct Bits<2> {
   unsigned short word[1];
 };
 
+template <>
+struct Bits<1> {
+  unsigned char word[1];
+};
+
 // A place in the block's dynamic shared memory, in bytes from its start.
 using SharedOffset = unsigned;
 
@@ -28,6 +33,10 @@ constexpr bool kHasAsyncCopy = __CUDA_ARCH__ >= 800;
 
 template <int Bytes>
 struct Register;
+template <>
+struct Register<1> {
+  using Type = unsigned char;
+};
 template <>
 struct Register<2> {
   using Type = unsigned short;
@@ -107,6 +116,54 @@ KF_DEVICE unsigned count_arrival(unsigned* counter, unsigned last) {
   return before;
 }
 
+// Each of these adds to a counter, and returns the count before.
+KF_DEVICE unsigned take_ticket(char* counter) { return atomicAdd(reinterpret_cast<unsigned*>(counter), 1u); }
+KF_DEVICE unsigned take_shared_tickets(SharedOffset counter, unsigned count) {
+  return atomicAdd(reinterpret_cast<unsigned*>(shared_memory() + counter), count);
+}
+
+// What was written before `publish` is visible to a block that has observed the value.
+KF_DEVICE void publish(char* address, Bits<8> bits) {
+  const unsigned long long value = 1ull * bits.word[1] << 32 | bits.word[0];
+#if __CUDA_ARCH__ >= 700
+  asm volatile("st.release.gpu.global.u64 [%0], %1;" ::"l"(address), "l"(value) : "memory");
+#else
+  __threadfence();
+  *reinterpret_cast<volatile unsigned long long*>(address) = value;
+#endif
+}
+
+KF_DEVICE Bits<8> observe(const char* address) {
+  unsigned long long value;
+#if __CUDA_ARCH__ >= 700
+  asm volatile("ld.acquire.gpu.global.u64 %0, [%1];" : "=l"(value) : "l"(address) : "memory");
+#else
+  value = *reinterpret_cast<const volatile unsigned long long*>(address);
+  __threadfence();
+#endif
+  return {{static_cast<unsigned>(value), static_cast<unsigned>(value >> 32)}};
+}
+
+// These are for all 32 lanes of a warp together.
+KF_DEVICE void warp_barrier() { __syncwarp(); }
+KF_DEVICE unsigned ballot(bool vote) { return __ballot_sync(~0u, vote); }
+KF_DEVICE unsigned from_lane(unsigned value, unsigned lane) { return __shfl_sync(~0u, value, lane); }
+KF_DEVICE float from_partner(float value, int distance) { return __shfl_xor_sync(~0u, value, distance); }
+
+KF_DEVICE unsigned sum_of_lanes(unsigned value) {
+#if __CUDA_ARCH__ >= 800
+  return __reduce_add_sync(~0u, value);
+#else
+  for (int distance = 16; distance > 0; distance /= 2) value += __shfl_xor_sync(~0u, value, distance);
+  return value;
+#endif
+}
+
+KF_DEVICE float power_of_two(float exponent) {
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(exponent));
+  return exponent;
+}
+
 KF_DEVICE float half_to_float(unsigned short half) {
   float value;
   asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(half));
@@ -136,6 +193,16 @@ KF_DEVICE unsigned shared_address(SharedOffset offset) {
 KF_DEVICE Bits<16> load_matrices(SharedOffset row) {
   Bits<16> bits;
   asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(bits.word[0]), "=r"(bits.word[1]), "=r"(bits.word[2]), "=r"(bits.word[3])
+               : "r"(shared_address(row))
+               : "memory");
+  return bits;
+}
+
+// The same, with each matrix of 2-byte elements transposed.
+KF_DEVICE Bits<16> load_transposed_matrices(SharedOffset row) {
+  Bits<16> bits;
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
                : "=r"(bits.word[0]), "=r"(bits.word[1]), "=r"(bits.word[2]), "=r"(bits.word[3])
                : "r"(shared_address(row))
                : "memory");

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "kernels/device/elements.cuh"
+#include "kernels/device/copies.cuh"
+#include "kernels/device/layouts.cuh"
 
 namespace kf {
 
@@ -17,34 +18,16 @@ struct SwizzledTile {
   }
 };
 
-// One thread's share of a copy from global to shared memory. Before Ampere, and for lone 2-byte elements,
-// there is no asynchronous copy: the data then waits in registers from `start` to `land`.
-template <int Bytes, int Count>
-class Copies {
- public:
-  KF_DEVICE void start(int i, SharedOffset to, const char* from, bool valid, bool wanted) {
-    if (kAsync) {
-      copy_async<Bytes>(to, from, valid, wanted);
-    } else {
-      held_[i] = load_or_zero<Bytes>(from, valid && wanted);
-    }
-  }
-
-  KF_DEVICE void land(int i, SharedOffset to, bool wanted) const {
-    if (!kAsync && wanted) store_shared(to, held_[i]);
-  }
-
- private:
-  static constexpr bool kAsync = kHasAsyncCopy && Bytes >= 4;
-  Bits<Bytes> held_[Count] = {};
-};
-
 // Loads weights that were packed as the very bytes that shared memory is to hold.
-template <int TileBytes, int Threads>
+template <class P>
 class PackedLoader {
  public:
-  KF_DEVICE PackedLoader(const char* first_tile, unsigned thread)
-      : from_(first_tile + thread * 16), byte_(thread * 16) {}
+  KF_DEVICE PackedLoader(const char* weights, unsigned group, unsigned tile_column, unsigned split,
+                         unsigned thread)
+      : from_(weights +
+              ((group * kTilesAcross + tile_column) * P::kSplits + split) * (1ull * P::kSteps * kTileBytes) +
+              thread * 16),
+        byte_(thread * 16) {}
 
   // Each call starts the next tile.
   KF_DEVICE void start(SharedOffset tile, bool wanted) {
@@ -52,7 +35,7 @@ class PackedLoader {
     for (int i = 0; i < kPasses; ++i) {
       copies_.start(i, tile + byte_ + i * kPassBytes, from_ + i * kPassBytes, true, wanted && covers(i));
     }
-    from_ += TileBytes;
+    from_ += kTileBytes;
   }
 
   KF_DEVICE void land(SharedOffset tile, bool wanted) const {
@@ -61,16 +44,65 @@ class PackedLoader {
   }
 
  private:
-  static constexpr int kPassBytes = Threads * 16;
-  static constexpr int kPasses = ceil_div(TileBytes, kPassBytes);
+  static constexpr int kTilesAcross = (P::kColumns - 1) / P::kTileColumns + 1;
+  static constexpr int kTileBytes = P::kTileColumns * P::kTileTerms * P::Element::kBytes;
+  static constexpr int kPassBytes = P::kThreads * 16;
+  static constexpr int kPasses = ceil_div(kTileBytes, kPassBytes);
 
   KF_DEVICE bool covers(int pass) const {
-    return (pass + 1) * kPassBytes <= TileBytes || byte_ + pass * kPassBytes < TileBytes;
+    return (pass + 1) * kPassBytes <= kTileBytes || byte_ + pass * kPassBytes < kTileBytes;
   }
 
   const char* from_;
   unsigned byte_;
   Copies<16, kPasses> copies_;
+};
+
+// Builds the same bytes from weights that could not be packed ahead of time.
+template <class P>
+class GatheringLoader {
+ public:
+  KF_DEVICE GatheringLoader(const char* weights, unsigned group, unsigned tile_column, unsigned split,
+                            unsigned thread)
+      : weights_(weights),
+        group_(group),
+        column_(tile_column * P::kTileColumns),
+        term_(split * (P::kSteps * P::kTileTerms)),
+        thread_(thread) {}
+
+  // Each call starts the next tile.
+  KF_DEVICE void start(SharedOffset tile, bool wanted) {
+#pragma unroll
+    for (int i = 0; i < kPasses; ++i) {
+      const unsigned column = column_ + P::weight_column(element(i));
+      const unsigned term = term_ + P::weight_term(element(i));
+      const Place from = weight_place<P>(typename P::Layout(), group_, column, term);
+      copies_.start(i, tile + element(i) * Element::kBytes, element_at<Element>(weights_, from.index),
+                    from.exists && column < P::kColumns && term < P::kTerms,
+                    wanted && element(i) < kElements);
+    }
+    term_ += P::kTileTerms;
+  }
+
+  KF_DEVICE void land(SharedOffset tile, bool wanted) const {
+#pragma unroll
+    for (int i = 0; i < kPasses; ++i)
+      copies_.land(i, tile + element(i) * Element::kBytes, wanted && element(i) < kElements);
+  }
+
+ private:
+  using Element = typename P::Element;
+  static constexpr int kElements = P::kTileColumns * P::kTileTerms;
+  static constexpr int kPasses = ceil_div(kElements / P::kWeightVector, P::kThreads);
+
+  KF_DEVICE unsigned element(int pass) const { return (pass * P::kThreads + thread_) * P::kWeightVector; }
+
+  const char* weights_;
+  unsigned group_;
+  unsigned column_;
+  unsigned term_;
+  unsigned thread_;
+  Copies<P::kWeightVector * Element::kBytes, kPasses> copies_;
 };
 
 // Loads tiles of the matrix that a convolution's input would unfold to: a row for each output pixel, and a
@@ -89,7 +121,7 @@ class Im2colLoader {
       top_[i] = pixel / P::kOutWidth % P::kOutHeight * P::kStrideY - P::kPadTop;
       left_[i] = pixel % P::kOutWidth * P::kStrideX - P::kPadLeft;
       const unsigned corner = kPixelForPixel ? pixel : (image * P::kHeight + top_[i]) * P::kWidth + left_[i];
-      corner_[i] = corner * P::kChannels + group * P::kGroupChannels;
+      corner_[i] = corner * P::kPixelStride + group * P::kGroupStride;
       live_[i] = P::kPixels % P::kTileRows == 0 || pixel < P::kPixels;
     }
   }
@@ -103,8 +135,8 @@ class Im2colLoader {
       const unsigned tap = kOneTap ? 0 : (kTileInOneTap ? term_ : term_ + column) / P::kGroupChannels;
       const unsigned down = tap / P::kFilterWidth * P::kDilationY;
       const unsigned right = tap % P::kFilterWidth * P::kDilationX;
-      const unsigned step =
-          (down * P::kWidth + right) * P::kChannels + term_ + column - tap * P::kGroupChannels;
+      const unsigned step = (down * P::kWidth + right) * P::kPixelStride +
+                            (term_ + column - tap * P::kGroupChannels) * P::kTermStride;
       const bool has_term = kTermsFit || term_ + column < P::kTerms;
 #pragma unroll
       for (int i = 0; i < kRowPasses; ++i) {

@@ -33,7 +33,7 @@ class TiledGemm {
     const unsigned first_channel = tile_column * P::kTileColumns;
     const unsigned panel = group * kTilesAcross + tile_column;
     Loaders loaders{{input_, group, first_pixel, split * (P::kSteps * P::kTileTerms), thread_},
-                    {weights_ + (panel * P::kSplits + split) * (1ull * P::kSteps * kWeightBytes), thread_}};
+                    {weights_, group, tile_column, split, thread_}};
     fill_ring(loaders);
 
     Core core({part_row, part_column, slice}, thread_);
@@ -74,7 +74,7 @@ class TiledGemm {
 
   struct Loaders {
     Im2colLoader<P> inputs;
-    PackedLoader<kWeightBytes, P::kThreads> weights;
+    typename P::template WeightLoader<P> weights;
 
     KF_DEVICE void start(SharedOffset slot, bool wanted) {
       weights.start(slot + kInputBytes, wanted);

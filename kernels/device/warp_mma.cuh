@@ -69,8 +69,10 @@ class WarpMma {
 #pragma unroll
     for (int i = 0; i < Rows / 16; ++i) fragments.a[i] = load_fragment(Element(), input_of(i));
 #pragma unroll
-    for (int j = 0; j < Columns / 16; ++j)
-      fragments.b[j] = load_fragment(Element(), weights + j * 512 + lane * 16);
+    for (int j = 0; j < Columns / 16; ++j) {
+      const SharedOffset row = weights + j * 512 + lane * 16;
+      fragments.b[j] = P::kTransposedWeights ? load_transposed_matrices(row) : load_fragment(Element(), row);
+    }
     return fragments;
   }
 

@@ -29,6 +29,8 @@ Launch launch_of(const Stage& stage) {
 
 Outcome<Program> lower(Program program, const Schedule& schedule, const RoutineFitter& fit_routine) {
   apply_steps(schedule, program);
+  std::erase_if(program.stages, [](const Stage& stage) { return stage.optional && stage.called.empty(); });
+  const Stage* previous = nullptr;
   for (Stage& stage : program.stages) {
     if (stage.called.empty()) {
       return reject(Verdict::Constraint,
@@ -36,7 +38,9 @@ Outcome<Program> lower(Program program, const Schedule& schedule, const RoutineF
                     "hand the innermost loops to a routine with a 'call' step");
     }
     try {
+      stage.previous = std::exchange(previous, &stage);
       stage.routine = fit_routine(stage);
+      stage.previous = nullptr;
     } catch (const BrokenRule& rule) {
       return Rejection{{{.verdict = Verdict::Constraint,
                          .message = fmt::format("{} cannot run this tiling: {}", stage.called, rule.what()),

@@ -105,6 +105,10 @@ struct Stage {
   std::string called;
   int called_at = 0;
   Routine routine;
+  /// Whether a schedule may leave it out, by calling no routine in it.
+  bool optional = false;
+  /// The stage that runs before it. Set only while its routine is fitted.
+  const Stage* previous = nullptr;
 
   void add_loop(Loop loop);
 

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "core/arithmetic.h"
+
 namespace kernfit {
 namespace {
 
@@ -19,8 +21,8 @@ bool leaves_remainder(const Stage& stage, const Loop& loop) {
 
 }  // namespace
 
-LoopId axis_of(const Stage& stage, std::initializer_list<std::string_view> roots) {
-  const auto first = std::ranges::find(stage.loops, *roots.begin(), &Loop::name);
+LoopId axis_of(const Stage& stage, const std::vector<std::string_view>& roots) {
+  const auto first = std::ranges::find(stage.loops, roots.front(), &Loop::name);
   if (roots.size() == 1) return static_cast<LoopId>(first - stage.loops.begin());
   const auto name_of = [&](LoopId id) -> std::string_view { return stage.loops[id].name; };
   const std::optional<LoopId> fused = first->fused_into;
@@ -60,6 +62,15 @@ void require_no_idle_threads(const Stage& stage) {
           fmt::format("the split of '{}' leaves threads idle, which would miss a barrier", loop.name));
     }
   }
+}
+
+void require_threads(const Stage& stage, std::int64_t threads) {
+  std::int64_t bound = 1;
+  for (const Loop& loop : stage.loops)
+    bound = saturating_multiply(bound, loop.axis && loop.placement == kOnThreads ? loop.extent : 1);
+  // With fewer, a bind is missing, which the verifier reports.
+  require(bound <= threads, "a split leaves threads idle, which would miss a barrier");
+  require(threads % 32 == 0, "a block must be whole warps");
 }
 
 std::int64_t slots_of(const Stage& stage, std::string_view buffer, MemorySpace space) {

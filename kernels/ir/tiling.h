@@ -33,7 +33,7 @@ struct Level {
 };
 
 /// The loop that is `roots` fused in that order, or the one root itself.
-LoopId axis_of(const Stage& stage, std::initializer_list<std::string_view> roots);
+LoopId axis_of(const Stage& stage, const std::vector<std::string_view>& roots);
 
 /// Takes the next level off `rest`: its outer half, or all of it if this is the `last` level.
 Level take_level(const Stage& stage, LoopId& rest, unsigned allowed, bool first, bool last);
@@ -42,7 +42,7 @@ Level take_level(const Stage& stage, LoopId& rest, unsigned allowed, bool first,
 /// split may leave a remainder. A loop that is placed nowhere passes, for the verifier to report.
 template <class... Placements>
 std::array<Level, sizeof...(Placements)> levels_of(const Stage& stage,
-                                                   std::initializer_list<std::string_view> roots,
+                                                   const std::vector<std::string_view>& roots,
                                                    Placements... allowed) {
   LoopId rest = axis_of(stage, roots);
   std::size_t taken = 0;
@@ -55,6 +55,9 @@ std::array<Level, sizeof...(Placements)> levels_of(const Stage& stage,
 
 /// For routines with barriers, which every thread of a block must reach.
 void require_no_idle_threads(const Stage& stage);
+
+/// For routines that take their places from the thread's number, and see to a last, partial tile themselves.
+void require_threads(const Stage& stage, std::int64_t threads);
 
 /// The slots that the schedule gives a buffer, which the routine keeps in `space`.
 std::int64_t slots_of(const Stage& stage, std::string_view buffer, MemorySpace space);

@@ -23,18 +23,20 @@ struct Definition {
   std::string_view reference;
 };
 
-constexpr std::array<Definition, 11> kDefinitions = {{
+constexpr std::array<Definition, 13> kDefinitions = {{
     {"bias", "x + bias", "x + bias"},
     {"add", "x + residual", "x + residual"},
     {"relu", "kf::relu(x)", "fmaxf(x, 0.0f)"},
     {"relu6", "kf::relu6(x)", "fminf(fmaxf(x, 0.0f), 6.0f)"},
-    {"leaky_relu", "kf::leaky_relu(x, {:e}f)", "fmaxf(x, 0.0f) + {:e}f * fminf(x, 0.0f)"},
+    {"leaky_relu", "kf::leaky_relu(x, {:.8e}f)", "fmaxf(x, 0.0f) + {:.8e}f * fminf(x, 0.0f)"},
     {"sigmoid", "kf::sigmoid(x)", "1.0f / (1.0f + expf(-x))"},
     {"silu", "kf::silu(x)", "x / (1.0f + expf(-x))"},
     {"hardsigmoid", "kf::hardsigmoid(x)", "fminf(fmaxf(x / 6.0f + 0.5f, 0.0f), 1.0f)"},
     {"hardswish", "kf::hardswish(x)", "x * fminf(fmaxf(x / 6.0f + 0.5f, 0.0f), 1.0f)"},
     {"gelu", "kf::gelu(x)", "x * 0.5f * erfcf(-x / sqrtf(2.0f))"},
     {"tanh", "kf::tanh(x)", "tanhf(x)"},
+    {"gelu_tanh", "kf::gelu_tanh(x)", "0.5f * x * (1.0f + tanhf(0.79788456f * (x + 0.044715f * x * x * x)))"},
+    {"scale", "x * {:.8e}f", "x * {:.8e}f"},
 }};
 
 constexpr double kDefaultSlope = 0.01;
@@ -53,6 +55,11 @@ Epilogue::Step parse_step(std::string_view text) {
         fmt::format("key 'epilogue' has the unknown step '{}'; {}", printable(name), suggest(name, names)));
   }
   const auto kind = static_cast<Kind>(found - kDefinitions.begin());
+  if (kind == Kind::Scale) {
+    const auto factor = colon == std::string_view::npos ? std::nullopt : parse_number(text.substr(colon + 1));
+    if (!factor) throw InputError("key 'epilogue': scale takes a factor, as in scale:0.125");
+    return {kind, static_cast<float>(*factor)};
+  }
   if (kind != Kind::LeakyRelu) {
     if (colon != std::string_view::npos) {
       throw InputError(fmt::format("key 'epilogue': {} takes no parameter", found->name));
@@ -89,6 +96,9 @@ double apply_step(const Epilogue::Step& step, double x, double bias, double resi
     case Kind::HardSwish: return x * std::clamp(x / 6 + 0.5, 0.0, 1.0);
     case Kind::Gelu: return x * (1 + std::erf(x / std::numbers::sqrt2)) / 2;
     case Kind::Tanh: return std::tanh(x);
+    case Kind::GeluTanh:
+      return x * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x))) / 2;
+    case Kind::Scale: return x * step.slope;
   }
   return x;
 }
@@ -107,6 +117,8 @@ Epilogue Epilogue::parse(std::string_view text) {
   }
   if (epilogue.steps.size() > kMaxSteps)
     throw InputError(fmt::format("key 'epilogue' has at most {} steps", kMaxSteps));
+  if (epilogue.gain() > kLargestGain)
+    throw InputError(fmt::format("key 'epilogue' may scale by at most {}", kLargestGain));
   return epilogue;
 }
 
@@ -114,7 +126,8 @@ std::string Epilogue::text() const {
   std::vector<std::string> names;
   for (const Step& step : steps) {
     names.emplace_back(definition_of(step.kind).name);
-    if (step.kind == Kind::LeakyRelu) names.back() += fmt::format(":{}", step.slope);
+    if (step.kind == Kind::LeakyRelu || step.kind == Kind::Scale)
+      names.back() += fmt::format(":{}", step.slope);
   }
   return names.empty() ? "none" : fmt::format("{}", fmt::join(names, "+"));
 }
@@ -123,6 +136,12 @@ bool Epilogue::has(Kind kind) const { return std::ranges::find(steps, kind, &Ste
 
 bool Epilogue::is_exact() const {
   return std::ranges::all_of(steps, [](const Step& step) { return step.kind <= Kind::Relu6; });
+}
+
+float Epilogue::gain() const {
+  float total = 1;
+  for (const Step& step : steps) total *= step.kind == Kind::Scale ? std::max(1.0F, std::abs(step.slope)) : 1;
+  return total;
 }
 
 std::string Epilogue::routine_member() const {

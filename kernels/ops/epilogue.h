@@ -8,15 +8,31 @@ namespace kernfit {
 
 /// The element-wise steps, in order, that a kernel applies to each sum before it stores it.
 struct Epilogue {
-  enum class Kind { Bias, Add, Relu, Relu6, LeakyRelu, Sigmoid, Silu, HardSigmoid, HardSwish, Gelu, Tanh };
+  enum class Kind {
+    Bias,
+    Add,
+    Relu,
+    Relu6,
+    LeakyRelu,
+    Sigmoid,
+    Silu,
+    HardSigmoid,
+    HardSwish,
+    Gelu,
+    Tanh,
+    GeluTanh,
+    Scale
+  };
 
   struct Step {
     Kind kind = Kind::Bias;
-    /// Of a leaky ReLU.
+    /// The slope of a leaky ReLU, or the factor of a scale.
     float slope = 0;
   };
 
   static constexpr std::size_t kMaxSteps = 8;
+  /// Larger scales would overflow f16 on the data that kernels are checked with.
+  static constexpr float kLargestGain = 1024;
   std::vector<Step> steps;
 
   /// Reads `bias+add+relu`, `bias+leaky_relu:0.1` or `none`. Throws InputError.
@@ -27,6 +43,8 @@ struct Epilogue {
   [[nodiscard]] bool starts_with_bias() const { return !steps.empty() && steps.front().kind == Kind::Bias; }
   /// Whether exact sums give exact results.
   [[nodiscard]] bool is_exact() const;
+  /// By how much its scales can magnify an error in a sum; at least 1.
+  [[nodiscard]] float gain() const;
 
   /// The member `epilogue(x, bias, residual)` for a routine, which adds a leading bias itself.
   [[nodiscard]] std::string routine_member() const;

@@ -4,8 +4,14 @@
 
 #include "core/text.h"
 #include "kernels/ir/lower.h"
+#include "kernels/ops/attention/attention.h"
 #include "kernels/ops/conv2d/conv2d.h"
+#include "kernels/ops/conv_transpose/conv_transpose.h"
+#include "kernels/ops/matmul/matmul.h"
+#include "kernels/ops/nms/nms.h"
 #include "kernels/ops/operation.h"
+#include "kernels/ops/pool2d/pool2d.h"
+#include "kernels/ops/rows/rows.h"
 #include "kernfit/errors.h"
 
 namespace kernfit {
@@ -17,7 +23,14 @@ struct Operator {
 };
 
 constexpr std::array kOperators = {
+    Operator{"attention", parse_attention},
     Operator{"conv2d", parse_conv2d},
+    Operator{"conv_transpose", parse_conv_transpose},
+    Operator{"layer_norm", parse_layer_norm},
+    Operator{"matmul", parse_matmul},
+    Operator{"nms", parse_nms},
+    Operator{"pool2d", parse_pool2d},
+    Operator{"softmax", parse_softmax},
 };
 
 constexpr std::size_t kLongestWorkload = 1024;

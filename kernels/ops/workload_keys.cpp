@@ -3,7 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cfloat>
+#include <cmath>
 
+#include "core/arithmetic.h"
 #include "core/text.h"
 #include "kernfit/errors.h"
 
@@ -30,13 +33,46 @@ WorkloadKeys::WorkloadKeys(std::string_view text, const std::vector<std::string>
     if (std::ranges::find(known, key) == known.end()) {
       throw InputError(fmt::format("unknown key '{}'; {}", printable(key), suggest(key, known)));
     }
-    if (!values_.emplace(key, lower_case(trim(pair.substr(equals + 1)))).second) {
+    if (!values_.emplace(key, trim(pair.substr(equals + 1))).second) {
       throw InputError(fmt::format("key '{}' is given twice", key));
     }
   }
 }
 
 std::string WorkloadKeys::text(const std::string& key, std::string_view fallback) const {
+  return lower_case(verbatim(key, fallback));
+}
+
+std::size_t WorkloadKeys::choice(const std::string& key, const std::vector<std::string>& names) const {
+  const std::string given = text(key, names.front());
+  const auto found = std::ranges::find(names, name_key(given), name_key);
+  if (found == names.end())
+    throw InputError(
+        fmt::format("key '{}' cannot be '{}'; {}", key, printable(given), suggest(given, names)));
+  return static_cast<std::size_t>(found - names.begin());
+}
+
+bool WorkloadKeys::yes(const std::string& key) const {
+  return choice(key, {"0", "1", "false", "true"}) % 2 == 1;
+}
+
+DType WorkloadKeys::dtype(const std::string& key) const {
+  try {
+    return parse_dtype(text(key, "f32"));
+  } catch (const InputError& error) {
+    throw InputError(fmt::format("key '{}': {}", key, error.what()));
+  }
+}
+
+float WorkloadKeys::number(const std::string& key, float fallback) const {
+  if (!values_.contains(key)) return fallback;
+  const std::optional<double> value = parse_number(text(key, ""));
+  if (!value || std::abs(*value) > FLT_MAX)
+    throw InputError(fmt::format("key '{}' takes a finite number, not '{}'", key, printable(text(key, ""))));
+  return static_cast<float>(*value);
+}
+
+std::string WorkloadKeys::verbatim(const std::string& key, std::string_view fallback) const {
   const auto found = values_.find(key);
   return found != values_.end() ? found->second : std::string(fallback);
 }
@@ -59,6 +95,25 @@ std::vector<std::int64_t> WorkloadKeys::integers(const std::string& key, std::in
   std::vector<std::int64_t> values(count);
   for (std::size_t i = 0; i < count; ++i) values[i] = whole_number(key, pieces[i % pieces.size()]);
   return values;
+}
+
+void require_range(std::string_view key, std::int64_t value, std::int64_t least, std::int64_t most) {
+  if (value < least || value > most) {
+    throw InputError(fmt::format("key '{}' is {}, and must be from {} to {}", key, value, least, most));
+  }
+}
+
+void require_sizes(std::initializer_list<std::pair<std::string_view, std::int64_t>> keys) {
+  for (const auto& [key, value] : keys) require_range(key, value, 1, kLargestSide);
+}
+
+void require_indexable(std::string_view tensor, std::initializer_list<std::int64_t> shape) {
+  if (product(shape) > kMostElements) {
+    throw InputError(
+        fmt::format("the {} ({}) has 2^31 elements or more, and kernels use 32-bit indices; use a smaller "
+                    "batch or tile the tensor",
+                    tensor, fmt::join(shape, "x")));
+  }
 }
 
 }  // namespace kernfit

@@ -7,6 +7,7 @@
 #include <boost/context/fiber.hpp>
 #include <boost/context/pooled_fixedsize_stack.hpp>
 #include <deque>
+#include <utility>
 
 #include "core/arithmetic.h"
 #include "measure/emulate/host_abi.h"
@@ -67,10 +68,15 @@ class BlockRunner final : public Host {
     const std::size_t warps = (threads_.size() + kWarpSize - 1) / kWarpSize;
     do {
       for (std::size_t i = 0; i < warps; ++i) run_warp(in_order(i, warps));
+      closed_vote_ = std::exchange(open_vote_, false);
     } while (release(threads_, Thread::State::AtBarrier, "some threads of a block miss a barrier"));
   }
 
-  void barrier() override { pause(Thread::State::AtBarrier); }
+  bool barrier(bool vote) override {
+    open_vote_ = open_vote_ || vote;
+    pause(Thread::State::AtBarrier);
+    return closed_vote_;
+  }
 
   const unsigned* exchange(const void* mine, int bytes) override {
     // Two boards in turn: a lane may post again while others still read the last exchange.
@@ -192,6 +198,8 @@ class BlockRunner final : public Host {
   Thread* running_ = nullptr;
   std::vector<Line> shared_;
   std::array<std::array<unsigned, kWarpSize * kExchangeWords>, 2> boards_{};
+  bool open_vote_ = false;
+  bool closed_vote_ = false;
   std::exception_ptr fault_;
 };
 

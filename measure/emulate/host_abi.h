@@ -23,7 +23,8 @@ class Host {
   Index grid_size;
   unsigned lane = 0;
 
-  virtual void barrier() = 0;
+  /// Waits for the whole block. Gives whether any thread voted.
+  virtual bool barrier(bool vote) = 0;
   /// Waits for the whole warp. Gives kExchangeWords words from each of its lanes, valid until the next
   /// exchange.
   virtual const unsigned* exchange(const void* mine, int bytes) = 0;

@@ -53,9 +53,9 @@ std::unique_ptr<Module> compile_for_host(const std::string& source, std::int64_t
   const std::string named = environment("CXX");
   const auto words = split_words(named.empty() ? std::string_view("c++") : named);
   Command command(words.begin(), words.end());
-  command.insert(command.end(),
-                 {"-std=c++14", "-O1", "-w", "-shared", "-fPIC", "-fvisibility=hidden",
-                  "-fno-strict-aliasing", fmt::format("-D__CUDA_ARCH__={}0", arch), file, "-o", library});
+  command.insert(command.end(), {"-std=c++14", "-O1", "-w", "-shared", "-fPIC", "-fvisibility=hidden",
+                                 "-fno-strict-aliasing", "-ffp-contract=off",
+                                 fmt::format("-D__CUDA_ARCH__={}0", arch), file, "-o", library});
   const ProgramResult result = run_program(command, Patience::lasting(std::chrono::minutes(5)));
   if (result.status != 0) throw EnvironmentError("the emulator cannot compile a kernel:\n" + result.output);
   return std::make_unique<HostModule>(library);

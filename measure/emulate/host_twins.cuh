@@ -24,14 +24,33 @@ static kernfit::emulate::Host* host;
 #define sqrtf __builtin_sqrtf
 #define expf __builtin_expf
 #define __expf __builtin_expf
+#define expm1f __builtin_expm1f
+#define logf __builtin_logf
+#define log1pf __builtin_log1pf
+#define powf __builtin_powf
+#define fmodf __builtin_fmodf
+#define sinf __builtin_sinf
+#define cosf __builtin_cosf
+#define ceilf __builtin_ceilf
+#define floorf __builtin_floorf
+#define rintf __builtin_rintf
+#define __popc __builtin_popcount
+#define __ffs __builtin_ffs
 #define erff __builtin_erff
 #define erfcf __builtin_erfcf
 #define tanhf __builtin_tanhf
 
-inline void __syncthreads() { host->barrier(); }
+inline void __syncthreads() { host->barrier(false); }
+inline int __syncthreads_or(int vote) { return host->barrier(vote != 0); }
 inline float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
 inline unsigned __float_as_uint(float value) { return __builtin_bit_cast(unsigned, value); }
 inline float __fdividef(float dividend, float divisor) { return dividend / divisor; }
+
+inline float __fadd_rn(float left, float right) { return left + right; }
+inline float __fsub_rn(float left, float right) { return left - right; }
+inline float __fmul_rn(float left, float right) { return left * right; }
+inline float __fdiv_rn(float left, float right) { return left / right; }
+inline float rsqrtf(float value) { return 1.0f / sqrtf(value); }
 
 // Threads take turns, so plain updates are atomic.
 inline void atomicAdd(unsigned long long* sum, unsigned long long value) { *sum += value; }
@@ -94,6 +113,48 @@ inline unsigned count_arrival(unsigned* address, unsigned last) {
   return before;
 }
 
+inline unsigned take_ticket(char* counter) {
+  return (*reinterpret_cast<unsigned*>(host->global(counter, 4)))++;
+}
+inline unsigned take_shared_tickets(unsigned counter, unsigned count) {
+  return (*reinterpret_cast<unsigned*>(host->shared(counter, 4)) += count) - count;
+}
+
+template <int Bytes>
+void publish(char* address, Bits<Bytes> bits) {
+  store_global(address, bits);
+}
+
+template <int Bytes = 8>
+Bits<Bytes> observe(const char* address) {
+  return load_global<Bytes>(address);
+}
+
+inline unsigned from_lane(unsigned value, unsigned lane) {
+  return host->exchange(&value, 4)[lane % 32 * kExchangeWords];
+}
+inline float from_partner(float value, int distance) {
+  return __uint_as_float(from_lane(__float_as_uint(value), host->lane ^ distance));
+}
+inline void warp_barrier() { from_lane(0, 0); }
+
+inline unsigned ballot(bool vote) {
+  const unsigned mine = vote;
+  const unsigned* votes = host->exchange(&mine, 4);
+  unsigned all = 0;
+  for (unsigned lane = 0; lane < 32; ++lane) all |= votes[lane * kExchangeWords] << lane;
+  return all;
+}
+
+inline unsigned sum_of_lanes(unsigned value) {
+  const unsigned* values = host->exchange(&value, 4);
+  unsigned sum = 0;
+  for (unsigned lane = 0; lane < 32; ++lane) sum += values[lane * kExchangeWords];
+  return sum;
+}
+
+inline float power_of_two(float exponent) { return __builtin_exp2f(exponent); }
+
 inline float half_to_float(unsigned short half) { return __builtin_bit_cast(_Float16, half); }
 
 inline unsigned floats_to_halves(float low, float high) {
@@ -107,6 +168,18 @@ Bits<Bytes> load_matrices(unsigned row) {
   Bits<Bytes> bits;
   for (unsigned i = 0; i < 4; ++i)
     bits.word[i] = rows[(8 * i + host->lane / 4) * kExchangeWords + host->lane % 4];
+  return bits;
+}
+
+template <int Bytes = 16>
+Bits<Bytes> load_transposed_matrices(unsigned row) {
+  const unsigned* rows = host->exchange(host->shared(row, 16), 16);
+  const auto element = [&](unsigned of_row) {
+    return rows[of_row * kExchangeWords + host->lane / 8] >> host->lane / 4 % 2 * 16 & 0xffffu;
+  };
+  Bits<Bytes> bits;
+  for (unsigned i = 0; i < 4; ++i)
+    bits.word[i] = element(8 * i + host->lane % 4 * 2) | element(8 * i + host->lane % 4 * 2 + 1) << 16;
   return bits;
 }
 

@@ -1,7 +1,7 @@
 #include <gmock/gmock.h>
 
 #include "tests/gpu/gpu_fixture.h"
-#include "tests/support/random_convs.h"
+#include "tests/support/random_cases.h"
 
 namespace kernfit::test {
 namespace {

@@ -42,6 +42,17 @@ const Subject kDepthwise = {"conv2d:n=3,c=8,h=7,k=8,r=3,pad=1,groups=8",
                              {"threads", 64},
                              {"taps", 2}}};
 
+const Subject kAttention = {
+    "attention:s=40,kv=90,d=24,dtype=f16",
+    {{"family", "mma"}, {"warp_q", 16}, {"warp_kv", 16}, {"warps_q", 2}, {"warps_kv", 2}, {"stages", 1}}};
+const Subject kScan = {"nms:boxes=700",
+                       {{"family", "scan"},
+                        {"run", 256},
+                        {"sort_threads", 128},
+                        {"rank_threads", 64},
+                        {"select_threads", 128},
+                        {"thread_boxes", 2}}};
+
 struct Mutation {
   std::string name;
   const Subject* subject;
@@ -63,7 +74,7 @@ TEST_P(BrokenKernel, FailsInTheEmulator) {
 
 TEST(IntactKernel, PassesInTheEmulator) {
   const Target target = find_target("h100");
-  for (const Subject* subject : {&kGemm, &kUnpaddedGemm, &kStem, &kDepthwise}) {
+  for (const Subject* subject : {&kGemm, &kUnpaddedGemm, &kStem, &kDepthwise, &kAttention, &kScan}) {
     const OperationPtr operation = parse_workload(subject->workload);
     EXPECT_EQ(
         emulate(*operation, emit_or_throw(*operation, operation->schedule(subject->config), target), target),
@@ -83,6 +94,11 @@ INSTANTIATE_TEST_SUITE_P(
                     without_barrier("NoBarrierAfterCount", kGemm, "The count"),
                     without_barrier("NoBarrierAfterPatch", kStem, "The patch"),
                     without_barrier("NoBarrierBetweenTiles", kStem, "The next tile"),
+                    without_barrier("NoBarrierAfterKeys", kAttention, "The keys are"),
+                    without_barrier("NoBarrierBeforeRefill", kAttention, "The one slot"),
+                    without_barrier("NoBarrierInSort", kScan, "Other warps'"),
+                    without_barrier("NoBarrierAfterCandidates", kScan, "The candidates"),
+                    Mutation{"NoMaskOnKeys", &kAttention, "exists ? scores", "true ? scores"},
                     Mutation{"NoWaitForCopies", &kGemm, "wait_copies<greater(P::kStages - 2, 0)>();", ""},
                     Mutation{"NoPaddingCheck", &kGemm, "left_[i] + right < P::kWidth", "true"},
                     Mutation{"NoRowCheckOnLoads", &kGemm, "&& live_[i]", ""},

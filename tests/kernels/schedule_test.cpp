@@ -3,7 +3,7 @@
 #include "core/target_catalog.h"
 #include "tests/support/emulation.h"
 #include "tests/support/expect.h"
-#include "tests/support/random_convs.h"
+#include "tests/support/random_cases.h"
 
 namespace kernfit::test {
 namespace {
@@ -175,7 +175,7 @@ TEST(ScheduleText, WhatEachFamilyPrintsReadsBackToTheSameKernel) {
   const Target target = find_target("h100");
   for (const char* family : {"mma", "simt", "stem", "depthwise"}) {
     for (std::uint64_t seed = 0; seed < 20; ++seed) {
-      const RandomCase drawn = random_case(family, target, 1000000000, seed);
+      const RandomCase drawn = random_case("conv2d", family, target, 1000000000, seed);
       const Schedule read = parse_schedule(to_string(drawn.operation->schedule(drawn.config)), "s.txt");
       EXPECT_EQ(emit_or_throw(*drawn.operation, read, target).source, drawn.emitted.source)
           << drawn.describe();

@@ -1,6 +1,6 @@
 #include "core/target_catalog.h"
 #include "tests/support/expect.h"
-#include "tests/support/random_convs.h"
+#include "tests/support/random_cases.h"
 
 namespace kernfit::test {
 namespace {

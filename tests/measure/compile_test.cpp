@@ -3,7 +3,7 @@
 #include "measure/compile/compile_pool.h"
 #include "tests/support/expect.h"
 #include "tests/support/programs.h"
-#include "tests/support/random_convs.h"
+#include "tests/support/random_cases.h"
 
 namespace kernfit::test {
 namespace {
@@ -93,11 +93,23 @@ class EveryFamily : public testing::TestWithParam<const char*> {};
 TEST_P(EveryFamily, CompilesAndFits) {
   const Target target = find_target(GetParam());
   CompilePool pool(toolchain_for(GetParam()), target.arch, {.processes = 1, .cache = {}});
-  for (const std::string family : {"mma", "simt", "stem", "depthwise"}) {
+  for (const auto& [op, family] : std::vector<std::pair<std::string, std::string>>{{"conv2d", "mma"},
+                                                                                   {"conv2d", "simt"},
+                                                                                   {"conv2d", "stem"},
+                                                                                   {"conv2d", "depthwise"},
+                                                                                   {"conv_transpose", "simt"},
+                                                                                   {"matmul", "mma"},
+                                                                                   {"attention", "mma"},
+                                                                                   {"attention", "simt"},
+                                                                                   {"softmax", "rows"},
+                                                                                   {"layer_norm", "rows"},
+                                                                                   {"pool2d", "pool"},
+                                                                                   {"nms", "scan"},
+                                                                                   {"nms", "mask"}}) {
     if (target.arch < 75 && (family == "mma" || family == "stem")) continue;
-    for (std::uint64_t seed = 0; seed < 4; ++seed) {
+    for (std::uint64_t seed = 0; seed < (op == "conv2d" ? 2 : 1); ++seed) {
       const RandomCase drawn =
-          random_case(family, target, 10000000, seed + static_cast<std::uint64_t>(target.arch));
+          random_case(op, family, target, 10000000, seed + static_cast<std::uint64_t>(target.arch));
       Outcome<Binary> binary = pool.submit(drawn.emitted.source).get();
       ASSERT_EQ(binary.index(), 0) << drawn.describe()
                                    << std::get<Rejection>(binary).findings.front().message;

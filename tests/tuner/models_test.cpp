@@ -1,6 +1,7 @@
-#include <onnx/defs/parser.h>
+
 
 #include "tests/support/expect.h"
+#include "tests/support/onnx_text.h"
 #include "tests/support/programs.h"
 #include "tuner/work/work.h"
 
@@ -13,23 +14,8 @@ using testing::Pair;
 
 class Models : public testing::Test {
  protected:
-  /// A graph in ONNX's text syntax. Inputs whose names start with `w` also become weights in an absent file.
   std::string save(const std::string& graph, const std::string& location = "absent.data") const {
-    onnx::ModelProto model;
-    const std::string text = R"(<ir_version: 7, opset_import: ["" : 13]> model )" + graph;
-    const auto status = onnx::OnnxParser::Parse(model, text.c_str());
-    EXPECT_TRUE(status.IsOK()) << status.ErrorMessage();
-    for (const onnx::ValueInfoProto& input : model.graph().input()) {
-      if (!input.name().starts_with('w')) continue;
-      onnx::TensorProto& weight = *model.mutable_graph()->add_initializer();
-      weight.set_name(input.name());
-      weight.set_data_type(input.type().tensor_type().elem_type());
-      for (const auto& dim : input.type().tensor_type().shape().dim()) weight.add_dims(dim.dim_value());
-      weight.set_data_location(onnx::TensorProto::EXTERNAL);
-      weight.add_external_data()->set_key("location");
-      weight.mutable_external_data(0)->set_value(location);
-    }
-    return folder.write("model.onnx", model.SerializeAsString());
+    return save_model(folder, graph, location);
   }
 
   [[nodiscard]] TaskList load(const std::string& graph, const ModelOptions& options = {}) const {
@@ -149,7 +135,35 @@ TEST_F(Models, ConvolutionsInsideAnIfAreFound) {
   EXPECT_THAT(labels(R"((bool flag, float[1,4,8,8] x, float[4,4,1,1] w) => (float[] z) {
                          y = If(flag) <then_branch = a () => (float[] t) { t = Conv(x, w) }, else_branch = b () => (float[] t) { t = Relu(x) }>
                          z = Conv<strides=[2,2]>(y, w) })"),
-              ElementsAre("1x4x8x8 -> 4 1x1 f32", "1x4x8x8 -> 4 1x1 s2 f32"));
+              testing::UnorderedElementsAre("1x4x8x8 -> 4 1x1 f32", "1x4x8x8 -> 4 1x1 s2 f32"));
+}
+
+TEST_F(Models, AnNmsOnACountThatDependsOnTheDataIsSizedByItsBoundOrByTheFlag) {
+  const auto after = [](const std::string& choice) {
+    return R"((float[50,4] boxes, float[50] scores) => (int64[] y) { zero = Constant<value=int64[1]{0}>() first = Constant<value=int64[2]{0,1}>() most = Constant<value=int64[1]{9223372036854775807}>()
+)" + choice +
+           R"( b = GatherND(boxes, which) s = GatherND(scores, which)
+b3 = Unsqueeze(b, zero) s3 = Unsqueeze(s, first) y = NonMaxSuppression(b3, s3, most) })";
+  };
+  const std::string bounded = after("found = NonZero(scores) which = Transpose(found)");
+  EXPECT_THAT(load(bounded).tasks().at(0).operation->workload(), Mentions("boxes=50,", "max=50,"));
+  EXPECT_THAT(load(bounded).notices(), ElementsAre(Mentions("the most, 50", "--nms-boxes")));
+  const std::string unknown = after("which = my.Choice(scores)");
+  EXPECT_THAT(load(unknown).notices(), testing::Contains(Mentions("cannot be tuned", "--nms-boxes")));
+  for (const std::string& graph : {bounded, unknown})
+    EXPECT_THAT(load(graph, {.nms_boxes = 20}).tasks().at(0).operation->workload(), Mentions("boxes=20,"));
+}
+
+TEST_F(Models, GeluIsKnownByItsValuesAndItsNeighboursAreNot) {
+  const auto with = [&](const std::string& cubic) {
+    return epilogue_with(
+        "half = Constant<value=float{0.5}>() one = Constant<value=float{1.0}>() three = "
+        "Constant<value=float{3.0}>() root = Constant<value=float{0.7978845}>() a = Constant<value=float{" +
+        cubic + R"(}>()
+cube = Pow(c, three) term = Mul(a, cube) sum = Add(c, term) inner = Mul(sum, root) curve = Tanh(inner) gate = Add(one, curve) halved = Mul(half, c) y = Mul(halved, gate))");
+  };
+  EXPECT_EQ(with("0.044715"), "gelu_tanh");
+  EXPECT_EQ(with("0.05"), "none");
 }
 
 TEST_F(Models, EpiloguesAreFused) {
@@ -219,10 +233,12 @@ TEST(SharedModels, EveryConvolutionBecomesATask) {
     REQUIRE_SHARED(path);
     const TaskList list = load_work({path}, {.batch = 1});
     std::int64_t layers = 0;
-    for (const Task& task : list.tasks()) layers += task.count;
+    for (const Task& task : list.tasks()) layers += task.operation->op() == "conv2d" ? task.count : 0;
     EXPECT_EQ(layers, convolutions) << name;
-    EXPECT_THAT(list.notices(), IsEmpty()) << name;
-    for (const char* fused : {"Conv", "BatchNormalization", "Relu", "HardSigmoid", "Constant"})
+    EXPECT_THAT(list.notices(), testing::Each(Mentions("sized for the most, 27000", "--nms-boxes"))) << name;
+    for (const char* fused :
+         {"Conv", "BatchNormalization", "Relu", "HardSigmoid", "Constant", "Gemm", "MatMul", "Gelu",
+          "Softmax", "LayerNormalization", "MaxPool", "NonMaxSuppression"})
       EXPECT_FALSE(list.other_ops().contains(fused)) << name;
   }
 }

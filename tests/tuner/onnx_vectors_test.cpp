@@ -52,6 +52,8 @@ TEST(OnnxVectors, InferredShapesAndFoldedValuesAreRight) {
   int shapes = 0;
   int values = 0;
   for (const fs::directory_entry& test : fs::directory_iterator(kVectors)) {
+    // Those hold bf16 as u16.
+    if (test.path().string().find("BFLOAT16") != std::string::npos) continue;
     std::optional<Graph> graph = constant_graph(test, folder);
     if (!graph) continue;
     std::vector<std::string> notices;
@@ -59,7 +61,7 @@ TEST(OnnxVectors, InferredShapesAndFoldedValuesAreRight) {
     for (std::size_t i = 0; i < graph->outputs.size(); ++i) {
       const Tensor& found = graph->tensor(graph->outputs[i]);
       const Tensor& expected = graph->tensor("expected " + std::to_string(i));
-      if (!found.shape) continue;
+      if (!found.shape || found.bounded) continue;
       ++shapes;
       EXPECT_EQ(found.shape, expected.shape) << test;
       if (!found.values || !expected.values) continue;

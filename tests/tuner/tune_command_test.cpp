@@ -198,8 +198,8 @@ TEST(CommandLine, TasksPrintsThePromisedKeys) {
   EXPECT_THAT(text_at(json.at("tasks").at(0), "workload"), Mentions("n=2,c=3,h=64,w=64", "dtype=f16"));
   EXPECT_EQ(json.at("tasks").at(0).at("op"), "conv2d");
   EXPECT_EQ(json.at("tasks").at(0).at("flops"), 2 * 2 * 32 * 32 * 64 * 147);
-  EXPECT_EQ(json.at("tasks").at(1).at("count"), 2);
-  EXPECT_EQ(json.at("other_ops").at(3), Json({{"op", "MaxPool"}, {"count", 1}}));
+  EXPECT_EQ(json.at("tasks").at(2).at("count"), 2);
+  EXPECT_EQ(json.at("other_ops").at(0), Json({{"op", "Flatten"}, {"count", 1}}));
 }
 
 TEST(CommandLine, BadArgumentsExitWith2AndNameTheCause) {

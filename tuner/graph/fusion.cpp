@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/arithmetic.h"
+
 namespace kernfit {
 namespace {
 
@@ -13,42 +15,36 @@ constexpr double kUnbounded = 3e38;
 std::optional<double> clip_bound(const Node& node, const Graph& graph, std::size_t input) {
   if (!node.has_input(input))
     return input == 1 ? node.number("min", -kUnbounded) : node.number("max", kUnbounded);
-  const auto& values = graph.tensor(node.inputs[input]).values;
-  return values && values->size() == 1 ? std::optional(values->front()) : std::nullopt;
+  return graph.scalar(node.inputs[input]);
 }
 
 }  // namespace
 
-Fusion::Fusion(const Graph& graph) : graph_(graph) { note_reads(graph, false); }
-
-void Fusion::note_reads(const Graph& graph, bool from_subgraph) {
-  for (const std::string& output : graph.outputs) readers_[output].push_back(nullptr);
-  for (const Node& node : graph.nodes) {
-    // Asking for a value's shape does not need the value.
-    if (node.op == "Shape" || node.op == "Size") continue;
-    for (const std::string& input : node.inputs) readers_[input].push_back(from_subgraph ? nullptr : &node);
-    for (const auto& attribute : node.attributes) {
-      if (attribute.second.graph) note_reads(*attribute.second.graph, true);
-    }
-  }
-}
-
 const std::vector<const Node*>& Fusion::readers_of(const std::string& value) const {
   static const std::vector<const Node*> none;
-  const auto found = readers_.find(value);
-  if (found == readers_.end()) return none;
   const auto is_free = [&](const Node* node) {
     return node != nullptr && node->outputs.size() == 1 && !is_absorbed(*node);
   };
-  return std::ranges::all_of(found->second, is_free) ? found->second : none;
+  return std::ranges::all_of(connections_.readers(value), is_free) ? connections_.readers(value) : none;
+}
+
+/// Whether the node's output is the same bytes as `value`. A convolution's output is not in its axes' order.
+bool Fusion::keeps_order(const Node& node, const std::string& value) const {
+  if (node.op == "Identity") return true;
+  const std::optional<Shape>& shape = graph_.tensor(value).shape;
+  if (channels_ == Channels::Second || !shape || node.inputs.front() != value) return false;
+  const std::optional<Strided> view = graph_.tensor(node.outputs.front()).view_from(Strided::dense(*shape));
+  return view && view->is_dense() && product(view->shape) == product(*shape);
 }
 
 bool Fusion::is_per_channel_constant(const std::string& name, const Shape& output) const {
   const Tensor& tensor = graph_.tensor(name);
   if (!tensor.constant || !tensor.shape || tensor.shape->size() > output.size()) return false;
+  const std::size_t channel_axis = channels_ == Channels::Second ? 1 : output.size() - 1;
   std::size_t axis = output.size() - tensor.shape->size();
   for (const std::int64_t size : *tensor.shape) {
-    if (size != 1 && (axis != 1 || size != output[1])) return false;
+    if (size != 1 && (axis != channel_axis || size != channel_count_)) return false;
+    if (size != 1 && size != output[axis]) return false;
     ++axis;
   }
   return true;
@@ -58,7 +54,7 @@ std::optional<Epilogue::Step> Fusion::activation_of(const Node& node) const {
   static const std::map<std::string, Kind> plain = {
       {"Relu", Kind::Relu}, {"Sigmoid", Kind::Sigmoid}, {"HardSwish", Kind::HardSwish}, {"Tanh", Kind::Tanh}};
   if (const auto found = plain.find(node.op); found != plain.end()) return {{found->second}};
-  if (node.op == "Gelu" && node.text("approximate", "none") == "none") return {{Kind::Gelu}};
+  if (node.op == "Gelu") return {{node.text("approximate", "none") == "none" ? Kind::Gelu : Kind::GeluTanh}};
   if (const double slope = node.number("alpha", 0.01); node.op == "LeakyRelu" && std::abs(slope) <= 1) {
     return {{Kind::LeakyRelu, static_cast<float>(slope)}};
   }
@@ -74,41 +70,60 @@ std::optional<Epilogue::Step> Fusion::activation_of(const Node& node) const {
   return std::nullopt;
 }
 
-bool Fusion::absorb_single(const Node& node, const std::string& value, bool constant_weights,
-                           Epilogue& epilogue) const {
+/// While the result is still affine in the sums, a scale folds into the weights and a shift into the bias.
+bool Fusion::fold_affine(const Node& node, const std::string& value, Fused& fused) const {
+  const Shape shape = graph_.tensor(value).shape.value_or(Shape{});
+  const bool is_first = node.inputs.front() == value;
+  if (channels_ == Channels::None || channel_count_ == 0 ||
+      fused.epilogue.steps.size() != (fused.epilogue.starts_with_bias() ? 1 : 0))
+    return false;
+  const bool shifts = node.op == "Add" || node.op == "Sub" || node.op == "BatchNormalization";
+  if (node.op == "BatchNormalization") {
+    const auto is_vector = [&](const std::string& name) {
+      return graph_.tensor(name).constant && graph_.tensor(name).shape == Shape{channel_count_};
+    };
+    const bool on_channels =
+        channels_ == Channels::Second || (shape.size() == 2 && shape[1] == channel_count_);
+    if (!on_channels || node.inputs.size() != 5 ||
+        !std::all_of(node.inputs.begin() + 1, node.inputs.end(), is_vector))
+      return false;
+  } else if (node.inputs.size() != 2 || !(shifts || node.op == "Mul" || (node.op == "Div" && is_first)) ||
+             !is_per_channel_constant(node.inputs[is_first ? 1 : 0], shape)) {
+    return false;
+  }
+  if (shifts) fused.epilogue.steps = {{Kind::Bias}};
+  fused.affine.push_back(&node);
+  return true;
+}
+
+bool Fusion::fuse_single(const Node& node, const std::string& value, Fused& fused) const {
   const std::optional<Shape>& shape = graph_.tensor(value).shape;
   const bool is_first = node.inputs.front() == value;
-  if (!shape) return false;
-  if (node.op == "Identity") return true;
+  if (!shape || graph_.tensor(node.outputs.front()).shape != shape) return false;
   if (const auto activation = activation_of(node); activation && is_first) {
-    epilogue.steps.push_back(*activation);
+    fused.epilogue.steps.push_back(*activation);
     return true;
   }
-  // While the result is still affine in the sums, a scale folds into the weights and a shift into the bias.
-  const bool affine = constant_weights && epilogue.steps.size() == (epilogue.starts_with_bias() ? 1 : 0);
-  if (node.op == "BatchNormalization") {
-    const auto is_constant = [&](const std::string& name) { return graph_.tensor(name).constant; };
-    if (!affine || !std::all_of(node.inputs.begin() + 1, node.inputs.end(), is_constant)) return false;
-    epilogue.steps = {{Kind::Bias}};
-    return true;
-  }
+  if (fold_affine(node, value, fused)) return true;
   if (node.inputs.size() != 2) return false;
   const std::string& other = node.inputs[is_first ? 1 : 0];
-  if (affine && is_per_channel_constant(other, *shape)) {
-    if (node.op == "Mul" || (node.op == "Div" && is_first)) return true;
-    if (node.op != "Add" && node.op != "Sub") return false;
-    epilogue.steps = {{Kind::Bias}};
+  if (const auto number = graph_.scalar(other);
+      number && (node.op == "Mul" || (node.op == "Div" && is_first))) {
+    const auto factor = static_cast<float>(node.op == "Mul" ? *number : 1 / *number);
+    if (!(std::abs(factor) * fused.epilogue.gain() <= Epilogue::kLargestGain)) return false;
+    fused.epilogue.steps.push_back({Kind::Scale, factor});
     return true;
   }
-  if ((node.op != "Add" && node.op != "Sum") || epilogue.has(Kind::Add) ||
-      graph_.tensor(other).shape != shape)
+  if ((node.op != "Add" && node.op != "Sum") || fused.epilogue.has(Kind::Add) ||
+      graph_.tensor(other).shape != shape || graph_.tensor(other).bounded)
     return false;
-  epilogue.steps.push_back({Kind::Add});
+  fused.epilogue.steps.push_back({Kind::Add});
+  fused.residual = other;
   return true;
 }
 
 /// x * sigmoid(x) and x * hardsigmoid(x), as exporters write SiLU and hard swish. Gives the Mul.
-const Node* Fusion::absorb_gate(const std::string& value, Epilogue& epilogue) {
+const Node* Fusion::fuse_gate(const std::string& value, Epilogue& epilogue) {
   const Node& gate = *readers_of(value).front();
   const Node& product = *readers_of(value).back();
   const auto activation = activation_of(gate);
@@ -117,27 +132,41 @@ const Node* Fusion::absorb_gate(const std::string& value, Epilogue& epilogue) {
     return nullptr;
   }
   epilogue.steps.push_back({activation->kind == Kind::Sigmoid ? Kind::Silu : Kind::HardSwish});
-  absorbed_.insert(&gate);
+  chain_.push_back(&gate);
   return &product;
 }
 
-Epilogue Fusion::absorb_after(const Node& layer) {
-  Epilogue epilogue;
-  if (layer.has_input(2)) epilogue.steps.push_back({Kind::Bias});
+Fused Fusion::fuse_after(const Node& layer, const Epilogue& start, Channels channels) {
+  const Shape output = graph_.tensor(layer.outputs.front()).shape.value_or(Shape{});
   const bool constant_weights = graph_.tensor(layer.inputs[1]).constant &&
                                 (!layer.has_input(2) || graph_.tensor(layer.inputs[2]).constant);
-  for (const Node* last = &layer; last != nullptr;) {
-    absorbed_.insert(last);
-    if (epilogue.steps.size() == Epilogue::kMaxSteps) break;
-    const std::string& value = last->outputs.front();
+  channels_ = channels;
+  channel_count_ = !constant_weights || output.empty()
+                       ? 0
+                       : output.at(channels == Channels::Second ? 1 : output.size() - 1);
+  chain_ = {&layer};
+  Fused fused{start, &layer};
+  while (fused.epilogue.steps.size() < Epilogue::kMaxSteps) {
+    const std::string& value = chain_.back()->outputs.front();
     const std::vector<const Node*>& readers = readers_of(value);
-    if (readers.size() == 1 && absorb_single(*readers.front(), value, constant_weights, epilogue)) {
-      last = readers.front();
-    } else {
-      last = readers.size() == 2 ? absorb_gate(value, epilogue) : nullptr;
+    const Node* next = readers.size() == 1 ? readers.front() : nullptr;
+    if (next != nullptr && keeps_order(*next, value)) {
+      chain_.push_back(next);
+      continue;
     }
+    if (next == nullptr || !fuse_single(*next, value, fused))
+      next = readers.size() == 2 ? fuse_gate(value, fused.epilogue) : nullptr;
+    if (next == nullptr) break;
+    chain_.push_back(fused.last = next);
   }
-  return epilogue;
+  // Changes of shape are taken only on the way to something else.
+  chain_.erase(std::ranges::find(chain_, fused.last) + 1, chain_.end());
+  return fused;
+}
+
+void Fusion::absorb(const Node& layer) {
+  absorbed_.insert(&layer);
+  if (!chain_.empty() && chain_.front() == &layer) absorbed_.insert(chain_.begin(), chain_.end());
 }
 
 }  // namespace kernfit

@@ -3,35 +3,54 @@
 #include <unordered_set>
 
 #include "kernels/ops/epilogue.h"
-#include "tuner/graph/graph.h"
+#include "tuner/graph/connections.h"
 
 namespace kernfit {
 
-/// Finds the nodes after a layer that can become its epilogue. Each node is absorbed once, by the first layer
-/// to ask.
+/// The nodes after a layer that it can compute itself.
+struct Fused {
+  Epilogue epilogue;
+  const Node* last = nullptr;
+  /// The value that the step `add` adds, if a node asked for it.
+  std::string residual;
+  /// The nodes, in order, that scale and shift each channel by constants. They fold into the weights and the
+  /// bias.
+  std::vector<const Node*> affine;
+};
+
+/// Each node is absorbed once, by the first layer to ask.
 class Fusion {
  public:
-  explicit Fusion(const Graph& graph);
+  /// Which axis of a layer's output has its channels.
+  enum class Channels { Second, Last, None };
 
-  /// For a layer whose output has its channels on axis 1, and whose inputs are data, weights and an optional
-  /// bias.
-  Epilogue absorb_after(const Node& layer);
+  explicit Fusion(const Graph& graph) : graph_(graph), connections_(graph) {}
+
+  /// For a layer whose inputs are data, weights and perhaps what `start` adds. Nothing is absorbed yet.
+  Fused fuse_after(const Node& layer, const Epilogue& start, Channels channels);
+  /// Absorbs a layer that has turned out to be tunable, with any nodes that fuse_after found for it.
+  void absorb(const Node& layer);
 
   [[nodiscard]] bool is_absorbed(const Node& node) const { return absorbed_.contains(&node); }
+  [[nodiscard]] const Connections& connections() const { return connections_; }
 
  private:
-  void note_reads(const Graph& graph, bool from_subgraph);
   [[nodiscard]] const std::vector<const Node*>& readers_of(const std::string& value) const;
+  [[nodiscard]] bool keeps_order(const Node& node, const std::string& value) const;
   [[nodiscard]] bool is_per_channel_constant(const std::string& name, const Shape& output) const;
   [[nodiscard]] std::optional<Epilogue::Step> activation_of(const Node& node) const;
-  bool absorb_single(const Node& node, const std::string& value, bool constant_weights,
-                     Epilogue& epilogue) const;
-  const Node* absorb_gate(const std::string& value, Epilogue& epilogue);
+  bool fold_affine(const Node& node, const std::string& value, Fused& fused) const;
+  bool fuse_single(const Node& node, const std::string& value, Fused& fused) const;
+  const Node* fuse_gate(const std::string& value, Epilogue& epilogue);
 
   const Graph& graph_;
-  /// A null reader is the graph's output or a subgraph: something that needs the value as it is.
-  std::unordered_map<std::string, std::vector<const Node*>> readers_;
+  Connections connections_;
   std::unordered_set<const Node*> absorbed_;
+
+  // Of the last layer to ask.
+  std::vector<const Node*> chain_;
+  Channels channels_ = Channels::None;
+  std::int64_t channel_count_ = 0;
 };
 
 }  // namespace kernfit

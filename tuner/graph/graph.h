@@ -1,12 +1,15 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
 #include <string>
 #include <unordered_map>
 #include <vector>
+
+#include "core/strided.h"
 
 namespace kernfit {
 
@@ -25,6 +28,25 @@ enum ElementType : int {
 
 bool is_floating(int type);
 
+/// Nothing for strings, complex numbers and 8-bit floats.
+std::optional<DType> dtype_of(int type);
+
+/// A choice of elements from a tensor, as by a slice or a transpose.
+struct Selection {
+  struct Axis {
+    /// The axis that it runs along, in steps of `step`. A step of 0 repeats.
+    std::size_t along = 0;
+    std::int64_t step = 0;
+  };
+
+  /// The place of the first element.
+  Shape start;
+  std::vector<Axis> axes;
+
+  /// All of a tensor of this rank, as it is.
+  static Selection whole(std::size_t rank);
+};
+
 /// Larger constants are weights. Tuning needs their shapes only.
 constexpr std::int64_t kMostFoldedValues = 4096;
 
@@ -37,6 +59,20 @@ struct Tensor {
   /// Of a small constant. Sizes and indices are exact in a double, and larger integers only ever mean "to the
   /// end".
   std::optional<std::vector<double>> values;
+  /// Whether it comes of a size that depends on the data. Its shape and its values are then the largest
+  /// possible.
+  bool bounded = false;
+
+  // Set where it only rearranges its node's first input: the same elements in the same order, or a choice of
+  // them.
+  bool reshaped = false;
+  std::optional<Selection> selection;
+
+  /// Reads an initializer of any size, if the model was read with its weights. Throws InputError.
+  std::function<HostTensor()> load;
+
+  /// Where its elements lie, given where those of that input do. Nothing if no strides say so.
+  [[nodiscard]] std::optional<Strided> view_from(const Strided& input) const;
 };
 
 /// A shape as a model declares it, where a size may be a name or be left open.
@@ -93,9 +129,15 @@ struct Graph {
   std::unordered_map<std::string, Tensor> tensors;
   /// The graph around a subgraph, once inference has run.
   const Graph* parent = nullptr;
+  /// Of ONNX's own operators.
+  std::int64_t opset = 21;
 
   /// Here or in a graph around this one. One that is nowhere has nothing known.
   [[nodiscard]] const Tensor& tensor(const std::string& name) const;
+  /// The value of a constant of one element.
+  [[nodiscard]] std::optional<double> scalar(const std::string& name) const;
+  /// Whether all of the node's outputs are constants.
+  [[nodiscard]] bool is_folded(const Node& node) const;
 };
 
 /// Rounds towards zero, and stops at the ends of the range.

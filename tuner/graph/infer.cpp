@@ -15,17 +15,6 @@ namespace {
 
 constexpr std::size_t kMostMismatchNotices = 5;
 
-const Rules& all_rules() {
-  static const Rules rules = [] {
-    Rules all;
-    add_arithmetic_rules(all);
-    add_layer_rules(all);
-    add_movement_rules(all);
-    return all;
-  }();
-  return rules;
-}
-
 /// What both branches agree on, or what the branch gives that a constant condition takes.
 void infer_if(NodeContext& context) {
   const auto result_of = [&](std::string_view branch, std::size_t output) {
@@ -33,13 +22,16 @@ void infer_if(NodeContext& context) {
     expect(attribute != nullptr && attribute->graph, "a branch is missing");
     return attribute->graph->tensor(attribute->graph->outputs.at(output));
   };
-  const std::optional<std::vector<double>>& condition = context.input(0).values;
+  const std::optional<std::vector<double>> condition =
+      context.input(0).bounded ? std::nullopt : context.input(0).values;
   for (std::size_t i = 0; i < context.outputs().size(); ++i) {
     const Tensor taken = result_of(!condition || condition->at(0) != 0 ? "then_branch" : "else_branch", i);
     if (condition) {
-      context.outputs()[i] = taken;
+      context.outputs()[i] = {taken.type, taken.shape, taken.constant, taken.values, taken.bounded};
     } else if (taken.shape == result_of("else_branch", i).shape) {
-      context.outputs()[i] = {taken.type, taken.shape};
+      context.outputs()[i] = {.type = taken.type,
+                              .shape = taken.shape,
+                              .bounded = taken.bounded || result_of("else_branch", i).bounded};
     }
   }
 }
@@ -54,6 +46,7 @@ class Inference {
       for (auto& attribute : node.attributes) {
         if (!attribute.second.graph) continue;
         attribute.second.graph->parent = &graph;
+        attribute.second.graph->opset = graph.opset;
         run(*attribute.second.graph);
       }
       if (node.op == "Reshape") rebatch(node, graph);
@@ -68,18 +61,23 @@ class Inference {
  private:
   std::vector<Tensor> infer_node(const Node& node, const Graph& graph) {
     NodeContext context(node, graph);
-    const auto rule = all_rules().find(node.op);
+    const Rule* rule = rule_for(node.op);
+    const bool bounded =
+        std::ranges::any_of(node.inputs, [&](const std::string& name) { return graph.tensor(name).bounded; });
     if (node.outputs.empty()) return {};
     try {
       if (node.op == "If") {
         infer_if(context);
-      } else if (rule != all_rules().end()) {
-        rule->second(context);
+      } else if (rule != nullptr) {
+        (*rule)(context);
         const auto is_constant = [&](const std::string& name) {
           return name.empty() || graph.tensor(name).constant;
         };
-        for (Tensor& output : context.outputs())
-          output.constant |= std::ranges::all_of(node.inputs, is_constant);
+        for (Tensor& output : context.outputs()) {
+          output.bounded = output.bounded || bounded;
+          output.constant =
+              !output.bounded && (output.constant || std::ranges::all_of(node.inputs, is_constant));
+        }
       } else if (unknown_.insert(node.op).second) {
         notices_.push_back(
             fmt::format("the operator {} is unknown; layers after it are found only where the model "
@@ -88,7 +86,8 @@ class Inference {
       }
       return std::move(context.outputs());
     } catch (const Mismatch& mismatch) {
-      report(node, mismatch.what());
+      // Upper bounds need not agree where the real sizes do.
+      if (!bounded) report(node, mismatch.what());
     } catch (const std::out_of_range&) {
       report(node, "an operand has too few axes or values");
     } catch (const NotKnown&) {  // NOLINT(bugprone-empty-catch): a shape that depends on the data is no fault

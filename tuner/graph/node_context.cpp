@@ -72,7 +72,7 @@ void NodeContext::yield(Shape shape, const Element& element, std::optional<int> 
   const int result_type = type ? *type : input(0).type;
   const bool sound = std::ranges::all_of(shape, [](std::int64_t size) { return size >= 0; });
   std::optional<std::vector<double>> folded;
-  if (element && sound && product(shape) <= kMostFoldedValues) {
+  if (element && sound && product(shape) <= most_folded_) {
     try {
       std::vector<double> all;
       for_each_place(shape, [&](const Shape& place) { all.push_back(in_type(element(place), result_type)); });
@@ -84,6 +84,24 @@ void NodeContext::yield(Shape shape, const Element& element, std::optional<int> 
   yield_values(std::move(shape), std::move(folded), result_type);
 }
 
+void NodeContext::yield_selection(Shape shape, Selection selection) {
+  const std::size_t output = yielded_;
+  // A step that is never taken may be as large as any integer.
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] <= 1)
+      selection.axes[axis].step = std::clamp<std::int64_t>(selection.axes[axis].step, -1, 1);
+  }
+  yield(std::move(shape), [&](const Shape& place) {
+    Shape source = selection.start;
+    for (std::size_t axis = 0; const auto [along, step] : selection.axes) {
+      if (step != 0) source[along] += place[axis] * step;
+      ++axis;
+    }
+    return at(0, source);
+  });
+  if (output < outputs_.size()) outputs_[output].selection = std::move(selection);
+}
+
 void NodeContext::yield_values(Shape shape, std::optional<std::vector<double>> values, int type) {
   const auto is_sound = [](std::int64_t size) { return size >= 0 && size <= kLargestSize; };
   if (shape.size() > kHighestRank || !std::ranges::all_of(shape, is_sound)) {
@@ -92,6 +110,18 @@ void NodeContext::yield_values(Shape shape, std::optional<std::vector<double>> v
   if (yielded_ == outputs_.size()) return;
   const bool constant = values.has_value() && !values->empty();
   outputs_[yielded_++] = {type, std::move(shape), constant, std::move(values)};
+}
+
+const Rule* rule_for(const std::string& op) {
+  static const Rules rules = [] {
+    Rules all;
+    add_arithmetic_rules(all);
+    add_layer_rules(all);
+    add_movement_rules(all);
+    return all;
+  }();
+  const auto found = rules.find(op);
+  return found != rules.end() ? &found->second : nullptr;
 }
 
 void expect(bool holds, std::string_view what_is_wrong) {

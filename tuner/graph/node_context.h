@@ -22,8 +22,8 @@ class NodeContext {
   /// The element of an output at a place. It is called only if the output is small enough to fold.
   using Element = std::function<double(const Shape& place)>;
 
-  NodeContext(const Node& node, const Graph& graph)
-      : node_(node), graph_(graph), outputs_(node.outputs.size()) {}
+  NodeContext(const Node& node, const Graph& graph, std::int64_t most_folded = kMostFoldedValues)
+      : node_(node), graph_(graph), most_folded_(most_folded), outputs_(node.outputs.size()) {}
 
   [[nodiscard]] const Node& node() const { return node_; }
 
@@ -43,6 +43,8 @@ class NodeContext {
   /// Gives the next output its shape and, if `element` can tell them, its values. The type is the first
   /// input's unless one is given.
   void yield(Shape shape, const Element& element = {}, std::optional<int> type = {});
+  /// The next output is these elements of the first input.
+  void yield_selection(Shape shape, Selection selection);
   /// The next output holds these values, in this shape.
   void yield_values(Shape shape, std::optional<std::vector<double>> values, int type);
 
@@ -51,6 +53,7 @@ class NodeContext {
  private:
   const Node& node_;
   const Graph& graph_;
+  std::int64_t most_folded_;
   std::vector<Tensor> outputs_;
   std::size_t yielded_ = 0;
 };
@@ -61,6 +64,9 @@ using Rules = std::unordered_map<std::string, Rule>;
 void add_arithmetic_rules(Rules& rules);
 void add_layer_rules(Rules& rules);
 void add_movement_rules(Rules& rules);
+
+/// Null for an operator that is unknown.
+const Rule* rule_for(const std::string& op);
 
 void expect(bool holds, std::string_view what_is_wrong);
 

@@ -96,7 +96,7 @@ void constant(NodeContext& context) {
   expect(context.node().attributes.size() == 1, "it must have one value");
   const auto& [name, attribute] = *context.node().attributes.begin();
   if (attribute.tensor && attribute.tensor->shape) {
-    context.yield_values(*attribute.tensor->shape, attribute.tensor->values, attribute.tensor->type);
+    context.outputs().front() = *attribute.tensor;
   } else if (name.starts_with("value_int") || name.starts_with("value_float")) {
     const Shape shape = name.ends_with('s') ? Shape{std::ssize(attribute.numbers)} : Shape{};
     context.yield_values(shape, attribute.numbers, name.starts_with("value_int") ? kInt64 : kFloat);

@@ -13,15 +13,11 @@ namespace kernfit {
 namespace {
 
 std::int64_t positions(const WindowAxis& axis, bool ceil_mode) {
-  const std::int64_t room = axis.size + axis.pad_before + axis.pad_after - axis.span();
-  if (!ceil_mode) {
-    expect(room >= 0, fmt::format("its kernel spans {}, which is larger than the padded input's {}",
-                                  axis.span(), room + axis.span()));
-    return room / axis.stride + 1;
-  }
-  // A last window that would start in the padding is dropped.
-  const std::int64_t count = ceil_div(room, axis.stride) + 1;
-  return (count - 1) * axis.stride >= axis.size + axis.pad_before ? count - 1 : count;
+  const std::int64_t count =
+      window_positions(axis.size, axis.span(), axis.stride, axis.pad_before, axis.pad_after, ceil_mode);
+  expect(count > 0, fmt::format("its kernel spans {}, which is larger than the padded input's {}",
+                                axis.span(), axis.size + axis.pad_before + axis.pad_after));
+  return count;
 }
 
 void conv(NodeContext& context) {
@@ -61,9 +57,9 @@ void pool(NodeContext& context) {
   const Node& node = context.node();
   const Shape& input = context.shape(0);
   const auto window = window_of(node, input, node.integers("kernel_shape"));
-  const bool ceil_mode = node.integer("ceil_mode", 0) != 0 && node.text("auto_pad", "NOTSET") == "NOTSET";
+
   Shape shape = {input[0], input[1]};
-  for (const WindowAxis& axis : window) shape.push_back(positions(axis, ceil_mode));
+  for (const WindowAxis& axis : window) shape.push_back(positions(axis, rounds_up(node)));
   context.yield(shape);
   context.yield(shape, {}, kInt64);
 }
@@ -126,6 +122,31 @@ void grid_sample(NodeContext& context) {
   context.yield(shape);
 }
 
+void layer_norm(NodeContext& context) {
+  Shape shape = context.shape(0);
+  context.yield(shape);
+  std::fill(
+      shape.begin() + static_cast<std::ptrdiff_t>(axis_in(context.node().integer("axis", -1), shape.size())),
+      shape.end(), 1);
+  for (int statistic = 0; statistic < 2; ++statistic) context.yield(shape, {}, kFloat);
+}
+
+void non_zero(NodeContext& context) {
+  context.yield({std::ssize(context.shape(0)), product(context.shape(0))}, {}, kInt64);
+  context.outputs().front().bounded = true;
+}
+
+void non_max_suppression(NodeContext& context) {
+  const Shape& scores = context.shape(1);
+  expect(scores.size() == 3 && context.shape(0) == Shape{scores[0], scores[2], 4},
+         "its boxes do not suit its scores");
+  std::int64_t most = context.node().has_input(2) ? scores[2] : 0;
+  if (most > 0 && context.input(2).values)
+    most = std::clamp<std::int64_t>(context.integers(2).at(0), 0, most);
+  context.yield({product({scores[0], scores[1], most}), 3}, {}, kInt64);
+  context.outputs().front().bounded = true;
+}
+
 void roi_align(NodeContext& context) {
   context.yield({context.shape(1).at(0), context.shape(0).at(1), context.node().integer("output_height", 1),
                  context.node().integer("output_width", 1)});
@@ -134,7 +155,6 @@ void roi_align(NodeContext& context) {
 }  // namespace
 
 void add_layer_rules(Rules& rules) {
-  const Rule data_dependent = [](NodeContext& /*context*/) { throw NotKnown{}; };
   rules.insert({
       {"Conv", conv},
       {"ConvTranspose", conv_transpose},
@@ -145,6 +165,7 @@ void add_layer_rules(Rules& rules) {
       {"GlobalMaxPool", global_pool},
       {"GlobalLpPool", global_pool},
       {"Gemm", gemm},
+      {"LayerNormalization", layer_norm},
       {"MatMul", matmul},
       {"Resize", resize},
       {"Upsample", resize},
@@ -152,15 +173,15 @@ void add_layer_rules(Rules& rules) {
       {"RoiAlign", roi_align},
       {"DequantizeLinear",
        [](NodeContext& context) { context.yield(context.shape(0), {}, context.input(1).type); }},
-      {"NonZero", data_dependent},
-      {"NonMaxSuppression", data_dependent},
+      {"NonZero", non_zero},
+      {"NonMaxSuppression", non_max_suppression},
   });
   for (const char* op : {"BatchNormalization",
                          "Celu",
                          "Clip",
                          "Cos",
                          "CumSum",
-                         "Dropout",
+
                          "Elu",
                          "Erf",
                          "Exp",
@@ -171,7 +192,7 @@ void add_layer_rules(Rules& rules) {
                          "Hardmax",
                          "InstanceNormalization",
                          "LRN",
-                         "LayerNormalization",
+
                          "LeakyRelu",
                          "Log",
                          "LogSoftmax",

@@ -23,6 +23,7 @@ void yield_reshaped(NodeContext& context, Shape shape) {
         fmt::format("{} cannot be reshaped to {}", shape_text(context.shape(0)), shape_text(shape)));
   }
   context.yield_values(std::move(shape), context.input(0).values, context.input(0).type);
+  context.outputs().front().reshaped = true;
 }
 
 void reshape(NodeContext& context) {
@@ -69,15 +70,9 @@ void transpose(NodeContext& context) {
   const Shape natural = counting_to(from.size());
   const Shape order = context.node().integers("perm", {natural.rbegin(), natural.rend()});
   expect(std::ranges::is_permutation(order, natural), "'perm' is no permutation of the axes");
-  Shape shape(from.size());
-  for (std::size_t axis = 0; axis < from.size(); ++axis)
-    shape[axis] = from[static_cast<std::size_t>(order[axis])];
-  context.yield(shape, [&](const Shape& place) {
-    Shape source(place.size());
-    for (std::size_t axis = 0; axis < place.size(); ++axis)
-      source[static_cast<std::size_t>(order[axis])] = place[axis];
-    return context.at(0, source);
-  });
+  Selection selection{Shape(from.size())};
+  for (const std::int64_t axis : order) selection.axes.push_back({static_cast<std::size_t>(axis), 1});
+  context.yield_selection(Strided::dense(from).permuted(order).shape, selection);
 }
 
 void concat(NodeContext& context) {
@@ -105,14 +100,11 @@ void split(NodeContext& context) {
   const Shape sizes = context.operand("split", 1).value_or(even);
   expect(std::accumulate(sizes.begin(), sizes.end(), std::int64_t{0}, saturating_add) == total,
          fmt::format("the parts {} do not add up to {}", shape_text(sizes), total));
-  std::int64_t start = 0;
+  Selection selection = Selection::whole(shape.size());
   for (const std::int64_t size : sizes) {
     shape[axis] = size;
-    context.yield(shape, [&](Shape place) {
-      place[axis] += start;
-      return context.at(0, place);
-    });
-    start += size;
+    context.yield_selection(shape, selection);
+    selection.start[axis] += size;
   }
 }
 
@@ -122,12 +114,12 @@ void slice(NodeContext& context) {
   const Shape ends = context.required_operand("ends", 2);
   const Shape axes = context.operand("axes", 3).value_or(counting_to(starts.size()));
   const Shape steps = context.operand("steps", 4).value_or(Shape(starts.size(), 1));
-  Shape first(shape.size(), 0);
-  Shape stride(shape.size(), 1);
+  Selection selection = Selection::whole(shape.size());
+  Shape& first = selection.start;
   for (std::size_t i = 0; i < starts.size(); ++i) {
     const std::size_t axis = axis_in(axes.at(i), shape.size());
     const std::int64_t size = shape[axis];
-    const std::int64_t step = stride[axis] = steps.at(i);
+    const std::int64_t step = selection.axes[axis].step = steps.at(i);
     expect(step != 0, "a step is 0");
     const auto bound = [&](std::int64_t index, std::int64_t least) {
       return std::max(least, std::min(index < 0 ? index + size : index, step > 0 ? size : size - 1));
@@ -137,19 +129,25 @@ void slice(NodeContext& context) {
     shape[axis] =
         size == 0 ? 0 : std::max<std::int64_t>(0, ceil_div(step > 0 ? span : -span, std::abs(step)));
   }
-  context.yield(shape, [&](Shape place) {
-    for (std::size_t axis = 0; axis < place.size(); ++axis)
-      place[axis] = first[axis] + place[axis] * stride[axis];
-    return context.at(0, place);
-  });
+  context.yield_selection(shape, selection);
 }
 
-void gather(NodeContext& context) {
+void gather_slices(NodeContext& context) {
   const Shape& from = context.shape(0);
   const Shape& indices = context.shape(1);
   const auto axis = static_cast<std::ptrdiff_t>(axis_in(context.node().integer("axis", 0), from.size()));
   Shape shape = from;
   shape.insert(shape.erase(shape.begin() + axis), indices.begin(), indices.end());
+  if (context.input(1).constant && product(indices) == 1 && context.input(1).values) {
+    Selection selection = Selection::whole(from.size());
+    selection.axes.insert(selection.axes.erase(selection.axes.begin() + axis), indices.size(),
+                          Selection::Axis{});
+    const auto along = static_cast<std::size_t>(axis);
+    selection.start[along] =
+        static_cast<std::int64_t>(axis_in(context.integers(1)[0], static_cast<std::size_t>(from[along])));
+    context.yield_selection(shape, selection);
+    return;
+  }
   context.yield(shape, [&](Shape place) {
     const auto begin = place.begin() + axis;
     const auto end = begin + std::ssize(indices);
@@ -171,8 +169,12 @@ void gather_nd(NodeContext& context) {
 }
 
 void expand(NodeContext& context) {
-  context.yield(broadcast(context.shape(0), context.integers(1)),
-                [&](const Shape& place) { return context.at(0, place); });
+  const Shape& from = context.shape(0);
+  const Shape shape = broadcast(from, context.integers(1));
+  Selection selection = Selection::whole(from.size());
+  for (std::size_t axis = 0; axis < from.size(); ++axis) selection.axes[axis].step = from[axis] == 1 ? 0 : 1;
+  selection.axes.insert(selection.axes.begin(), shape.size() - from.size(), Selection::Axis{});
+  context.yield_selection(shape, selection);
 }
 
 void tile(NodeContext& context) {
@@ -221,6 +223,12 @@ void move_blocks(NodeContext& context) {
 void add_movement_rules(Rules& rules) {
   rules.insert({
       {"Identity", [](NodeContext& context) { yield_reshaped(context, context.shape(0)); }},
+      {"Dropout",
+       [](NodeContext& context) {
+         const bool may_train = context.node().has_input(2) && context.input(2).values != std::vector{0.0};
+         may_train ? context.yield(context.shape(0)) : yield_reshaped(context, context.shape(0));
+         context.yield(context.shape(0), {}, kBool);
+       }},
       {"Reshape", reshape},
       {"Flatten", flatten},
       {"Squeeze", squeeze},
@@ -229,7 +237,7 @@ void add_movement_rules(Rules& rules) {
       {"Concat", concat},
       {"Split", split},
       {"Slice", slice},
-      {"Gather", gather},
+      {"Gather", gather_slices},
       {"GatherND", gather_nd},
       {"GatherElements", [](NodeContext& context) { context.yield(context.shape(1)); }},
       {"Expand", expand},

@@ -4,22 +4,18 @@
 
 #include <algorithm>
 
-#include "tuner/graph/conv_tasks.h"
 #include "tuner/graph/infer.h"
+#include "tuner/graph/layer.h"
+#include "tuner/graph/patterns.h"
 
 namespace kernfit {
 namespace {
 
-bool is_folded(const Node& node, const Graph& graph) {
-  return std::ranges::all_of(
-      node.outputs, [&](const std::string& name) { return name.empty() || graph.tensor(name).constant; });
-}
-
 /// Whether this is the branch of an If that a constant condition never takes.
 bool is_dead_branch(const Node& node, const std::string& attribute, const Graph& graph) {
   if (node.op != "If" || !node.has_input(0)) return false;
-  const auto& condition = graph.tensor(node.inputs[0]).values;
-  return condition && !condition->empty() && (condition->front() != 0) != (attribute == "then_branch");
+  const std::optional<double> condition = graph.scalar(node.inputs[0]);
+  return condition && (*condition != 0) != (attribute == "then_branch");
 }
 
 }  // namespace
@@ -32,6 +28,7 @@ void TaskList::add(OperationPtr operation, std::int64_t count) {
 
 void TaskList::add_model(Graph graph, const ModelOptions& options) {
   infer_shapes(graph, options, notices_);
+  replace_patterns(graph);
   std::map<std::string, std::vector<std::string>> left_out;
   add_layers(graph, options, left_out);
   for (const auto& [reason, nodes] : left_out) {
@@ -43,17 +40,14 @@ void TaskList::add_model(Graph graph, const ModelOptions& options) {
 
 void TaskList::add_layers(const Graph& graph, const ModelOptions& options,
                           std::map<std::string, std::vector<std::string>>& left_out) {
-  Fusion fusion(graph);
+  const Layers layers(graph, options);
+  for (const Layer& layer : layers.all()) {
+    add(layer.operation);
+    if (!layer.notice.empty()) notices_.push_back(layer.notice);
+  }
+  for (const auto& [node, reason] : layers.left_out()) left_out[reason].push_back(node->describe());
   for (const Node& node : graph.nodes) {
-    if (is_folded(node, graph) || fusion.is_absorbed(node)) continue;
-    if (node.op == "Conv") {
-      auto layer = conv_operation(node, graph, fusion, options);
-      if (auto* operation = std::get_if<OperationPtr>(&layer)) {
-        add(std::move(*operation));
-        continue;
-      }
-      left_out[std::get<std::string>(layer)].push_back(node.describe());
-    }
+    if (graph.is_folded(node) || layers.covers(node)) continue;
     ++other_ops_[node.op];
     for (const auto& [name, attribute] : node.attributes) {
       if (attribute.graph && !is_dead_branch(node, name, graph))

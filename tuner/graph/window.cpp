@@ -62,4 +62,25 @@ std::vector<WindowAxis> filter_window(const Node& node, const Shape& input, cons
   return window_of(node, input, kernel);
 }
 
+bool rounds_up(const Node& node) {
+  return node.integer("ceil_mode", 0) != 0 && node.text("auto_pad", "NOTSET") == "NOTSET";
+}
+
+Window plane_window(std::vector<WindowAxis> axes) {
+  expect(axes.size() <= 2, "it has more than two spatial axes");
+  axes.insert(axes.begin(), 2 - axes.size(), WindowAxis{});
+  const WindowAxis& y = axes[0];
+  const WindowAxis& x = axes[1];
+  return {y.size,       x.size,       y.kernel,    x.kernel,    y.stride,   x.stride,
+          y.pad_before, x.pad_before, y.pad_after, x.pad_after, y.dilation, x.dilation};
+}
+
+std::pair<std::ptrdiff_t, std::ptrdiff_t> normalised_axes(const Node& node, const Graph& graph,
+                                                          std::size_t rank) {
+  // Before opset 13, a softmax ran over all axes from its own on.
+  const bool is_softmax = node.op != "LayerNormalization";
+  const std::size_t axis = axis_in(node.integer("axis", is_softmax && graph.opset < 13 ? 1 : -1), rank);
+  return {axis, is_softmax && graph.opset >= 13 ? axis + 1 : rank};
+}
+
 }  // namespace kernfit

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "kernels/ops/window.h"
 #include "tuner/graph/graph.h"
 
 namespace kernfit {
@@ -21,5 +22,15 @@ std::vector<WindowAxis> window_of(const Node& node, const Shape& input, const Sh
 
 /// The window of a Conv or ConvTranspose, whose weights give the kernel.
 std::vector<WindowAxis> filter_window(const Node& node, const Shape& input, const Shape& weight);
+
+/// Whether a pooling keeps a last window that overhangs.
+bool rounds_up(const Node& node);
+
+/// One axis becomes a plane of one row. Throws Mismatch for more than two.
+Window plane_window(std::vector<WindowAxis> axes);
+
+/// The first axis that a softmax or a layer norm runs over, and the one after the last.
+std::pair<std::ptrdiff_t, std::ptrdiff_t> normalised_axes(const Node& node, const Graph& graph,
+                                                          std::size_t rank);
 
 }  // namespace kernfit

@@ -4,14 +4,12 @@
 #include <onnx/onnx_pb.h>
 
 #include <algorithm>
-#include <bit>
-#include <cmath>
-#include <cstring>
 
 #include "core/arithmetic.h"
 #include "core/files.h"
 #include "core/text.h"
 #include "kernfit/errors.h"
+#include "tuner/onnx/tensor_data.h"
 
 namespace kernfit {
 namespace {
@@ -22,65 +20,23 @@ using onnx::TensorProto;
 constexpr std::uintmax_t kLargestModel = INT32_MAX;
 constexpr std::int64_t kLargestSize = std::int64_t{1} << 40;
 
-double half_value(unsigned bits) {
-  const int exponent = static_cast<int>(bits >> 10 & 0x1f);
-  const double fraction = bits & 0x3ff;
-  double size = exponent == 0 ? std::ldexp(fraction, -24) : std::ldexp(1024 + fraction, exponent - 25);
-  if (exponent == 0x1f) size = fraction == 0 ? INFINITY : NAN;
-  return (bits & 0x8000) != 0 ? -size : size;
-}
+/// Where the tensors of the model that is being read find their data.
+struct Origin {
+  /// Null if it is not to be kept.
+  std::shared_ptr<const onnx::ModelProto> model;
+  std::filesystem::path folder;
+};
 
-/// From the raw bytes if there are any, else from the field that holds this type.
-template <class Stored, class Field>
-std::vector<double> numbers_of(const TensorProto& tensor, const Field& field) {
-  if (!tensor.has_raw_data()) return {field.begin(), field.end()};
-  std::vector<double> numbers(tensor.raw_data().size() / sizeof(Stored));
-  for (std::size_t i = 0; i < numbers.size(); ++i) {
-    Stored value{};
-    std::memcpy(&value, tensor.raw_data().data() + i * sizeof value, sizeof value);
-    numbers[i] = static_cast<double>(value);
-  }
-  return numbers;
-}
-
-std::optional<std::vector<double>> values_of(const TensorProto& tensor) {
-  switch (tensor.data_type()) {
-    case TensorProto::FLOAT: return numbers_of<float>(tensor, tensor.float_data());
-    case TensorProto::DOUBLE: return numbers_of<double>(tensor, tensor.double_data());
-    case TensorProto::INT64: return numbers_of<std::int64_t>(tensor, tensor.int64_data());
-    case TensorProto::INT32: return numbers_of<std::int32_t>(tensor, tensor.int32_data());
-    case TensorProto::INT8: return numbers_of<std::int8_t>(tensor, tensor.int32_data());
-    case TensorProto::UINT8:
-    case TensorProto::BOOL: return numbers_of<std::uint8_t>(tensor, tensor.int32_data());
-    case TensorProto::FLOAT16:
-    case TensorProto::BFLOAT16: {
-      std::vector<double> numbers = numbers_of<std::uint16_t>(tensor, tensor.int32_data());
-      for (double& number : numbers) {
-        const auto bits = static_cast<unsigned>(to_integer(number));
-        number =
-            tensor.data_type() == TensorProto::FLOAT16 ? half_value(bits) : std::bit_cast<float>(bits << 16);
-      }
-      return numbers;
-    }
-    default: return std::nullopt;
+/// Nothing where the data is absent or damaged, which matters only to a build.
+std::optional<std::vector<double>> values_of(const TensorProto& proto, const Origin& origin) {
+  try {
+    return data_of(proto, origin.folder).numbers();
+  } catch (const InputError&) {
+    return std::nullopt;
   }
 }
 
-/// A model from a stranger must not be able to name a file elsewhere on the machine.
-void require_local_data(const TensorProto& tensor) {
-  for (const onnx::StringStringEntryProto& entry : tensor.external_data()) {
-    if (entry.key() != "location") continue;
-    std::string location = entry.value();
-    std::ranges::replace(location, '\\', '/');
-    const std::filesystem::path path = std::filesystem::path(location).lexically_normal();
-    if (path.is_absolute() || (!path.empty() && *path.begin() == "..") || location.find(':') == 1) {
-      throw InputError(fmt::format("the external data of '{}' is at '{}', outside the model's folder",
-                                   printable(tensor.name()), printable(entry.value())));
-    }
-  }
-}
-
-Tensor tensor_of(const TensorProto& proto) {
+Tensor tensor_of(const TensorProto& proto, const Origin& origin) {
   require_local_data(proto);
   const Shape shape(proto.dims().begin(), proto.dims().end());
   if (std::ranges::any_of(shape, [](std::int64_t size) { return size < 0 || size > kLargestSize; })) {
@@ -88,10 +44,8 @@ Tensor tensor_of(const TensorProto& proto) {
                                  shape_text(shape)));
   }
   Tensor tensor{proto.data_type(), shape, true};
-  if (product(shape) <= kMostFoldedValues) {
-    tensor.values = values_of(proto);
-    if (tensor.values && std::ssize(*tensor.values) != product(shape)) tensor.values.reset();
-  }
+  if (product(shape) <= kMostFoldedValues) tensor.values = values_of(proto, origin);
+  if (origin.model) tensor.load = [&proto, origin] { return data_of(proto, origin.folder); };
   return tensor;
 }
 
@@ -108,9 +62,9 @@ DeclaredTensor declared_of(const onnx::ValueInfoProto& info) {
   return declared;
 }
 
-Graph graph_of(const onnx::GraphProto& proto);
+Graph graph_of(const onnx::GraphProto& proto, const Origin& origin);
 
-Attribute attribute_of(const onnx::AttributeProto& proto) {
+Attribute attribute_of(const onnx::AttributeProto& proto, const Origin& origin) {
   Attribute attribute{.text = proto.s()};
   if (proto.has_f()) attribute.numbers.push_back(proto.f());
   if (proto.has_i()) attribute.numbers.push_back(static_cast<double>(proto.i()));
@@ -120,15 +74,15 @@ Attribute attribute_of(const onnx::AttributeProto& proto) {
   const bool scalar =
       proto.type() == onnx::AttributeProto::INT || proto.type() == onnx::AttributeProto::FLOAT;
   if (scalar && attribute.numbers.empty()) attribute.numbers.push_back(0);
-  if (proto.has_t()) attribute.tensor = tensor_of(proto.t());
-  if (proto.has_g()) attribute.graph = std::make_shared<Graph>(graph_of(proto.g()));
+  if (proto.has_t()) attribute.tensor = tensor_of(proto.t(), origin);
+  if (proto.has_g()) attribute.graph = std::make_shared<Graph>(graph_of(proto.g(), origin));
   return attribute;
 }
 
-Graph graph_of(const onnx::GraphProto& proto) {
+Graph graph_of(const onnx::GraphProto& proto, const Origin& origin) {
   Graph graph;
   for (const TensorProto& initializer : proto.initializer())
-    graph.tensors[initializer.name()] = tensor_of(initializer);
+    graph.tensors[initializer.name()] = tensor_of(initializer, origin);
   for (const onnx::ValueInfoProto& input : proto.input()) {
     // Old exporters list the weights among the inputs too.
     if (!graph.tensors.contains(input.name())) graph.inputs.push_back(declared_of(input));
@@ -145,7 +99,7 @@ Graph graph_of(const onnx::GraphProto& proto) {
               {from.input().begin(), from.input().end()},
               {from.output().begin(), from.output().end()}};
     for (const onnx::AttributeProto& attribute : from.attribute())
-      node.attributes[attribute.name()] = attribute_of(attribute);
+      node.attributes[attribute.name()] = attribute_of(attribute, origin);
     graph.nodes.push_back(std::move(node));
   }
   return graph;
@@ -168,8 +122,9 @@ std::string_view what_it_is_instead(std::string_view bytes) {
 
 }  // namespace
 
-Graph read_onnx(const std::filesystem::path& path) {
-  onnx::ModelProto model;
+Graph read_onnx(const std::filesystem::path& path, Weights weights) {
+  const auto owner = std::make_shared<onnx::ModelProto>();
+  onnx::ModelProto& model = *owner;
   {
     const std::string bytes = read_file(path, kLargestModel);
     // A file that was cut between two fields still parses, but the opsets come after the graph.
@@ -179,7 +134,12 @@ Graph read_onnx(const std::filesystem::path& path) {
     }
   }
   try {
-    return graph_of(model.graph());
+    Graph graph = graph_of(model.graph(), {weights == Weights::Keep ? owner : nullptr,
+                                           std::filesystem::absolute(path).parent_path()});
+    for (const onnx::OperatorSetIdProto& set : model.opset_import()) {
+      if (set.domain().empty() || set.domain() == "ai.onnx") graph.opset = set.version();
+    }
+    return graph;
   } catch (const InputError& error) {
     throw InputError(fmt::format("{}: {}", path.string(), error.what()));
   }

@@ -2,7 +2,7 @@
 
 #include "core/arithmetic.h"
 #include "kernels/ir/tiling.h"
-#include "kernels/ops/conv2d/family.h"
+#include "kernels/ops/conv2d/routine.h"
 
 namespace kernfit::conv2d {
 namespace {
@@ -44,7 +44,7 @@ std::optional<KernelCost> cost(const Conv2d& conv, const Target& /*target*/, Kno
   const std::int64_t across = taps_across(conv, knobs);
   const std::int64_t height = (knobs.thread_p - 1) * conv.stride_y + (down - 1) * conv.dilation_y + 1;
   const std::int64_t width = (knobs.thread_q - 1) * conv.stride_x + (across - 1) * conv.dilation_x + 1;
-  if (knobs.thread_c > widest_vector(conv, conv.k) || knobs.thread_p > conv.p() ||
+  if (knobs.thread_c > widest_vector(conv.math.dtype, conv.k) || knobs.thread_p > conv.p() ||
       knobs.thread_q > conv.q() || saturating_multiply(height, width) > kLargestWindow) {
     return std::nullopt;
   }
@@ -109,12 +109,12 @@ Routine fit(const Conv2d& conv, const Stage& stage) {
   levels_of(stage, {"c"}, kInRoutine);
   require(conv.r % down.extent == 0 && conv.s % across.extent == 0,
           "the tiles of taps must divide the filter");
-  require(widest_vector(conv, conv.k) % run.extent == 0,
+  require(widest_vector(conv.math.dtype, conv.k) % run.extent == 0,
           "a run of channels must be a power of two, of at most 16 bytes, that divides the channels");
   require(run.vectorized || run.extent == 1, "a run of channels must be vectorized");
   for (const std::string_view buffer : {"input", "weight"}) slots_of(stage, buffer, MemorySpace::Registers);
 
-  Routine routine = base_routine(conv, {conv.k, run.extent, run.vectorized}, "packed_weight");
+  Routine routine = base_routine(conv, {conv.k, run.extent, run.extent}, "packed_weight");
   routine.header = "kernels/device/depthwise_conv.cuh";
   routine.type = "kf::DepthwiseConv";
   routine.constants.insert(routine.constants.end(), {{"kRun", run.extent},
@@ -124,13 +124,15 @@ Routine fit(const Conv2d& conv, const Stage& stage) {
                                                      {"kTapsAcross", across.extent}});
   routine.coordinates = {image.id, tiles_y.id, tiles_x.id, runs.id};
   const std::int64_t taps = conv.r * conv.s;
-  routine.workspaces.push_back(
-      packed_buffer("packed_weight", conv.dtype, {"weight", {conv.k, taps}, {{1, 1, taps}, {0, 1, conv.k}}}));
+  routine.workspaces.push_back(packed_buffer("packed_weight", conv.math.dtype,
+                                             {"weight", {conv.k, taps}, {{1, 1, taps}, {0, 1, conv.k}}}));
   return routine;
 }
 
 }  // namespace
 
-Family depthwise_family() { return {"depthwise", "depthwise_conv", knobs(), suits, cost, schedule, fit}; }
+Family depthwise_family(const Conv2d& conv) {
+  return family_for(conv, "depthwise", "depthwise_conv", knobs(), suits, cost, schedule, fit);
+}
 
 }  // namespace kernfit::conv2d

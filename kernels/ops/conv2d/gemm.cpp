@@ -1,5 +1,7 @@
 #include "kernels/ops/conv2d/gemm.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <bit>
 
@@ -10,10 +12,21 @@ namespace {
 
 constexpr std::int64_t kMostCopiesPerThread = 32;
 
-std::int64_t input_vector(const Conv2d& conv) {
-  // Merging only ever widens, so the common case needs no copy of the shape.
-  const bool narrow = conv.group_channels() * conv.element_bytes() % 16 != 0;
-  return widest_vector(conv, narrow ? conv.with_merged_pixels().group_channels() : conv.group_channels());
+/// The member that gives the place along `axis` of each element of a tile of weights.
+std::string place_member(std::string_view name, std::int64_t axis, std::span<const Packing::Dim> tile_dims) {
+  std::string sum = "0";
+  std::int64_t inner = 1;
+  for (auto dim = tile_dims.rbegin(); dim != tile_dims.rend();
+       inner = saturating_multiply(inner, dim->extent), ++dim) {
+    if (dim->axis == axis && dim->extent > 1)
+      sum += fmt::format(" + i / {} % {} * {}", inner, dim->extent, dim->step);
+  }
+  return fmt::format("  static KF_DEVICE unsigned {}(unsigned i) {{ return {}; }}\n", name, sum);
+}
+
+void fuse_axis(const GemmAxis& axis, Schedule& schedule) {
+  if (axis.loops.size() > 1)
+    schedule.steps.emplace_back(step::Fuse{{axis.loops.begin(), axis.loops.end()}, axis.name});
 }
 
 void declare_shared(const Conv2d& conv, const GemmTiling& tiling, Routine& routine) {
@@ -41,6 +54,18 @@ void declare_split_buffers(const Conv2d& conv, const GemmTiling& tiling, Routine
 
 }  // namespace
 
+Gemm gemm_of(const Conv2d& conv) {
+  const Conv2d merged = conv.with_merged_pixels();
+  const DType dtype = conv.math.dtype;
+  return {.conv = merged,
+          .group_stride = merged.group_channels(),
+          .pixel_stride = merged.c,
+          .input_vector = widest_vector(dtype, merged.group_channels()),
+          .weight_vector = widest_vector(dtype, merged.group_channels()),
+          .output_vector = widest_vector(dtype, conv.columns()),
+          .outclassed = conv.group_channels() == 1 && conv.columns() < 8};
+}
+
 std::int64_t GemmTiling::threads() const {
   return product({rows / part_rows, columns / part_columns, slices, lanes});
 }
@@ -63,13 +88,13 @@ bool GemmTiling::divide_terms(const Conv2d& conv, std::int64_t split_k, std::int
   return splits == split_k && stages <= std::max<std::int64_t>(steps, 2);
 }
 
-std::optional<KernelCost> gemm_cost(const Conv2d& conv, const Target& target, const GemmTiling& tiling) {
+std::optional<KernelCost> gemm_cost(const Gemm& gemm, const Target& target, const GemmTiling& tiling) {
+  const Conv2d& conv = gemm.conv;
   const std::int64_t threads = tiling.threads();
   const std::int64_t tiles = tiling.tiles(conv);
-  const std::int64_t vector = input_vector(conv);
+  const std::int64_t vector = gemm.input_vector;
   const std::int64_t input_copies = ceil_div(tiling.rows * tiling.terms / vector, threads);
-  const std::int64_t weight_copies =
-      ceil_div(tiling.columns * tiling.terms * conv.element_bytes() / 16, threads);
+  const std::int64_t weight_copies = ceil_div(tiling.columns * tiling.terms / tiling.weight_vector, threads);
   const bool async = target.arch >= 80;
   if (threads % 32 != 0 || input_copies + weight_copies > kMostCopiesPerThread) return std::nullopt;
   if (tiling.splits > 1 && tiles >= 8 * target.sm_count) return std::nullopt;
@@ -82,18 +107,18 @@ std::optional<KernelCost> gemm_cost(const Conv2d& conv, const Target& target, co
   const auto columns = static_cast<double>(tiling.columns);
   const double step_bytes = static_cast<double>((tiling.rows + tiling.columns) * tiling.terms) * bytes;
   const double outputs = live_rows * columns / static_cast<double>(tiling.splits);
-  const bool residual = conv.epilogue.has(Epilogue::Kind::Add);
+  const bool residual = conv.math.epilogue.has(Epilogue::Kind::Add);
   const bool held = !async || vector * conv.element_bytes() < 4;
 
   KernelCost cost{.blocks = tiles * tiling.splits,
                   .threads = threads,
                   .registers = 24 + (conv.r * conv.s > 1 ? 3 : 1) * std::min<std::int64_t>(input_copies, 16) +
                                (held ? ceil_div(vector * conv.element_bytes(), 4) * input_copies : 0) +
-                               (async ? 0 : 4 * weight_copies),
+                               (async ? 0 : 4 * weight_copies) + (gemm.packed ? 0 : weight_copies),
                   .shared_bytes = std::max(tiling.ring_bytes(conv), tiling.slice_bytes()),
                   .footprint_bytes = conv.footprint_bytes()};
-  const auto copy_instructions =
-      static_cast<double>((conv.r * conv.s > 1 ? 8 : 4) * input_copies + 2 * weight_copies);
+  const auto copy_instructions = static_cast<double>((conv.r * conv.s > 1 ? 8 : 4) * input_copies +
+                                                     (gemm.packed ? 2 : 6) * weight_copies);
   const double setup_instructions = 60 + 15 * static_cast<double>(input_copies);
   cost.issue_cycles =
       static_cast<double>(threads) / 128 * (setup_instructions + steps * (copy_instructions + 20)) +
@@ -115,27 +140,33 @@ std::optional<KernelCost> gemm_cost(const Conv2d& conv, const Target& target, co
   return cost;
 }
 
-Schedule gemm_schedule(const GemmTiling& tiling, std::int64_t occupancy) {
+Schedule gemm_schedule(const Gemm& gemm, const GemmTiling& tiling, std::int64_t occupancy) {
+  const std::string& m = gemm.row_axis.name;
+  const std::string& k = gemm.column_axis.name;
+  const std::string& t = gemm.term_axis.name;
   Schedule schedule;
-  schedule.steps = {step::Fuse{{"n", "p", "q"}, "m"}, step::Fuse{{"r", "s", "c"}, "t"},
-                    step::Split{"m", tiling.rows, "m_block", "m_tile"},
-                    step::Split{"k", tiling.columns, "k_block", "k_tile"},
-                    step::Split{"t", tiling.steps * tiling.terms, "t_block", "t_share"},
-                    step::Split{"t_share", tiling.terms, "t_step", "t_tile"},
-                    step::Split{"t_tile", tiling.terms / tiling.slices, "t_slice", "t_part"},
-                    // One grid axis has no 65535 limit. Neighbouring blocks share their input rows in L2.
-                    step::Fuse{{"g", "m_block", "k_block", "t_block"}, "block"},
-                    step::Bind{"block", LaunchAxis::BlockX},
-                    step::Stage{"input", MemorySpace::Shared, tiling.slots},
-                    step::Stage{"weight", MemorySpace::Shared, tiling.slots}, step::Vectorize{"t_part"}};
+  for (const GemmAxis* axis : {&gemm.row_axis, &gemm.column_axis, &gemm.term_axis})
+    fuse_axis(*axis, schedule);
+  schedule.steps.insert(
+      schedule.steps.end(),
+      {step::Split{m, tiling.rows, m + "_block", m + "_tile"},
+       step::Split{k, tiling.columns, k + "_block", k + "_tile"},
+       step::Split{t, tiling.steps * tiling.terms, t + "_block", t + "_share"},
+       step::Split{t + "_share", tiling.terms, t + "_step", t + "_tile"},
+       step::Split{t + "_tile", tiling.terms / tiling.slices, t + "_slice", t + "_part"},
+       // One grid axis has no 65535 limit. Neighbouring blocks share their input rows in L2.
+       step::Fuse{{gemm.group_axis.name, m + "_block", k + "_block", t + "_block"}, "block"},
+       step::Bind{"block", LaunchAxis::BlockX}, step::Stage{"input", MemorySpace::Shared, tiling.slots},
+       step::Stage{"weight", MemorySpace::Shared, tiling.slots}, step::Vectorize{t + "_part"}});
   if (occupancy > 0) schedule.steps.emplace_back(step::Occupancy{occupancy});
   return schedule;
 }
 
-Routine fit_gemm(const Conv2d& conv, const Stage& stage, const GemmLevels& levels, GemmTiling& tiling) {
-  const auto [group] = levels_of(stage, {"g"}, kAcrossBlocks);
+Routine fit_gemm(const Gemm& gemm, const Stage& stage, const GemmLevels& levels, GemmTiling& tiling) {
+  const Conv2d& conv = gemm.conv;
+  const auto [group] = levels_of(stage, gemm.group_axis.loops, kAcrossBlocks);
   const auto [splits, steps, slices, part] =
-      levels_of(stage, {"r", "s", "c"}, kAcrossBlocks, kInRoutine, kOnThreads, kInRoutine);
+      levels_of(stage, gemm.term_axis.loops, kAcrossBlocks, kInRoutine, kOnThreads, kInRoutine);
   require_no_idle_threads(stage);
   const std::int64_t slots = slots_of(stage, "input", MemorySpace::Shared);
   require(slots == slots_of(stage, "weight", MemorySpace::Shared),
@@ -150,13 +181,18 @@ Routine fit_gemm(const Conv2d& conv, const Stage& stage, const GemmLevels& level
               tiling.terms * conv.element_bytes() >= 16,
           "a tile's terms must be a power of two, and at least 16 bytes");
 
-  const Conv2d merged = conv.with_merged_pixels();
-  Routine routine =
-      base_routine(merged, {conv.columns(), tiling.columns, levels.vectorized_output}, "packed_weight");
+  Routine routine = base_routine(
+      conv, {conv.columns(), tiling.columns, levels.vectorized_output ? gemm.output_vector : 1, gemm.layout},
+      gemm.packed ? "packed_weight" : "weight");
+  routine.constants.insert(routine.constants.end(), gemm.layout_constants.begin(),
+                           gemm.layout_constants.end());
   routine.constants.insert(routine.constants.end(), {{"kPixels", conv.pixels()},
                                                      {"kTerms", conv.terms()},
-                                                     {"kGroupChannels", merged.group_channels()},
-                                                     {"kInVector", part.vectorized ? input_vector(conv) : 1},
+                                                     {"kGroupChannels", conv.group_channels()},
+                                                     {"kGroupStride", gemm.group_stride},
+                                                     {"kPixelStride", gemm.pixel_stride},
+                                                     {"kTermStride", gemm.term_stride},
+                                                     {"kInVector", part.vectorized ? gemm.input_vector : 1},
                                                      {"kThreads", tiling.threads()},
                                                      {"kTileRows", tiling.rows},
                                                      {"kTileColumns", tiling.columns},
@@ -176,13 +212,30 @@ Routine fit_gemm(const Conv2d& conv, const Stage& stage, const GemmLevels& level
   return routine;
 }
 
-Buffer gemm_weights(const Conv2d& conv, const GemmTiling& tiling, std::span<const Packing::Dim> tile_dims) {
-  Packing packing{
-      .source = "weight",
-      .view = {conv.groups, conv.columns(), conv.terms()},
-      .dims = {{0, 1, conv.groups}, {kColumnAxis, tiling.columns, ceil_div(conv.columns(), tiling.columns)}}};
+void feed_weights(const Gemm& gemm, const GemmTiling& tiling, std::span<const Packing::Dim> tile_dims,
+                  Routine& routine) {
+  routine.members += fmt::format("  template <class P>\n  using WeightLoader = kf::{}<P>;\n",
+                                 gemm.packed ? "PackedLoader" : "GatheringLoader");
+  if (!gemm.packed) {
+    routine.constants.push_back({"kWeightVector", tiling.weight_vector});
+    routine.members += place_member("weight_column", kColumnAxis, tile_dims) +
+                       place_member("weight_term", kTermAxis, tile_dims);
+    return;
+  }
+  // One contiguous image for each tile, in the order in which a block takes them.
+  const Conv2d& conv = gemm.conv;
+  Packing packing{.source = "weight",
+                  .view = {conv.groups, conv.columns(), conv.terms()},
+                  .dims = {{0, 1, conv.groups},
+                           {kColumnAxis, tiling.columns, ceil_div(conv.columns(), tiling.columns)},
+                           {kTermAxis, tiling.terms, tiling.splits * tiling.steps}}};
   packing.dims.insert(packing.dims.end(), tile_dims.begin(), tile_dims.end());
-  return packed_buffer("packed_weight", conv.dtype, std::move(packing));
+  if (gemm.weights_by_term) {
+    std::swap(packing.view[kColumnAxis], packing.view[kTermAxis]);
+    for (Packing::Dim& dim : std::span(packing.dims).subspan(1))
+      dim.axis = kColumnAxis + kTermAxis - dim.axis;
+  }
+  routine.workspaces.push_back(packed_buffer("packed_weight", conv.math.dtype, std::move(packing)));
 }
 
 }  // namespace kernfit::conv2d

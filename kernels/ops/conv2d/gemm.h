@@ -3,9 +3,51 @@
 // What the `mma` and `simt` families share: both call TiledGemm, with different cores.
 
 #include "kernels/ir/tiling.h"
-#include "kernels/ops/conv2d/family.h"
+#include "kernels/ops/conv2d/routine.h"
 
 namespace kernfit::conv2d {
+
+/// The loops of an operator that make up one axis of the product, outermost first.
+struct GemmAxis {
+  std::vector<std::string_view> loops;
+  /// Of the one loop, or of their fusion.
+  std::string name;
+};
+
+/// An operator as matrix products, one for each group of `conv`, and where its operands lie.
+struct Gemm {
+  Conv2d conv;
+  GemmAxis group_axis = {{"g"}, "g"};
+  GemmAxis row_axis = {{"n", "p", "q"}, "m"};
+  GemmAxis column_axis = {{"k"}, "k"};
+  GemmAxis term_axis = {{"r", "s", "c"}, "t"};
+
+  // In elements of the input.
+  std::int64_t group_stride = 0;
+  std::int64_t pixel_stride = 0;
+  std::int64_t term_stride = 1;
+
+  /// Weights that are not packed ahead of time are gathered from where `layout` says.
+  bool packed = true;
+  /// Whether a group's weights are [terms, columns] rather than [columns, terms].
+  bool weights_by_term = false;
+
+  // The most elements that are adjacent, and aligned, in each operand.
+  std::int64_t input_vector = 1;
+  std::int64_t weight_vector = 1;
+  std::int64_t output_vector = 1;
+
+  /// One of the types in kernels/device/layouts.cuh, and the constants that it reads.
+  std::string_view layout = "ChannelsLast";
+  std::vector<Routine::Constant> layout_constants;
+  /// Whether another family does the work better.
+  bool outclassed = false;
+};
+
+Gemm gemm_of(const Conv2d& conv);
+
+Family mma_family(const Gemm& gemm);
+Family simt_family(const Gemm& gemm);
 
 /// A block's tile, and the part of it that one warp (`lanes` 32) or one thread (1) computes.
 struct GemmTiling {
@@ -23,6 +65,8 @@ struct GemmTiling {
   std::int64_t splits = 1;
   std::int64_t steps = 1;
   std::int64_t slots = 1;
+  /// The elements of the weights that a thread copies as one.
+  std::int64_t weight_vector = 1;
 
   [[nodiscard]] std::int64_t threads() const;
   [[nodiscard]] std::int64_t tiles(const Conv2d& conv) const;
@@ -35,10 +79,11 @@ struct GemmTiling {
 
 /// The cost of moving tiles and finishing sums; the core adds its arithmetic and its registers.
 /// Nothing for a tiling that wastes work which a smaller one would not.
-std::optional<KernelCost> gemm_cost(const Conv2d& conv, const Target& target, const GemmTiling& tiling);
+std::optional<KernelCost> gemm_cost(const Gemm& gemm, const Target& target, const GemmTiling& tiling);
 
-/// The steps down to a block's tile, which leave `m_tile`, `k_tile`, `t_slice` and `t_part` for the family.
-Schedule gemm_schedule(const GemmTiling& tiling, std::int64_t occupancy);
+/// The steps down to a block's tile, which leave `_tile` of rows and columns, and `_slice` and `_part` of
+/// terms, for the family.
+Schedule gemm_schedule(const Gemm& gemm, const GemmTiling& tiling, std::int64_t occupancy);
 
 /// A family's reading of the pixel and channel axes.
 struct GemmLevels {
@@ -51,10 +96,11 @@ struct GemmLevels {
 
 /// Reads the axis of terms and the staging into `tiling`, and gives the routine without its header and
 /// weights.
-Routine fit_gemm(const Conv2d& conv, const Stage& stage, const GemmLevels& levels, GemmTiling& tiling);
+Routine fit_gemm(const Gemm& gemm, const Stage& stage, const GemmLevels& levels, GemmTiling& tiling);
 
-/// Weights as one contiguous image for each tile, in the order in which a block takes them.
-Buffer gemm_weights(const Conv2d& conv, const GemmTiling& tiling, std::span<const Packing::Dim> tile_dims);
+/// Gives the routine its weights. `tile_dims` lays one tile of them out in shared memory.
+void feed_weights(const Gemm& gemm, const GemmTiling& tiling, std::span<const Packing::Dim> tile_dims,
+                  Routine& routine);
 
 // The axes of the weights' view.
 constexpr std::int64_t kColumnAxis = 1;

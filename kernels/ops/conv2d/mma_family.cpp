@@ -33,23 +33,37 @@ std::vector<Knob> knobs() {
 
 std::int64_t instruction_terms(const Conv2d& conv) { return 32 / conv.element_bytes(); }
 
-GemmTiling tile_of(const Conv2d& conv, const Knobs& knobs) {
+/// Gathered weights whose columns are adjacent arrive in pairs, and are transposed as they leave shared
+/// memory.
+bool transposes_weights(const Gemm& gemm) {
+  return !gemm.packed && gemm.weights_by_term && gemm.weight_vector > 1 && gemm.conv.element_bytes() == 2;
+}
+
+std::int64_t weight_vector(const Gemm& gemm) {
+  if (gemm.packed) return 16 / gemm.conv.element_bytes();
+  if (transposes_weights(gemm)) return 2;
+  return gemm.weights_by_term ? 1 : gemm.weight_vector;
+}
+
+GemmTiling tile_of(const Gemm& gemm, const Knobs& knobs) {
   return {.rows = knobs.warp_m * knobs.warps_m,
           .columns = knobs.warp_n * knobs.warps_n,
-          .terms = knobs.warp_depth * knobs.warps_k * instruction_terms(conv),
+          .terms = knobs.warp_depth * knobs.warps_k * instruction_terms(gemm.conv),
           .part_rows = knobs.warp_m,
           .part_columns = knobs.warp_n,
           .slices = knobs.warps_k,
-          .lanes = 32};
+          .lanes = 32,
+          .weight_vector = weight_vector(gemm)};
 }
 
-bool suits(const Conv2d& conv, const Target& target) {
-  return has_tensor_cores(conv, target) && (conv.terms() > conv.r * conv.s || conv.columns() >= 8);
+bool suits(const Gemm& gemm, const Target& target) {
+  return has_tensor_cores(gemm.conv.math.dtype, target) && !gemm.outclassed;
 }
 
-std::optional<KernelCost> cost(const Conv2d& conv, const Target& target, KnobValues values) {
+std::optional<KernelCost> cost(const Gemm& gemm, const Target& target, KnobValues values) {
+  const Conv2d& conv = gemm.conv;
   const auto knobs = knobs_from<Knobs>(values);
-  GemmTiling tiling = tile_of(conv, knobs);
+  GemmTiling tiling = tile_of(gemm, knobs);
   if (tiling.threads() > 512 || is_oversized(tiling.rows, 16 * knobs.warps_m, conv.pixels()) ||
       is_oversized(tiling.rows, knobs.warp_m, conv.pixels()) ||
       is_oversized(tiling.columns, 16, conv.columns()) ||
@@ -57,42 +71,47 @@ std::optional<KernelCost> cost(const Conv2d& conv, const Target& target, KnobVal
       !tiling.divide_terms(conv, knobs.split_k, knobs.stages)) {
     return std::nullopt;
   }
-  std::optional<KernelCost> cost = gemm_cost(conv, target, tiling);
+  std::optional<KernelCost> cost = gemm_cost(gemm, target, tiling);
   if (!cost) return cost;
 
   const auto instructions = static_cast<double>(tiling.steps * knobs.warp_depth * tiling.threads()) / 32;
   const auto products = static_cast<double>(knobs.warp_m * knobs.warp_n) / 128;
   const auto fragments = static_cast<double>(knobs.warp_m + knobs.warp_n) / 16;
   cost->registers +=
-      knobs.warp_m * knobs.warp_n / (conv.accumulate_f16 ? 64 : 32) + (knobs.warp_m + knobs.warp_n) / 2;
+      knobs.warp_m * knobs.warp_n / (conv.math.accumulate_f16 ? 64 : 32) + (knobs.warp_m + knobs.warp_n) / 2;
   cost->occupancy = knobs.occupancy;
   cost->math_cycles = tensor_cycles(
-      conv, target, static_cast<double>(tiling.rows * tiling.columns * tiling.terms * tiling.steps));
-  cost->issue_cycles += instructions * (products + fragments * (conv.dtype == DType::Tf32 ? 9 : 1) + 2) / 4;
+      conv.math, target, static_cast<double>(tiling.rows * tiling.columns * tiling.terms * tiling.steps));
+  cost->issue_cycles +=
+      instructions * (products + fragments * (conv.math.dtype == DType::Tf32 ? 9 : 1) + 2) / 4;
   cost->shared_cycles += instructions * fragments * 4;
   return register_cap_is_sensible(*cost, target) ? cost : std::nullopt;
 }
 
-Schedule schedule(const Conv2d& conv, KnobValues values) {
+Schedule schedule(const Gemm& gemm, KnobValues values) {
+  const std::string& m = gemm.row_axis.name;
+  const std::string& k = gemm.column_axis.name;
+  const std::string& t = gemm.term_axis.name;
   const auto knobs = knobs_from<Knobs>(values);
-  GemmTiling tiling = tile_of(conv, knobs);
-  tiling.divide_terms(conv, knobs.split_k, knobs.stages);
-  Schedule schedule = gemm_schedule(tiling, knobs.occupancy);
-  schedule.steps.insert(
-      schedule.steps.end(),
-      {step::Split{"m_tile", knobs.warp_m, "m_warp", "m_part"},
-       step::Split{"k_tile", knobs.warp_n, "k_warp", "k_part"},
-       step::Fuse{{"t_slice", "m_warp", "k_warp"}, "warp"}, step::Bind{"warp", LaunchAxis::ThreadX},
-       step::Vectorize{"k_part"}, step::Call{"mma_gemm", {"t_step", "t_part", "m_part", "k_part"}}});
+  GemmTiling tiling = tile_of(gemm, knobs);
+  tiling.divide_terms(gemm.conv, knobs.split_k, knobs.stages);
+  Schedule schedule = gemm_schedule(gemm, tiling, knobs.occupancy);
+  schedule.steps.insert(schedule.steps.end(),
+                        {step::Split{m + "_tile", knobs.warp_m, m + "_warp", m + "_part"},
+                         step::Split{k + "_tile", knobs.warp_n, k + "_warp", k + "_part"},
+                         step::Fuse{{t + "_slice", m + "_warp", k + "_warp"}, "warp"},
+                         step::Bind{"warp", LaunchAxis::ThreadX}, step::Vectorize{k + "_part"},
+                         step::Call{"mma_gemm", {t + "_step", t + "_part", m + "_part", k + "_part"}}});
   return schedule;
 }
 
-Routine fit(const Conv2d& conv, const Stage& stage) {
-  require(conv.dtype != DType::F32, "tensor cores have no true FP32; use dtype=tf32, or simt_gemm");
+Routine fit(const Gemm& gemm, const Stage& stage) {
+  const Conv2d& conv = gemm.conv;
+  require(conv.math.dtype != DType::F32, "tensor cores have no true FP32; use dtype=tf32, or simt_gemm");
   const auto [row_tiles, row_warps, rows] =
-      levels_of(stage, {"n", "p", "q"}, kAcrossBlocks, kOnThreads, kInRoutine);
+      levels_of(stage, gemm.row_axis.loops, kAcrossBlocks, kOnThreads, kInRoutine);
   const auto [column_tiles, column_warps, columns] =
-      levels_of(stage, {"k"}, kAcrossBlocks, kOnThreads, kInRoutine);
+      levels_of(stage, gemm.column_axis.loops, kAcrossBlocks, kOnThreads, kInRoutine);
   require(rows.extent % 16 == 0 && columns.extent % 16 == 0,
           "a warp's rows and columns must be multiples of 16");
 
@@ -101,24 +120,27 @@ Routine fit(const Conv2d& conv, const Stage& stage) {
                     .part_rows = rows.extent,
                     .part_columns = columns.extent,
                     .lanes = 32,
-                    .run = mma_run(conv, columns.extent)};
+                    .run = mma_run(conv, columns.extent),
+                    .weight_vector = weight_vector(gemm)};
   Routine routine =
-      fit_gemm(conv, stage, {row_tiles, column_tiles, row_warps, column_warps, columns.vectorized}, tiling);
+      fit_gemm(gemm, stage, {row_tiles, column_tiles, row_warps, column_warps, columns.vectorized}, tiling);
   const std::int64_t depth = instruction_terms(conv);
   require(tiling.terms / tiling.slices % depth == 0, "a warp's terms must be a multiple of 32 bytes");
   routine.header = "kernels/device/mma_core.cuh";
   routine.type = "kf::MmaGemm";
-  use_tensor_cores(conv, columns.extent, routine);
+  use_warp_mma(conv, columns.extent, transposes_weights(gemm), routine);
 
   auto dims = mma_weight_dims(conv, kColumnAxis, tiling.columns, columns.extent, {kTermAxis, depth / 2, 2});
-  dims.insert(dims.begin(), {kTermAxis, depth, tiling.splits * tiling.steps * tiling.terms / depth});
-  dims.push_back({kTermAxis, 1, depth / 2});
-  routine.workspaces.push_back(gemm_weights(conv, tiling, dims));
+  dims.insert(dims.begin(), {kTermAxis, depth, tiling.terms / depth});
+  dims.insert(dims.end() - (transposes_weights(gemm) ? 2 : 0), {kTermAxis, 1, depth / 2});
+  feed_weights(gemm, tiling, dims, routine);
   return routine;
 }
 
 }  // namespace
 
-Family mma_family() { return {"mma", "mma_gemm", knobs(), suits, cost, schedule, fit}; }
+Family mma_family(const Gemm& gemm) {
+  return family_for(gemm, "mma", "mma_gemm", knobs(), suits, cost, schedule, fit);
+}
 
 }  // namespace kernfit::conv2d

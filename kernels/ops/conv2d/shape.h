@@ -1,46 +1,32 @@
 #pragma once
 
-#include <cstdint>
-#include <string>
-#include <string_view>
-
-#include "kernels/ops/epilogue.h"
-#include "kernfit/dtype.h"
+#include "kernels/ops/sum_math.h"
+#include "kernels/ops/window.h"
 
 namespace kernfit {
 
 /// A convolution of an input [n, h, w, c] with weights [k, r, s, c / groups], to an output [n, p, q, k].
-struct Conv2d {
+struct Conv2d : Window {
   std::int64_t n = 1;
   std::int64_t c = 1;
-  std::int64_t h = 1;
-  std::int64_t w = 1;
   std::int64_t k = 1;
-  std::int64_t r = 1;
-  std::int64_t s = 1;
-  std::int64_t stride_y = 1;
-  std::int64_t stride_x = 1;
-  std::int64_t pad_top = 0;
-  std::int64_t pad_left = 0;
-  std::int64_t pad_bottom = 0;
-  std::int64_t pad_right = 0;
-  std::int64_t dilation_y = 1;
-  std::int64_t dilation_x = 1;
   std::int64_t groups = 1;
-  DType dtype = DType::F32;
-  bool accumulate_f16 = false;
-  Epilogue epilogue;
+  SumMath math;
 
-  /// Reads the keys of a workload, and validates them.
-  static Conv2d parse(std::string_view text);
-  /// Throws InputError naming the key at fault. The members below assume that it passed.
+  /// The keys that `parse` reads.
+  static std::vector<std::string> keys();
+  static Conv2d parse(const WorkloadKeys& keys);
+
+  // These throw InputError naming the key at fault. The members below assume that they passed.
+  void validate_operands() const;
   void validate() const;
 
+  /// The keys from `n` to `groups`.
+  [[nodiscard]] std::string size_text() const;
   [[nodiscard]] std::string text() const;
+  /// Without the operator's name.
   [[nodiscard]] std::string label() const;
 
-  [[nodiscard]] std::int64_t window_height() const { return (r - 1) * dilation_y + 1; }
-  [[nodiscard]] std::int64_t window_width() const { return (s - 1) * dilation_x + 1; }
   [[nodiscard]] std::int64_t p() const { return (h + pad_top + pad_bottom - window_height()) / stride_y + 1; }
   [[nodiscard]] std::int64_t q() const { return (w + pad_left + pad_right - window_width()) / stride_x + 1; }
 
@@ -50,7 +36,7 @@ struct Conv2d {
   [[nodiscard]] std::int64_t columns() const { return k / groups; }
   [[nodiscard]] std::int64_t group_channels() const { return c / groups; }
 
-  [[nodiscard]] std::int64_t element_bytes() const { return size_of(dtype); }
+  [[nodiscard]] std::int64_t element_bytes() const { return size_of(math.dtype); }
   /// The bytes of the input, the weights, the output and the residual.
   [[nodiscard]] double footprint_bytes() const;
 

@@ -1,5 +1,6 @@
 // Implicit GEMM in FP32 multiply-adds: kernels/device/simt_core.cuh.
 
+#include <algorithm>
 #include <array>
 
 #include "core/arithmetic.h"
@@ -35,22 +36,29 @@ std::vector<Knob> knobs() {
           {"occupancy", {0, 2, 3, 4}}};
 }
 
-GemmTiling tile_of(const Knobs& knobs) {
+std::int64_t weight_vector(const Gemm& gemm) {
+  if (gemm.packed) return 16 / gemm.conv.element_bytes();
+  return gemm.weights_by_term ? std::min(gemm.weight_vector, kRun) : 1;
+}
+
+GemmTiling tile_of(const Gemm& gemm, const Knobs& knobs) {
   return {.rows = knobs.thread_m * knobs.threads_m,
           .columns = knobs.thread_n * knobs.threads_n,
           .terms = knobs.thread_depth * knobs.threads_k,
           .part_rows = knobs.thread_m,
           .part_columns = knobs.thread_n,
-          .slices = knobs.threads_k};
+          .slices = knobs.threads_k,
+          .weight_vector = weight_vector(gemm)};
 }
 
-bool suits(const Conv2d& conv, const Target& target) {
-  return !has_tensor_cores(conv, target) && (conv.terms() > conv.r * conv.s || conv.columns() >= 8);
+bool suits(const Gemm& gemm, const Target& target) {
+  return !has_tensor_cores(gemm.conv.math.dtype, target) && !gemm.outclassed;
 }
 
-std::optional<KernelCost> cost(const Conv2d& conv, const Target& target, KnobValues values) {
+std::optional<KernelCost> cost(const Gemm& gemm, const Target& target, KnobValues values) {
+  const Conv2d& conv = gemm.conv;
   const auto knobs = knobs_from<Knobs>(values);
-  GemmTiling tiling = tile_of(knobs);
+  GemmTiling tiling = tile_of(gemm, knobs);
   const std::int64_t row_bytes = tiling.terms * conv.element_bytes();
   // A warp within one slice reads shared memory without conflicts.
   if (tiling.threads() > 512 || knobs.threads_m * knobs.threads_n < 32 || row_bytes < 32 ||
@@ -60,7 +68,7 @@ std::optional<KernelCost> cost(const Conv2d& conv, const Target& target, KnobVal
       !tiling.divide_terms(conv, knobs.split_k, knobs.stages)) {
     return std::nullopt;
   }
-  std::optional<KernelCost> cost = gemm_cost(conv, target, tiling);
+  std::optional<KernelCost> cost = gemm_cost(gemm, target, tiling);
   if (!cost) return cost;
 
   const auto warp_terms = static_cast<double>(tiling.steps * knobs.thread_depth * tiling.threads()) / 32;
@@ -77,48 +85,54 @@ std::optional<KernelCost> cost(const Conv2d& conv, const Target& target, KnobVal
   return register_cap_is_sensible(*cost, target) ? cost : std::nullopt;
 }
 
-Schedule schedule(const Conv2d& conv, KnobValues values) {
+Schedule schedule(const Gemm& gemm, KnobValues values) {
+  const std::string& m = gemm.row_axis.name;
+  const std::string& k = gemm.column_axis.name;
+  const std::string& t = gemm.term_axis.name;
   const auto knobs = knobs_from<Knobs>(values);
-  GemmTiling tiling = tile_of(knobs);
-  tiling.divide_terms(conv, knobs.split_k, knobs.stages);
-  Schedule schedule = gemm_schedule(tiling, knobs.occupancy);
-  schedule.steps.insert(schedule.steps.end(),
-                        {step::Split{"m_tile", knobs.threads_m, "m_part", "m_thread"},
-                         step::Split{"k_tile", kRun * knobs.threads_n, "k_part", "k_runs"},
-                         step::Split{"k_runs", kRun, "k_thread", "k_run"},
-                         // Shared memory serves a 16-byte load in half the cycles when each lane shares its
-                         // address with a neighbour. With rows in pairs, that holds for both operands.
-                         step::Split{"m_thread", 2, "m_pair", "m_odd"},
-                         step::Fuse{{"t_slice", "m_pair", "k_thread", "m_odd"}, "thread"},
-                         step::Bind{"thread", LaunchAxis::ThreadX}, step::Vectorize{"k_run"},
-                         step::Call{"simt_gemm", {"t_step", "t_part", "m_part", "k_part", "k_run"}}});
+  GemmTiling tiling = tile_of(gemm, knobs);
+  tiling.divide_terms(gemm.conv, knobs.split_k, knobs.stages);
+  Schedule schedule = gemm_schedule(gemm, tiling, knobs.occupancy);
+  schedule.steps.insert(
+      schedule.steps.end(),
+      {step::Split{m + "_tile", knobs.threads_m, m + "_part", m + "_thread"},
+       step::Split{k + "_tile", kRun * knobs.threads_n, k + "_part", k + "_runs"},
+       step::Split{k + "_runs", kRun, k + "_thread", k + "_run"},
+       // Shared memory serves a 16-byte load in half the cycles when each lane shares its
+       // address with a neighbour. With rows in pairs, that holds for both operands.
+       step::Split{m + "_thread", 2, m + "_pair", m + "_odd"},
+       step::Fuse{{t + "_slice", m + "_pair", k + "_thread", m + "_odd"}, "thread"},
+       step::Bind{"thread", LaunchAxis::ThreadX}, step::Vectorize{k + "_run"},
+       step::Call{"simt_gemm", {t + "_step", t + "_part", m + "_part", k + "_part", k + "_run"}}});
   return schedule;
 }
 
-Routine fit(const Conv2d& conv, const Stage& stage) {
+Routine fit(const Gemm& gemm, const Stage& stage) {
   const auto [row_tiles, rows, row_threads] =
-      levels_of(stage, {"n", "p", "q"}, kAcrossBlocks, kInRoutine, kOnThreads);
+      levels_of(stage, gemm.row_axis.loops, kAcrossBlocks, kInRoutine, kOnThreads);
   const auto [column_tiles, runs, column_threads, run] =
-      levels_of(stage, {"k"}, kAcrossBlocks, kInRoutine, kOnThreads, kInRoutine);
+      levels_of(stage, gemm.column_axis.loops, kAcrossBlocks, kInRoutine, kOnThreads, kInRoutine);
   require(run.extent == kRun, "a run of columns must be 4");
 
   GemmTiling tiling{.rows = rows.extent * row_threads.extent,
                     .columns = runs.extent * column_threads.extent * kRun,
                     .part_rows = rows.extent,
-                    .part_columns = runs.extent * kRun};
+                    .part_columns = runs.extent * kRun,
+                    .weight_vector = weight_vector(gemm)};
   Routine routine =
-      fit_gemm(conv, stage, {row_tiles, column_tiles, row_threads, column_threads, run.vectorized}, tiling);
+      fit_gemm(gemm, stage, {row_tiles, column_tiles, row_threads, column_threads, run.vectorized}, tiling);
   require(tiling.terms / tiling.slices % kRun == 0, "a thread's terms must be a multiple of 4");
   routine.header = "kernels/device/simt_core.cuh";
   routine.type = "kf::SimtGemm";
-  const std::array<Packing::Dim, 2> dims = {
-      {{kTermAxis, 1, tiling.splits * tiling.steps * tiling.terms}, {kColumnAxis, 1, tiling.columns}}};
-  routine.workspaces.push_back(gemm_weights(conv, tiling, dims));
+  const std::array<Packing::Dim, 2> dims = {{{kTermAxis, 1, tiling.terms}, {kColumnAxis, 1, tiling.columns}}};
+  feed_weights(gemm, tiling, dims, routine);
   return routine;
 }
 
 }  // namespace
 
-Family simt_family() { return {"simt", "simt_gemm", knobs(), suits, cost, schedule, fit}; }
+Family simt_family(const Gemm& gemm) {
+  return family_for(gemm, "simt", "simt_gemm", knobs(), suits, cost, schedule, fit);
+}
 
 }  // namespace kernfit::conv2d

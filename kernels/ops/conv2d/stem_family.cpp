@@ -2,7 +2,7 @@
 
 #include "core/arithmetic.h"
 #include "kernels/ir/tiling.h"
-#include "kernels/ops/conv2d/family.h"
+#include "kernels/ops/conv2d/routine.h"
 
 namespace kernfit::conv2d {
 namespace {
@@ -49,7 +49,7 @@ bool has_small_pixels(const Conv2d& conv) { return conv.groups == 1 && conv.c * 
 
 bool suits(const Conv2d& conv, const Target& target) {
   // Where windows do not overlap, a patch saves no loads.
-  return has_tensor_cores(conv, target) && has_small_pixels(conv) &&
+  return has_tensor_cores(conv.math.dtype, target) && has_small_pixels(conv) &&
          conv.r * conv.s > conv.stride_y * conv.stride_x && conv.s <= 32;
 }
 
@@ -78,7 +78,7 @@ std::optional<KernelCost> cost(const Conv2d& conv, const Target& target, KnobVal
                         .registers = 40 + warp_rows * knobs.tile_k / 32 + (warp_rows + knobs.tile_k) / 3,
                         .shared_bytes = saturating_add(patch.bytes(), weight_bytes),
                         .occupancy = knobs.occupancy,
-                        .math_cycles = repeat * tensor_cycles(conv, target, products * 128 * 32 / bytes),
+                        .math_cycles = repeat * tensor_cycles(conv.math, target, products * 128 * 32 / bytes),
                         .issue_cycles = repeat * ((products + instructions * fragments) / 4 +
                                                   (pixels * (20 + 3 * channels) + outputs * 3) / 128),
                         .shared_cycles = repeat * (instructions * fragments * 4 + pixels * channels / 16),
@@ -121,11 +121,11 @@ Buffer stem_weights(const Conv2d& conv, const Patch& patch, std::int64_t columns
   packing.dims.insert(packing.dims.end(), fragment.begin(), fragment.end());
   packing.dims.push_back({2, 1, chunk_taps});
   packing.dims.push_back({3, 1, patch.pixel_bytes / conv.element_bytes()});
-  return packed_buffer("packed_weight", conv.dtype, std::move(packing));
+  return packed_buffer("packed_weight", conv.math.dtype, std::move(packing));
 }
 
 Routine fit(const Conv2d& conv, const Stage& stage) {
-  require(conv.dtype != DType::F32, "tensor cores have no true FP32; use dtype=tf32, or simt_gemm");
+  require(conv.math.dtype != DType::F32, "tensor cores have no true FP32; use dtype=tf32, or simt_gemm");
   require(has_small_pixels(conv), "it takes one group, of at most 16 bytes a pixel");
   const auto [image] = levels_of(stage, {"n"}, kAcrossBlocks);
   const auto [tiles_y, warps, rows] = levels_of(stage, {"p"}, kAcrossBlocks, kOnThreads, kInRoutine);
@@ -141,10 +141,12 @@ Routine fit(const Conv2d& conv, const Stage& stage) {
           "input and weight have one slot each");
 
   const Patch patch(conv, warps.extent * rows.extent, width.extent);
-  Routine routine = base_routine(conv, {conv.k, columns.extent, columns.vectorized}, "packed_weight");
+  Routine routine = base_routine(
+      conv, {conv.k, columns.extent, columns.vectorized ? widest_vector(conv.math.dtype, conv.k) : 1},
+      "packed_weight");
   routine.header = "kernels/device/stem_conv.cuh";
   routine.type = "kf::StemConv";
-  use_tensor_cores(conv, columns.extent, routine);
+  use_warp_mma(conv, columns.extent, false, routine);
   routine.constants.insert(routine.constants.end(),
                            {{"kThreads", 32 * warps.extent},
                             {"kTileHeight", warps.extent * rows.extent},
@@ -164,6 +166,8 @@ Routine fit(const Conv2d& conv, const Stage& stage) {
 
 }  // namespace
 
-Family stem_family() { return {"stem", "stem_conv", knobs(), suits, cost, schedule, fit}; }
+Family stem_family(const Conv2d& conv) {
+  return family_for(conv, "stem", "stem_conv", knobs(), suits, cost, schedule, fit);
+}
 
 }  // namespace kernfit::conv2d

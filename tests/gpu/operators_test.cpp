@@ -1,15 +1,30 @@
 #include "tests/gpu/gpu_fixture.h"
-#include "tests/support/random_convs.h"
+#include "tests/support/random_cases.h"
 
 namespace kernfit::test {
 namespace {
 
 TEST_F(Gpu, RandomShapesUnderRandomConfigsMatchTheReference) {
   std::vector<Job> jobs;
-  for (const std::string family : {"mma", "simt", "stem", "depthwise"}) {
-    if (family != "simt" && family != "depthwise" && bench.target.arch < 75) continue;
-    for (std::uint64_t seed = 0; seed < 80; ++seed) {
-      const RandomCase drawn = random_case(family, bench.target, 2000000000, seed);
+  for (const auto& [op, family, cases] : {std::tuple{"conv2d", "mma", 40U},
+                                          {"conv2d", "simt", 30},
+                                          {"conv2d", "stem", 20},
+                                          {"conv2d", "depthwise", 20},
+                                          {"conv_transpose", "mma", 20},
+                                          {"conv_transpose", "simt", 10},
+                                          {"matmul", "mma", 30},
+                                          {"matmul", "simt", 20},
+                                          {"attention", "mma", 20},
+                                          {"attention", "simt", 10},
+                                          {"softmax", "rows", 15},
+                                          {"layer_norm", "rows", 15},
+                                          {"pool2d", "pool", 15},
+                                          {"nms", "scan", 30},
+                                          {"nms", "mask", 20}}) {
+    if ((std::string_view(family) == "mma" || std::string_view(family) == "stem") && bench.target.arch < 75)
+      continue;
+    for (std::uint64_t seed = 0; seed < cases; ++seed) {
+      const RandomCase drawn = random_case(op, family, bench.target, 2000000000, seed);
       jobs.push_back({drawn.operation, drawn.emitted, drawn.describe()});
     }
   }

@@ -1,4 +1,4 @@
-#include "tests/support/random_convs.h"
+#include "tests/support/random_cases.h"
 
 #include <fmt/format.h>
 
@@ -6,59 +6,10 @@
 
 #include "kernfit/errors.h"
 #include "search/strategy.h"
+#include "tests/support/random_workloads.h"
 
 namespace kernfit::test {
 namespace {
-
-class Dice {
- public:
-  explicit Dice(std::uint64_t seed) : random_(seed) {}
-
-  int between(int least, int most) {
-    return least + static_cast<int>(random_() % static_cast<unsigned>(most - least + 1));
-  }
-
-  template <class Value>
-  Value one_of(const std::vector<Value>& values) {
-    return values[random_() % values.size()];
-  }
-
- private:
-  std::mt19937_64 random_;
-};
-
-std::string random_workload(const std::string& family, int largest_side, Dice& dice) {
-  const std::vector<int> channels = {1, 2, 3, 6, 8, 12, 16, 20, 24, 32, 37, 48, 64, 72, 128, 130, 256};
-  int groups = dice.one_of<int>({1, 1, 1, 2, 3});
-  int inputs = dice.one_of(channels);
-  int outputs = dice.one_of(channels);
-  if (family == "depthwise") {
-    groups = inputs;
-    inputs = 1;
-    outputs = dice.one_of<int>({1, 1, 1, 2, 3});
-  } else if (family == "stem") {
-    groups = 1;
-    inputs = dice.between(1, 8);
-  }
-  const std::string dtype =
-      dice.one_of<std::string>({"f32", "f32", "tf32", "f16", "f16", "bf16", "f16,accumulate=f16"});
-  const std::string epilogue = dice.one_of<std::string>(
-      {"none", "bias", "bias+relu", "bias+add+relu", "bias+silu+add", "relu6+bias", "add", "bias+hardswish",
-       "bias+leaky_relu:0.1", "gelu", "bias+tanh", "sigmoid", "hardsigmoid"});
-  // Braces fix the order of the draws.
-  std::vector<int> drawn = {dice.between(1, 3), dice.between(1, largest_side), dice.between(1, largest_side)};
-  const int shape = dice.between(0, 5);
-  for (int axis = 0; axis < 2; ++axis)
-    drawn.push_back(shape == 0 ? 1 : dice.one_of<int>({1, 2, 3, 3, 4, 5, 7}));
-  for (int axis = 0; axis < 4; ++axis) drawn.push_back(shape == 0 ? 1 : dice.one_of<int>({1, 1, 2, 2, 3}));
-  for (int side = 0; side < 4; ++side) drawn.push_back(shape <= 1 ? 0 : dice.between(0, 3));
-  if (shape % 2 == 1) drawn[7] = drawn[8] = 1;
-  return fmt::format(
-      "conv2d:n={},h={},w={},r={},s={},stride={}x{},dilation={}x{},pad={},c={},k={},groups={},dtype={},"
-      "epilogue={}",
-      drawn[0], drawn[1], drawn[2], drawn[3], drawn[4], drawn[5], drawn[6], drawn[7], drawn[8],
-      fmt::join(std::span(drawn).last(4), "x"), groups * inputs, groups * outputs, groups, dtype, epilogue);
-}
 
 std::optional<Config> random_config(const Space& space, Dice& dice) {
   std::vector<std::int64_t> values(space.knobs.size());
@@ -71,13 +22,13 @@ std::optional<Config> random_config(const Space& space, Dice& dice) {
 
 }  // namespace
 
-RandomCase random_case(const std::string& family, const Target& target, std::int64_t most_flops,
-                       std::uint64_t seed) {
+RandomCase random_case(const std::string& op, const std::string& family, const Target& target,
+                       std::int64_t most_flops, std::uint64_t seed) {
   Dice dice(seed);
   while (true) {
     OperationPtr operation;
     try {
-      operation = parse_workload(random_workload(family, most_flops > 100000000 ? 70 : 20, dice));
+      operation = parse_workload(random_workload(op, family, most_flops > 100000000, dice));
     } catch (const InputError&) {
       continue;
     }

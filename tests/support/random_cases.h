@@ -1,7 +1,5 @@
 #pragma once
 
-#include <random>
-
 #include "tuner/tune/candidate.h"
 
 namespace kernfit::test {
@@ -14,10 +12,10 @@ struct RandomCase {
   [[nodiscard]] std::string describe() const { return operation->workload() + " under " + to_string(config); }
 };
 
-/// A convolution of odd sizes that suits the family on the target, with a random config that passes the
+/// A workload of odd sizes that suits the family on the target, with a random config that passes the
 /// verifier. It has at most `most_flops`.
-RandomCase random_case(const std::string& family, const Target& target, std::int64_t most_flops,
-                       std::uint64_t seed);
+RandomCase random_case(const std::string& op, const std::string& family, const Target& target,
+                       std::int64_t most_flops, std::uint64_t seed);
 
 /// The candidate that the search would try first among those that pass the verifier.
 Candidate first_candidate(const Operation& operation, const Target& target);

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "kernfit/dtype.h"
+
+namespace kernfit {
+
+/// A row-major array in host memory, laid out as a GPU has it.
+struct HostTensor {
+  DType dtype = DType::F32;
+  std::vector<std::int64_t> shape;
+  std::string bytes;
+
+  [[nodiscard]] std::int64_t elements() const;
+  [[nodiscard]] double at(std::int64_t index) const;
+  [[nodiscard]] std::vector<double> numbers() const;
+  void append(double value);
+
+  /// With each element rounded to another type.
+  [[nodiscard]] HostTensor as(DType other) const;
+  /// Such as "f32 [1, 3, 224, 224]".
+  [[nodiscard]] std::string type_text() const;
+};
+
+}  // namespace kernfit

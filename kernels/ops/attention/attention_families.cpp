@@ -1,0 +1,172 @@
+#include "kernels/ops/attention/attention_families.h"
+
+#include <algorithm>
+#include <numbers>
+
+#include "core/arithmetic.h"
+#include "kernels/ir/tiling.h"
+#include "kernels/ops/tensor_cores.h"
+
+namespace kernfit {
+namespace {
+
+struct Variant : Attention {
+  bool tensor_cores = false;
+
+  [[nodiscard]] std::string_view routine() const { return tensor_cores ? "mma_attention" : "simt_attention"; }
+  [[nodiscard]] std::int64_t padded_depth() const { return round_up(d, 16); }
+  /// An odd multiple of 16, so that eight adjacent rows start in different banks.
+  [[nodiscard]] std::int64_t row_bytes() const { return padded_depth() * size_of(dtype) + 16; }
+};
+
+struct Knobs {
+  std::int64_t warp_q;
+  std::int64_t warp_kv;
+  std::int64_t warps_q;
+  std::int64_t warps_kv;
+  std::int64_t stages;
+};
+
+std::vector<Knob> knobs_of(const Variant& variant) {
+  using Values = std::vector<std::int64_t>;
+  return {{"warp_q", variant.tensor_cores ? Values{16, 32} : Values{8, 16, 32}},
+          {"warp_kv",
+           variant.tensor_cores ? Values{16, 32, 48, 64, 80, 112, 128} : Values{8, 16, 20, 28, 32, 52}},
+          {"warps_q", {1, 2, 3, 4, 5, 7, 8}},
+          {"warps_kv", {1, 2, 3, 4, 5, 7, 8, 13}},
+          {"stages", {1, 2}}};
+}
+
+std::vector<Routine::SharedUse> shared_of(const Variant& variant, const Knobs& knobs) {
+  const std::int64_t rows = saturating_multiply(knobs.warp_q, knobs.warps_q);
+  const std::int64_t queries = saturating_multiply(rows, variant.row_bytes());
+  const std::int64_t ring = product({knobs.stages, 2, knobs.warp_kv, knobs.warps_kv, variant.row_bytes()});
+  // The slices' results reuse the tiles.
+  const std::int64_t results = product({knobs.warps_kv, rows, variant.padded_depth() + 4, 4});
+  return {{"queries", queries},
+          {"keys and values", ring},
+          {"partial results", std::max<std::int64_t>(results - saturating_add(queries, ring), 0)}};
+}
+
+bool suits(const Variant& variant, const Target& target) {
+  return variant.tensor_cores == (size_of(variant.dtype) == 2 && has_tensor_cores(variant.dtype, target));
+}
+
+std::optional<KernelCost> cost(const Variant& variant, const Target& target, KnobValues values) {
+  const auto knobs = knobs_from<Knobs>(values);
+  const std::int64_t rows = knobs.warp_q * knobs.warps_q;
+  const std::int64_t keys = knobs.warp_kv * knobs.warps_kv;
+  const std::int64_t depth = variant.padded_depth();
+  const std::int64_t steps = ceil_div(variant.kv, keys);
+  const std::int64_t least = variant.tensor_cores ? 16 : 8;
+  const std::int64_t threads = 32 * knobs.warps_q * knobs.warps_kv;
+  if (threads > 512 || knobs.stages > steps || is_oversized(rows, knobs.warp_q, variant.s) ||
+      is_oversized(knobs.warp_q, least, variant.s) || is_oversized(keys, knobs.warp_kv, variant.kv) ||
+      is_oversized(knobs.warp_kv, least, variant.kv)) {
+    return std::nullopt;
+  }
+  const auto scores = static_cast<double>(rows * std::min(steps * keys, round_up(variant.kv, knobs.warp_kv)));
+  const double products = 2 * scores * static_cast<double>(depth);
+  const double bytes = size_of(variant.dtype);
+  const double moved = static_cast<double>(2 * (rows + variant.kv) * variant.d) * bytes;
+  const auto merged = static_cast<double>(rows * depth * knobs.warps_kv);
+  const double fragments = products * bytes / static_cast<double>(knobs.warp_q) / 128;
+  const KernelCost cost{
+      .blocks = variant.b * variant.h * ceil_div(variant.s, rows),
+      .threads = threads,
+      .registers = 40 + knobs.warp_q * (knobs.warp_kv + depth) / 32,
+      .shared_bytes = Routine{.shared = shared_of(variant, knobs)}.shared_bytes(),
+      .math_cycles = variant.tensor_cores ? tensor_cycles({variant.dtype}, target, products)
+                                          : products / static_cast<double>(target.fp32_lanes),
+      .issue_cycles =
+          (8 * scores + 3 * merged + moved / 2 + (variant.tensor_cores ? products / 40 : 1.3 * products) +
+           static_cast<double>(steps * rows * depth * knobs.warps_kv)) /
+          128,
+      .shared_cycles = fragments * (variant.tensor_cores ? 1.3 : 4) + (moved + 8 * merged) / 128,
+      .l2_bytes = moved,
+      .trips = 2 + static_cast<double>(steps - 1) * (knobs.stages == 1 || target.arch < 80 ? 1.2 : 0.3),
+      .footprint_bytes =
+          2 * static_cast<double>(variant.b * variant.h * (variant.s + variant.kv) * variant.d) * bytes};
+  return register_cap_is_sensible(cost, target) ? std::optional(cost) : std::nullopt;
+}
+
+Schedule schedule(const Variant& variant, KnobValues values) {
+  const auto knobs = knobs_from<Knobs>(values);
+  return {{step::Split{"s", knobs.warp_q * knobs.warps_q, "s_block", "s_tile"},
+           step::Split{"s_tile", knobs.warp_q, "s_warp", "s_part"},
+           step::Split{"kv", knobs.warp_kv * knobs.warps_kv, "kv_step", "kv_tile"},
+           step::Split{"kv_tile", knobs.warp_kv, "kv_slice", "kv_part"},
+           step::Fuse{{"b", "h", "s_block"}, "block"}, step::Fuse{{"kv_slice", "s_warp"}, "warp"},
+           step::Bind{"block", LaunchAxis::BlockX}, step::Bind{"warp", LaunchAxis::ThreadX},
+           step::Stage{variant.is_packed() ? "qkv" : "key", MemorySpace::Shared, knobs.stages},
+           step::Vectorize{"d"},
+           step::Call{std::string(variant.routine()), {"kv_step", "kv_part", "s_part", "d"}}}};
+}
+
+Routine fit(const Variant& variant, const Stage& stage) {
+  const auto [batch] = levels_of(stage, {"b"}, kAcrossBlocks);
+  const auto [head] = levels_of(stage, {"h"}, kAcrossBlocks);
+  const auto [tiles, warps, rows] = levels_of(stage, {"s"}, kAcrossBlocks, kOnThreads, kInRoutine);
+  const auto [steps, slices, keys] = levels_of(stage, {"kv"}, kInRoutine, kOnThreads, kInRoutine);
+  const auto [depth] = levels_of(stage, {"d"}, kInRoutine);
+  require_no_idle_threads(stage);
+  const std::int64_t slots = slots_of(stage, variant.is_packed() ? "qkv" : "key", MemorySpace::Shared);
+  require(slots <= 2, "the keys take 1 or 2 slots");
+  require(rows.extent <= 64 && keys.extent <= 256, "a warp takes at most 64 queries and 256 keys");
+
+  Routine routine{.header = "kernels/device/simt_attention.cuh", .type = "kf::SimtAttention", .lanes = 32};
+  if (variant.tensor_cores) {
+    require(size_of(variant.dtype) == 2, "it takes f16 and bf16; use simt_attention");
+    require(rows.extent % 16 == 0 && keys.extent % 16 == 0,
+            "a warp's queries and keys must be multiples of 16");
+    routine = {.header = "kernels/device/mma_attention.cuh", .type = "kf::MmaAttention"};
+    use_tensor_cores(variant.dtype, routine);
+  }
+  require(rows.extent % 8 == 0 && keys.extent % 4 == 0,
+          "a warp's queries must be a multiple of 8, and its keys of 4");
+  const auto [query, key, output] =
+      std::array{variant.query_strides(), variant.key_strides(), variant.output_strides()};
+  routine.constants = {{"kQueries", variant.s},
+                       {"kKeys", variant.kv},
+                       {"kDepth", variant.d},
+                       {"kPaddedDepth", variant.padded_depth()},
+                       {"kRowBytes", variant.row_bytes()},
+                       {"kQueryBatchStride", query.batch},
+                       {"kQueryHeadStride", query.head},
+                       {"kQueryRowStride", query.row},
+                       {"kKeyBatchStride", key.batch},
+                       {"kKeyHeadStride", key.head},
+                       {"kKeyRowStride", key.row},
+                       {"kPartStride", key.part},
+                       {"kOutBatchStride", output.batch},
+                       {"kOutHeadStride", output.head},
+                       {"kOutRowStride", output.row},
+                       {"kVector", depth.vectorized ? widest_vector(variant.dtype, variant.d) : 1},
+                       {"kThreads", product({32, warps.extent, slices.extent})},
+                       {"kTileRows", warps.extent * rows.extent},
+                       {"kWarpRows", rows.extent},
+                       {"kWarpKeys", keys.extent},
+                       {"kSlices", slices.extent},
+                       {"kSteps", steps.extent},
+                       {"kSlots", slots}};
+  routine.members = element_member(variant.dtype) +
+                    float_member("kScaleInBits", variant.scale * std::numbers::log2e_v<float>);
+  routine.buffers = {"query", "key", "value", "output"};
+  if (variant.is_packed()) routine.buffers = {"qkv", "output"};
+  routine.coordinates = {batch.id, head.id, tiles.id, warps.id, slices.id};
+  routine.shared = shared_of(variant, {rows.extent, keys.extent, warps.extent, slices.extent, slots});
+  return routine;
+}
+
+}  // namespace
+
+std::vector<Family> attention_families(const Attention& attention) {
+  std::vector<Family> families;
+  for (const Variant& variant : {Variant{attention, true}, Variant{attention, false}}) {
+    families.push_back(family_for(variant, variant.tensor_cores ? "mma" : "simt", variant.routine(),
+                                  knobs_of(variant), suits, cost, schedule, fit));
+  }
+  return families;
+}
+
+}  // namespace kernfit

@@ -1,0 +1,77 @@
+#include "kernels/ops/family.h"
+
+#include <fmt/format.h>
+
+#include <array>
+#include <numeric>
+
+#include "core/text.h"
+#include "kernels/ir/tiling.h"
+#include "kernfit/errors.h"
+
+namespace kernfit {
+
+std::pair<const Family&, std::vector<std::int64_t>> FamilyOperation::decode(const Config& config) const {
+  for (const Family& family : families_) {
+    if (auto values = Space{std::string(family.name), family.knobs}.values_of(config))
+      return {family, *values};
+  }
+  throw InputError(fmt::format("'{}' is no config of {}", printable(to_string(config)), op()));
+}
+
+std::vector<Space> FamilyOperation::spaces(const Target& target) const {
+  std::vector<Space> suited;
+  for (const Family& family : families_) {
+    if (!family.suits(target)) continue;
+    suited.push_back(
+        costed_space(std::string(family.name), family.knobs, std::bind_front(family.cost, target), target));
+  }
+  return suited;
+}
+
+Schedule FamilyOperation::schedule(const Config& config) const {
+  const auto [family, values] = decode(config);
+  return family.schedule(values);
+}
+
+double FamilyOperation::predict(const Config& config, const Binary& binary, const Target& target) const {
+  const auto [family, values] = decode(config);
+  std::optional<KernelCost> cost = family.cost(target, values);
+  if (!cost) throw InputError(fmt::format("'{}' breaks a rule of its space", to_string(config)));
+  cost->registers = binary.kernels.at(0).registers;
+  cost->spilled = binary.kernels.at(0).stack;
+  return estimate_us(*cost, target);
+}
+
+Routine FamilyOperation::fit_routine(const Stage& stage) const {
+  std::vector<std::string> names;
+  for (const Family& family : families_) {
+    if (family.routine == stage.called) return family.fit(stage);
+    names.emplace_back(family.routine);
+  }
+  throw BrokenRule(fmt::format("{} has no such routine; {}", op(), suggest(stage.called, names)));
+}
+
+Program FamilyOperation::loop_nest(std::vector<Buffer> buffers, Loops parallel, Loops reduced) const {
+  Program program{.stages = {Stage{.name = std::string(op())}}, .plan = {.buffers = std::move(buffers)}};
+  Stage& stage = program.stages.front();
+  for (const auto& [name, extent] : parallel) stage.add_loop({.name = name, .extent = extent});
+  for (const auto& [name, extent] : reduced)
+    stage.add_loop({.name = name, .extent = extent, .parallel = false});
+  return program;
+}
+
+std::int64_t widest_vector(DType dtype, std::int64_t row_length) {
+  return std::gcd(row_length, 16 / size_of(dtype));
+}
+
+std::string element_member(DType dtype) {
+  constexpr std::array kElements = {"F32", "Tf32", "F16", "Bf16"};
+  return fmt::format("  using Element = kf::{};\n", kElements.at(static_cast<std::size_t>(dtype)));
+}
+
+std::string float_member(std::string_view name, float value) {
+  return fmt::format("  static constexpr float {} = {:.8e}f;\n", name, value);
+}
+
+}  // namespace kernfit

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "kernels/ops/operation.h"
+#include "kernels/ops/sum_math.h"
+
+namespace kernfit {
+
+/// An input [b, m, k] times weights [b, k, n], to an output [b, m, n].
+struct Matmul {
+  std::int64_t b = 1;
+  std::int64_t m = 1;
+  std::int64_t n = 1;
+  std::int64_t k = 1;
+  /// The input is stored as [b, k, m].
+  bool trans_a = false;
+  /// The weights are stored as [b, n, k].
+  bool trans_b = false;
+  /// The weights are a constant, which is laid out for the kernel ahead of time.
+  bool packed = true;
+  SumMath math;
+
+  [[nodiscard]] std::string text() const;
+};
+
+// These throw InputError naming the key at fault.
+OperationPtr make_matmul(const Matmul& matmul);
+OperationPtr parse_matmul(std::string_view text);
+
+}  // namespace kernfit

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "kernels/ops/nms/nms.h"
+
+namespace kernfit::nms {
+
+/// The mask of pairs grows with the square of the boxes, so it is used only up to this size.
+constexpr std::int64_t kLargestMaskBytes = std::int64_t{32} << 20;
+
+/// A loop needs one iteration even where there is no box.
+inline std::int64_t slots_of(const Nms& nms) { return std::max<std::int64_t>(nms.boxes, 1); }
+
+std::int64_t mask_bytes(const Nms& nms);
+
+/// Sort, rank, the optional pairs, and select.
+Program stages_of(const Nms& nms);
+
+Routine fit_stage(const Nms& nms, const Stage& stage);
+
+}  // namespace kernfit::nms

@@ -1,0 +1,104 @@
+#include "kernels/ops/pool2d/pool2d.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "kernels/ops/pool2d/pool_family.h"
+#include "kernels/ops/references.h"
+
+namespace kernfit {
+namespace {
+
+WorkloadNames names_of(const Pool2d& pool) {
+  const std::string_view mode = pool.average ? "avg" : "max";
+  const std::string text = fmt::format(
+      "pool2d:mode={},n={},c={},h={},w={},{},ceil={:d},count_pad={:d},dtype={},layout=nhwc", mode, pool.n,
+      pool.c, pool.h, pool.w, pool.window_text(), pool.ceil, pool.count_pad, to_string(pool.dtype));
+  return {"pool2d", text, text,
+          fmt::format("pool2d {} {}x{}x{}x{} {} {}", mode, pool.n, pool.c, pool.h, pool.w,
+                      pool.window_label(), to_string(pool.dtype))};
+}
+
+class PoolOperation final : public FamilyOperation {
+ public:
+  explicit PoolOperation(const Pool2d& pool)
+      : FamilyOperation(names_of(pool), {pool_family(pool)}), pool_(pool) {}
+
+  [[nodiscard]] Program program() const override {
+    return loop_nest(buffers(), {{"n", pool_.n}, {"p", pool_.p()}, {"q", pool_.q()}, {"c", pool_.c}},
+                     {{"r", pool_.r}, {"s", pool_.s}});
+  }
+
+  [[nodiscard]] Check check(CheckKind /*kind*/, std::uint32_t seed) const override {
+    return random_inputs(buffers(), seed, 1,
+                         pool_.average ? Tolerance{1e-6F, last_places(pool_.dtype)} : Tolerance{});
+  }
+
+  [[nodiscard]] Reference reference() const override {
+    std::vector<Routine::Constant> constants = pool_.reference_constants();
+    constants.insert(constants.end(), {{"c", pool_.c},
+                                       {"p", pool_.p()},
+                                       {"q", pool_.q()},
+                                       {"average", flag(pool_.average)},
+                                       {"count_pad", flag(pool_.count_pad)}});
+    return naive_reference(buffers(), {"kernels/device/pool_reference.cuh", "pool_output",
+                                       buffers().back().elements(), constants});
+  }
+
+  [[nodiscard]] double expected(const Check& check, std::int64_t index) const override {
+    const Fill& input = check.fills.at("input");
+    const std::int64_t line = index / pool_.c / pool_.q();
+    std::vector<double> values;
+    double padded = 0;
+    for (std::int64_t tap = 0; tap < pool_.r * pool_.s; ++tap) {
+      const std::int64_t y =
+          line % pool_.p() * pool_.stride_y + tap / pool_.s * pool_.dilation_y - pool_.pad_top;
+      const std::int64_t x =
+          index / pool_.c % pool_.q() * pool_.stride_x + tap % pool_.s * pool_.dilation_x - pool_.pad_left;
+      if (y < pool_.h + pool_.pad_bottom && x < pool_.w + pool_.pad_right) ++padded;
+      if (y >= 0 && y < pool_.h && x >= 0 && x < pool_.w)
+        values.push_back(
+            input.at(((line / pool_.p() * pool_.h + y) * pool_.w + x) * pool_.c + index % pool_.c));
+    }
+    if (values.empty()) return 0;
+    if (!pool_.average) return std::ranges::max(values);
+    return std::accumulate(values.begin(), values.end(), 0.0) /
+           (pool_.count_pad ? padded : static_cast<double>(values.size()));
+  }
+
+ private:
+  [[nodiscard]] std::vector<Buffer> buffers() const {
+    return {{"input", BufferRole::Input, pool_.dtype, {pool_.n, pool_.h, pool_.w, pool_.c}},
+            {"output", BufferRole::Output, pool_.dtype, {pool_.n, pool_.p(), pool_.q(), pool_.c}}};
+  }
+
+  Pool2d pool_;
+};
+
+}  // namespace
+
+OperationPtr make_pool2d(Pool2d pool) {
+  require_range("n", pool.n, 1, kMostElements);
+  require_sizes({{"c", pool.c}});
+  pool.require_ranges();
+  if (pool.p() < 1 || pool.q() < 1) pool.require_fit();
+  require_indexable("input", {pool.n, pool.h, pool.w, pool.c});
+  require_indexable("output", {pool.n, pool.p(), pool.q(), pool.c});
+  require_range("r times s", pool.r * pool.s, 1, kLargestSide);
+  for (const std::int64_t span : {pool.window_height(), pool.window_width()})
+    require_range("dilation times size", span, 1, kLargestSide);
+  pool.count_pad = pool.count_pad && pool.average;
+  pool.dtype = storage_type(pool.dtype);
+  return std::make_shared<PoolOperation>(pool);
+}
+
+OperationPtr parse_pool2d(std::string_view text) {
+  const WorkloadKeys keys(text, Window::keys_with({"mode", "n", "c", "ceil", "count_pad", "dtype"}));
+  return make_pool2d({Window::parse(keys), keys.integer("n", 1), keys.integer("c"),
+                      keys.choice("mode", {"max", "avg", "average"}) > 0, keys.yes("ceil"),
+                      keys.yes("count_pad"), keys.dtype("dtype")});
+}
+
+}  // namespace kernfit

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "kernels/ops/operation.h"
+
+namespace kernfit {
+
+/// A tensor [m, n, inner], whose rows run along its middle axis.
+struct Rows {
+  std::int64_t m = 1;
+  std::int64_t n = 1;
+  std::int64_t inner = 1;
+  DType dtype = DType::F32;
+
+  [[nodiscard]] std::int64_t count() const { return m * inner; }
+};
+
+// These throw InputError naming the key at fault.
+OperationPtr make_softmax(const Rows& rows);
+OperationPtr parse_softmax(std::string_view text);
+
+/// For rows with an `inner` of 1. The weight and the bias are f32.
+OperationPtr make_layer_norm(const Rows& rows, float epsilon);
+OperationPtr parse_layer_norm(std::string_view text);
+
+}  // namespace kernfit

@@ -1,0 +1,96 @@
+#include <gtest/gtest.h>
+
+#include "core/files.h"
+#include "core/target_catalog.h"
+#include "core/text.h"
+#include "tests/support/emulation.h"
+#include "tests/support/random_cases.h"
+
+namespace kernfit::test {
+namespace {
+
+struct Pairing {
+  std::string op;
+  std::string family;
+  std::string target;
+  int cases;
+};
+
+class Property : public testing::TestWithParam<Pairing> {};
+
+// KERNFIT_PROPERTY_ROUND draws other cases.
+TEST_P(Property, RandomShapesUnderRandomConfigsMatchTheReference) {
+  const Target target = find_target(GetParam().target);
+  const std::int64_t round = parse_integer(environment("KERNFIT_PROPERTY_ROUND")).value_or(0);
+  for (int i = 0; i < GetParam().cases; ++i) {
+    const auto seed = static_cast<std::uint64_t>(100000 * round + 1000 * target.arch + i);
+    const RandomCase drawn = random_case(GetParam().op, GetParam().family, target, 12000000, seed);
+    ASSERT_EQ(
+        emulate(*drawn.operation, drawn.emitted, target, i % 4 == 3 ? CheckKind::Random : CheckKind::Exact),
+        "")
+        << drawn.describe();
+  }
+}
+
+// Before Ampere, tiles go through registers instead of asynchronous copies, and SIMT serves the narrow types
+// too.
+INSTANTIATE_TEST_SUITE_P(Families, Property,
+                         testing::ValuesIn(std::vector<Pairing>{{"conv2d", "mma", "h100", 24},
+                                                                {"conv2d", "mma", "t4", 8},
+                                                                {"conv2d", "simt", "h100", 12},
+                                                                {"conv2d", "simt", "jetson-nano", 10},
+                                                                {"conv2d", "stem", "h100", 10},
+                                                                {"conv2d", "stem", "t4", 4},
+                                                                {"conv2d", "depthwise", "h100", 12},
+                                                                {"conv_transpose", "mma", "h100", 8},
+                                                                {"conv_transpose", "simt", "jetson-nano", 6},
+                                                                {"matmul", "mma", "h100", 12},
+                                                                {"matmul", "simt", "jetson-nano", 8},
+                                                                {"attention", "mma", "h100", 8},
+                                                                {"attention", "mma", "t4", 3},
+                                                                {"attention", "simt", "jetson-nano", 6},
+                                                                {"softmax", "rows", "h100", 10},
+                                                                {"layer_norm", "rows", "h100", 8},
+                                                                {"pool2d", "pool", "h100", 12},
+                                                                {"nms", "scan", "h100", 12},
+                                                                {"nms", "mask", "jetson-nano", 8}}),
+                         [](const auto& instance) {
+                           return instance.param.op + "_" + instance.param.family + "_" +
+                                  name_key(instance.param.target);
+                         });
+
+class FieldConvolutions : public testing::TestWithParam<std::string> {};
+
+TEST_P(FieldConvolutions, AreCorrect) {
+  const Target target = find_target("h100");
+  for (const std::string& workload : field_convolutions(false)) {
+    const OperationPtr operation = parse_workload(workload + ",epilogue=bias+relu,dtype=" + GetParam());
+    const Candidate candidate = first_candidate(*operation, target);
+    EXPECT_EQ(emulate(*operation, std::get<Emitted>(candidate.emitted), target), "") << workload;
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Dtypes, FieldConvolutions, testing::Values("f32", "tf32", "f16", "bf16"),
+                         [](const auto& instance) { return instance.param; });
+
+TEST(ReferenceKernel, AgreesWithTheCpu) {
+  const Target target = find_target("h100");
+  for (const auto& [op, family] : {std::pair{"conv2d", "mma"},
+                                   {"conv2d", "simt"},
+                                   {"conv_transpose", "simt"},
+                                   {"matmul", "simt"},
+                                   {"attention", "simt"},
+                                   {"softmax", "rows"},
+                                   {"layer_norm", "rows"},
+                                   {"pool2d", "pool"}}) {
+    for (std::uint64_t seed = 0; seed < 4; ++seed) {
+      const OperationPtr operation = random_case(op, family, target, 2000000, seed).operation;
+      const Reference reference = operation->reference();
+      EXPECT_EQ(emulate(*operation, {reference.plan, reference.source}, target), "") << operation->workload();
+      EXPECT_EQ(parse_workload(operation->workload())->workload(), operation->workload());
+    }
+  }
+}
+
+}  // namespace
+}  // namespace kernfit::test

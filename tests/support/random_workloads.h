@@ -1,0 +1,30 @@
+#pragma once
+
+#include <random>
+#include <string>
+#include <vector>
+
+namespace kernfit::test {
+
+/// Draws in braces have a fixed order, so a seed means the same with every compiler.
+class Dice {
+ public:
+  explicit Dice(std::uint64_t seed) : random_(seed) {}
+
+  int between(int least, int most) {
+    return least + static_cast<int>(random_() % static_cast<unsigned>(most - least + 1));
+  }
+
+  template <class Value>
+  Value one_of(const std::vector<Value>& values) {
+    return values[random_() % values.size()];
+  }
+
+ private:
+  std::mt19937_64 random_;
+};
+
+/// A workload of odd sizes that is likely to suit the family, and may be invalid. `large` ones are for a GPU.
+std::string random_workload(const std::string& op, const std::string& family, bool large, Dice& dice);
+
+}  // namespace kernfit::test
