@@ -12,6 +12,7 @@ include_directories(SYSTEM ${headers})
 
 file(CONFIGURE OUTPUT boost_json.cpp CONTENT "#include <boost/json/src.hpp>\n")
 add_library(boost_json STATIC ${PROJECT_BINARY_DIR}/boost_json.cpp)
+set_target_properties(boost_json PROPERTIES POSITION_INDEPENDENT_CODE ON)
 add_library(Boost::json ALIAS boost_json)
 add_library(fmt::fmt INTERFACE IMPORTED)
 target_compile_definitions(fmt::fmt INTERFACE FMT_HEADER_ONLY)
@@ -24,12 +25,14 @@ set(CMAKE_INSTALL_RPATH "$ORIGIN/../lib")
 
 add_subdirectory(core)
 add_subdirectory(measure)
+add_subdirectory(tuner/runtime)
 add_subdirectory(tests/driver EXCLUDE_FROM_ALL)
 
-install(TARGETS kernfit-server)
+install(TARGETS kernfit-run kernfit-server kernfit_runtime)
+install(FILES include/kernfit/errors.h include/kernfit/model.h include/kernfit/runtime.h DESTINATION include/kernfit)
 # The cross-compiler adds its own folder to the search path, where anyone on a board might put a library.
 install(CODE [[
-  file(GLOB programs ${CMAKE_INSTALL_PREFIX}/bin/*)
+  file(GLOB programs ${CMAKE_INSTALL_PREFIX}/bin/* ${CMAKE_INSTALL_PREFIX}/lib/libkernfit_runtime.so.1)
   foreach(program IN LISTS programs)
     file(RPATH_SET FILE ${program} NEW_RPATH "$ORIGIN/../lib")
   endforeach()

@@ -19,11 +19,20 @@ list(FILTER test_sources EXCLUDE REGEX "/test_worker.cpp$|/tests/(driver|fuzz)/"
 list(TRANSFORM support PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
 list(REMOVE_ITEM test_sources ${support})
 add_executable(kernfit_tests ${test_sources})
-target_link_libraries(kernfit_tests PRIVATE kernfit_test_support kernfit_api kernfit_emulate GTest::gmock_main ${ONNX_LIBRARY})
+target_link_libraries(kernfit_tests PRIVATE kernfit_test_support kernfit_api kernfit_runtime GTest::gmock_main ${ONNX_LIBRARY})
 target_compile_definitions(kernfit_tests PRIVATE KERNFIT_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_compile_options(kernfit_tests PRIVATE $<$<CONFIG:Release>:-O1>)
 target_include_directories(kernfit_tests SYSTEM PRIVATE ${CUDA_HEADERS})
+target_precompile_headers(kernfit_tests PRIVATE ${PROJECT_SOURCE_DIR}/cmake/common_headers.h <gmock/gmock.h>)
 add_dependencies(kernfit_tests kernfit_test_worker)
 
 include(GoogleTest)
 gtest_discover_tests(kernfit_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES TIMEOUT 600)
+
+foreach(suite Deploy.test_classifier Deploy.test_detector Deploy.test_boxes_are_decoded_in_fp32_after_f16_layers
+              Deploy.test_transformer Deploy.test_long_rows Package)
+  add_test(NAME Python.${suite} COMMAND ${PROJECT_SOURCE_DIR}/.deps/python/bin/python -B -m unittest test_deploy.${suite}
+           WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/python)
+  set_tests_properties(Python.${suite} PROPERTIES TIMEOUT 600
+                       ENVIRONMENT PYTHONPATH=${PROJECT_SOURCE_DIR}/python:${PROJECT_SOURCE_DIR}/.deps/oracle)
+endforeach()

@@ -15,11 +15,18 @@ find_package(ZLIB REQUIRED)
 kernfit_library(t1 FOLDER t1 USES kernfit_search ZLIB::ZLIB)
 kernfit_library(own FOLDER own USES kernfit_review kernfit_t1)
 kernfit_library(work FOLDER work USES kernfit_onnx kernfit_own)
-kernfit_library(cli FOLDER cli USES kernfit_autotvm kernfit_work kernfit_server Boost::program_options)
+
+add_subdirectory(runtime)
+kernfit_library(lowering FOLDER lowering USES kernfit_graph)
+kernfit_library(deploy FOLDER deploy USES kernfit_lowering kernfit_session kernfit_tune)
+kernfit_library(cli FOLDER cli
+  USES kernfit_autotvm kernfit_deploy kernfit_emulate kernfit_run kernfit_server kernfit_work Boost::program_options)
 
 add_executable(kernfit cli/main.cpp)
 target_link_libraries(kernfit PRIVATE kernfit_cli)
 target_compile_definitions(kernfit PRIVATE KERNFIT_VERSION="${PROJECT_VERSION}")
+# kernfit_run has it, since boards need it too.
+set_source_files_properties(cli/output.cpp PROPERTIES HEADER_FILE_ONLY ON)
 
 kernfit_library(api FOLDER api USES kernfit_own)
 add_library(kernfit::api ALIAS kernfit_api)

@@ -5,6 +5,7 @@
 #include <fstream>
 
 #include "core/text.h"
+#include "measure/device/cuda_graph.h"
 #include "measure/device/driver.h"
 #include "measure/device/driver_constants.h"
 
@@ -24,9 +25,7 @@ std::optional<std::int64_t> jetson_power_mode() {
 class CudaModule final : public Module {
  public:
   CudaModule(const Driver& driver, const std::string& cubin) : driver_(driver) {
-    Handle module = nullptr;
-    driver_.call("cuModuleLoadData", &module, static_cast<const void*>(cubin.c_str()));
-    module_ = driver_.own(module, "cuModuleUnload");
+    module_ = driver_.create("cuModuleLoadData", "cuModuleUnload", static_cast<const void*>(cubin.c_str()));
   }
 
   void* kernel(const std::string& name, std::int64_t dynamic_shared) override {
@@ -67,16 +66,34 @@ class CudaModule final : public Module {
 
 class CudaDevice final : public Device {
  public:
-  explicit CudaDevice(int ordinal) {
+  CudaDevice(int ordinal, Binding binding) {
     start_driver();
     driver_.call("cuDeviceGetCount", &count_);
     if (ordinal >= count_)
       throw EnvironmentError(fmt::format("there is no GPU {}: the driver sees {}", ordinal, count_));
-    Handle context = nullptr;
+
     driver_.call("cuDeviceGet", &device_, ordinal);
-    driver_.call("cuDevicePrimaryCtxRetain", &context, device_);
-    driver_.call("cuCtxSetCurrent", context);
-    driver_.call("cuStreamCreate", &stream_, driver::kNonBlockingStream);
+    driver_.call("cuDevicePrimaryCtxRetain", &context_, device_);
+    std::optional<DeviceScope> scope;
+    if (binding == Binding::InScopes) {
+      scope.emplace(*this);
+    } else {
+      driver_.call("cuCtxSetCurrent", context_);
+    }
+    stream_owner_ = driver_.create("cuStreamCreate", "cuStreamDestroy_v2", driver::kNonBlockingStream);
+    stream_ = stream_owner_.get();
+  }
+
+  void enter() override { driver_.call("cuCtxPushCurrent_v2", context_); }
+  void leave() noexcept override {
+    Handle popped = nullptr;
+    pop_(&popped);
+  }
+
+  std::unique_ptr<CallGraph> record(std::span<const Call> calls,
+                                    const std::vector<std::vector<std::size_t>>& after) override {
+    driver_.call("cuStreamSynchronize", stream_);
+    return record_cuda_graph(driver_, calls, after);
   }
 
   DeviceReport report() override {
@@ -163,11 +180,8 @@ class CudaDevice final : public Device {
   std::vector<double> time(std::span<const Call> calls, std::int64_t repeats, std::int64_t replays) override {
     const Owner graph = capture(calls, repeats);
     const auto count = static_cast<std::size_t>(replays);
-    while (events_.size() <= count) {
-      Handle event = nullptr;
-      driver_.call("cuEventCreate", &event, 0U);
-      events_.push_back(driver_.own(event, "cuEventDestroy_v2"));
-    }
+    while (events_.size() <= count)
+      events_.push_back(driver_.create("cuEventCreate", "cuEventDestroy_v2", 0U));
     // The first replay warms up and is not timed. All are queued at once, so the GPU does not wait for the
     // host.
     for (std::size_t i = 0; i <= count; ++i) {
@@ -213,24 +227,26 @@ class CudaDevice final : public Device {
     Handle graph = nullptr;
     driver_.call("cuStreamEndCapture", stream_, &graph);
     const Owner captured = driver_.own(graph, "cuGraphDestroy");
-    Handle executable = nullptr;
-    driver_.call("cuGraphInstantiate", &executable, graph, nullptr, nullptr, std::size_t{0});
-    return driver_.own(executable, "cuGraphExecDestroy");
+    return driver_.create("cuGraphInstantiate", "cuGraphExecDestroy", graph, nullptr, nullptr,
+                          std::size_t{0});
   }
 
   Driver driver_;
   int (*free_)(DeviceAddress) = driver_.function<int(DeviceAddress)>("cuMemFree_v2");
+  int (*pop_)(Handle*) = driver_.function<int(Handle*)>("cuCtxPopCurrent_v2");
   int count_ = 0;
   int device_ = 0;
+  Handle context_ = nullptr;
+  Owner stream_owner_;
   Handle stream_ = nullptr;
   std::vector<Owner> events_;
 };
 
 }  // namespace
 
-std::unique_ptr<Device> open_cuda_device(int ordinal) {
+std::unique_ptr<Device> open_cuda_device(int ordinal, Binding binding) {
   try {
-    return std::make_unique<CudaDevice>(ordinal);
+    return std::make_unique<CudaDevice>(ordinal, binding);
   } catch (const DeviceError& error) {
     throw EnvironmentError(
         fmt::format("cannot open GPU {}: {}; check with nvidia-smi that it is healthy and has "

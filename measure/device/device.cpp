@@ -4,6 +4,29 @@
 #include <array>
 
 namespace kernfit {
+namespace {
+
+class CallSequence final : public CallGraph {
+ public:
+  CallSequence(Device& device, std::span<const Call> calls) : device_(device), calls_(calls) {}
+
+  void refresh(std::size_t /*call*/) override {}
+  void wait() override {}
+  void launch(void* /*stream*/) override {
+    for (const Call& call : calls_) device_.launch(call);
+  }
+
+ private:
+  Device& device_;
+  std::span<const Call> calls_;
+};
+
+}  // namespace
+
+std::unique_ptr<CallGraph> Device::record(std::span<const Call> calls,
+                                          const std::vector<std::vector<std::size_t>>& /*after*/) {
+  return std::make_unique<CallSequence>(*this, calls);
+}
 
 std::vector<void*> Call::argument_pointers() const {
   std::vector<void*> pointers(arguments.size());

@@ -68,7 +68,20 @@ struct Call {
   [[nodiscard]] std::vector<void*> argument_pointers() const;
 };
 
-/// What measuring needs of a GPU. Work runs in the order given, and every member throws DeviceError.
+/// Calls that run as one, again and again. It must not outlive them, or its device.
+class CallGraph {
+ public:
+  virtual ~CallGraph() = default;
+  /// Takes up a change to one call's arguments, for later launches.
+  virtual void refresh(std::size_t call) = 0;
+  /// On a stream of the caller's. It allocates nothing.
+  virtual void launch(void* stream) = 0;
+  /// For the last launch.
+  virtual void wait() = 0;
+};
+
+/// What measuring and deploying need of a GPU. Work runs in the order given, and every member throws
+/// DeviceError.
 class Device {
  public:
   virtual ~Device() = default;
@@ -89,9 +102,30 @@ class Device {
   virtual std::unique_ptr<Module> load(const Binary& binary) = 0;
   virtual void launch(const Call& call) = 0;
 
+  /// `after` has, for each call, the earlier ones that it waits for. Earlier work on the device is finished
+  /// first.
+  virtual std::unique_ptr<CallGraph> record(std::span<const Call> calls,
+                                            const std::vector<std::vector<std::size_t>>& after);
+
+  // See DeviceScope.
+  virtual void enter() {}
+  virtual void leave() noexcept {}
+
   /// Replays a graph of `repeats` rounds of the calls, and gives the microseconds of a round in each replay.
   virtual std::vector<double> time(std::span<const Call> calls, std::int64_t repeats,
                                    std::int64_t replays) = 0;
+};
+
+/// Makes a device this thread's current one for a while, as a library must that shares its caller's threads.
+class DeviceScope {
+ public:
+  explicit DeviceScope(Device& device) : device_(device) { device_.enter(); }
+  ~DeviceScope() { device_.leave(); }
+  DeviceScope(const DeviceScope&) = delete;
+  DeviceScope& operator=(const DeviceScope&) = delete;
+
+ private:
+  Device& device_;
 };
 
 /// Device memory between two bands of poison. A stray read of a band gives NaN, and a stray write shows.

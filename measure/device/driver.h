@@ -41,6 +41,14 @@ class Driver {
     return {handle, [this, destroy](Handle owned) { status_of(destroy, owned); }};
   }
 
+  /// For a function whose first parameter receives a handle.
+  template <class... Arguments>
+  [[nodiscard]] Owner create(const char* name, const char* destroy, Arguments... arguments) const {
+    Handle handle = nullptr;
+    call(name, &handle, arguments...);
+    return own(handle, destroy);
+  }
+
  private:
   SharedLibrary library_;
 };

@@ -27,6 +27,16 @@ constexpr int kPtxInput = 1;
 constexpr unsigned kNonBlockingStream = 1;
 constexpr int kThreadLocalCapture = 1;
 
+/// The first version of CUDA_KERNEL_NODE_PARAMS.
+struct KernelNode {
+  void* function = nullptr;
+  std::array<unsigned, 3> grid{};
+  std::array<unsigned, 3> block{};
+  unsigned shared_bytes = 0;
+  void** arguments = nullptr;
+  void** extra = nullptr;
+};
+
 struct Property {
   /// A member of Target.
   std::string_view key;

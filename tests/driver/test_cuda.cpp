@@ -90,7 +90,10 @@ int cuDeviceGetAttribute(int* value, int attribute) {
 
 int cuDevicePrimaryCtxRetain() { return 0; }
 int cuCtxSetCurrent() { return 0; }
+int cuCtxPushCurrent_v2() { return 0; }
+int cuCtxPopCurrent_v2() { return 0; }
 int cuStreamCreate() { return 0; }
+int cuStreamDestroy_v2() { return 0; }
 int cuStreamSynchronize() { return gpu().status; }
 
 int cuMemGetInfo_v2(std::size_t* free, std::size_t* total) { return give(free, *total = kMemoryBytes); }

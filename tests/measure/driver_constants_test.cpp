@@ -33,6 +33,8 @@ TEST(DriverConstants, AgreeWithCudaH) {
            {kIntegrated, CU_DEVICE_ATTRIBUTE_INTEGRATED}}) {
     EXPECT_EQ(ours, theirs);
   }
+  EXPECT_EQ(sizeof(KernelNode), sizeof(CUDA_KERNEL_NODE_PARAMS_v1));
+  EXPECT_EQ(offsetof(KernelNode, arguments), offsetof(CUDA_KERNEL_NODE_PARAMS_v1, kernelParams));
   const std::map<std::string_view, int> attributes = {
       {"threads_per_block", CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK},
       {"block_dim_z", CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z},

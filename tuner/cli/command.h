@@ -22,8 +22,10 @@ struct Subcommand {
   ExitCode (*run)(const Arguments&) = nullptr;
 };
 
+Subcommand build_command();
 Subcommand doctor_command();
 Subcommand log_command();
+Subcommand run_command();
 Subcommand show_command();
 Subcommand targets_command();
 Subcommand tasks_command();

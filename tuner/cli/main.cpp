@@ -10,13 +10,14 @@
 #include "tuner/cli/command.h"
 #include "tuner/cli/output.h"
 #include "tuner/cli/shared_flags.h"
+#include "tuner/deploy/kernels.h"
 
 namespace kernfit::cli {
 namespace {
 
 std::vector<Subcommand> all_commands() {
-  return {tune_command(),    tasks_command(),  show_command(), verify_command(),
-          targets_command(), doctor_command(), log_command()};
+  return {tune_command(),   tasks_command(), show_command(),  verify_command(), targets_command(),
+          doctor_command(), log_command(),   build_command(), run_command()};
 }
 
 std::string overview() {
@@ -77,6 +78,8 @@ int main(int count, char** arguments) {
     return code;
   } catch (const InputError& error) {
     return cli::fail(cli::kBadInput, error);
+  } catch (const NotTuned& error) {
+    return cli::fail(cli::kRejected, error);
   } catch (const std::exception& error) {
     return cli::fail(cli::kBrokenEnvironment, error);
   }

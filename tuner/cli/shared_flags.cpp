@@ -68,6 +68,15 @@ std::vector<Flag> with_model_flags(std::vector<Flag> others) {
   return others;
 }
 
+ModelOptions model_options(const Arguments& arguments) {
+  ModelOptions options{.batch = arguments.integer("batch", 1)};
+  if (const auto dtype = arguments.text("dtype")) options.dtype = parse_dtype(*dtype);
+  options.nms_boxes = arguments.integer("nms-boxes", 0);
+  options.nms_data = arguments.text("nms-data").value_or("");
+  for (const std::string& shape : arguments.all("shape")) add_shape(shape, options);
+  return options;
+}
+
 TaskList work_of(const Arguments& arguments) {
   std::vector<std::string> items = arguments.positional();
   if (arguments.has("imported"))
@@ -77,12 +86,7 @@ TaskList work_of(const Arguments& arguments) {
         "name the work: an ONNX file, a T1 file, a TOML list, builtin:resnet18, or a workload such as "
         "conv2d:c=64,h=56,k=64,r=3,pad=1");
   }
-  ModelOptions options{.batch = arguments.integer("batch", 1)};
-  if (const auto dtype = arguments.text("dtype")) options.dtype = parse_dtype(*dtype);
-  options.nms_boxes = arguments.integer("nms-boxes", 0);
-  options.nms_data = arguments.text("nms-data").value_or("");
-  for (const std::string& shape : arguments.all("shape")) add_shape(shape, options);
-  TaskList list = load_work(items, options);
+  TaskList list = load_work(items, model_options(arguments));
   for (const std::string& notice : list.notices()) fmt::print(stderr, "note: {}\n", notice);
   return list;
 }

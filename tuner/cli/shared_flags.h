@@ -14,6 +14,7 @@ using kernfit::kWorkerWord;
 
 /// `others`, after the flags that describe a model.
 std::vector<Flag> with_model_flags(std::vector<Flag> others);
+ModelOptions model_options(const Arguments& arguments);
 /// Loads the positional arguments, and prints the notices.
 TaskList work_of(const Arguments& arguments);
 

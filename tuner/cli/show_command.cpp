@@ -5,6 +5,7 @@
 #include "tuner/cli/command.h"
 #include "tuner/cli/output.h"
 #include "tuner/cli/shared_flags.h"
+#include "tuner/deploy/standalone.h"
 #include "tuner/tune/experience.h"
 #include "tuner/tune/own_kernel.h"
 #include "tuner/work/work.h"
@@ -79,10 +80,18 @@ ExitCode run(const Arguments& arguments) {
     if (arguments.has("json")) print_json(json);
     return kRejected;
   }
-  const auto& shown = std::get<Shown>(outcome);
+  Shown shown = std::get<Shown>(outcome);
+  if (const auto name = arguments.text("standalone")) {
+    if (as_own(*operation) != nullptr)
+      throw InputError(
+          "--standalone is for workloads; 'kernfit log export' writes a header for your own kernel");
+    shown.kernel.source =
+        standalone_source(*name, operation->workload(), shown.kernel.plan, shown.kernel.source);
+  }
+  const bool wants_source = arguments.has("cuda") || arguments.has("standalone");
   if (!arguments.has("json")) {
     fmt::print(stderr, "{}\n{}\n", to_string(shown.config), origin_of(shown, *operation));
-    fmt::print("{}", arguments.has("cuda") ? shown.kernel.source : shown.kernel.schedule);
+    fmt::print("{}", wants_source ? shown.kernel.source : shown.kernel.schedule);
     return kDone;
   }
   if (shown.record) json = record_json(*shown.record);
@@ -91,7 +100,7 @@ ExitCode run(const Arguments& arguments) {
                {"config", to_json(shown.config)},
                {"schedule", shown.kernel.schedule},
                {"plan", to_json(shown.kernel.plan)}});
-  if (arguments.has("cuda")) json["cuda"] = shown.kernel.source;
+  if (wants_source) json["cuda"] = shown.kernel.source;
   print_json(json);
   return kDone;
 }
@@ -99,13 +108,15 @@ ExitCode run(const Arguments& arguments) {
 }  // namespace
 
 Subcommand show_command() {
-  return {"show",
-          "WORKLOAD --target NAME",
-          "print the best known schedule, or its CUDA",
-          {{"target", "NAME", "a board, an architecture or a TOML file"},
-           log_flag(),
-           {"cuda", "", "print the source instead of the schedule"}},
-          run};
+  return {
+      "show",
+      "WORKLOAD --target NAME",
+      "print the best known schedule, or its CUDA",
+      {{"target", "NAME", "a board, an architecture or a TOML file"},
+       log_flag(),
+       {"cuda", "", "print the source instead of the schedule"},
+       {"standalone", "NAME", "print the source with host functions NAME_prepare and NAME_launch, for nvcc"}},
+      run};
 }
 
 }  // namespace kernfit::cli

@@ -8,7 +8,10 @@
 namespace kernfit {
 
 Outcome<Emitted> emit_schedule(const Operation& operation, const Schedule& schedule, const Target& target) {
-  Outcome<Program> program = lower(operation, schedule);
+  return emit_program(lower(operation, schedule), target);
+}
+
+Outcome<Emitted> emit_program(Outcome<Program> program, const Target& target) {
   if (auto* rejection = std::get_if<Rejection>(&program)) return std::move(*rejection);
   Outcome<VerifiedProgram> checked = verify_program(std::get<Program>(std::move(program)), target);
   if (auto* rejection = std::get_if<Rejection>(&checked)) return std::move(*rejection);

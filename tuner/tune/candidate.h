@@ -10,7 +10,10 @@ struct Emitted {
   std::string source;
 };
 
-/// Lowers, verifies and emits.
+/// Verifies and emits what lowering gave.
+Outcome<Emitted> emit_program(Outcome<Program> program, const Target& target);
+
+/// Lowers first.
 Outcome<Emitted> emit_schedule(const Operation& operation, const Schedule& schedule, const Target& target);
 
 struct Candidate {

@@ -1,0 +1,12 @@
+from pathlib import Path
+
+from kernfit._errors import BrokenEnvironment
+
+
+def installed(relative: str) -> Path:
+    """A program or a library: from the wheel, or else from the checkout's build."""
+    package = Path(__file__).resolve().parent
+    for root in (package, package.parent.parent / "build"):
+        if (root / relative).exists():
+            return root / relative
+    raise BrokenEnvironment(f"{package / relative} is missing; reinstall kernfit, or run scripts/build")

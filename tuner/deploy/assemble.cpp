@@ -1,0 +1,263 @@
+#include "tuner/deploy/assemble.h"
+
+#include <cstring>
+#include <set>
+#include <utility>
+
+#include "core/arithmetic.h"
+#include "core/hash.h"
+#include "core/text.h"
+#include "kernfit/errors.h"
+#include "tuner/lowering/lower_model.h"
+
+namespace kernfit {
+namespace {
+
+using lowering::Network;
+using lowering::StorageId;
+using Kind = Network::Storage::Kind;
+using Region = Bundle::Region;
+
+std::int64_t bytes_of(const Network::Storage& storage) { return storage.elements * size_of(storage.dtype); }
+
+/// 12090 for "nvrtc 12.9".
+std::int64_t release_of(std::string_view toolchain) {
+  const auto parts = split(toolchain.substr(toolchain.rfind(' ') + 1), '.');
+  return 1000 * parse_integer(parts.front()).value_or(0) + 10 * parse_integer(parts.back()).value_or(0);
+}
+
+/// Gives the offset. Equal parts are stored once.
+class Blob {
+ public:
+  std::int64_t add(std::string_view part) {
+    const auto [known, is_new] = offsets_.try_emplace(checksum(part), std::ssize(bytes));
+    if (is_new)
+      bytes.append(part).resize(static_cast<std::size_t>(round_up(std::ssize(bytes), Bundle::kAlignment)));
+    return known->second;
+  }
+
+  std::string bytes;
+
+ private:
+  std::map<std::string, std::int64_t> offsets_;
+};
+
+class Assembler {
+ public:
+  Assembler(Network network, const KernelSources& sources)
+      : network_(std::move(network)), bench_(sources.bench), tuned_(choose_kernels(network_, sources)) {}
+
+  Built run() && {
+    for (Network::Job& job : std::exchange(network_.jobs, {})) {
+      if (job.operation) add_workspaces(job);
+      network_.jobs.push_back(std::move(job));
+    }
+    find_kernels();
+    lay_out();
+    for (std::size_t i = 0; i < network_.jobs.size(); ++i) add_layer(network_.jobs[i], *kernels_[i]);
+    for (std::size_t step = 0; auto& after : dependencies_of(accesses_))
+      bundle().steps[step++].after = std::move(after);
+    for (const Network::Port& port : network_.inputs) bundle().inputs.push_back(tensor_of(port));
+    for (const Network::Port& port : network_.outputs) bundle().outputs.push_back(tensor_of(port));
+    describe_target();
+    const auto data = std::make_shared<const std::string>(std::move(blob_.bytes));
+    bundle().data = *data;
+    bundle().owner = data;
+    return std::move(built_);
+  }
+
+ private:
+  Bundle& bundle() { return built_.bundle; }
+
+  /// Weights that are not constant get a job of their own, which packs them on every run.
+  void add_workspaces(Network::Job& job) {
+    network_.current_name = "the weights of " + job.name;
+    for (const Buffer& buffer : tuned_.at(job.operation->workload()).plan.buffers) {
+      if (buffer.packing) {
+        const auto [source, byte] = job.buffers.at(buffer.packing->source);
+        const Network::Storage& storage = network_.storages[source];
+        lowering::Value weights{.dtype = storage.dtype,
+                                .view = Strided::dense(buffer.packing->view),
+                                .storage = source,
+                                .stored = storage.dtype};
+        weights.view.offset = byte / size_of(storage.dtype);
+        job.buffers[buffer.name] = {(storage.kind == Kind::Constant
+                                         ? network_.add_constant(pack(storage.data, *buffer.packing))
+                                         : network_.compute(lowering::packed(weights, *buffer.packing)))
+                                        .storage};
+      } else if (buffer.role == BufferRole::Scratch || buffer.role == BufferRole::Zeroed) {
+        const StorageId workspace =
+            network_
+                .add_storage(buffer.role == BufferRole::Zeroed ? Kind::State : Kind::Activation, buffer.dtype,
+                             buffer.shape)
+                .storage;
+        job.buffers[buffer.name] = {workspace};
+        workspaces_.insert(workspace);
+      }
+    }
+  }
+
+  void find_kernels() {
+    std::vector<const Network::Job*> jobs;
+    for (const Network::Job& job : network_.jobs) {
+      if (!job.operation) jobs.push_back(&job);
+    }
+    generated_ = generate_kernels(jobs, network_, bench_);
+    for (std::size_t next = 0; const Network::Job& job : network_.jobs)
+      kernels_.push_back(job.operation ? &tuned_.at(job.operation->workload()) : &generated_[next++]);
+  }
+
+  /// Each storage that some launch takes, with the first and the last job that does.
+  [[nodiscard]] std::map<StorageId, Lifetime> lifetimes() const {
+    std::map<StorageId, Lifetime> used;
+    for (std::size_t job = 0; job < kernels_.size(); ++job) {
+      for (const Launch& launch : kernels_[job]->plan.launches) {
+        for (const std::string& name : launch.arguments) {
+          if (kernels_[job]->plan.scalar(name) != nullptr) continue;
+          const StorageId id = network_.jobs[job].buffers.at(name).storage;
+          used.try_emplace(id, Lifetime{bytes_of(network_.storages[id]), job, job, workspaces_.contains(id)})
+              .first->second.last = job;
+        }
+      }
+    }
+    return used;
+  }
+
+  void lay_out() {
+    std::vector<Lifetime> activations;
+    for (const auto& [id, lifetime] : lifetimes()) {
+      Network::Storage& storage = network_.storages[id];
+      if (storage.kind == Kind::Activation) {
+        homes_[id] = {Region::Arena, std::ssize(activations)};
+        activations.push_back(lifetime);
+      } else if (storage.kind == Kind::Constant) {
+        homes_[id] = {Region::Weights, blob_.add(std::exchange(storage.data, {}).bytes)};
+      } else if (storage.kind == Kind::State) {
+        homes_[id] = {Region::State,
+                      std::exchange(bundle().state_bytes,
+                                    bundle().state_bytes + round_up(lifetime.bytes, Bundle::kAlignment))};
+      } else {
+        homes_[id] = {storage.kind == Kind::Input ? Region::Input : Region::Output,
+                      static_cast<std::int64_t>(storage.number)};
+      }
+    }
+    built_.memory = plan_memory(activations, Bundle::kAlignment);
+    for (auto& [id, home] : homes_) {
+      if (home.region == Region::Arena)
+        home.value = built_.memory.offsets[static_cast<std::size_t>(home.value)];
+    }
+    bundle().weights = {0, std::ssize(blob_.bytes)};
+    bundle().arena_bytes = built_.memory.tensor_bytes + built_.memory.workspace_bytes;
+  }
+
+  std::size_t module_of(const Binary& binary) {
+    const auto [known, is_new] =
+        modules_.try_emplace(digest({binary.source, binary.cubin}), bundle().modules.size());
+    if (is_new)
+      bundle().modules.push_back({{blob_.add(binary.cubin), std::ssize(binary.cubin)},
+                                  {blob_.add(binary.source), std::ssize(binary.source)}});
+    return known->second;
+  }
+
+  Bundle::Argument argument_of(const std::string& name, const Network::Job& job, const Plan& plan) {
+    if (const Scalar* scalar = plan.scalar(name)) {
+      std::uint32_t word = 0;
+      std::memcpy(&word, scalar->bytes().data(), sizeof word);
+      return {Region::Word, word};
+    }
+    const auto [id, byte] = job.buffers.at(name);
+    const auto [region, home] = homes_.at(id);
+    const BufferRole role = std::ranges::find(plan.buffers, name, &Buffer::name)->role;
+    const bool writes = role != BufferRole::Input && role != BufferRole::Packed;
+    const bool is_outer = region == Region::Input || region == Region::Output;
+    accesses_.back().push_back({static_cast<std::int64_t>(region), home,
+                                home + (is_outer ? 1 : bytes_of(network_.storages[id])), writes});
+    return {region, home + byte};
+  }
+
+  void add_layer(const Network::Job& job, const Kernel& kernel) {
+    for (const Launch& launch : kernel.plan.launches) {
+      Bundle::Step step{bundle().layers.size(), module_of(kernel.binary), launch};
+      accesses_.emplace_back();
+      for (const std::string& name : launch.arguments)
+        step.arguments.push_back(argument_of(name, job, kernel.plan));
+      bundle().steps.push_back(std::move(step));
+    }
+    bundle().layers.push_back({job.name, job.operation ? job.operation->workload() : "",
+                               !job.operation || kernel.measured.has_value()});
+  }
+
+  [[nodiscard]] Bundle::Tensor tensor_of(const Network::Port& port) const {
+    if (!port.count) return {port.name, port.dtype, port.shape};
+    return {port.name, port.dtype, port.shape, static_cast<std::int64_t>(port.count->axis),
+            homes_.at(port.count->storage).value};
+  }
+
+  void describe_target() {
+    bundle().target = bench_.target.name;
+    bundle().arch = bench_.target.arch;
+    std::set<std::string> devices;
+    std::set<std::string> toolchains;
+    for (const Kernel* kernel : kernels_) {
+      if (!kernel->binary.cubin.empty())
+        bundle().cuda = std::max(bundle().cuda, release_of(kernel->toolchain));
+      if (!kernel->measured) continue;
+      devices.insert(kernel->measured->device);
+      toolchains.insert(kernel->toolchain);
+    }
+    if (devices.size() == 1) {
+      const std::string_view device = *devices.begin();
+      bundle().device = device.substr(0, device.find(", sm_"));
+      bundle().sm_count =
+          parse_integer(between(device.substr(bundle().device.size() + 1), ",", "SMs")).value_or(0);
+    }
+    if (devices.size() > 1)
+      built_.notices.push_back(fmt::format("the layers were measured on unlike GPUs: {}",
+                                           printable(fmt::format("{}", fmt::join(devices, "; ")))));
+    if (bench_.pool) check_toolchains(toolchains);
+  }
+
+  void check_toolchains(const std::set<std::string>& of_records) {
+    const std::string used = bench_.toolchain.name();
+    const bool too_new = bundle().cuda / 1000 > bench_.target.cuda / 1000;
+    for (const std::string& toolchain : of_records) {
+      if (too_new && release_of(toolchain) / 1000 < bundle().cuda / 1000) {
+        throw EnvironmentError(
+            fmt::format("the board compiled its layers with {}, and its driver will not load what {} makes "
+                        "of the kernels between them; add --remote, so that it compiles those too",
+                        printable(toolchain), used));
+      }
+      if (toolchain != used)
+        built_.notices.push_back(fmt::format(
+            "some layers keep the cubins that {} made while tuning, and the rest is compiled with {}",
+            printable(toolchain), used));
+    }
+    if (too_new && of_records.empty()) {
+      built_.notices.push_back(fmt::format(
+          "{} ships with CUDA {}, whose driver does not load cubins of {}; with --remote, the board compiles",
+          bench_.target.name, cuda_version_text(bench_.target.cuda), used));
+    }
+  }
+
+  Network network_;
+  const Bench& bench_;
+  std::map<std::string, Kernel> tuned_;
+  std::vector<Kernel> generated_;
+  /// For each job.
+  std::vector<const Kernel*> kernels_;
+  std::set<StorageId> workspaces_;
+  std::map<StorageId, Bundle::Argument> homes_;
+  std::map<std::string, std::size_t> modules_;
+  /// For each step.
+  std::vector<std::vector<Access>> accesses_;
+  Blob blob_;
+  Built built_;
+};
+
+}  // namespace
+
+Built assemble(Network network, const KernelSources& sources) {
+  return Assembler(std::move(network), sources).run();
+}
+
+}  // namespace kernfit

@@ -1,0 +1,43 @@
+#pragma once
+
+#include "tuner/log/tuning_log.h"
+#include "tuner/lowering/network.h"
+#include "tuner/tune/bench.h"
+
+namespace kernfit {
+
+/// Where a build gets its kernels.
+struct KernelSources {
+  /// Its target is the build's. Without a pool nothing is compiled, which is enough for the emulator.
+  const Bench& bench;
+  /// Null where there is none.
+  const TuningLog* log = nullptr;
+  bool allow_untuned = false;
+  /// For the message about layers that have no measured record.
+  std::string tune_command;
+};
+
+struct Kernel {
+  Plan plan;
+  Binary binary;
+  /// Nothing for a kernel that was generated, or chosen by prediction.
+  std::optional<Context> measured;
+  /// The release that compiled it, such as "nvrtc 12.9".
+  std::string toolchain;
+};
+
+/// A build that is refused because of what the log holds. The command line exits with 1.
+class NotTuned : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+/// By workload: the best measured record for the target, verified again. Throws NotTuned, naming every layer
+/// that has none, unless a prediction may stand in.
+std::map<std::string, Kernel> choose_kernels(const lowering::Network& network, const KernelSources& sources);
+
+/// One for each of these jobs, which are generated ones.
+std::vector<Kernel> generate_kernels(const std::vector<const lowering::Network::Job*>& jobs,
+                                     const lowering::Network& network, const Bench& bench);
+
+}  // namespace kernfit

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+namespace kernfit {
+
+/// A buffer that is in use from step `first` to step `last`.
+struct Lifetime {
+  std::int64_t bytes = 0;
+  std::size_t first = 0;
+  std::size_t last = 0;
+  /// Workspaces are placed after all tensors, in the gaps that those leave.
+  bool workspace = false;
+};
+
+struct MemoryPlan {
+  std::vector<std::int64_t> offsets;
+  /// What the tensors take, and what the workspaces add to that.
+  std::int64_t tensor_bytes = 0;
+  std::int64_t workspace_bytes = 0;
+  /// The most bytes of tensors that are in use at once, which no plan can go below.
+  std::int64_t peak_live_bytes = 0;
+};
+
+/// Places the largest buffer first, each as low as it fits.
+MemoryPlan plan_memory(std::span<const Lifetime> buffers, std::int64_t alignment);
+
+/// A range of bytes that a step touches. Ranges of different `space`s never overlap.
+struct Access {
+  std::int64_t space = 0;
+  std::int64_t begin = 0;
+  std::int64_t end = 0;
+  bool writes = false;
+};
+
+/// For each step, the fewest earlier ones to wait for such that the results are those of running in order.
+std::vector<std::vector<std::size_t>> dependencies_of(const std::vector<std::vector<Access>>& steps);
+
+}  // namespace kernfit

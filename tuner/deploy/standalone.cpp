@@ -1,0 +1,151 @@
+#include "tuner/deploy/standalone.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+
+#include "core/arithmetic.h"
+#include "core/text.h"
+#include "kernfit/errors.h"
+#include "tuner/runtime/bundle.h"
+
+namespace kernfit {
+namespace {
+
+std::string shape_comment(const Buffer& buffer) {
+  return fmt::format("//   {}: {} [{}]\n", buffer.name, to_string(buffer.dtype),
+                     fmt::join(buffer.shape, ", "));
+}
+
+std::string pack_kernel(const Buffer& buffer, const Packing& packing) {
+  std::string text = fmt::format(
+      "__global__ void make_{0}(const {1}* source, {1}* packed) {{\n  const long long index = 256ll * "
+      "blockIdx.x + threadIdx.x;\n  long long place[{2}] = {{}};\n",
+      buffer.name, size_of(buffer.dtype) == 2 ? "short" : "int", packing.view.size());
+  std::int64_t inner = buffer.elements();
+  for (const auto& [axis, step, extent] : packing.dims)
+    text += fmt::format("  place[{}] += index / {} % {} * {};\n", axis, inner /= extent, extent, step);
+  std::string inside = "true";
+  std::string from = "0";
+  for (std::size_t axis = 0; axis < packing.view.size(); ++axis) {
+    inside += fmt::format(" && place[{}] < {}", axis, packing.view[axis]);
+    from = fmt::format("({}) * {} + place[{}]", from, packing.view[axis], axis);
+  }
+  return text + fmt::format("  if (index < {}) packed[index] = {} ? source[{}] : 0;\n}}\n\n",
+                            buffer.elements(), inside, from);
+}
+
+class StandaloneWriter {
+ public:
+  explicit StandaloneWriter(const Plan& plan) : plan_(plan) {
+    for (const Buffer& buffer : plan.buffers) {
+      const bool is_input = buffer.role == BufferRole::Input;
+      if (is_input || buffer.role == BufferRole::Output) {
+        comments += shape_comment(buffer);
+        addresses_[buffer.name] =
+            fmt::format("static_cast<{}char*>({})", is_input ? "const " : "", buffer.name);
+        if (is_launched(buffer.name))
+          launch_parameters += fmt::format("{}void* {}, ", is_input ? "const " : "", buffer.name);
+      } else {
+        add_workspace(buffer);
+      }
+    }
+    for (const Scalar& scalar : plan.scalars) {
+      launch_parameters += fmt::format("{} {}, ", scalar.dtype == DType::I32 ? "int" : "float", scalar.name);
+      comments += fmt::format("//   {}: tuned with {}\n", scalar.name, scalar.value);
+      addresses_[scalar.name] = scalar.name;
+    }
+    for (const Launch& launch : plan.launches) add_launch(launch);
+  }
+
+  std::string comments;
+  std::string kernels;
+  std::string prepare_parameters;
+  std::string prepare_body;
+  std::string launch_parameters;
+  std::string launch_body;
+  std::int64_t workspace_bytes = 0;
+
+ private:
+  [[nodiscard]] bool is_launched(const std::string& name) const {
+    return std::ranges::any_of(
+        plan_.launches, [&](const Launch& launch) { return std::ranges::count(launch.arguments, name) > 0; });
+  }
+
+  void add_workspace(const Buffer& buffer) {
+    const std::string address = addresses_[buffer.name] =
+        fmt::format("static_cast<char*>(workspace) + {}", workspace_bytes);
+    workspace_bytes += round_up(buffer.bytes(), Bundle::kAlignment);
+    if (buffer.role == BufferRole::Zeroed)
+      prepare_body += fmt::format("  cudaMemsetAsync({}, 0, {}, stream);\n", address, buffer.bytes());
+    if (!buffer.packing) return;
+    kernels += pack_kernel(buffer, *buffer.packing);
+    prepare_parameters += fmt::format("const void* {}, ", buffer.packing->source);
+    prepare_body += fmt::format(
+        "  make_{0}<<<{1}, 256, 0, stream>>>(static_cast<const {2}*>({3}), reinterpret_cast<{2}*>({4}));\n",
+        buffer.name, ceil_div(buffer.elements(), 256), size_of(buffer.dtype) == 2 ? "short" : "int",
+        buffer.packing->source, address);
+  }
+
+  void add_launch(const Launch& launch) {
+    std::vector<std::string> arguments(launch.arguments.size());
+    std::ranges::transform(launch.arguments, arguments.begin(),
+                           [&](const std::string& name) { return addresses_.at(name); });
+    prepare_body +=
+        fmt::format("  cudaFuncSetAttribute({}, cudaFuncAttributeMaxDynamicSharedMemorySize, {});\n",
+                    launch.kernel, launch.dynamic_shared);
+    launch_body += fmt::format("  {}<<<dim3({}), dim3({}), {}, stream>>>(\n      {});\n", launch.kernel,
+                               fmt::join(launch.grid, ", "), fmt::join(launch.block, ", "),
+                               launch.dynamic_shared, fmt::join(arguments, ",\n      "));
+  }
+
+  const Plan& plan_;
+  std::map<std::string, std::string> addresses_;
+};
+
+}  // namespace
+
+std::string standalone_source(const std::string& name, const std::string& workload, const Plan& plan,
+                              const std::string& source) {
+  const auto is_letter = [](unsigned char letter) { return std::isalnum(letter) != 0 || letter == '_'; };
+  if (name.empty() || std::isdigit(static_cast<unsigned char>(name.front())) != 0 ||
+      !std::ranges::all_of(name, is_letter))
+    throw InputError(fmt::format("'{}' is no C identifier", printable(name)));
+  // In a namespace of their own, and without C linkage, the kernels of several such files link together.
+  constexpr std::string_view kLinkage = "extern \"C\" ";
+  std::string kernels = source;
+  for (std::size_t at = kernels.find(kLinkage); at != std::string::npos; at = kernels.find(kLinkage, at))
+    kernels.erase(at, kLinkage.size());
+  const StandaloneWriter writer(plan);
+  return fmt::format(R"(// {1}
+//
+// Every buffer is in device memory, row-major, and aligned to 16 bytes:
+{2}//   workspace: {0}_workspace_bytes
+// Call {0}_prepare once, and {0}_launch as often as you like. Launches that share a workspace must not overlap.
+
+#include <cuda_runtime.h>
+
+namespace {0}_kernels {{
+
+{3}
+{4}}}  // namespace {0}_kernels
+
+using namespace {0}_kernels;
+
+extern "C" const size_t {0}_workspace_bytes = {5};
+
+extern "C" cudaError_t {0}_prepare({6}void* workspace, cudaStream_t stream) {{
+{7}  return cudaGetLastError();
+}}
+
+extern "C" cudaError_t {0}_launch({8}void* workspace, cudaStream_t stream) {{
+{9}  return cudaGetLastError();
+}}
+)",
+                     name, printable(workload), writer.comments, kernels, writer.kernels,
+                     writer.workspace_bytes, writer.prepare_parameters, writer.prepare_body,
+                     writer.launch_parameters, writer.launch_body);
+}
+
+}  // namespace kernfit

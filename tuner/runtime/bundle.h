@@ -1,0 +1,111 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+
+#include "core/plan.h"
+
+namespace kernfit {
+
+/// A model that is ready to run on one kind of GPU. docs/bundle.md gives its file.
+struct Bundle {
+  static constexpr std::uint32_t kVersion = 1;
+  /// Of every buffer that kernfit lays out.
+  static constexpr std::int64_t kAlignment = 256;
+
+  /// A part of `data`.
+  struct Span {
+    std::int64_t offset = 0;
+    std::int64_t size = 0;
+  };
+
+  enum class Region {
+    Weights,
+    /// Activations and workspaces.
+    Arena,
+    /// Zeroed when the bundle is loaded. Counts live here too.
+    State,
+    Input,
+    Output,
+    /// No address, but four bytes that are passed by value.
+    Word,
+  };
+
+  struct Argument {
+    Region region = Region::Word;
+    /// An offset in the region, the number of an input or an output, or the word.
+    std::int64_t value = 0;
+  };
+
+  struct Tensor {
+    std::string name;
+    DType dtype = DType::F32;
+    std::vector<std::int64_t> shape;
+    /// The axis whose size depends on the data, or -1; and where in the state a run leaves that size.
+    std::int64_t open_axis = -1;
+    std::int64_t count_offset = 0;
+
+    [[nodiscard]] std::int64_t bytes() const;
+  };
+
+  /// The source is for the emulator.
+  struct Module {
+    Span cubin;
+    Span source;
+  };
+
+  struct Step {
+    std::size_t layer = 0;
+    std::size_t module = 0;
+    /// Its own `arguments` are unused.
+    Launch launch;
+    std::vector<Argument> arguments;
+    /// The earlier steps that must have finished.
+    std::vector<std::size_t> after;
+  };
+
+  struct Layer {
+    std::string name;
+    /// Empty for a kernel between the tuned ones.
+    std::string workload;
+    /// False where the kernel was chosen by prediction.
+    bool tuned = true;
+  };
+
+  std::string target;
+  std::int64_t arch = 0;
+  /// The GPU that its layers were measured on, as its driver names it; empty and 0 if there is none.
+  std::string device;
+  std::int64_t sm_count = 0;
+  /// The newest CUDA release among its cubins.
+  std::int64_t cuda = 0;
+
+  std::vector<Tensor> inputs;
+  std::vector<Tensor> outputs;
+  std::vector<Layer> layers;
+  std::vector<Module> modules;
+  std::vector<Step> steps;
+  Span weights;
+  std::int64_t arena_bytes = 0;
+  std::int64_t state_bytes = 0;
+
+  std::string_view data;
+  /// Keeps `data` alive.
+  std::shared_ptr<const void> owner;
+
+  [[nodiscard]] std::string_view bytes_of(Span span) const {
+    return data.substr(static_cast<std::size_t>(span.offset), static_cast<std::size_t>(span.size));
+  }
+  [[nodiscard]] std::int64_t device_bytes() const;
+};
+
+std::string_view to_string(Bundle::Region region);
+
+/// Whether the file starts as a bundle does.
+bool is_bundle(const std::filesystem::path& path);
+/// Throws InputError for a file that is foreign, cut, altered or of a newer version.
+Bundle read_bundle(const std::filesystem::path& path);
+void write_bundle(const std::filesystem::path& path, const Bundle& bundle);
+
+}  // namespace kernfit
