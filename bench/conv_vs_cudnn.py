@@ -5,7 +5,6 @@ Each case is MODEL,DTYPE,BATCH,SECONDS, such as resnet50.onnx,f16,1,60. With 0 s
 it is. It needs a GPU and PyTorch.
 """
 
-import argparse
 import json
 import tempfile
 from collections import Counter
@@ -15,7 +14,7 @@ from typing import Any
 
 import torch
 from conv_layer import ConvLayer
-from tuning import Kernfit, Layer, TuningCost, keys_of, with_bias_relu
+from tuning import Kernfit, Layer, TuningCost, benchmark_parser, kernfit_of, keys_of, with_bias_relu
 
 # The model's other epilogues get their bias+ReLU twins tuned in this share of the time, seeded by the log.
 TWIN_SHARE = 0.2
@@ -39,7 +38,8 @@ PEAKS = {"NVIDIA H100 80GB HBM3": Peaks(HOPPER_TFLOPS, 3.35), "NVIDIA H200": Pea
 def bias_relu_layers(layers: list[Layer]) -> list[Layer]:
     counts: Counter[tuple[str, int]] = Counter()
     for layer in layers:
-        counts[with_bias_relu(layer.workload), layer.flops] += layer.count
+        if layer.workload.startswith("conv2d"):
+            counts[with_bias_relu(layer.workload), layer.flops] += layer.count
     return [Layer(workload, count, flops) for (workload, flops), count in counts.items()]
 
 
@@ -99,14 +99,12 @@ def print_case(case: dict[str, Any]) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = benchmark_parser(__doc__)
     parser.add_argument("cases", nargs="+", metavar="CASE")
-    parser.add_argument("--kernfit", type=Path, default=Path(__file__).parent.parent / "build/bin/kernfit")
-    parser.add_argument("--log", type=Path, default=Path("kernfit.db"))
     parser.add_argument("--json", type=Path, help="also write every figure to this file")
     arguments = parser.parse_args()
 
-    kernfit = Kernfit(arguments.kernfit, arguments.log)
+    kernfit = kernfit_of(arguments)
     versions = {"pytorch": torch.__version__, "cudnn": torch.backends.cudnn.version()}
     report = {"device": torch.cuda.get_device_name(), **versions}
     print(report)

@@ -15,32 +15,39 @@ def _larger_than_l2() -> torch.Tensor:
     return torch.ones(torch.cuda.get_device_properties(0).L2_cache_size, device="cuda")
 
 
-def time_us(launch: Callable[[int], object], *, cold: bool = False) -> float:
-    """The median over replays of a CUDA graph of launch(0), launch(1), ...
-
-    With `cold`, L2 is read full of other data before each replay.
-    """
-    launch(0)  # cuDNN tunes itself in its first call, which a graph cannot capture.
+def capture(work: Callable[[], object]) -> torch.cuda.CUDAGraph:
+    """It must have run once already: cuDNN tunes itself in its first call, which a graph cannot capture."""
     graph = torch.cuda.CUDAGraph()
     stream = torch.cuda.Stream()
     torch.cuda.synchronize()
     with torch.cuda.stream(stream):
         graph.capture_begin()
         try:
-            for index in range(LAUNCHES):
-                launch(index)
+            work()
         finally:
             graph.capture_end()
-    graph.replay()
+    return graph
 
+
+def queued_us(replay: Callable[[], object], *, cold: bool = False) -> float:
+    """The median time of a call that only queues work. With `cold`, L2 is filled with other data first."""
+    replay()
     spans = [[torch.cuda.Event(enable_timing=True) for _ in range(2)] for _ in range(REPLAYS)]
     # The GPU waits while all replays are queued, so that no span holds time that Python took.
-    torch.cuda._sleep(4_000_000)
+    torch.cuda._sleep(12_000_000)
     for start, end in spans:
         if cold:
             _larger_than_l2().sum()
         start.record()
-        graph.replay()
+        replay()
         end.record()
     torch.cuda.synchronize()
-    return statistics.median(float(start.elapsed_time(end)) for start, end in spans) * 1000 / LAUNCHES
+    return statistics.median(float(start.elapsed_time(end)) for start, end in spans) * 1000
+
+
+def time_us(launch: Callable[[int], object], *, cold: bool = False) -> float:
+    """Of one launch in a CUDA graph of launch(0), launch(1), ..."""
+    launch(0)
+    return (
+        queued_us(capture(lambda: [launch(index) for index in range(LAUNCHES)]).replay, cold=cold) / LAUNCHES
+    )

@@ -8,7 +8,13 @@ from typing import Any
 
 import torch
 
-DTYPES = {"f32": torch.float32, "tf32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}
+DTYPES = {
+    "f32": torch.float32,
+    "tf32": torch.float32,
+    "f16": torch.float16,
+    "bf16": torch.bfloat16,
+    "i32": torch.int32,
+}
 _MAX_DYNAMIC_SHARED_ATTRIBUTE = 8
 
 
@@ -30,6 +36,7 @@ class PlanRunner:
     def __init__(self, folder: Path) -> None:
         self._driver = ctypes.CDLL("libcuda.so.1")
         self._plan = json.loads((folder / "plan.json").read_text())
+        torch.cuda.synchronize()  # It makes PyTorch's context current.
         module = ctypes.c_void_p()
         self._call("cuModuleLoadData", ctypes.byref(module), (folder / "kernel.cubin").read_bytes())
         self._kernels = []
@@ -51,16 +58,28 @@ class PlanRunner:
             if buffer["role"] == "packed":
                 buffers[buffer["name"]] = pack(inputs[buffer["packing"]["source"]], buffer["packing"])
             elif buffer["role"] != "input":
-                value = 0 if buffer["role"] == "zeroed" else math.nan
+                value = 0 if buffer["role"] == "zeroed" else -1 if buffer["dtype"] == "i32" else math.nan
                 dtype = DTYPES[buffer["dtype"]]
                 buffers[buffer["name"]] = torch.full(buffer["shape"], value, dtype=dtype, device="cuda")
         return buffers
 
-    def run(self, buffers: dict[str, torch.Tensor]) -> torch.Tensor:
+    def _argument(
+        self, entry: dict[str, Any], buffers: dict[str, torch.Tensor]
+    ) -> ctypes.c_void_p | ctypes.c_int | ctypes.c_float:
+        if "buffer" in entry:
+            return ctypes.c_void_p(buffers[entry["buffer"]].data_ptr())
+        scalar = next(each for each in self._plan["scalars"] if each["name"] == entry["scalar"])
+        return (
+            ctypes.c_int(int(scalar["value"]))
+            if scalar["dtype"] == "i32"
+            else ctypes.c_float(scalar["value"])
+        )
+
+    def run(self, buffers: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
         stream = ctypes.c_void_p(torch.cuda.current_stream().cuda_stream)
         for kernel, launch in zip(self._kernels, self._plan["launches"], strict=True):
-            values = [ctypes.c_void_p(buffers[entry["buffer"]].data_ptr()) for entry in launch["arguments"]]
+            values = [self._argument(entry, buffers) for entry in launch["arguments"]]
             pointers = (ctypes.c_void_p * len(values))(*map(ctypes.addressof, values))
             sizes = [*launch["grid"], *launch["block"], launch["dynamic_shared"]]
             self._call("cuLaunchKernel", kernel, *sizes, stream, pointers, None)
-        return buffers["output"]
+        return buffers

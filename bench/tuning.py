@@ -1,9 +1,11 @@
 """Drives the kernfit command as a user would, and notes what tuning costs."""
 
+import argparse
 import json
 import subprocess
 import tempfile
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -84,3 +86,23 @@ class Kernfit:
             for record in records
             if record["mode"] == "measured" and record["device"].startswith(device_name + ",")
         }
+
+
+def benchmark_parser(description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--kernfit", type=Path, default=Path(__file__).parent.parent / "build/bin/kernfit")
+    parser.add_argument("--log", type=Path, default=Path("kernfit.db"))
+    return parser
+
+
+def kernfit_of(arguments: argparse.Namespace) -> Kernfit:
+    return Kernfit(arguments.kernfit, arguments.log)
+
+
+def print_table(rows: Iterable[dict[str, Any]]) -> None:
+    """In Markdown, each row as it comes."""
+    for index, row in enumerate(rows):
+        if index == 0:
+            print(f"| {' | '.join(row)} |\n{'|---' * len(row)}|")
+        cells = (f"{value:.2f}" if isinstance(value, float) else str(value) for value in row.values())
+        print(f"| {' | '.join(cells)} |", flush=True)
