@@ -4,12 +4,11 @@
 #include <sched.h>
 
 #include "core/hash.h"
+#include "measure/compile/cache_limit.h"
 #include "measure/compile/cubin.h"
 
 namespace kernfit {
 namespace {
-
-constexpr std::uintmax_t kCacheBytes = std::uintmax_t{1} << 30;
 
 CompilePool::Build cached_build(const Toolchain& toolchain, std::int64_t arch,
                                 const CompilePool::Options& options) {
@@ -20,7 +19,7 @@ CompilePool::Build cached_build(const Toolchain& toolchain, std::int64_t arch,
       fmt::format("{} {} {}", toolchain.name(), std::filesystem::file_size(toolchain.path, unknown),
                   fmt::join(flags, " "));
   const CubinCache cache(options.cache);
-  cache.shrink_to(kCacheBytes);
+  cache.shrink_to(cache_limit());
   return [=, compiler = std::shared_ptr<Compiler>()](const std::string& source,
                                                      const std::stop_token& stop) mutable -> Outcome<Binary> {
     const std::string key = digest({identity, source});

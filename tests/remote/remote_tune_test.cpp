@@ -175,6 +175,17 @@ TEST_F(RemoteTune, AStillOlderOneCompilesOnTheBoardAndIsVerifiedAsLoaded) {
   EXPECT_THAT(here.run({"log", "list", "--log", "crowded.db"}).out, Mentions("2000 registers"));
 }
 
+TEST_F(RemoteTune, TheCacheIsCutBackToItsLimitWhoeverCompiles) {
+  here.set("KERNFIT_CACHE_MIB", "1");
+  for (const std::string& settings : {std::string(), kNano}) {
+    const std::string old = here.write("cache/kernfit/cubins/old.entry", std::string(2 << 20, 'x'));
+    EXPECT_EQ(tune(1, {TestBoard(settings).address()}).status, 0);
+    EXPECT_FALSE(std::filesystem::exists(old));
+  }
+  here.set("KERNFIT_CACHE_MIB", "lots");
+  EXPECT_THAT(tune(1, {}, {"--target", "t4"}).err, Mentions("KERNFIT_CACHE_MIB takes"));
+}
+
 TEST_F(RemoteTune, VerificationUsesTheBoardsOwnLimits) {
   const TestBoard board("shared_per_block=2048\ndefault_shared=2048");
   EXPECT_LE(tune(3, {board.address()}).status, 1);

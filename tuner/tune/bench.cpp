@@ -8,6 +8,7 @@
 #include "core/text.h"
 #include "kernels/verify/verify.h"
 #include "measure/boards/board_compiler.h"
+#include "measure/compile/cache_limit.h"
 
 namespace kernfit {
 namespace {
@@ -145,6 +146,7 @@ class BenchBuilder {
         std::make_unique<BoardPool>(std::move(lanes), options_.remotes.patience, compiling->notify);
     CompilePool uncached(board_build({.cache = {}}), 1);
     prove_boards(uncached);
+    CubinCache(options_.compiling.cache).shrink_to(cache_limit());
     bench_.pool = std::make_unique<CompilePool>(board_build(options_.compiling), bench_.compilers);
   }
 
