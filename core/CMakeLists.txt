@@ -1,5 +1,6 @@
 file(GLOB embedded CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
      ${PROJECT_SOURCE_DIR}/configs/targets/*.toml
+     ${PROJECT_SOURCE_DIR}/tuner/report/style.css
      ${PROJECT_SOURCE_DIR}/kernels/device/*.cuh
      ${PROJECT_SOURCE_DIR}/measure/emulate/host_abi.h
      ${PROJECT_SOURCE_DIR}/measure/emulate/host_twins.cuh)

@@ -9,6 +9,7 @@ find_package(OpenSSL REQUIRED)
 kernfit_library(log FOLDER log USES kernfit_core OpenSSL::Crypto SQLiteCpp SQLite::SQLite3)
 kernfit_library(autotvm FOLDER autotvm USES kernfit_log kernfit_ops kernfit_verify)
 kernfit_library(tune FOLDER tune USES kernfit_boards kernfit_emit kernfit_graph kernfit_log kernfit_search kernfit_targets)
+kernfit_library(report FOLDER report USES kernfit_tune)
 kernfit_library(review FOLDER review USES kernfit_tune kernfit_user)
 
 find_package(ZLIB REQUIRED)
@@ -20,7 +21,8 @@ add_subdirectory(runtime)
 kernfit_library(lowering FOLDER lowering USES kernfit_graph)
 kernfit_library(deploy FOLDER deploy USES kernfit_lowering kernfit_session kernfit_tune)
 kernfit_library(cli FOLDER cli
-  USES kernfit_autotvm kernfit_deploy kernfit_emulate kernfit_run kernfit_server kernfit_work Boost::program_options)
+  USES kernfit_autotvm kernfit_deploy kernfit_emulate kernfit_report kernfit_run kernfit_server kernfit_work
+       Boost::program_options)
 
 add_executable(kernfit cli/main.cpp)
 target_link_libraries(kernfit PRIVATE kernfit_cli)

@@ -26,10 +26,15 @@ Subcommand build_command();
 Subcommand doctor_command();
 Subcommand log_command();
 Subcommand run_command();
+Subcommand report_command();
 Subcommand show_command();
 Subcommand targets_command();
 Subcommand tasks_command();
 Subcommand tune_command();
 Subcommand verify_command();
+Subcommand completion_command();
+
+/// In the order of the help.
+std::vector<Subcommand> all_commands();
 
 }  // namespace kernfit::cli

@@ -16,6 +16,9 @@ ExitCode audit_log(const Arguments& arguments);
 /// From --workload and --target.
 RecordFilter filter_of(const Arguments& arguments);
 
+/// Throws InputError if the file is a database.
+void refuse_to_replace_log(const std::string& output);
+
 /// Prints {"records": [...]} as the records come, so that a log of any size takes flat memory.
 class JsonRecords {
  public:

@@ -134,10 +134,7 @@ std::optional<std::string> export_path(const Arguments& arguments) {
   if (arguments.has("output")) paths.push_back(arguments.required("output"));
   if (paths.size() > 1) throw InputError("'log export' writes one file, and reads the log that --log names");
   if (paths.empty() || paths.front() == "-") return std::nullopt;
-  std::error_code unknown;
-  if (fs::is_regular_file(paths.front(), unknown) && is_database(paths.front()))
-    throw InputError(fmt::format(
-        "{} is a database, which the export would replace; name the log to read with --log", paths.front()));
+  refuse_to_replace_log(paths.front());
   return paths.front();
 }
 
@@ -178,6 +175,13 @@ void print_import(const Arguments& arguments, std::int64_t sources, const MergeC
 }
 
 }  // namespace
+
+void refuse_to_replace_log(const std::string& output) {
+  std::error_code unknown;
+  if (fs::is_regular_file(output, unknown) && is_database(output))
+    throw InputError(fmt::format(
+        "{} is a database, which the output would replace; name the log to read with --log", output));
+}
 
 ExitCode export_log(const Arguments& arguments) {
   const std::optional<std::string> path = export_path(arguments);

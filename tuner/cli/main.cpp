@@ -15,16 +15,11 @@
 namespace kernfit::cli {
 namespace {
 
-std::vector<Subcommand> all_commands() {
-  return {tune_command(),   tasks_command(), show_command(),  verify_command(), targets_command(),
-          doctor_command(), log_command(),   build_command(), run_command()};
-}
-
 std::string overview() {
   std::string text =
       "kernfit tunes CUDA kernels, and says why a kernel cannot run.\n\nUsage: kernfit COMMAND ...\n\n";
   for (const Subcommand& command : all_commands())
-    text += fmt::format("  {:<9}{}\n", command.name, command.summary);
+    text += fmt::format("  {:<12}{}\n", command.name, command.summary);
   return text +
          "\nEvery command takes --help and --json. To try it: kernfit tune builtin:resnet18 --dtype f16 "
          "--target h100\n";

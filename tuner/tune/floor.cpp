@@ -19,6 +19,11 @@ std::int64_t peak_lanes(const WorkloadShape& shape, const Target& target) {
 
 }  // namespace
 
+double peak_flops_per_us(const Operation& operation, const Target& target) {
+  return static_cast<double>(2 * peak_lanes(WorkloadShape(operation.workload()), target) * target.sm_count *
+                             target.clock_mhz);
+}
+
 double floor_us(const Operation& operation, const Target& target) {
   if (as_own(operation) != nullptr) return 0;
   const WorkloadShape shape(operation.workload());
@@ -31,10 +36,9 @@ double floor_us(const Operation& operation, const Target& target) {
     if (buffer.role == BufferRole::Output || (buffer.role == BufferRole::Input && reads_all))
       bytes += static_cast<double>(buffer.bytes());
   }
-  const auto flops_per_us =
-      static_cast<double>(2 * peak_lanes(shape, target) * target.sm_count * target.clock_mhz);
-  return kLeastLaunchUs + std::max(static_cast<double>(operation.flops()) / flops_per_us,
-                                   bytes / static_cast<double>(target.bandwidth_mb_s));
+  return kLeastLaunchUs +
+         std::max(static_cast<double>(operation.flops()) / peak_flops_per_us(operation, target),
+                  bytes / static_cast<double>(target.bandwidth_mb_s));
 }
 
 }  // namespace kernfit

@@ -8,4 +8,7 @@ namespace kernfit {
 /// user's kernel, whose work is unknown.
 double floor_us(const Operation& operation, const Target& target);
 
+/// By the fastest means that the operation's types allow.
+double peak_flops_per_us(const Operation& operation, const Target& target);
+
 }  // namespace kernfit
