@@ -9,12 +9,16 @@
 namespace kernfit {
 namespace {
 
-constexpr double kLaunchUs = 1.3;
-constexpr double kTripCycles = 500;
 constexpr double kSchedulers = 4;
+
+// These five are fitted to trials on an H200; bench/prediction_error.cpp scores them.
+constexpr double kLaunchUs = 1.0;
+constexpr double kTripCycles = 620;
+/// The cycles that a scheduler's only warp waits for each one in which it issues.
+constexpr double kLoneWarpStall = 1.1;
 // What one SM can draw from L2, and what all can together, in bytes a cycle for each.
-constexpr double kL2BytesAlone = 56;
-constexpr double kL2BytesTogether = 28;
+constexpr double kL2BytesAlone = 58;
+constexpr double kL2BytesTogether = 36;
 constexpr double kReachableBandwidth = 0.8;
 
 /// Between the larger of two times (a high `overlap`) and their sum (1).
@@ -75,15 +79,16 @@ double estimate_us(const KernelCost& cost, const Target& target) {
   const double l2_cycles = cost.l2_bytes / std::min(kL2BytesAlone, kL2BytesTogether / active);
   // Fewer warps than schedulers leave units idle, and a lone warp cannot issue in every cycle.
   const double starvation =
-      std::max(1.0, kSchedulers / warps) * (1 + 0.3 * std::min(1.0, kSchedulers / warps));
+      std::max(1.0, kSchedulers / warps) * (1 + kLoneWarpStall * std::min(1.0, kSchedulers / warps));
   const double spill = 1 + static_cast<double>(cost.spilled + 4 * (cost.registers - registers)) / 400;
   const double arithmetic = overlapped(cost.math_cycles, cost.issue_cycles, 4) * starvation * spill;
   const double block_cycles = overlapped(overlapped(arithmetic, cost.shared_cycles, 3), l2_cycles, 3);
 
   const double waves = static_cast<double>(ceil_div(per_sm, resident));
-  const double cycles =
-      overlapped(static_cast<double>(per_sm) * block_cycles, waves * cost.trips * kTripCycles,
-                 std::min(3.0, 1 + 0.6 * std::log2(static_cast<double>(resident))));
+  // The first wave's blocks start together, so they also wait together, and none hides another's waits.
+  const double waits = cost.trips * kTripCycles;
+  const double cycles = waits + overlapped(static_cast<double>(per_sm) * block_cycles, (waves - 1) * waits,
+                                           std::min(3.0, 1 + 0.6 * std::log2(static_cast<double>(resident))));
 
   const bool fits_l2 = cost.footprint_bytes < 512.0 * static_cast<double>(target.l2_kib);
   const double dram_us =
