@@ -14,12 +14,12 @@ namespace {
 
 constexpr int kTrees = 60;
 
-/// Shallow trees with large leaves: they are to carry across tasks, and each task's own process fits the
+/// Few trees, with large leaves: they are to carry across tasks, and each task's own process fits the
 /// rest.
 constexpr std::array<std::array<const char*, 2>, 9> kSettings = {{{"objective", "reg:squarederror"},
                                                                   {"tree_method", "hist"},
                                                                   {"max_bin", "64"},
-                                                                  {"max_depth", "4"},
+                                                                  {"max_depth", "6"},
                                                                   {"eta", "0.15"},
                                                                   {"min_child_weight", "6"},
                                                                   {"lambda", "4"},

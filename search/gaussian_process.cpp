@@ -18,7 +18,6 @@ constexpr float kNoise = 0.05F;
 constexpr float kDoubt = 1;
 /// Keeps the factorisation stable in single precision.
 constexpr float kLeastNoise = 2e-3F;
-constexpr int kLearningSteps = 10;
 
 Index count_of(const auto& elements) { return static_cast<Index>(elements.size()); }
 
@@ -128,13 +127,13 @@ GaussianProcess::GaussianProcess(std::size_t dimensions, const Prior& prior)
 
 GaussianProcess::~GaussianProcess() = default;
 
-void GaussianProcess::learn(std::span<const Place> places, std::span<const double> targets) {
+void GaussianProcess::learn(std::span<const Place> places, std::span<const double> targets, int rounds) {
   State& state = *state_;
   const Matrix rows = state.rows_of(places);
   const Vector values = Eigen::VectorXd::Map(targets.data(), count_of(targets)).cast<float>();
   // Rprop needs only signs, and so no line search.
   std::vector<float> steps(static_cast<std::size_t>(state.weights.size()) + 1, 0);
-  for (int round = 0; round < kLearningSteps; ++round) {
+  for (int round = 0; round < rounds; ++round) {
     const Vector slopes = state.gradient(rows, values);
     for (Index i = 0; float& step : steps) {
       const bool is_noise = i == state.weights.size();

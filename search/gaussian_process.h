@@ -36,7 +36,7 @@ class GaussianProcess {
   ~GaussianProcess();
 
   /// Moves the weights and the noise towards the likeliest for this data. `restart` must follow.
-  void learn(std::span<const Place> places, std::span<const double> targets);
+  void learn(std::span<const Place> places, std::span<const double> targets, int rounds);
 
   /// Empties the pool, and takes these as all observations so far.
   void restart(std::span<const Place> observed);

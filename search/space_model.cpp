@@ -12,12 +12,7 @@ namespace {
 
 /// The random trials with which a space without estimates opens.
 constexpr std::size_t kOpening = 8;
-/// The process costs the square of its observations for each candidate, so it holds no more than these.
-constexpr std::size_t kMostModelled = 192;
 constexpr std::size_t kRanked = 3000;
-/// At a refit, the pool is made of these many of its best and these many fresh points.
-constexpr std::size_t kKept = 500;
-constexpr std::size_t kFresh = 1000;
 /// How many of the fastest trials have their neighbours in the pool.
 constexpr std::size_t kLeaders = 4;
 /// How often one choice may move on from its best candidate to a better neighbour.
@@ -30,10 +25,27 @@ constexpr std::size_t kLargestPool = 10000;
 constexpr double kFavour = 0.05;
 
 constexpr GaussianProcess::Prior kOfRanks{.spread = 1, .level = 0.1, .roughness = 3};
-constexpr GaussianProcess::Prior kOfErrors{.spread = 0.12, .level = 0.5, .roughness = 3};
+constexpr GaussianProcess::Prior kOfErrors{.spread = 0.08, .level = 0.5, .roughness = 3};
+
+/// How much thought goes into a choice.
+struct Care {
+  /// The process costs the square of its observations for each candidate, so it holds no more than these.
+  std::size_t modelled = 0;
+  /// A refit is due when the answers have grown by one part in this many.
+  std::size_t refit_parts = 0;
+  int learning_steps = 0;
+  /// At a refit, the pool is made of these many of its best and these many fresh points.
+  std::size_t kept = 0;
+  std::size_t fresh = 0;
+};
+
+/// Where the estimates have narrowed the space, less is needed.
+Care care_for(const Space& space) {
+  return space.estimate ? Care{96, 4, 5, 400, 500} : Care{192, 8, 10, 500, 1000};
+}
 
 std::vector<Point> stock_of(const Space& space, const Sampler& sampler, Random& random) {
-  return space.estimate ? rank_space(space, kRanked, random) : sampler.draw(kFresh, random);
+  return space.estimate ? rank_space(space, kRanked, random) : sampler.draw(care_for(space).fresh, random);
 }
 
 }  // namespace
@@ -95,14 +107,17 @@ std::vector<std::size_t> SpaceModel::fastest_first() const {
 }
 
 std::vector<Point> SpaceModel::fresh_points() {
-  if (candidates_.empty()) return stock_;
-  if (!is_informed()) return sampler_.draw(kFresh, random_);
+  // Until the trials say much, the prior decides, and it may change as other tasks teach.
+  if (candidates_.empty() || (is_informed() && answers_ <= 2 * kOpening)) return stock_;
+  if (!is_informed()) return sampler_.draw(care_for(space_).fresh, random_);
   random_.shuffle(stock_);
-  return {stock_.begin(), stock_.begin() + std::min<std::ptrdiff_t>(std::ssize(stock_), kFresh)};
+  const auto drawn = std::span(stock_).first(std::min(stock_.size(), care_for(space_).fresh));
+  return {drawn.begin(), drawn.end()};
 }
 
 void SpaceModel::refit(const Standing& standing) {
-  next_refit_ = answers_ + std::clamp<std::size_t>(answers_ / 8, 4, 48);
+  const Care care = care_for(space_);
+  next_refit_ = answers_ + std::clamp<std::size_t>(answers_ / care.refit_parts, 4, 48);
   joined_ = observations_.size();
   if (is_informed() && correction_) {
     std::vector<Point> points(observations_.size());
@@ -112,9 +127,9 @@ void SpaceModel::refit(const Standing& standing) {
 
   // The faster half of those held says where to go on, and a sample of the rest where not to.
   modelled_ = fastest_first();
-  for (std::size_t i = kMostModelled / 2; i < kMostModelled && modelled_.size() > kMostModelled; ++i)
+  for (std::size_t i = care.modelled / 2; i < care.modelled && modelled_.size() > care.modelled; ++i)
     std::swap(modelled_[i], modelled_[i + random_.below(modelled_.size() - i)]);
-  modelled_.resize(std::min(modelled_.size(), kMostModelled));
+  modelled_.resize(std::min(modelled_.size(), care.modelled));
   std::ranges::stable_partition(modelled_, [&](std::size_t i) { return observations_[i].is_answered; });
 
   std::vector<Place> places;
@@ -124,7 +139,8 @@ void SpaceModel::refit(const Standing& standing) {
   for (const std::optional<double>& target : targets(standing)) {
     if (target) answered.push_back(*target);
   }
-  if (answered.size() >= kOpening) process_.learn(std::span(places).first(answered.size()), answered);
+  if (answered.size() >= kOpening)
+    process_.learn(std::span(places).first(answered.size()), answered, care.learning_steps);
   process_.restart(places);
   refill_pool();
 }
@@ -133,7 +149,7 @@ void SpaceModel::refill_pool() {
   std::vector<Point> points = fresh_points();
   points.insert(points.end(), favoured_.begin(), favoured_.end());
   std::ranges::stable_sort(candidates_, std::greater(), &Candidate::gain);
-  candidates_.resize(std::min(candidates_.size(), kKept));
+  candidates_.resize(std::min(candidates_.size(), care_for(space_).kept));
   for (Candidate& candidate : candidates_) points.push_back(std::move(candidate.point));
   std::erase_if(points, [&](const Point& point) { return has_tried(point); });
   candidates_.clear();

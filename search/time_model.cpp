@@ -58,7 +58,7 @@ std::vector<float> TimeModel::log_corrections(const Space& space, std::span<cons
   const std::size_t known = family.errors.size();
   if (known >= std::max(kLeastRows, family.next_training)) {
     family.trees = train(family.rows, family.errors);
-    family.next_training = known + std::max(kLeastRows, known / 5);
+    family.next_training = known + std::max(kLeastRows, known / 3);
   }
   if (!family.trees) return std::vector<float>(points.size());
   std::vector<float> rows;
