@@ -22,7 +22,7 @@ constexpr std::size_t kMostNeighbours = 300;
 constexpr std::size_t kLargestPool = 10000;
 
 /// In log time.
-constexpr double kFavour = 0.05;
+constexpr double kFavour = 0.025;
 
 constexpr GaussianProcess::Prior kOfRanks{.spread = 1, .level = 0.1, .roughness = 3};
 constexpr GaussianProcess::Prior kOfErrors{.spread = 0.08, .level = 0.5, .roughness = 3};
