@@ -23,11 +23,10 @@ def random_model(name: str) -> torch.nn.Module:
                 module.weight.uniform_(0.5, 1)
                 module.bias.normal_(0.5 if isinstance(module, torch.nn.BatchNorm2d) else 0, 0.2)
                 module.momentum = 1.0
-            elif isinstance(module, torch.nn.Conv2d) and module.bias is not None:
+            elif isinstance(module, torch.nn.Conv2d | torch.nn.Linear) and module.bias is not None:
                 module.bias.normal_(0, 0.02)
-            elif isinstance(module, torch.nn.Linear):
+            if isinstance(module, torch.nn.Linear):
                 module.weight.normal_(0, module.in_features**-0.5)
-                module.bias.normal_(0, 0.02)
         # One pass in training mode sets the batch norms' statistics.
         model.train()(torch.randn(4, 3, 224, 224))
     return model.eval()

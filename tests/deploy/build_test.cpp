@@ -103,6 +103,21 @@ TEST_F(Build, AWorkloadGivesABundleOfOneKernelWithItsWeightsPacked) {
   EXPECT_THAT(read_npy(here.path("0.npy")).numbers(), testing::ElementsAre(10, 13, 28, 40));
 }
 
+TEST_F(Build, StandaloneSourcesCompileAndLinkTogether) {
+  const std::vector<Toolchain> nvcc = find_toolkit_programs("nvcc");
+  if (nvcc.empty()) GTEST_SKIP() << "there is no nvcc";
+  Command command = {nvcc.front().path, "-arch=sm_80", "-shared",   "-Xcompiler=-fPIC",
+                     "-cudart=none",    "-o",          "kernels.so"};
+  for (const auto& [name, workload] : {std::pair{"project", "matmul:m=9,n=64,k=4096,dtype=f16,epilogue=bias"},
+                                       {"suppress", "nms:boxes=300"}}) {
+    command.push_back(here.write(std::string(name) + ".cu",
+                                 here.run({"show", workload, "--target", "a100", "--standalone", name}).out));
+  }
+  const ProgramResult result = run_program(here.command(command), Patience::lasting(std::chrono::minutes(3)));
+  EXPECT_EQ(result.status, 0) << result.output;
+  EXPECT_EQ(here.run({"show", "nms:boxes=9", "--target", "a100", "--standalone", "no name"}).status, 2);
+}
+
 class Bundles : public Build {
  protected:
   void SetUp() override { ASSERT_EQ(build("(float[2,3] x) => (float[] y) { y = Neg(x) }").status, 0); }

@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <boost/algorithm/string/erase.hpp>
+#include <boost/algorithm/string/replace.hpp>
 #include <map>
 
 #include "core/arithmetic.h"
@@ -113,10 +115,8 @@ std::string standalone_source(const std::string& name, const std::string& worklo
       !std::ranges::all_of(name, is_letter))
     throw InputError(fmt::format("'{}' is no C identifier", printable(name)));
   // In a namespace of their own, and without C linkage, the kernels of several such files link together.
-  constexpr std::string_view kLinkage = "extern \"C\" ";
-  std::string kernels = source;
-  for (std::size_t at = kernels.find(kLinkage); at != std::string::npos; at = kernels.find(kLinkage, at))
-    kernels.erase(at, kLinkage.size());
+  std::string kernels = boost::erase_all_copy(source, "extern \"C\" ");
+  boost::replace_all(kernels, "__CUDA_ARCH__", "KF_ARCH");
   const StandaloneWriter writer(plan);
   return fmt::format(R"(// {1}
 //
@@ -125,6 +125,13 @@ std::string standalone_source(const std::string& name, const std::string& worklo
 // Call {0}_prepare once, and {0}_launch as often as you like. Launches that share a workspace must not overlap.
 
 #include <cuda_runtime.h>
+
+// nvcc's pass for the host reads the kernels too.
+#ifdef __CUDA_ARCH__
+#define KF_ARCH __CUDA_ARCH__
+#else
+#define KF_ARCH 800
+#endif
 
 namespace {0}_kernels {{
 
