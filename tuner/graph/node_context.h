@@ -65,6 +65,9 @@ void add_arithmetic_rules(Rules& rules);
 void add_layer_rules(Rules& rules);
 void add_movement_rules(Rules& rules);
 
+/// The one scale of a Resize that keeps the aspect ratio; nothing for any other.
+std::optional<double> common_scale(const NodeContext& resize);
+
 /// Null for an operator that is unknown.
 const Rule* rule_for(const std::string& op);
 

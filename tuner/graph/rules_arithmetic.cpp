@@ -134,6 +134,7 @@ void shape_of(NodeContext& context) {
   const std::int64_t end = std::max(start, bound(context.node().integer("end", rank)));
   context.yield_values({end - start}, std::vector<double>(shape.begin() + start, shape.begin() + end),
                        kInt64);
+  context.outputs().front().constant = true;
 }
 
 }  // namespace

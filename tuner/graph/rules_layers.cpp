@@ -95,7 +95,7 @@ void matmul(NodeContext& context) {
 
 void resize(NodeContext& context) {
   const Node& node = context.node();
-  if (node.text("keep_aspect_ratio_policy", "stretch") != "stretch") throw NotKnown{};
+
   Shape shape = context.shape(0);
   const Shape axes = node.integers("axes");
   const auto size_of = [&](std::size_t i) -> std::int64_t& {
@@ -103,7 +103,9 @@ void resize(NodeContext& context) {
   };
   if (node.has_input(3) && !context.values(3).empty()) {
     const Shape sizes = context.integers(3);
-    for (std::size_t i = 0; i < sizes.size(); ++i) size_of(i) = sizes[i];
+    const std::optional<double> scale = common_scale(context);
+    for (std::size_t i = 0; i < sizes.size(); ++i)
+      size_of(i) = scale ? to_integer(std::round(*scale * static_cast<double>(size_of(i)))) : sizes[i];
   } else {
     const Attribute* old_form = node.find("scales");
     const auto& scales =
@@ -153,6 +155,17 @@ void roi_align(NodeContext& context) {
 }
 
 }  // namespace
+
+std::optional<double> common_scale(const NodeContext& resize) {
+  const std::string policy = resize.node().text("keep_aspect_ratio_policy", "stretch");
+  if (policy == "stretch" || !resize.node().has_input(3) || resize.values(3).empty()) return std::nullopt;
+  const Shape& shape = resize.shape(0);
+  const Shape axes = resize.node().integers("axes");
+  std::vector<double> scales = resize.values(3);
+  for (std::size_t i = 0; i < scales.size(); ++i)
+    scales[i] /= static_cast<double>(shape.at(axes.empty() ? i : axis_in(axes.at(i), shape.size())));
+  return policy == "not_larger" ? std::ranges::min(scales) : std::ranges::max(scales);
+}
 
 void add_layer_rules(Rules& rules) {
   rules.insert({

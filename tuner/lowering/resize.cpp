@@ -153,7 +153,7 @@ void lower_resize(Lowering& lowering) {
   for (std::size_t i = 0; i < count; ++i) {
     const std::size_t along = named.empty() ? i : axis_in(named[i], shape.size());
     Axis axis{static_cast<double>(value.shape().at(along)), static_cast<double>(shape[along])};
-    axis.scale = scales.empty() ? axis.resized / axis.size : scales.at(i);
+    axis.scale = scales.empty() ? common_scale(lowering).value_or(axis.resized / axis.size) : scales.at(i);
     if (resampler.crops())
       std::tie(axis.start, axis.end) = std::pair(lowering.values(1).at(i), lowering.values(1).at(i + count));
     if (axis.scale != 1 || axis.start != 0 || axis.end != 1)
