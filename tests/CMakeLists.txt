@@ -30,7 +30,7 @@ include(GoogleTest)
 gtest_discover_tests(kernfit_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES TIMEOUT 600)
 
 foreach(suite Deploy.test_classifier Deploy.test_detector Deploy.test_boxes_are_decoded_in_fp32_after_f16_layers
-              Deploy.test_transformer Deploy.test_long_rows Package)
+              Deploy.test_transformer Deploy.test_odd_graphs Package)
   add_test(NAME Python.${suite} COMMAND ${PROJECT_SOURCE_DIR}/.deps/python/bin/python -B -m unittest test_deploy.${suite}
            WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/python)
   set_tests_properties(Python.${suite} PROPERTIES TIMEOUT 600

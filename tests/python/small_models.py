@@ -145,6 +145,13 @@ def transformer(path):
     return b.save(path, b.op("Gather", y, b.constant(0, np.int64), axis=1))
 
 
+def sliced_output(path):
+    """One layer reads the middle of what another gives as an output."""
+    b = Builder((3, 8))
+    whole = b.op("Softmax", "image")
+    return b.save(path, whole, b.op("Softmax", b.op("Gather", whole, b.ints(1))))
+
+
 def long_rows(path):
     """Reductions and a top-K that take several rounds, with ties."""
     b = Builder((2, 3000))

@@ -94,8 +94,9 @@ class Deploy(InFolder):
         self.assert_agree(self.emulate(self.model, image), 1e-5)
         self.assert_agree(self.emulate(self.model, image, "--dtype", "f16"), 1e-2)
 
-    def test_long_rows(self):
-        self.assert_agree(self.emulate(self.model, small_models.long_rows(self.model)), 1e-5)
+    def test_odd_graphs(self):
+        for make in (small_models.long_rows, small_models.sliced_output):
+            self.assert_agree(self.emulate(self.model, make(self.model)), 1e-5)
 
 
 class Package(InFolder):

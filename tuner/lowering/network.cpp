@@ -1,5 +1,7 @@
 #include "tuner/lowering/network.h"
 
+#include <algorithm>
+
 #include "core/arithmetic.h"
 #include "kernels/ops/workload_keys.h"
 
@@ -35,7 +37,13 @@ void Network::add_output(std::string name, const Value& value) {
   const bool is_whole = !value.formula && value.stored == value.dtype && value.view.is_dense() &&
                         storages[value.storage].kind == Kind::Activation &&
                         storages[value.storage].elements == product(value.shape());
-  Storage& storage = storages[is_whole ? value.storage : compute(value).storage];
+  // Kernels take the caller's buffers only from their start.
+  const bool is_cut = std::ranges::any_of(jobs, [&](const Job& job) {
+    return std::ranges::any_of(job.buffers, [&](const auto& buffer) {
+      return buffer.second.storage == value.storage && buffer.second.byte != 0;
+    });
+  });
+  Storage& storage = storages[is_whole && !is_cut ? value.storage : compute(value).storage];
   storage.kind = Kind::Output;
   storage.number = outputs.size();
   outputs.push_back({std::move(name), value.dtype, value.shape()});
