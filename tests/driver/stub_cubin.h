@@ -21,7 +21,8 @@ inline std::vector<std::string> kernel_names(std::string_view text, std::string_
 }
 
 /// A cubin with these kernels and no code. Its entry point is a hash of the text that it stands for.
-inline std::string stub_cubin(const std::vector<std::string>& kernels, std::string_view text) {
+inline std::string stub_cubin(const std::vector<std::string>& kernels, std::string_view text,
+                              std::int64_t arch = 90) {
   const auto bytes_of = [](const auto& value) {
     return std::string(reinterpret_cast<const char*>(&value), sizeof value);
   };
@@ -38,6 +39,7 @@ inline std::string stub_cubin(const std::vector<std::string>& kernels, std::stri
                           .e_machine = 190,  // EM_CUDA
                           .e_entry = std::hash<std::string_view>()(text),
                           .e_shoff = start + strings.size() + symbols.size(),
+                          .e_flags = static_cast<Elf64_Word>(arch),
                           .e_shnum = 2};
   return bytes_of(header) + strings + symbols +
          bytes_of(Elf64_Shdr{.sh_name = 1, .sh_offset = start, .sh_size = strings.size()}) +

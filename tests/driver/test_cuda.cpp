@@ -121,7 +121,8 @@ int cuLinkCreate_v2(unsigned /*options*/, void* /*keys*/, void* /*values*/, std:
 }
 
 int cuLinkAddData_v2(std::string* cubin, int /*kind*/, const char* ptx) {
-  return give(cubin, kernfit::test::stub_cubin(kernfit::test::kernel_names(ptx, ".entry"), ptx));
+  return give(cubin, kernfit::test::stub_cubin(kernfit::test::kernel_names(ptx, ".entry"), ptx,
+                                               static_cast<std::int64_t>(gpu().number("arch", 90))));
 }
 
 int cuLinkComplete(const std::string* cubin, const char** bytes, std::size_t* size) {

@@ -7,6 +7,7 @@
 #include "core/text.h"
 #include "tests/support/expect.h"
 #include "tests/support/test_board.h"
+#include "tuner/runtime/bundle.h"
 
 namespace kernfit::test {
 namespace {
@@ -173,6 +174,26 @@ TEST_F(RemoteTune, AStillOlderOneCompilesOnTheBoardAndIsVerifiedAsLoaded) {
   const Finished crowded = tune(3, {board.address()}, {"--log", "crowded.db"});
   EXPECT_EQ(crowded.status, 1);
   EXPECT_THAT(here.run({"log", "list", "--log", "crowded.db"}).out, Mentions("2000 registers"));
+}
+
+TEST_F(RemoteTune, ABundleForSuchABoardHoldsOnlyWhatTheBoardCompiled) {
+  const TestBoard board(kNano);
+  ASSERT_EQ(tune(1, {board.address()}).status, 0);
+  // Its weights are an input, so a generated kernel packs them.
+  const Command build = {"build", kZeroLayer, "-o", "m.kfb", "--target", "jetson-nano"};
+  const Finished on_host = here.run(build);
+  EXPECT_EQ(on_host.status, 3);
+  EXPECT_THAT(on_host.err, Mentions("nvrtc 10.2", "add --remote"));
+
+  Command remotely = build;
+  remotely.insert(remotely.end(), {"--remote", board.address(), "--link-timeout", "60s"});
+  const Finished on_board = here.run(remotely);
+  ASSERT_EQ(on_board.status, 0) << on_board.err;
+  const Bundle bundle = read_bundle(here.path("m.kfb"));
+  EXPECT_EQ(bundle.modules.size(), 2);
+  EXPECT_EQ(bundle.cuda, 10020);
+  EXPECT_EQ(bundle.device, "NVIDIA Tegra X1");
+  EXPECT_EQ(bundle.sm_count, 1);
 }
 
 TEST_F(RemoteTune, TheCacheIsCutBackToItsLimitWhoeverCompiles) {
