@@ -101,13 +101,13 @@ class Prediction {
   CompilePool::Result compiled_;
 };
 
-/// Nothing, and the reason in `lack`, unless there is a record that may be used.
+/// Nothing unless there is a record that may be used. Where that stops the build, `lack` says why.
 std::optional<Kernel> from_log(const std::string& workload, const KernelSources& sources, std::string& lack) {
   const Target& target = sources.bench.target;
   const std::vector<Record> winners =
       sources.log != nullptr ? sources.log->winners({workload, target.name}) : std::vector<Record>{};
   if (winners.empty() || (winners.front().context.mode != Mode::Measured && !sources.allow_untuned)) {
-    lack = what_the_log_holds(sources.log, workload, target.name);
+    if (!sources.allow_untuned) lack = what_the_log_holds(sources.log, workload, target.name);
     return std::nullopt;
   }
   Outcome<Kernel> kernel = logged_kernel(*sources.log, winners.front(), target);

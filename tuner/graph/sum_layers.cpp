@@ -50,13 +50,18 @@ ConvTranspose transposed(const Node& node, Conv2d keys, const Shape& output) {
   return conv;
 }
 
+Shape last_two_swapped(std::size_t rank) {
+  Shape order(rank);
+  std::iota(order.begin(), order.end(), 0);
+  std::swap(order[rank - 1], order[rank - 2]);
+  return order;
+}
+
 /// A value as a batch of matrices. One that was transposed for the product is taken as it was before.
 Operand matrices(const LayerContext& context, std::size_t index, Shape shape, bool& transposed) {
   const std::string value = context.input(index);
   const Node* swap = context.fusion.connections().producer(value, "Transpose");
-  Shape order(shape.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::swap(order.back(), order[order.size() - 2]);
+  const Shape order = last_two_swapped(shape.size());
   transposed = swap != nullptr && swap->integers("perm", {1, 0}) == order && context.shape(index) == shape &&
                !context.graph.tensor(value).constant;
   return {value, std::move(shape), transposed ? order : Shape{}};
@@ -156,9 +161,7 @@ std::optional<Layer> matmul_layer(const LayerContext& context) {
   if (matmul.packed && !matmul.trans_b) {
     // Packing hides how constant weights were stored, so both ways are one task.
     Operand& weight = layer.inputs["weight"];
-    weight.order.resize(weight.shape.size());
-    std::iota(weight.order.begin(), weight.order.end(), 0);
-    std::swap(weight.order.back(), weight.order[weight.order.size() - 2]);
+    weight.order = last_two_swapped(weight.shape.size());
     matmul.trans_b = true;
   }
   const bool has_columns = matmul.b == 1 && context.shape(1).size() > 1;
