@@ -98,6 +98,10 @@ Json buffer_json(const Buffer& buffer) {
     }
     json["packing"] = {
         {"source", buffer.packing->source}, {"view", to_json(buffer.packing->view)}, {"dims", dims}};
+    if (!buffer.packing->mix.empty()) {
+      json["packing"].as_object().insert(
+          {{"mix", to_json(buffer.packing->mix)}, {"mixed_axis", buffer.packing->mixed_axis}});
+    }
   }
   return json;
 }
@@ -117,21 +121,26 @@ Buffer buffer_from_json(const Json& json) {
       buffer.packing->dims.push_back(
           {integer_at(dim, "axis"), integer_at(dim, "step"), integer_at(dim, "extent")});
     }
+    if (const Json* mix = packing->as_object().if_contains("mix")) {
+      buffer.packing->mix = numbers_from_json<double>(*mix);
+      buffer.packing->mixed_axis = integer_at(*packing, "mixed_axis");
+    }
   }
   return buffer;
 }
 
 Json launch_json(const Launch& launch, const Plan& plan) {
-  // Each argument is an object, so that descriptors can join buffers and scalars.
   JsonArray arguments;
   for (const std::string& name : launch.arguments) {
-    arguments.push_back(JsonObject{{plan.scalar(name) != nullptr ? "scalar" : "buffer", name}});
+    const char* kind = plan.map(name) != nullptr ? "map" : "buffer";
+    arguments.push_back(JsonObject{{plan.scalar(name) != nullptr ? "scalar" : kind, name}});
   }
   return {{"kernel", launch.kernel},
           {"grid", JsonArray(launch.grid.begin(), launch.grid.end())},
           {"block", JsonArray(launch.block.begin(), launch.block.end())},
           {"dynamic_shared", launch.dynamic_shared},
-          {"arguments", arguments}};
+          {"arguments", arguments},
+          {"starts_early", launch.starts_early}};
 }
 
 Launch launch_from_json(const Json& json) {
@@ -141,9 +150,11 @@ Launch launch_from_json(const Json& json) {
     launch.block.at(axis) = json.at("block").at(axis).to_number<std::int64_t>();
   }
   for (const Json& argument : json.at("arguments").as_array()) {
-    launch.arguments.push_back(
-        text_at(argument, argument.as_object().contains("scalar") ? "scalar" : "buffer"));
+    const char* kind = argument.as_object().contains("map") ? "map" : "buffer";
+    launch.arguments.push_back(text_at(argument, argument.as_object().contains("scalar") ? "scalar" : kind));
   }
+  if (const Json* early = json.as_object().if_contains("starts_early"))
+    launch.starts_early = early->as_bool();
   return launch;
 }
 
@@ -224,6 +235,27 @@ std::vector<Finding> findings_from_json(const Json& json) {
   return findings;
 }
 
+Json to_json(const TensorMap& map) {
+  return {{"name", map.name},
+          {"buffer", map.buffer},
+          {"element_bytes", map.element_bytes},
+          {"sizes", to_json(map.sizes)},
+          {"strides", to_json(map.strides)},
+          {"box", to_json(map.box)},
+          {"steps", to_json(map.steps)},
+          {"swizzle", map.swizzle},
+          {"lower_corner", to_json(map.lower_corner)},
+          {"upper_corner", to_json(map.upper_corner)}};
+}
+
+TensorMap tensor_map_from_json(const Json& json) {
+  const auto numbers = [&](std::string_view key) { return numbers_from_json<std::int64_t>(json.at(key)); };
+  return {text_at(json, "name"),  text_at(json, "buffer"),     integer_at(json, "element_bytes"),
+          numbers("sizes"),       numbers("strides"),          numbers("box"),
+          numbers("steps"),       integer_at(json, "swizzle"), numbers("lower_corner"),
+          numbers("upper_corner")};
+}
+
 Json to_json(const Plan& plan) {
   JsonArray buffers;
   JsonArray launches;
@@ -234,7 +266,8 @@ Json to_json(const Plan& plan) {
     scalars.push_back(
         JsonObject{{"name", scalar.name}, {"dtype", to_string(scalar.dtype)}, {"value", scalar.value}});
   }
-  return JsonObject{{"buffers", buffers}, {"launches", launches}, {"scalars", scalars}};
+  return JsonObject{
+      {"buffers", buffers}, {"launches", launches}, {"scalars", scalars}, {"maps", to_json(plan.maps)}};
 }
 
 Plan plan_from_json(const Json& json) {
@@ -245,6 +278,9 @@ Plan plan_from_json(const Json& json) {
     for (const Json& scalar : scalars->as_array()) {
       plan.scalars.push_back({text_at(scalar, "name"), dtype_at(scalar), number_at(scalar, "value")});
     }
+  }
+  if (const Json* maps = json.as_object().if_contains("maps")) {
+    for (const Json& map : maps->as_array()) plan.maps.push_back(tensor_map_from_json(map));
   }
   return plan;
 }

@@ -28,6 +28,7 @@ double number_at(const Json& object, std::string_view key);
 
 Json to_json(const Config& config);
 Json to_json(const Finding& finding);
+Json to_json(const TensorMap& map);
 Json to_json(const Plan& plan);
 /// Without its contents, which travel as bytes.
 Json to_json(const Check& check);
@@ -48,6 +49,7 @@ Json to_json(const std::vector<Value>& values) {
 // These throw std::exception on JSON of another form.
 Config config_from_json(const Json& json);
 std::vector<Finding> findings_from_json(const Json& json);
+TensorMap tensor_map_from_json(const Json& json);
 Plan plan_from_json(const Json& json);
 Check check_from_json(const Json& json);
 

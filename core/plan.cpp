@@ -68,6 +68,11 @@ const Scalar* Plan::scalar(std::string_view name) const {
   return found != scalars.end() ? &*found : nullptr;
 }
 
+const TensorMap* Plan::map(std::string_view name) const {
+  const auto found = std::ranges::find(maps, name, &TensorMap::name);
+  return found != maps.end() ? &*found : nullptr;
+}
+
 std::int64_t Plan::bytes() const {
   std::int64_t total = 0;
   for (const Buffer& buffer : buffers) total = saturating_add(total, buffer.bytes());

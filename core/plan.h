@@ -27,6 +27,10 @@ struct Packing {
   std::string source;
   std::vector<std::int64_t> view;
   std::vector<Dim> dims;
+  /// A row-major matrix, or none. Before the gather, it multiplies each line of the view along `mixed_axis`,
+  /// which is then as long as the matrix has rows.
+  std::vector<double> mix;
+  std::int64_t mixed_axis = 0;
 };
 
 enum class BufferRole {
@@ -70,13 +74,37 @@ struct Scalar {
   [[nodiscard]] std::vector<std::byte> bytes() const;
 };
 
+/// How Hopper's copy engine moves boxes of a buffer. The driver encodes it, with the buffer's address, as an
+/// argument of 128 bytes. Axes are innermost first.
+struct TensorMap {
+  std::string name;
+  std::string buffer;
+  std::int64_t element_bytes = 2;
+  std::vector<std::int64_t> sizes;
+  /// In bytes, for each axis after the first.
+  std::vector<std::int64_t> strides;
+  /// A box's size along each axis. For im2col, its channels and its pixels.
+  std::vector<std::int64_t> box;
+  /// The distance between the elements of a box along each axis.
+  std::vector<std::int64_t> steps;
+  /// The bytes within which shared memory is swizzled: 0, 32, 64 or 128.
+  std::int64_t swizzle = 0;
+  /// For im2col only: the range of the windows' first pixels, as offsets from the image's first and last
+  /// pixel.
+  std::vector<std::int64_t> lower_corner;
+  std::vector<std::int64_t> upper_corner;
+};
+
 struct Launch {
   std::string kernel;
   Dim3 grid = {1, 1, 1};
   Dim3 block = {1, 1, 1};
   std::int64_t dynamic_shared = 0;
-  /// The name of a buffer or a scalar for each parameter.
+  /// The name of a buffer, a scalar or a tensor map for each parameter.
   std::vector<std::string> arguments;
+  /// Whether it may start while the launches before it still run. Until it has itself waited for them, it
+  /// reads only its Packed buffers, and writes nothing.
+  bool starts_early = false;
 };
 
 /// All that it takes to run a candidate, as plain data. The protocol and the log carry plans.
@@ -84,10 +112,13 @@ struct Plan {
   std::vector<Buffer> buffers;
   std::vector<Launch> launches;
   std::vector<Scalar> scalars;
+  std::vector<TensorMap> maps;
 
   [[nodiscard]] std::int64_t bytes() const;
   /// Null if the name is not a scalar's.
   [[nodiscard]] const Scalar* scalar(std::string_view name) const;
+  /// Null if the name is not a tensor map's.
+  [[nodiscard]] const TensorMap* map(std::string_view name) const;
 };
 
 }  // namespace kernfit

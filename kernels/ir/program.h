@@ -82,6 +82,8 @@ struct Routine {
   std::vector<LoopId> coordinates;
   /// Packed weights and scratch space that the routine adds to the plan.
   std::vector<Buffer> workspaces;
+  /// Tensor maps that it adds likewise. It gets a pointer to each that `buffers` names.
+  std::vector<TensorMap> maps;
 
   /// The threads that run one tile together: 1, or 32 for a warp.
   std::int64_t lanes = 1;
@@ -89,6 +91,13 @@ struct Routine {
   std::int64_t least_arch = 0;
   /// What needs `least_arch`, for the message.
   std::string_view feature;
+  /// For instructions that later architectures dropped; otherwise 0.
+  std::int64_t last_arch = 0;
+  /// The adjacent blocks that form a cluster.
+  std::int64_t cluster = 1;
+  /// Whether it calls kf::await_earlier_kernels itself, so as to fetch its weights first. Otherwise its
+  /// kernel starts with that.
+  bool awaits = false;
 
   [[nodiscard]] std::int64_t shared_bytes() const;
 };

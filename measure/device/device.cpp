@@ -40,6 +40,10 @@ std::string Device::assemble(const std::string& /*ptx*/) {
   throw DeviceError(DeviceError::Cause::Fault, "this device has no assembler");
 }
 
+EncodedMap Device::encode(const TensorMap& /*map*/, DeviceAddress /*address*/) {
+  throw DeviceError(DeviceError::Cause::Fault, "this device has no tensor maps");
+}
+
 GuardedBuffer::GuardedBuffer(Device& device, std::int64_t bytes)
     : device_(device), bytes_(bytes), base_(device.allocate(bytes + 2 * kGuardBytes)) {
   device_.set_bytes(base_, kPoison, bytes + 2 * kGuardBytes);

@@ -49,6 +49,8 @@ class Module {
   virtual std::optional<KernelResources> resources(const std::string& /*kernel*/) { return std::nullopt; }
 };
 
+using EncodedMap = std::array<std::byte, 128>;
+
 /// A launch with its kernel and arguments resolved.
 struct Call {
   void* kernel = nullptr;
@@ -57,6 +59,8 @@ struct Call {
   std::int64_t dynamic_shared = 0;
   /// The bytes of each parameter.
   std::vector<std::vector<std::byte>> arguments;
+  /// See Launch. Only the graph of a model makes use of it: a layer is timed without overlap.
+  bool starts_early = false;
 
   template <class... Values>
   void add(const Values&... values) {
@@ -101,6 +105,8 @@ class Device {
   virtual std::string assemble(const std::string& ptx);
   virtual std::unique_ptr<Module> load(const Binary& binary) = 0;
   virtual void launch(const Call& call) = 0;
+  /// A tensor map as a kernel's argument, for the buffer at `address`.
+  virtual EncodedMap encode(const TensorMap& map, DeviceAddress address);
 
   /// `after` has, for each call, the earlier ones that it waits for. Earlier work on the device is finished
   /// first.

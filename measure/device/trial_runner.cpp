@@ -45,7 +45,7 @@ std::int64_t workspace_bytes(const Plan& plan) {
 }
 
 template <class Buffers>
-std::vector<Call> calls_of(const Plan& plan, Module& module, const Buffers& buffers) {
+std::vector<Call> calls_of(Device& device, const Plan& plan, Module& module, const Buffers& buffers) {
   std::vector<Call> calls;
   for (const Launch& launch : plan.launches) {
     calls.push_back({module.kernel(launch.kernel, launch.dynamic_shared), launch.grid, launch.block,
@@ -53,6 +53,8 @@ std::vector<Call> calls_of(const Plan& plan, Module& module, const Buffers& buff
     for (const std::string& name : launch.arguments) {
       if (const Scalar* scalar = plan.scalar(name)) {
         calls.back().arguments.push_back(scalar->bytes());
+      } else if (const TensorMap* map = plan.map(name)) {
+        calls.back().add(device.encode(*map, buffers.at(map->buffer)->address()));
       } else {
         calls.back().add(buffers.at(name)->address());
       }
@@ -149,7 +151,7 @@ Outcome<std::vector<float>> TrialRunner::load_task(const std::string& id, const 
     make_data(plan, check, task);
     const std::unique_ptr<Module> module = device_.load(reference);
     if (auto rejection = set_variables(task, plan, *module)) return *rejection;
-    for (const Call& call : calls_of(plan, *module, task.reference)) device_.launch(call);
+    for (const Call& call : calls_of(device_, plan, *module, task.reference)) device_.launch(call);
     for (const Buffer& buffer : plan.buffers) {
       if (buffer.role != BufferRole::Output) continue;
       const auto own = check.tolerances.find(buffer.name);
@@ -231,7 +233,7 @@ Outcome<Measurement> TrialRunner::check_and_time(const Task& task, const Plan& p
   const Buffers buffers = prepare(task, plan);
   const std::unique_ptr<Module> module = device_.load(binary);
   if (auto rejection = set_variables(task, plan, *module)) return *rejection;
-  const std::vector<Call> calls = calls_of(plan, *module, buffers);
+  const std::vector<Call> calls = calls_of(device_, plan, *module, buffers);
   const auto run_afresh = [&] {
     reset(task, plan, buffers);
     for (const Call& call : calls) device_.launch(call);

@@ -35,7 +35,7 @@ Json tensor_json(const Bundle::Tensor& tensor) {
 }
 
 Json step_json(const Bundle::Step& step) {
-  const auto& [kernel, grid, block, shared, unused] = step.launch;
+  const auto& [kernel, grid, block, shared, unused, starts_early] = step.launch;
   const auto argument_json = [](const Bundle::Argument& argument) {
     return JsonArray{to_string(argument.region), argument.value};
   };
