@@ -59,11 +59,49 @@ KF_DEVICE typename Register<Bytes>::Type& as_register(Bits<Bytes>& bits) {
   return *reinterpret_cast<typename Register<Bytes>::Type*>(&bits);
 }
 
+#if __CUDA_ARCH__ >= 900
+
+// A kernel may start while those before it still run. This returns once they are done and their writes
+// visible.
+KF_DEVICE void await_earlier_kernels() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
+// The next kernel may start once every block of this one has said so.
+KF_DEVICE void release_later_kernels() { asm volatile("griddepcontrol.launch_dependents;" ::: "memory"); }
+
+// Ordinary loads: the compiler would move read-only ones ahead of the wait.
+KF_DEVICE void load_into(unsigned char& value, const char* address) {
+  unsigned word;
+  asm volatile("ld.global.u8 %0, [%1];" : "=r"(word) : "l"(address));
+  value = word;
+}
+KF_DEVICE void load_into(unsigned short& value, const char* address) {
+  asm volatile("ld.global.u16 %0, [%1];" : "=h"(value) : "l"(address));
+}
+KF_DEVICE void load_into(unsigned& value, const char* address) {
+  asm volatile("ld.global.u32 %0, [%1];" : "=r"(value) : "l"(address));
+}
+KF_DEVICE void load_into(uint2& value, const char* address) {
+  asm volatile("ld.global.v2.u32 {%0, %1}, [%2];" : "=r"(value.x), "=r"(value.y) : "l"(address));
+}
+KF_DEVICE void load_into(uint4& value, const char* address) {
+  asm volatile("ld.global.v4.u32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(value.x), "=r"(value.y), "=r"(value.z), "=r"(value.w)
+               : "l"(address));
+}
+
+#else
+
+template <class Value>
+KF_DEVICE void load_into(Value& value, const char* address) {
+  value = __ldg(reinterpret_cast<const Value*>(address));
+}
+
+#endif
+
 // For data that no thread of this launch writes.
 template <int Bytes>
 KF_DEVICE Bits<Bytes> load_global(const char* address) {
   Bits<Bytes> bits;
-  as_register(bits) = __ldg(reinterpret_cast<const typename Register<Bytes>::Type*>(address));
+  load_into(as_register(bits), address);
   return bits;
 }
 
@@ -312,6 +350,12 @@ KF_DEVICE void copy_async(SharedOffset, const char*, bool, bool) {}
 KF_DEVICE void commit_copies() {}
 template <int Pending>
 KF_DEVICE void wait_copies() {}
+
+#endif
+#if __CUDA_ARCH__ < 900 || defined(KERNFIT_EMULATOR)
+
+KF_DEVICE void await_earlier_kernels() {}
+KF_DEVICE void release_later_kernels() {}
 
 #endif
 #if __CUDA_ARCH__ < 800 || defined(KERNFIT_EMULATOR)

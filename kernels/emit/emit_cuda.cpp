@@ -54,14 +54,21 @@ class KernelWriter {
         parameters.push_back(fmt::format("{} {}", scalar->dtype == DType::I32 ? "int" : "float", name));
         continue;
       }
+      if (plan_.map(name) != nullptr) {
+        parameters.push_back("const __grid_constant__ kf::TensorMap " + name);
+        continue;
+      }
       const BufferRole role = std::ranges::find(plan_.buffers, name, &Buffer::name)->role;
       const bool read_only = role == BufferRole::Input || role == BufferRole::Packed;
       parameters.push_back(fmt::format("{}char* __restrict__ {}", read_only ? "const " : "", name));
     }
     line("// Launch with grid ({}), block ({}) and {} bytes of dynamic shared memory.",
          fmt::join(launch_.grid, ", "), fmt::join(launch_.block, ", "), launch_.dynamic_shared);
-    line("extern \"C\" __global__ void __launch_bounds__({}{}) {}(", product(launch_.block),
-         stage_.occupancy > 0 ? fmt::format(", {}", stage_.occupancy) : "", stage_.name);
+    const Dim3 cluster = stage_.cluster();
+    line("extern \"C\" __global__ void __launch_bounds__({}{}) {}{}(", product(launch_.block),
+         stage_.occupancy > 0 ? fmt::format(", {}", stage_.occupancy) : "",
+         product(cluster) > 1 ? fmt::format("__cluster_dims__({}) ", fmt::join(cluster, ", ")) : "",
+         stage_.name);
     line("    {}) {{", fmt::join(parameters, ",\n    "));
     ++depth_;
   }
@@ -71,8 +78,12 @@ class KernelWriter {
     if (launch_.block[1] > 1) thread += fmt::format(" + threadIdx.y * {}", launch_.block[0]);
     if (launch_.block[2] > 1)
       thread += fmt::format(" + threadIdx.z * {}", launch_.block[0] * launch_.block[1]);
-    std::vector<std::string_view> buffers = stage_.routine.buffers;
-    std::ranges::replace(buffers, std::string_view(), std::string_view("nullptr"));
+    std::vector<std::string> buffers;
+    buffers.reserve(stage_.routine.buffers.size());
+    for (const std::string_view name : stage_.routine.buffers)
+      buffers.push_back(
+          fmt::format("{}{}", plan_.map(name) != nullptr ? "&" : "", name.empty() ? "nullptr" : name));
+    if (!stage_.routine.awaits) line("kf::await_earlier_kernels();\n  kf::release_later_kernels();");
     line("{}<{}_params> routine({}, {});", stage_.routine.type, stage_.name, thread,
          fmt::join(buffers, ", "));
   }

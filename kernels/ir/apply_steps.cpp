@@ -73,6 +73,15 @@ class StepApplier {
     place(bind.loop, bind.axis < LaunchAxis::ThreadX ? kOnBlocks : kOnThreads).axis = bind.axis;
   }
 
+  void operator()(const step::Cluster& cluster) {
+    select_stage(cluster.loop);
+    Loop& bound = loop(leaf(cluster.loop));
+    if (bound.placement != kOnBlocks)
+      throw InputError(
+          fmt::format("bind '{}' to an axis of blockIdx before it becomes a cluster", cluster.loop));
+    bound.clustered_at = line_;
+  }
+
   void operator()(const step::Serial& serial) {
     select_stage(serial.loop);
     place(serial.loop, kSerial);

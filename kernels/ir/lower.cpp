@@ -12,13 +12,14 @@ namespace kernfit {
 namespace {
 
 Launch launch_of(const Stage& stage) {
-  Launch launch{.kernel = stage.name, .dynamic_shared = stage.routine.shared_bytes()};
+  Launch launch{.kernel = stage.name, .dynamic_shared = stage.routine.shared_bytes(), .starts_early = true};
   for (const Loop& loop : stage.loops) {
     if (!loop.axis) continue;
     const auto index = static_cast<std::size_t>(*loop.axis);
     (loop.placement == kOnBlocks ? launch.grid : launch.block).at(index % 3) = loop.extent;
   }
-  launch.block[0] = saturating_multiply(launch.block[0], stage.routine.lanes);
+  launch.block[0] =
+      saturating_add(saturating_multiply(launch.block[0], stage.routine.lanes), stage.routine.producers);
   for (const std::string_view buffer : stage.routine.buffers) {
     if (!buffer.empty()) launch.arguments.emplace_back(buffer);
   }
@@ -52,6 +53,7 @@ Outcome<Program> lower(Program program, const Schedule& schedule, const RoutineF
     for (Buffer& workspace : std::exchange(stage.routine.workspaces, {})) {
       program.plan.buffers.push_back(std::move(workspace));
     }
+    for (TensorMap& map : std::exchange(stage.routine.maps, {})) program.plan.maps.push_back(std::move(map));
     program.plan.launches.push_back(launch_of(stage));
   }
   return program;

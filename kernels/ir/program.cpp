@@ -17,6 +17,14 @@ void Stage::add_loop(Loop loop) {
   loops.push_back(std::move(loop));
 }
 
+Dim3 Stage::cluster() const {
+  Dim3 blocks = {1, 1, 1};
+  for (const Loop& loop : loops) {
+    if (loop.axis && loop.clustered_at > 0) blocks.at(static_cast<std::size_t>(*loop.axis)) = loop.extent;
+  }
+  return blocks;
+}
+
 bool Stage::on_device() const {
   return std::ranges::any_of(loops, [](const Loop& loop) { return loop.axis.has_value(); });
 }

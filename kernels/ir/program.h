@@ -34,6 +34,8 @@ struct Loop {
   std::optional<LaunchAxis> axis;
   /// The line that placed the loop.
   int placed_at = 0;
+  /// The line that made its blocks one cluster, or 0.
+  int clustered_at = 0;
   bool unrolled = false;
   bool vectorized = false;
 
@@ -93,8 +95,8 @@ struct Routine {
   std::string_view feature;
   /// For instructions that later architectures dropped; otherwise 0.
   std::int64_t last_arch = 0;
-  /// The adjacent blocks that form a cluster.
-  std::int64_t cluster = 1;
+  /// Threads that a block has beyond those of its loops, to fetch for them.
+  std::int64_t producers = 0;
   /// Whether it calls kf::await_earlier_kernels itself, so as to fetch its weights first. Otherwise its
   /// kernel starts with that.
   bool awaits = false;
@@ -123,6 +125,8 @@ struct Stage {
 
   /// A stage with no bound loop has no launch, and so runs on the host.
   [[nodiscard]] bool on_device() const;
+  /// In blocks.
+  [[nodiscard]] Dim3 cluster() const;
 };
 
 /// An operator's stages and buffers. Lowering applies a schedule to it, and fills in routines and launches.

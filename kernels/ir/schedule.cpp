@@ -31,6 +31,7 @@ struct Printer {
   std::string operator()(const step::Bind& s) const {
     return fmt::format("bind {} {}", s.loop, to_string(s.axis));
   }
+  std::string operator()(const step::Cluster& s) const { return "cluster " + s.loop; }
   std::string operator()(const step::Serial& s) const { return "serial " + s.loop; }
   std::string operator()(const step::Unroll& s) const { return "unroll " + s.loop; }
   std::string operator()(const step::Vectorize& s) const { return "vectorize " + s.loop; }
@@ -120,13 +121,14 @@ struct StepReader {
   Step (*read)(Words&);
 };
 
-constexpr std::array<StepReader, 10> kReaders = {{
+constexpr std::array<StepReader, 11> kReaders = {{
     {"split LOOP FACTOR -> OUTER INNER",
      [](Words& w) -> Step { return step::Split{w.name(), w.count(), w.result(), w.name()}; }},
     {"fuse LOOP... -> FUSED", [](Words& w) -> Step { return step::Fuse{w.names(), w.result()}; }},
     {"reorder LOOP...", [](Words& w) -> Step { return step::Reorder{w.names()}; }},
     {"bind LOOP AXIS",
      [](Words& w) -> Step { return step::Bind{w.name(), w.choice<LaunchAxis>(kAxisNames)}; }},
+    {"cluster LOOP", [](Words& w) -> Step { return step::Cluster{w.name()}; }},
     {"serial LOOP", [](Words& w) -> Step { return step::Serial{w.name()}; }},
     {"unroll LOOP", [](Words& w) -> Step { return step::Unroll{w.name()}; }},
     {"vectorize LOOP", [](Words& w) -> Step { return step::Vectorize{w.name()}; }},

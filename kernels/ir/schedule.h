@@ -50,6 +50,10 @@ struct Vectorize {
   std::string loop;
 };
 
+struct Cluster {
+  std::string loop;
+};
+
 struct Stage {
   std::string buffer;
   MemorySpace space = MemorySpace::Shared;
@@ -68,7 +72,7 @@ struct Call {
 }  // namespace step
 
 using Step = std::variant<step::Split, step::Fuse, step::Reorder, step::Bind, step::Serial, step::Unroll,
-                          step::Vectorize, step::Stage, step::Occupancy, step::Call>;
+                          step::Vectorize, step::Stage, step::Occupancy, step::Call, step::Cluster>;
 
 struct Schedule {
   std::vector<Step> steps;

@@ -12,6 +12,7 @@ namespace {
 std::string_view wanted_text(unsigned allowed) {
   if (allowed == kInRoutine) return "handed to the routine";
   if (allowed == kOnThreads) return "bound to threads";
+  if (allowed == kOnBlocks) return "bound to blocks";
   return allowed == kAcrossBlocks ? "bound to blocks or serial" : "bound or serial";
 }
 
@@ -22,14 +23,41 @@ bool leaves_remainder(const Stage& stage, const Loop& loop) {
 }  // namespace
 
 LoopId axis_of(const Stage& stage, const std::vector<std::string_view>& roots) {
-  const auto first = std::ranges::find(stage.loops, roots.front(), &Loop::name);
-  if (roots.size() == 1) return static_cast<LoopId>(first - stage.loops.begin());
-  const auto name_of = [&](LoopId id) -> std::string_view { return stage.loops[id].name; };
-  const std::optional<LoopId> fused = first->fused_into;
-  if (!fused || !std::ranges::equal(stage.loops[*fused].fused_from, roots, {}, name_of)) {
-    throw BrokenRule(fmt::format("the loops {} must be fused, in that order", fmt::join(roots, " ")));
-  }
-  return *fused;
+  std::vector<LoopId> parts(roots.size());
+  std::ranges::transform(roots, parts.begin(), [&](std::string_view root) {
+    return static_cast<LoopId>(std::ranges::find(stage.loops, root, &Loop::name) - stage.loops.begin());
+  });
+  return fusion_of(stage, parts);
+}
+
+Loop::Halves halves_of(const Stage& stage, LoopId whole) {
+  const Loop& loop = stage.loops[whole];
+  if (!loop.split_into) throw BrokenRule(fmt::format("loop '{}' must be split", loop.name));
+  return *loop.split_into;
+}
+
+LoopId fusion_of(const Stage& stage, const std::vector<LoopId>& parts) {
+  if (parts.size() == 1) return parts.front();
+  const std::optional<LoopId> fused = stage.loops[parts.front()].fused_into;
+  if (fused && stage.loops[*fused].fused_from == parts) return *fused;
+  std::string names;
+  for (const LoopId part : parts) names += " " + stage.loops[part].name;
+  throw BrokenRule(fmt::format("the loops{} must be fused, in that order", names));
+}
+
+Level level_at(const Stage& stage, LoopId id, unsigned allowed) {
+  const Loop& loop = stage.loops[id];
+  if ((loop.placement & ~allowed) != 0)
+    throw BrokenRule(fmt::format("loop '{}' must be {}", loop.name, wanted_text(allowed)));
+  return {id, loop.extent, loop.unrolled, loop.vectorized};
+}
+
+bool is_the_cluster(const Stage& stage, LoopId id) {
+  const Loop& loop = stage.loops[id];
+  const bool clustered = loop.clustered_at > 0 && loop.extent > 1;
+  if (clustered && product(stage.cluster()) != loop.extent)
+    throw BrokenRule(fmt::format("only loop '{}' may be a cluster", loop.name));
+  return clustered;
 }
 
 Level take_level(const Stage& stage, LoopId& rest, unsigned allowed, bool first, bool last) {
@@ -47,11 +75,7 @@ Level take_level(const Stage& stage, LoopId& rest, unsigned allowed, bool first,
                                    whole.name, stage.loops[rest].extent, whole.extent));
     }
   }
-  const Loop& loop = stage.loops[id];
-  if ((loop.placement & ~allowed) != 0) {
-    throw BrokenRule(fmt::format("loop '{}' must be {}", loop.name, wanted_text(allowed)));
-  }
-  return {id, loop.extent, loop.unrolled, loop.vectorized};
+  return level_at(stage, id, allowed);
 }
 
 void require_no_idle_threads(const Stage& stage) {

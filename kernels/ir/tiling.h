@@ -35,6 +35,18 @@ struct Level {
 /// The loop that is `roots` fused in that order, or the one root itself.
 LoopId axis_of(const Stage& stage, const std::vector<std::string_view>& roots);
 
+/// The two loops that a loop must have been split into.
+Loop::Halves halves_of(const Stage& stage, LoopId whole);
+
+/// The loop that is `parts` fused in that order, or the one part itself.
+LoopId fusion_of(const Stage& stage, const std::vector<LoopId>& parts);
+
+/// A loop that has one of the `allowed` placements, or none.
+Level level_at(const Stage& stage, LoopId id, unsigned allowed);
+
+/// Whether a loop's blocks are a cluster. No other loop's may be.
+bool is_the_cluster(const Stage& stage, LoopId id);
+
 /// Takes the next level off `rest`: its outer half, or all of it if this is the `last` level.
 Level take_level(const Stage& stage, LoopId& rest, unsigned allowed, bool first, bool last);
 

@@ -78,8 +78,9 @@ double estimate_us(const KernelCost& cost, const Target& target) {
       std::min(1.0, static_cast<double>(cost.blocks) / static_cast<double>(target.sm_count));
   const double l2_cycles = cost.l2_bytes / std::min(kL2BytesAlone, kL2BytesTogether / active);
   // Fewer warps than schedulers leave units idle, and a lone warp cannot issue in every cycle.
-  const double starvation =
-      std::max(1.0, kSchedulers / warps) * (1 + kLoneWarpStall * std::min(1.0, kSchedulers / warps));
+  const double starvation = cost.asynchronous ? 1
+                                              : std::max(1.0, kSchedulers / warps) *
+                                                    (1 + kLoneWarpStall * std::min(1.0, kSchedulers / warps));
   const double spill = 1 + static_cast<double>(cost.spilled + 4 * (cost.registers - registers)) / 400;
   const double arithmetic = overlapped(cost.math_cycles, cost.issue_cycles, 4) * starvation * spill;
   const double block_cycles = overlapped(overlapped(arithmetic, cost.shared_cycles, 3), l2_cycles, 3);

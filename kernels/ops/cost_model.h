@@ -18,6 +18,8 @@ struct KernelCost {
   std::int64_t occupancy = 0;
   /// Bytes of a thread's registers that went to memory.
   std::int64_t spilled = 0;
+  /// Whether its units work on while its warps wait, so that few warps keep them busy.
+  bool asynchronous = false;
 
   // For one block: the cycles that it would take of each of its SM's units if that unit were all it used.
   double math_cycles = 0;

@@ -23,8 +23,9 @@ std::vector<Space> FamilyOperation::spaces(const Target& target) const {
   std::vector<Space> suited;
   for (const Family& family : families_) {
     if (!family.suits(target)) continue;
-    suited.push_back(
-        costed_space(std::string(family.name), family.knobs, std::bind_front(family.cost, target), target));
+    suited.push_back(costed_space(std::string(family.name),
+                                  family.narrowed ? family.narrowed(target) : family.knobs,
+                                  std::bind_front(family.cost, target), target));
   }
   return suited;
 }

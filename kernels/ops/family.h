@@ -17,6 +17,8 @@ struct Family {
   std::function<std::optional<KernelCost>(const Target&, KnobValues)> cost;
   std::function<Schedule(KnobValues)> schedule;
   std::function<Routine(const Stage&)> fit;
+  /// The knobs with only those values that suit a target. May be unset.
+  std::function<std::vector<Knob>(const Target&)> narrowed;
 };
 
 /// A family from functions that each take the workload's shape first.

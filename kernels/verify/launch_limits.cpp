@@ -55,12 +55,10 @@ void check_cluster(const Launch& launch, const Dim3& cluster, const Target& targ
                    std::vector<Finding>& findings) {
   if (product(cluster) > target.cluster_blocks) {
     findings.push_back(
-        overflow(Resource::Cluster, product(cluster), target.cluster_blocks,
-                 fmt::format("the cluster has {} blocks, and {} allows {}", product(cluster), target.name,
-                             target.cluster_blocks),
-                 fmt::format("make __cluster_dims__ at most {} blocks; more need "
-                             "cudaFuncAttributeNonPortableClusterSizeAllowed, and depend on the card",
-                             target.cluster_blocks)));
+        cluster_overflow(product(cluster), target,
+                         fmt::format("make __cluster_dims__ at most {} blocks; more need "
+                                     "cudaFuncAttributeNonPortableClusterSizeAllowed, and depend on the card",
+                                     target.cluster_blocks)));
   }
   for (std::size_t axis = 0; axis < 3; ++axis) {
     const std::int64_t blocks = launch.grid.at(axis);
@@ -160,6 +158,13 @@ std::int64_t largest_block(const KernelResources& kernel, const Target& target) 
   const std::int64_t promised =
       kernel.required_block ? product(*kernel.required_block) : kernel.launch_bound.value_or(INT64_MAX);
   return std::min(largest_block(target, kernel.registers), promised);
+}
+
+Finding cluster_overflow(std::int64_t blocks, const Target& target, std::string fix) {
+  return overflow(
+      Resource::Cluster, blocks, target.cluster_blocks,
+      fmt::format("the cluster has {} blocks, and {} allows {}", blocks, target.name, target.cluster_blocks),
+      std::move(fix));
 }
 
 Finding constant_overflow(std::int64_t used, std::int64_t allowed, const Target& target) {

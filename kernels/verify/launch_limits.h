@@ -18,6 +18,7 @@ void check_geometry(const Launch& launch, const Target& target, std::vector<Find
 void check_shared_memory(std::int64_t static_bytes, std::int64_t dynamic_bytes, const Target& target,
                          std::vector<Finding>& findings);
 
+Finding cluster_overflow(std::int64_t blocks, const Target& target, std::string fix);
 Finding constant_overflow(std::int64_t used, std::int64_t allowed, const Target& target);
 Finding parameter_overflow(std::int64_t used, std::int64_t allowed, const Target& target);
 

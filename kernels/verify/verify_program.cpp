@@ -46,14 +46,33 @@ void check_placement(const Stage& stage, const Launch& launch, std::vector<Findi
 }
 
 void check_features(const Stage& stage, const Target& target, std::vector<Finding>& findings) {
-  if (target.arch >= stage.routine.least_arch) return;
+  const Routine& routine = stage.routine;
+  const bool dropped = routine.last_arch > 0 && target.arch > routine.last_arch;
+  if (target.arch >= routine.least_arch && !dropped) return;
   findings.push_back(
       {.verdict = Verdict::Unsupported,
-       .message = fmt::format("{} needs {}, which came with sm_{}; {} is sm_{}", stage.called,
-                              stage.routine.feature, stage.routine.least_arch, target.name, target.arch),
+       .message = fmt::format("{} needs {}, which {} with sm_{}; {} is sm_{}", stage.called, routine.feature,
+                              dropped ? "ended" : "came", dropped ? routine.last_arch : routine.least_arch,
+                              target.name, target.arch),
        .fix = "use a schedule made for this target; 'kernfit show' prints one",
        .subject = stage.called,
        .line = stage.called_at});
+}
+
+void check_cluster(const Stage& stage, const Target& target, std::vector<Finding>& findings) {
+  const std::int64_t blocks = product(stage.cluster());
+  if (blocks <= std::max<std::int64_t>(target.cluster_blocks, 1)) return;
+  if (target.cluster_blocks > 0) {
+    findings.push_back(cluster_overflow(blocks, target, "put fewer blocks in the cluster"));
+  } else {
+    findings.push_back(
+        {.verdict = Verdict::Unsupported,
+         .message = fmt::format("clusters came with sm_90; {} is sm_{}", target.name, target.arch),
+         .fix = "remove the 'cluster' step"});
+  }
+  const Loop& loop = *std::ranges::max_element(stage.loops, {}, &Loop::clustered_at);
+  findings.back().subject = loop.name;
+  findings.back().line = loop.clustered_at;
 }
 
 /// Points a finding on a block's or a grid's size at the largest loop that is bound there.
@@ -107,6 +126,7 @@ Outcome<VerifiedProgram> verify_program(Program program, const Target& target) {
     const Stage& stage = program.stages[i];
     check_placement(stage, program.plan.launches[i], findings);
     check_features(stage, target, findings);
+    check_cluster(stage, target, findings);
     check_resources(stage, program.plan.launches[i], target, findings);
   }
   check_memory(program.plan, target, findings);

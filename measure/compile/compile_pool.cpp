@@ -12,17 +12,16 @@ namespace {
 
 CompilePool::Build cached_build(const Toolchain& toolchain, std::int64_t arch,
                                 const CompilePool::Options& options) {
-  const std::vector<std::string> flags = generated_code_options(arch);
   // NVRTC does not tell its patch release, but its size does.
   std::error_code unknown;
-  const std::string identity =
-      fmt::format("{} {} {}", toolchain.name(), std::filesystem::file_size(toolchain.path, unknown),
-                  fmt::join(flags, " "));
+  const std::uintmax_t size = std::filesystem::file_size(toolchain.path, unknown);
   const CubinCache cache(options.cache);
   cache.shrink_to(cache_limit());
   return [=, compiler = std::shared_ptr<Compiler>()](const std::string& source,
                                                      const std::stop_token& stop) mutable -> Outcome<Binary> {
-    const std::string key = digest({identity, source});
+    const std::vector<std::string> flags = generated_code_options(arch, source);
+    const std::string key =
+        digest({fmt::format("{} {} {}", toolchain.name(), size, fmt::join(flags, " ")), source});
     std::optional<std::string> cubin = cache.find(key);
     if (!cubin) {
       if (!compiler) compiler = std::make_shared<Compiler>(toolchain, options.limit);
@@ -39,8 +38,10 @@ CompilePool::Build cached_build(const Toolchain& toolchain, std::int64_t arch,
 
 }  // namespace
 
-std::vector<std::string> generated_code_options(std::int64_t arch) {
-  return {fmt::format("--gpu-architecture=sm_{}", arch), "--std=c++14"};
+std::vector<std::string> generated_code_options(std::int64_t arch, std::string_view source) {
+  // Only sm_90a has wgmma, and CUDA 11 knows only sm_90.
+  const bool specific = arch == 90 && source.find("wgmma.") != std::string_view::npos;
+  return {fmt::format("--gpu-architecture=sm_{}{}", arch, specific ? "a" : ""), "--std=c++14"};
 }
 
 int available_cores() {

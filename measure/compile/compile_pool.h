@@ -15,7 +15,7 @@ namespace kernfit {
 int available_cores();
 
 /// What NVRTC is given for kernfit's own sources.
-std::vector<std::string> generated_code_options(std::int64_t arch);
+std::vector<std::string> generated_code_options(std::int64_t arch, std::string_view source);
 
 /// Compiles kernfit's own sources for one architecture, in several processes at once. Destroying the pool
 /// kills the compiles that are under way and drops those that wait.

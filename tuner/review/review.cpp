@@ -57,7 +57,7 @@ Review review_schedule(const Operation& operation, const Schedule& schedule, con
 
   const Toolchain nvrtc = compilers.nvrtc(target);
   review.compiled_by(nvrtc.name(), nvrtc.version);
-  CompileJob job{.source = emitted.source, .options = generated_code_options(target.arch)};
+  CompileJob job{.source = emitted.source, .options = generated_code_options(target.arch, emitted.source)};
   job.options.emplace_back("--ptxas-options=-v");
   const Outcome<CompilerOutput> compiled = Compiler(nvrtc, compilers.limit()).compile(job);
   if (rejected(compiled)) return review;

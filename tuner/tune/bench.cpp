@@ -152,9 +152,9 @@ class BenchBuilder {
 
   [[nodiscard]] CompilePool::Build board_build(const CompilePool::Options& options) const {
     return [boards = bench_.board_compilers.get(), toolchain = bench_.toolchain, options,
-            flags = generated_code_options(bench_.target.arch)](const std::string& source,
-                                                                const std::stop_token& stop) {
-      return compile_on_board(*boards, {.source = source, .options = flags}, toolchain, options, stop);
+            arch = bench_.target.arch](const std::string& source, const std::stop_token& stop) {
+      return compile_on_board(*boards, {.source = source, .options = generated_code_options(arch, source)},
+                              toolchain, options, stop);
     };
   }
 
