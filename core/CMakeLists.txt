@@ -14,7 +14,7 @@ add_custom_command(
   VERBATIM)
 
 kernfit_library(core
-  SOURCES check.cpp embedded.cpp embedded_table.cpp files.cpp hash.cpp host_tensor.cpp json.cpp npy.cpp occupancy.cpp
+  SOURCES check.cpp embedded.cpp embedded_table.cpp files.cpp hash.cpp host_tensor.cpp json.cpp mix.cpp npy.cpp occupancy.cpp
           plan.cpp space.cpp strided.cpp
           text.cpp values.cpp
   USES Boost::json fmt::fmt Threads::Threads)

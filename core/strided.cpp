@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "core/arithmetic.h"
+#include "core/mix.h"
 
 namespace kernfit {
 namespace {
@@ -143,7 +144,9 @@ HostTensor gather(const HostTensor& source, const Strided& view) {
 }
 
 HostTensor pack(const HostTensor& source, const Packing& packing) {
-  return Gatherer(source, Strided::dense(packing.view), packing.dims).run();
+  const Strided view = Strided::dense(mixed_view(packing));
+  if (packing.mix.empty()) return Gatherer(source, view, packing.dims).run();
+  return Gatherer(mixed(source, packing), view, packing.dims).run();
 }
 
 }  // namespace kernfit

@@ -88,22 +88,41 @@ struct PackingTable {
   int extent[kDims];
 };
 
+// The element of the view that belongs at `index`, or -1 for a place outside it.
+__device__ inline long long origin_of(const PackingTable& table, long long index) {
+  long long place[PackingTable::kDims] = {};
+  for (int dim = table.dims - 1; dim >= 0; --dim) {
+    place[table.axis[dim]] += index % table.extent[dim] * table.step[dim];
+    index /= table.extent[dim];
+  }
+  long long from = 0;
+  for (int axis = 0; axis < table.axes; ++axis) {
+    if (place[axis] >= table.view[axis]) return -1;
+    from = from * table.view[axis] + place[axis];
+  }
+  return from;
+}
+
 extern "C" __global__ void pack(void* packed, const void* source, long long type, long long count,
                                 PackingTable table) {
   FOR_EACH_INDEX(index, count) {
-    long long place[PackingTable::kDims] = {};
-    long long rest = index;
-    for (int dim = table.dims - 1; dim >= 0; --dim) {
-      place[table.axis[dim]] += rest % table.extent[dim] * table.step[dim];
-      rest /= table.extent[dim];
-    }
-    long long from = 0;
-    bool inside = true;
-    for (int axis = 0; axis < table.axes; ++axis) {
-      inside = inside && place[axis] < table.view[axis];
-      from = from * table.view[axis] + place[axis];
-    }
-    plain::write(packed, type, index, inside ? plain::read(source, type, from) : 0.0f);
+    const long long from = origin_of(table, index);
+    plain::write(packed, type, index, from >= 0 ? plain::read(source, type, from) : 0.0f);
+  }
+}
+
+// The source is [any, columns, inner], and the table views its product with `mix`, which is [any, rows,
+// inner].
+extern "C" __global__ void pack_mixed(void* packed, const void* source, long long type, long long count,
+                                      PackingTable table, const double* mix, long long rows,
+                                      long long columns, long long inner) {
+  FOR_EACH_INDEX(index, count) {
+    const long long from = origin_of(table, index);
+    const long long first = from / inner / rows * columns * inner + from % inner;
+    double sum = 0;
+    for (long long i = 0; from >= 0 && i < columns; ++i)
+      sum += mix[from / inner % rows * columns + i] * plain::read(source, type, first + i * inner);
+    plain::write(packed, type, index, static_cast<float>(sum));
   }
 }
 

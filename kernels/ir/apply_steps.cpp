@@ -15,7 +15,8 @@ namespace {
 /// there.
 class StepApplier {
  public:
-  explicit StepApplier(Program& program) : program_(program), stage_(&program.stages.front()) {}
+  explicit StepApplier(Program& program)
+      : program_(program), stage_(&*std::ranges::find(program.stages, false, &Stage::optional)) {}
 
   void apply(const Step& step, int line) {
     line_ = line;

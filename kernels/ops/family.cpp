@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <array>
 #include <numeric>
 
@@ -26,6 +27,12 @@ std::vector<Space> FamilyOperation::spaces(const Target& target) const {
     suited.push_back(costed_space(std::string(family.name),
                                   family.narrowed ? family.narrowed(target) : family.knobs,
                                   std::bind_front(family.cost, target), target));
+    if (!family.other_kernels_us) continue;
+    suited.back().estimate = [costed = std::move(suited.back().estimate), others = family.other_kernels_us,
+                              target](KnobValues values) -> std::optional<double> {
+      const std::optional<double> time = costed(values);
+      return time ? std::optional(*time + others(target, values)) : std::nullopt;
+    };
   }
   return suited;
 }
@@ -39,9 +46,11 @@ double FamilyOperation::predict(const Config& config, const Binary& binary, cons
   const auto [family, values] = decode(config);
   std::optional<KernelCost> cost = family.cost(target, values);
   if (!cost) throw InputError(fmt::format("'{}' breaks a rule of its space", to_string(config)));
-  cost->registers = binary.kernels.at(0).registers;
-  cost->spilled = binary.kernels.at(0).stack;
-  return estimate_us(*cost, target);
+  const auto named = std::ranges::find(binary.kernels, family.costed_kernel, &KernelResources::name);
+  const KernelResources& kernel = named != binary.kernels.end() ? *named : binary.kernels.at(0);
+  cost->registers = kernel.registers;
+  cost->spilled = kernel.stack;
+  return estimate_us(*cost, target) + (family.other_kernels_us ? family.other_kernels_us(target, values) : 0);
 }
 
 Routine FamilyOperation::fit_routine(const Stage& stage) const {

@@ -19,6 +19,9 @@ struct Family {
   std::function<Routine(const Stage&)> fit;
   /// The knobs with only those values that suit a target. May be unset.
   std::function<std::vector<Knob>(const Target&)> narrowed;
+  /// For a family of several launches: the kernel that `cost` is about, and the estimate for the others.
+  std::string_view costed_kernel;
+  std::function<double(const Target&, KnobValues)> other_kernels_us;
 };
 
 /// A family from functions that each take the workload's shape first.
@@ -43,7 +46,7 @@ struct WorkloadNames {
   std::int64_t flops = 0;
 };
 
-/// An operator of one launch, whose schedules are those of its families.
+/// An operator whose schedules are those of its families.
 class FamilyOperation : public Operation {
  public:
   FamilyOperation(WorkloadNames names, std::vector<Family> families)
@@ -58,7 +61,7 @@ class FamilyOperation : public Operation {
   [[nodiscard]] std::vector<Space> spaces(const Target& target) const final;
   [[nodiscard]] Schedule schedule(const Config& config) const final;
   [[nodiscard]] double predict(const Config& config, const Binary& binary, const Target& target) const final;
-  [[nodiscard]] Routine fit_routine(const Stage& stage) const final;
+  [[nodiscard]] Routine fit_routine(const Stage& stage) const override;
 
  protected:
   using Loops = std::initializer_list<std::pair<const char*, std::int64_t>>;

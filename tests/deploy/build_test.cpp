@@ -109,6 +109,7 @@ TEST_F(Build, StandaloneSourcesCompileAndLinkTogether) {
   Command command = {nvcc.front().path, "-arch=sm_80", "-shared",   "-Xcompiler=-fPIC",
                      "-cudart=none",    "-o",          "kernels.so"};
   for (const auto& [name, workload] : {std::pair{"project", "matmul:m=9,n=64,k=4096,dtype=f16,epilogue=bias"},
+                                       {"convolve", "conv2d:n=32,c=128,h=28,k=128,r=3,pad=1"},
                                        {"suppress", "nms:boxes=300"}}) {
     command.push_back(here.write(std::string(name) + ".cu",
                                  here.run({"show", workload, "--target", "a100", "--standalone", name}).out));

@@ -39,11 +39,9 @@ Kernel callable(void (*kernel)(Parameters...)) {
 }
 
 inline std::map<std::string, Kernel> harness_kernels() {
-  return {{"fill", callable(fill)},
-          {"copy", callable(copy)},
-          {"pack", callable(pack)},
-          {"compare", callable(compare)},
-          {"sample", callable(sample)}};
+  return {{"fill", callable(fill)},       {"copy", callable(copy)},
+          {"pack", callable(pack)},       {"pack_mixed", callable(pack_mixed)},
+          {"compare", callable(compare)}, {"sample", callable(sample)}};
 }
 
 }  // namespace kernfit::test::native

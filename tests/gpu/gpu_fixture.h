@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include "core/mix.h"
 #include "measure/boards/contest.h"
 #include "tests/support/programs.h"
 #include "tuner/cli/shared_flags.h"
@@ -41,7 +42,7 @@ class Gpu : public testing::Test {
       const Operation& operation = *jobs[i].operation;
       const VerifiedBinary reference = bench.trust(operation.reference().plan, std::move(compiled[i].first));
       const VerifiedBinary candidate = bench.trust(jobs[i].emitted.plan, std::move(compiled[i].second));
-      for (const CheckKind kind : {CheckKind::Exact, CheckKind::Random}) {
+      for (const CheckKind kind : {strictest_check(candidate.plan()), CheckKind::Random}) {
         const TrialResult result = measure(*bench.boards, task_data(operation, reference, kind, 0), candidate,
                                            {2, 1}, std::chrono::seconds(10));
         EXPECT_EQ(problem_of(result), "") << jobs[i].description;

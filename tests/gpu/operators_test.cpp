@@ -10,6 +10,7 @@ TEST_F(Gpu, RandomShapesUnderRandomConfigsMatchTheReference) {
                                           {"conv2d", "simt", 30},
                                           {"conv2d", "stem", 20},
                                           {"conv2d", "depthwise", 20},
+                                          {"conv2d", "winograd", 20},
                                           {"conv_transpose", "mma", 20},
                                           {"conv_transpose", "simt", 10},
                                           {"matmul", "mma", 30},

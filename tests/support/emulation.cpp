@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "core/json.h"
+#include "core/mix.h"
 #include "core/strided.h"
 #include "measure/emulate/emulated_device.h"
 
@@ -96,6 +97,7 @@ class Emulation {
 
 std::string emulate(const Operation& operation, const Emitted& emitted, const Target& target,
                     CheckKind kind) {
+  if (kind == CheckKind::Exact) kind = strictest_check(emitted.plan);
   Emulation emulation(operation, emitted, target, operation.check(kind, 1));
   const std::string failure = emulation.run(emulate::ThreadOrder::Forward);
   return failure.empty() ? emulation.run(emulate::ThreadOrder::Backward) : failure;

@@ -17,6 +17,7 @@ class Draw {
     int groups = dice_.one_of<int>({1, 1, 1, 2, 3});
     int inputs = channels();
     int outputs = channels();
+    if (family == "winograd") return three_by_three(inputs, outputs);
     if (family == "depthwise") {
       groups = std::exchange(inputs, 1);
       outputs = dice_.one_of<int>({1, 1, 1, 2, 3});
@@ -101,9 +102,21 @@ class Draw {
 
   void sum_math() {
     choice("dtype", {"f32", "f32", "tf32", "f16", "f16", "bf16", "f16,accumulate=f16"});
+    epilogue();
+  }
+
+  void epilogue() {
     choice("epilogue", {"none", "bias", "bias+relu", "bias+add+relu", "bias+silu+add", "relu6+bias", "add",
                         "bias+hardswish", "bias+leaky_relu:0.1", "gelu", "bias+tanh", "sigmoid",
                         "hardsigmoid", "bias+gelu_tanh", "scale:0.3+add"});
+  }
+
+  void three_by_three(int inputs, int outputs) {
+    text_ += fmt::format("c={},k={},r=3,", inputs, outputs);
+    add("n", dice_.between(1, 3));
+    for (const char* key : {"h", "w"}) size(key, 20);
+    choice("pad", {"0", "1", "1", "1", "2x0", "0x1x3x2"});
+    epilogue();
   }
 
   void window() {

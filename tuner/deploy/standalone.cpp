@@ -8,6 +8,7 @@
 #include <map>
 
 #include "core/arithmetic.h"
+#include "core/mix.h"
 #include "core/text.h"
 #include "kernfit/errors.h"
 #include "tuner/runtime/bundle.h"
@@ -20,22 +21,42 @@ std::string shape_comment(const Buffer& buffer) {
                      fmt::join(buffer.shape, ", "));
 }
 
+/// A gather only moves bits. A mix computes, and only FP32 weights have one.
+std::string_view packed_type(const Buffer& buffer, const Packing& packing) {
+  if (!packing.mix.empty()) return "float";
+  return size_of(buffer.dtype) == 2 ? "short" : "int";
+}
+
 std::string pack_kernel(const Buffer& buffer, const Packing& packing) {
+  const std::vector<std::int64_t> view = mixed_view(packing);
   std::string text = fmt::format(
       "__global__ void make_{0}(const {1}* source, {1}* packed) {{\n  const long long index = 256ll * "
       "blockIdx.x + threadIdx.x;\n  long long place[{2}] = {{}};\n",
-      buffer.name, size_of(buffer.dtype) == 2 ? "short" : "int", packing.view.size());
+      buffer.name, packed_type(buffer, packing), view.size());
   std::int64_t inner = buffer.elements();
   for (const auto& [axis, step, extent] : packing.dims)
     text += fmt::format("  place[{}] += index / {} % {} * {};\n", axis, inner /= extent, extent, step);
   std::string inside = "true";
   std::string from = "0";
   for (std::size_t axis = 0; axis < packing.view.size(); ++axis) {
-    inside += fmt::format(" && place[{}] < {}", axis, packing.view[axis]);
+    inside += fmt::format(" && place[{}] < {}", axis, view[axis]);
     from = fmt::format("({}) * {} + place[{}]", from, packing.view[axis], axis);
   }
-  return text + fmt::format("  if (index < {}) packed[index] = {} ? source[{}] : 0;\n}}\n\n",
-                            buffer.elements(), inside, from);
+  if (packing.mix.empty()) {
+    return text + fmt::format("  if (index < {}) packed[index] = {} ? source[{}] : 0;\n}}\n\n",
+                              buffer.elements(), inside, from);
+  }
+  return text + fmt::format(R"(  static const double mix[] = {{{0}}};
+  const int row = place[{1}], length = {2} ? {3} : 0;
+  double sum = 0;
+  for (place[{1}] = 0; place[{1}] < length; ++place[{1}]) sum += mix[row * length + place[{1}]] * source[{4}];
+  if (index < {5}) packed[index] = sum;
+}}
+
+)",
+                            fmt::join(packing.mix, ", "), packing.mixed_axis, inside,
+                            packing.view.at(static_cast<std::size_t>(packing.mixed_axis)), from,
+                            buffer.elements());
 }
 
 class StandaloneWriter {
@@ -86,7 +107,7 @@ class StandaloneWriter {
     prepare_parameters += fmt::format("const void* {}, ", buffer.packing->source);
     prepare_body += fmt::format(
         "  make_{0}<<<{1}, 256, 0, stream>>>(static_cast<const {2}*>({3}), reinterpret_cast<{2}*>({4}));\n",
-        buffer.name, ceil_div(buffer.elements(), 256), size_of(buffer.dtype) == 2 ? "short" : "int",
+        buffer.name, ceil_div(buffer.elements(), 256), packed_type(buffer, *buffer.packing),
         buffer.packing->source, address);
   }
 

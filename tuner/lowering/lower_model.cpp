@@ -4,6 +4,7 @@
 #include <set>
 #include <utility>
 
+#include "core/mix.h"
 #include "core/text.h"
 #include "kernels/ops/family.h"
 #include "kernfit/errors.h"
@@ -105,6 +106,23 @@ bool is_parameter(const Node& node, std::size_t input) {
                           : input >= 1 && (after_first.contains(node.op) || node.op.starts_with("Reduce"));
 }
 
+/// The view of a packing's source, times its mix.
+Value mixed_value(const Value& source, const Packing& packing) {
+  if (packing.mix.empty()) return source;
+  return Value::computed(source.dtype, mixed_view(packing), [source, packing](Code& code, Index place) {
+    const auto axis = static_cast<std::size_t>(packing.mixed_axis);
+    std::vector<std::string> factors(packing.mix.size());
+    std::ranges::transform(packing.mix, factors.begin(), std::bind_front(literal, source.dtype));
+    code.statement("static const float mix[] = {{{}}};", fmt::join(factors, ", "));
+    std::string sum = code.variable("float", "0");
+    const std::string row = std::exchange(place[axis], code.open_loop(packing.view[axis]));
+    code.statement("{} += mix[{} * {} + {}] * {};", sum, row, packing.view[axis], place[axis],
+                   source.at(code, place));
+    code.close();
+    return sum;
+  });
+}
+
 }  // namespace
 
 void bind_constants(Graph& graph, const std::map<std::string, HostTensor>& constants) {
@@ -201,21 +219,21 @@ Network lower_operation(const OperationPtr& operation, const std::map<std::strin
 Value packed(const Value& source, const Packing& packing) {
   Shape shape;
   for (const Packing::Dim& dim : packing.dims) shape.push_back(dim.extent);
-  return Value::computed(
-      source.dtype, shape,
-      [source = source.reshaped(packing.view), dims = packing.dims](Code& code, const Index& place) {
-        Index from(source.shape().size());
-        std::string inside = "true";
-        for (std::size_t axis = 0; axis < from.size(); ++axis) {
-          Shape steps(dims.size());
-          for (std::size_t i = 0; i < dims.size(); ++i)
-            steps[i] = std::cmp_equal(dims[i].axis, axis) ? dims[i].step : 0;
-          const std::string along = code.position_of(place, steps);
-          inside += fmt::format(" && {} < {}", along, source.shape()[axis]);
-          from[axis] = code.index("kf::lesser({}, {})", along, source.shape()[axis] - 1);
-        }
-        return code.let(source.dtype, "{} ? {} : 0", inside, source.at(code, from));
-      });
+  return Value::computed(source.dtype, shape,
+                         [source = mixed_value(source.reshaped(packing.view), packing), dims = packing.dims](
+                             Code& code, const Index& place) {
+                           Index from(source.shape().size());
+                           std::string inside = "true";
+                           for (std::size_t axis = 0; axis < from.size(); ++axis) {
+                             Shape steps(dims.size());
+                             for (std::size_t i = 0; i < dims.size(); ++i)
+                               steps[i] = std::cmp_equal(dims[i].axis, axis) ? dims[i].step : 0;
+                             const std::string along = code.position_of(place, steps);
+                             inside += fmt::format(" && {} < {}", along, source.shape()[axis]);
+                             from[axis] = code.index("kf::lesser({}, {})", along, source.shape()[axis] - 1);
+                           }
+                           return code.let(source.dtype, "{} ? {} : 0", inside, source.at(code, from));
+                         });
 }
 
 }  // namespace kernfit::lowering

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kernels/ops/conv2d/winograd.h"
 #include "tuner/tune/own_kernel.h"
 #include "tuner/tune/workload_shape.h"
 
@@ -15,6 +16,11 @@ std::int64_t peak_lanes(const WorkloadShape& shape, const Target& target) {
   if (shape.at("dtype") == "f32") return target.fp32_lanes;
   if (shape.at("dtype") == "tf32") return std::max(target.fp32_lanes, target.tensor_lanes / 2);
   return std::max(2 * target.fp32_lanes, target.tensor_lanes * (shape.at("accumulate") == "f16" ? 2 : 1));
+}
+
+double least_flops(const Operation& operation, const Target& target) {
+  const bool has_winograd = std::ranges::count(operation.spaces(target), "winograd", &Space::family) > 0;
+  return static_cast<double>(operation.flops()) / (has_winograd ? conv2d::kMostWinogradSaving : 1);
 }
 
 }  // namespace
@@ -36,9 +42,8 @@ double floor_us(const Operation& operation, const Target& target) {
     if (buffer.role == BufferRole::Output || (buffer.role == BufferRole::Input && reads_all))
       bytes += static_cast<double>(buffer.bytes());
   }
-  return kLeastLaunchUs +
-         std::max(static_cast<double>(operation.flops()) / peak_flops_per_us(operation, target),
-                  bytes / static_cast<double>(target.bandwidth_mb_s));
+  return kLeastLaunchUs + std::max(least_flops(operation, target) / peak_flops_per_us(operation, target),
+                                   bytes / static_cast<double>(target.bandwidth_mb_s));
 }
 
 }  // namespace kernfit

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <deque>
 
+#include "core/mix.h"
 #include "tuner/tune/trial_pipeline.h"
 
 namespace kernfit {
@@ -137,7 +138,9 @@ class Run {
     Timing timing = finalists ? kFinalTiming : kSearchTiming;
     if (const auto best_us = task.search.progress().best_us; best_us && !finalists)
       timing.give_up_us = std::max(kLeastGiveUpUs, kGiveUpRatio * *best_us);
-    pipeline_.start({&task.search.operation(), std::move(candidates), finalists ? task.random : task.exact,
+    const bool exact =
+        !finalists && strictest_check(std::get<Emitted>(candidates.front().emitted).plan) == CheckKind::Exact;
+    pipeline_.start({&task.search.operation(), std::move(candidates), exact ? task.exact : task.random,
                      timing, finalists ? kFinalRounds : 1,
                      [this, &task, finalists](const Candidate& tried, const TrialResult& result,
                                               const std::string& cubin) {

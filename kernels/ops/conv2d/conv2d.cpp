@@ -1,6 +1,7 @@
 #include "kernels/ops/conv2d/conv2d.h"
 
 #include "kernels/ops/conv2d/gemm.h"
+#include "kernels/ops/conv2d/winograd.h"
 #include "kernels/ops/references.h"
 
 namespace kernfit {
@@ -9,7 +10,7 @@ namespace {
 std::vector<Family> families_of(const Conv2d& conv) {
   const conv2d::Gemm gemm = conv2d::gemm_of(conv);
   return {conv2d::mma_family(gemm), conv2d::simt_family(gemm), conv2d::stem_family(conv),
-          conv2d::depthwise_family(conv)};
+          conv2d::depthwise_family(conv), conv2d::winograd_family(conv)};
 }
 
 class Conv2dOperation final : public FamilyOperation {
@@ -26,10 +27,17 @@ class Conv2dOperation final : public FamilyOperation {
               conv.terms()} {}
 
   [[nodiscard]] Program program() const override {
-    return loop_nest(
+    Program program = loop_nest(
         sums_.buffers(),
         {{"n", conv_.n}, {"p", conv_.p()}, {"q", conv_.q()}, {"g", conv_.groups}, {"k", conv_.columns()}},
         {{"r", conv_.r}, {"s", conv_.s}, {"c", conv_.group_channels()}});
+    conv2d::add_winograd_stages(conv_, program);
+    return program;
+  }
+
+  [[nodiscard]] Routine fit_routine(const Stage& stage) const override {
+    return conv2d::is_winograd_stage(stage) ? conv2d::fit_winograd_stage(conv_, stage)
+                                            : FamilyOperation::fit_routine(stage);
   }
 
   [[nodiscard]] Check check(CheckKind kind, std::uint32_t seed) const override {
