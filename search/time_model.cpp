@@ -28,6 +28,12 @@ void append_row(const Space& space, const Point& point, bool foreign, std::vecto
   if (space.features) std::ranges::copy(space.features(point), std::back_inserter(rows));
 }
 
+float median_of(std::vector<float> values) {
+  const auto middle = values.begin() + std::ssize(values) / 2;
+  std::ranges::nth_element(values, middle);
+  return *middle;
+}
+
 BoostedTrees train(std::span<const float> all_rows, std::span<const float> all_errors) {
   const std::size_t width = all_rows.size() / all_errors.size();
   const std::size_t count = std::min(all_errors.size(), kMostRows);
@@ -38,9 +44,7 @@ BoostedTrees train(std::span<const float> all_rows, std::span<const float> all_e
     std::ranges::copy(all_rows.subspan(row * width, width), std::back_inserter(rows));
     errors.push_back(all_errors[row]);
   }
-  std::vector<float> sorted = errors;
-  std::ranges::sort(sorted);
-  const float median = sorted[count / 2];
+  const float median = median_of(errors);
   for (float& error : errors) error = std::clamp(error, median - kLargestError, median + kLargestError);
   return {rows, errors};
 }
@@ -60,7 +64,14 @@ std::vector<float> TimeModel::log_corrections(const Space& space, std::span<cons
     family.trees = train(family.rows, family.errors);
     family.next_training = known + std::max(kLeastRows, known / 3);
   }
-  if (!family.trees) return std::vector<float>(points.size());
+  if (!family.trees) {
+    // Left uncorrected, a family that was hardly tried would beat the others by the board's general error.
+    std::vector<float> errors;
+    for (const auto& [key, other] : families_)
+      errors.insert(errors.end(), other.errors.begin(), other.errors.end());
+    std::vector<float> general(points.size(), errors.size() < kLeastRows ? 0 : median_of(errors));
+    return general;
+  }
   std::vector<float> rows;
   for (const Point& point : points) append_row(space, point, false, rows);
   return family.trees->predict(rows);

@@ -15,7 +15,7 @@ class TimeModel {
   /// For an allowed point. A space for another board than the one in question is `foreign`.
   void add(const Space& space, const Point& point, double time_us, bool foreign = false);
 
-  /// A Correction: 0 for a family of which too little is known. It trains anew when the data has grown.
+  /// A Correction. A little-known family gets the median of all. It trains anew when the data has grown.
   std::vector<float> log_corrections(const Space& space, std::span<const Point> points);
 
  private:
