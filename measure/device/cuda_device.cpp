@@ -6,6 +6,7 @@
 
 #include "core/text.h"
 #include "measure/device/cuda_graph.h"
+#include "measure/device/cuda_tensor_map.h"
 #include "measure/device/driver.h"
 #include "measure/device/driver_constants.h"
 
@@ -175,6 +176,10 @@ class CudaDevice final : public Device {
     driver_.call("cuLaunchKernel", call.kernel, size(call.grid[0]), size(call.grid[1]), size(call.grid[2]),
                  size(call.block[0]), size(call.block[1]), size(call.block[2]), size(call.dynamic_shared),
                  stream_, arguments.data(), nullptr);
+  }
+
+  EncodedMap encode(const TensorMap& map, DeviceAddress address) override {
+    return encode_tensor_map(driver_, map, address);
   }
 
   std::vector<double> time(std::span<const Call> calls, std::int64_t repeats, std::int64_t replays) override {

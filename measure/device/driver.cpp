@@ -23,8 +23,9 @@ Driver::Driver() : library_(open_driver()) {}
 
 void Driver::check(std::string_view name, int status) const {
   if (status == driver::kSuccess) return;
-  const bool refused = (name == "cuLaunchKernel" || name == "cuFuncSetAttribute") &&
-                       (status == driver::kInvalidValue || status == driver::kLaunchOutOfResources);
+  const bool refused =
+      (name == "cuLaunchKernel" || name == "cuFuncSetAttribute" || name.starts_with("cuTensorMapEncode")) &&
+      (status == driver::kInvalidValue || status == driver::kLaunchOutOfResources);
   const auto other =
       status == driver::kOutOfMemory ? DeviceError::Cause::OutOfMemory : DeviceError::Cause::Fault;
   throw DeviceError(refused ? DeviceError::Cause::LaunchRefused : other,

@@ -37,6 +37,32 @@ struct KernelNode {
   void** extra = nullptr;
 };
 
+constexpr int kMapAlignment = 128;
+constexpr int kMapUint8 = 0;
+constexpr int kMapUint16 = 1;
+constexpr int kMapUint32 = 2;
+constexpr int kMapUint64 = 4;
+constexpr int kNoInterleave = 0;
+constexpr int kSwizzleNone = 0;
+constexpr int kSwizzle32 = 1;
+constexpr int kSwizzle64 = 2;
+constexpr int kSwizzle128 = 3;
+constexpr int kPromote128 = 2;
+constexpr int kFillZeros = 0;
+
+/// CUgraphEdgeData.
+struct Edge {
+  unsigned char from_port = 0;
+  unsigned char to_port = 0;
+  unsigned char type = 0;
+  std::array<unsigned char, 5> reserved{};
+};
+
+/// Lets a kernel start once all blocks of the one before it have released it, or have ended.
+constexpr Edge kProgrammaticEdge{.from_port = 1, .type = 1};
+/// The first release whose graphs have such edges.
+constexpr int kEdgesVersion = 12030;
+
 struct Property {
   /// A member of Target.
   std::string_view key;

@@ -13,7 +13,9 @@ inline std::vector<std::string> kernel_names(std::string_view text, std::string_
   std::vector<std::string> names;
   for (std::size_t at = text.find(marker); at != std::string_view::npos; at = text.find(marker, at + 1)) {
     std::string_view rest = text.substr(at + marker.size());
-    if (rest.starts_with(" __launch_bounds__")) rest.remove_prefix(rest.find(')') + 1);
+    for (const std::string_view attribute : {" __launch_bounds__", " __cluster_dims__"}) {
+      if (rest.starts_with(attribute)) rest.remove_prefix(rest.find(')') + 1);
+    }
     rest.remove_prefix(rest.find_first_not_of(" \n"));
     names.emplace_back(rest.substr(0, rest.find('(')));
   }

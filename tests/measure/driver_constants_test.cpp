@@ -4,6 +4,8 @@
 
 #include <map>
 
+#include "measure/device/device.h"
+
 #if __has_include(<cuda.h>)
 #include <cuda.h>
 
@@ -28,6 +30,20 @@ TEST(DriverConstants, AgreeWithCudaH) {
            {kMaxDynamicSharedAttribute, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES},
            {kNonBlockingStream, CU_STREAM_NON_BLOCKING},
            {kThreadLocalCapture, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL},
+           {kMapAlignment, alignof(CUtensorMap)},
+           {kMapUint8, CU_TENSOR_MAP_DATA_TYPE_UINT8},
+           {kMapUint16, CU_TENSOR_MAP_DATA_TYPE_UINT16},
+           {kMapUint32, CU_TENSOR_MAP_DATA_TYPE_UINT32},
+           {kMapUint64, CU_TENSOR_MAP_DATA_TYPE_UINT64},
+           {kNoInterleave, CU_TENSOR_MAP_INTERLEAVE_NONE},
+           {kSwizzleNone, CU_TENSOR_MAP_SWIZZLE_NONE},
+           {kSwizzle32, CU_TENSOR_MAP_SWIZZLE_32B},
+           {kSwizzle64, CU_TENSOR_MAP_SWIZZLE_64B},
+           {kSwizzle128, CU_TENSOR_MAP_SWIZZLE_128B},
+           {kPromote128, CU_TENSOR_MAP_L2_PROMOTION_L2_128B},
+           {kFillZeros, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE},
+           {kProgrammaticEdge.from_port, CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC},
+           {kProgrammaticEdge.type, CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC},
            {kMemoryClockKhz, CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE},
            {kMemoryBusBits, CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH},
            {kIntegrated, CU_DEVICE_ATTRIBUTE_INTEGRATED}}) {
@@ -35,6 +51,10 @@ TEST(DriverConstants, AgreeWithCudaH) {
   }
   EXPECT_EQ(sizeof(KernelNode), sizeof(CUDA_KERNEL_NODE_PARAMS_v1));
   EXPECT_EQ(offsetof(KernelNode, arguments), offsetof(CUDA_KERNEL_NODE_PARAMS_v1, kernelParams));
+  EXPECT_EQ(sizeof(EncodedMap), sizeof(CUtensorMap));
+  EXPECT_EQ(sizeof(Edge), sizeof(CUgraphEdgeData));
+  EXPECT_EQ(offsetof(Edge, from_port), offsetof(CUgraphEdgeData, from_port));
+  EXPECT_EQ(offsetof(Edge, type), offsetof(CUgraphEdgeData, type));
   const std::map<std::string_view, int> attributes = {
       {"threads_per_block", CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK},
       {"block_dim_z", CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z},
