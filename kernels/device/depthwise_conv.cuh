@@ -4,116 +4,179 @@
 
 namespace kf {
 
+// One axis of a thread's window: `Tile` outputs of `Outputs`, each of `Taps` taps. Every call has a constant
+// argument once the loops unroll.
+template <int Tile, int Taps, int Stride, int Dilation, int Pad, int Inputs, int Outputs>
+struct WindowAxis {
+  static constexpr int kSize = (Tile - 1) * Stride + (Taps - 1) * Dilation + 1;
+
+  // The output to which a tap adds the input at `place`, or -1.
+  static KF_DEVICE int output_of(int place, int tap) {
+    const int first = place - tap * Dilation;
+    return first >= 0 && first % Stride == 0 && first / Stride < Tile ? first / Stride : -1;
+  }
+
+  static KF_DEVICE bool is_read(int place) {
+    bool read = false;
+#pragma unroll
+    for (int tap = 0; tap < Taps; ++tap) read = read || output_of(place, tap) >= 0;
+    return read;
+  }
+
+  // Whether the place is within the image for every tile's first taps, which saves a predicate.
+  static KF_DEVICE bool is_always_inside(int place) {
+    return place >= Pad && 1ll * ((Outputs - 1) / Tile * Tile) * Stride - Pad + place < Inputs;
+  }
+};
+
 // One thread's tile of a convolution whose groups have one input channel: a few rows and columns of a run of
-// channels. Such layers are bound by memory, so each input that the tile needs is loaded once, as a vector. A
-// filter too large for the registers is taken a few taps at a time.
+// channels. Such layers are bound by memory, so each input that the tile needs is loaded once, as a vector,
+// and P::kRowsAhead rows before its use. A row of outputs is stored as soon as it is whole, so a tall tile
+// takes no more registers than a short one. A filter too large for the registers is taken a few taps at a
+// time.
 template <class P>
 class DepthwiseConv {
  public:
   KF_DEVICE DepthwiseConv(unsigned, const char* input, const char* weights, const char* bias,
                           const char* residual, char* output)
-      : input_(input), weights_(weights), output_({bias, residual, output}, 0) {}
+      : input_(input), weights_(weights), out_{bias, residual, output} {}
 
   KF_DEVICE void run(unsigned image, unsigned tile_y, unsigned tile_x, unsigned channel_run) const {
     const unsigned channel = channel_run * kRun;
     const unsigned first_y = tile_y * P::kTileHeight;
     const unsigned first_x = tile_x * P::kTileWidth;
+    Taps taps;
+    if (kOneRound) load_taps(0, channel, taps);
+    await_earlier_kernels();
+    release_later_kernels();
+
+    // From the tile's corner on, every address is a constant away.
+    const unsigned corner =
+        ((image * P::kOutHeight + first_y) * P::kOutWidth + first_x) * P::kOutChannels + channel;
+    const Output<P, kRun> output(
+        {element_at<F32>(out_.bias, channel), element_at<Element>(out_.residual, corner),
+         element_at<Element>(out_.output, corner)},
+        0);
     Sums sums;
-    output_.initial(channel, true, sums[0]);
+    output.initial(0, true, sums[0][0]);
 #pragma unroll
-    for (int i = kRun; i < kPixels * kRun; ++i) sums[i / kRun][i % kRun] = sums[0][i % kRun];
+    for (int i = kRun; i < P::kTileHeight * P::kTileWidth * kRun; ++i)
+      sums[i / kRun / P::kTileWidth][i / kRun % P::kTileWidth][i % kRun] = sums[0][0][i % kRun];
+    const auto store_row = [&](int y) {
+      output.store(sums[y], [&](int x) {
+        return Site{static_cast<unsigned>(y * P::kOutWidth + x), 0,
+                    (y <= (P::kOutHeight - 1) % P::kTileHeight || first_y + y < P::kOutHeight) &&
+                        (x <= (P::kOutWidth - 1) % P::kTileWidth || first_x + x < P::kOutWidth)};
+      });
+    };
 
 #pragma unroll 1
     for (int r = 0; r < P::kFilterHeight; r += P::kTapsDown) {
 #pragma unroll 1
       for (int s = 0; s < P::kFilterWidth; s += P::kTapsAcross) {
-        add_taps(image, first_y * P::kStrideY - P::kPadTop + r * P::kDilationY,
-                 first_x * P::kStrideX - P::kPadLeft + s * P::kDilationX, r * P::kFilterWidth + s, channel,
-                 sums);
+        if (!kOneRound) load_taps(r * P::kFilterWidth + s, channel, taps);
+        add_taps({image, first_y * P::kStrideY - P::kPadTop + r * P::kDilationY,
+                  first_x * P::kStrideX - P::kPadLeft + s * P::kDilationX, channel},
+                 taps, sums, store_row);
       }
     }
-    output_.store(sums, [&](int pixel) {
-      const unsigned y = first_y + pixel / P::kTileWidth;
-      const unsigned x = first_x + pixel % P::kTileWidth;
-      return Site{(image * P::kOutHeight + y) * P::kOutWidth + x, channel,
-                  (P::kOutHeight % P::kTileHeight == 0 || y < P::kOutHeight) &&
-                      (P::kOutWidth % P::kTileWidth == 0 || x < P::kOutWidth)};
-    });
+#pragma unroll
+    for (int y = 0; y < P::kTileHeight; ++y) {
+      if (!kOneRound) store_row(y);
+    }
   }
 
  private:
   using Element = typename P::Element;
+  using Down = WindowAxis<P::kTileHeight, P::kTapsDown, P::kStrideY, P::kDilationY, P::kPadTop, P::kHeight,
+                          P::kOutHeight>;
+  using Across = WindowAxis<P::kTileWidth, P::kTapsAcross, P::kStrideX, P::kDilationX, P::kPadLeft, P::kWidth,
+                            P::kOutWidth>;
   static constexpr int kRun = P::kRun;
-  static constexpr int kRunBytes = kRun * Element::kBytes;
-  static constexpr int kPixels = P::kTileHeight * P::kTileWidth;
+  static constexpr int kTaps = P::kTapsDown * P::kTapsAcross;
+  static constexpr bool kOneRound = kTaps == P::kFilterHeight * P::kFilterWidth;
   static constexpr int kMultiplier = P::kOutChannels / P::kChannels;
-  static constexpr int kWindowHeight =
-      (P::kTileHeight - 1) * P::kStrideY + (P::kTapsDown - 1) * P::kDilationY + 1;
-  static constexpr int kWindowWidth =
-      (P::kTileWidth - 1) * P::kStrideX + (P::kTapsAcross - 1) * P::kDilationX + 1;
-  using Sums = float[kPixels][kRun];
+  // Where outputs share input channels, each loads its own.
+  static constexpr int kPieces = kMultiplier == 1 ? 1 : kRun;
+  static constexpr int kPieceBytes = kRun / kPieces * Element::kBytes;
+  using Taps = Bits<kRun * Element::kBytes>[kTaps];
+  using Row = Bits<kPieceBytes>[Across::kSize][kPieces];
+  using Sums = float[P::kTileHeight][P::kTileWidth][kRun];
 
-  KF_DEVICE void load_input(unsigned pixel, unsigned channel, bool valid, float (&values)[kRun]) const {
-    if (kMultiplier == 1) {
-      const char* address = element_at<Element>(input_, pixel * P::kChannels + channel);
-      to_floats<Element>(load_or_zero<kRunBytes>(address, valid), values);
-      return;
-    }
+  // A window's first input. A place in the padding wraps, and so fails the unsigned comparisons.
+  struct Corner {
+    unsigned image;
+    unsigned top;
+    unsigned left;
+    unsigned channel;
+  };
+
+  KF_DEVICE void load_taps(unsigned first, unsigned channel, Taps& taps) const {
+    const char* from = element_at<Element>(weights_, first * P::kOutChannels + channel);
 #pragma unroll
-    for (int i = 0; i < kRun; ++i) {
-      const char* address = element_at<Element>(input_, pixel * P::kChannels + (channel + i) / kMultiplier);
-      to_floats<Element>(load_or_zero<Element::kBytes>(address, valid), values + i);
+    for (int i = 0; i < kTaps; ++i) {
+      const unsigned tap = i / P::kTapsAcross * P::kFilterWidth + i % P::kTapsAcross;
+      taps[i] = load_global<kRun * Element::kBytes>(element_at<Element>(from, tap * P::kOutChannels));
     }
   }
 
-  // Every index into an array is a constant once the loops unroll, and loads that nothing uses disappear.
-  KF_DEVICE void add_taps(unsigned image, unsigned top, unsigned left, unsigned first_tap, unsigned channel,
-                          Sums& sums) const {
-    float weights[P::kTapsDown][P::kTapsAcross][kRun];
+  KF_DEVICE void load_row(Corner corner, int down, Row& row) const {
+    const long long line = 1ll * (corner.image * P::kHeight) + static_cast<int>(corner.top);
+    const long long first = (line * P::kWidth + static_cast<int>(corner.left)) * P::kChannels;
+    const bool has_row = (kOneRound && Down::is_always_inside(down)) || corner.top + down < P::kHeight;
 #pragma unroll
-    for (int tap = 0; tap < P::kTapsDown * P::kTapsAcross; ++tap) {
-      const int r = tap / P::kTapsAcross;
-      const int s = tap % P::kTapsAcross;
-      const unsigned index = (first_tap + r * P::kFilterWidth + s) * P::kOutChannels + channel;
-      to_floats<Element>(load_global<kRunBytes>(element_at<Element>(weights_, index)), weights[r][s]);
-    }
+    for (int right = 0; right < Across::kSize; ++right) {
+      const bool has_column =
+          (kOneRound && Across::is_always_inside(right)) || corner.left + right < P::kWidth;
 #pragma unroll
-    for (int down = 0; down < kWindowHeight; ++down) {
-      float row[kWindowWidth][kRun];
-#pragma unroll
-      for (int right = 0; right < kWindowWidth; ++right) {
-        const unsigned y = top + down;
-        const unsigned x = left + right;
-        load_input((image * P::kHeight + y) * P::kWidth + x, channel, y < P::kHeight && x < P::kWidth,
-                   row[right]);
-      }
-#pragma unroll
-      for (int r = 0; r < P::kTapsDown; ++r) {
-        const int above = down - r * P::kDilationY;
-        if (above >= 0 && above % P::kStrideY == 0 && above / P::kStrideY < P::kTileHeight) {
-          add_row(row, weights[r], sums + above / P::kStrideY * P::kTileWidth);
-        }
+      for (int piece = 0; piece < kPieces; ++piece) {
+        const char* origin = input_ + (first + (corner.channel + piece) / kMultiplier) * Element::kBytes;
+        const char* address = origin + (1ll * down * P::kWidth + right) * (P::kChannels * Element::kBytes);
+        row[right][piece] = load_or_zero<kPieceBytes>(
+            address, Down::is_read(down) && Across::is_read(right) && has_row && has_column);
       }
     }
   }
 
-  static KF_DEVICE void add_row(const float (&row)[kWindowWidth][kRun],
-                                const float (&weights)[P::kTapsAcross][kRun], float (*sums)[kRun]) {
+  // Every index into an array is a constant once the loops unroll.
+  template <class StoreRow>
+  KF_DEVICE void add_taps(Corner corner, const Taps& taps, Sums& sums, StoreRow store_row) const {
+    Row rows[Down::kSize];
 #pragma unroll
-    for (int s = 0; s < P::kTapsAcross; ++s) {
+    for (int down = 0; down < lesser(P::kRowsAhead, Down::kSize); ++down) load_row(corner, down, rows[down]);
+    float weights[kTaps][kRun];
 #pragma unroll
-      for (int x = 0; x < P::kTileWidth; ++x) {
+    for (int tap = 0; tap < kTaps; ++tap) to_floats<Element>(taps[tap], weights[tap]);
 #pragma unroll
-        for (int i = 0; i < kRun; ++i) {
-          sums[x][i] = fmaf(row[x * P::kStrideX + s * P::kDilationX][i], weights[s][i], sums[x][i]);
-        }
+    for (int down = 0; down < Down::kSize; ++down) {
+      const int next = down + P::kRowsAhead;
+      if (next < Down::kSize) load_row(corner, next, rows[lesser(next, Down::kSize - 1)]);
+      add_row(rows[down], down, weights, sums);
+      const int finished = Down::output_of(down, P::kTapsDown - 1);
+      if (kOneRound && finished >= 0) store_row(finished);
+    }
+  }
+
+  static KF_DEVICE void add_row(const Row& row, int down, const float (&weights)[kTaps][kRun], Sums& sums) {
+#pragma unroll
+    for (int right = 0; right < Across::kSize; ++right) {
+      float values[kRun];
+#pragma unroll
+      for (int piece = 0; piece < kPieces; ++piece) to_floats<Element>(row[right][piece], values + piece);
+#pragma unroll
+      for (int tap = 0; tap < kTaps; ++tap) {
+        const int y = Down::output_of(down, tap / P::kTapsAcross);
+        const int x = Across::output_of(right, tap % P::kTapsAcross);
+        if (y < 0 || x < 0) continue;
+#pragma unroll
+        for (int i = 0; i < kRun; ++i) sums[y][x][i] = fmaf(values[i], weights[tap][i], sums[y][x][i]);
       }
     }
   }
 
   const char* input_;
   const char* weights_;
-  Output<P, kRun> output_;
+  OutputBuffers out_;
 };
 
 }  // namespace kf

@@ -105,7 +105,7 @@ INSTANTIATE_TEST_SUITE_P(
                     Mutation{"NoTermCheck", &kUnpaddedGemm, "has_term &&", ""},
                     Mutation{"NoChannelCheck", &kGemm, "channel < P::kColumns", "true"},
                     Mutation{"NoEdgeCheckInStem", &kStem, "x < P::kOutWidth", "true"},
-                    Mutation{"NoEdgeCheckInDepthwise", &kDepthwise, "y < P::kOutHeight", "true"},
+                    Mutation{"NoEdgeCheckInDepthwise", &kDepthwise, "first_y + y < P::kOutHeight", "true"},
                     Mutation{"NoGuardOnLastBlock", &kDepthwise, "if (i_tile >=", "if (false && i_tile >="}),
     [](const auto& instance) { return instance.param.name; });
 

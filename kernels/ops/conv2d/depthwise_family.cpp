@@ -10,7 +10,10 @@ namespace {
 // The routine unrolls over a tile's window, so that bounds the code and the time to compile it.
 constexpr std::int64_t kLargestWindow = 160;
 
-enum Taps : std::int64_t { kOneTap, kOneRow, kWholeFilter };
+constexpr std::int64_t kMostOutputs = 256;
+
+/// The last two differ in how many rows of the input are on their way.
+enum Taps : std::int64_t { kOneTap, kOneRow, kWholeFilter, kWholeFilterAndMoreRows };
 
 struct Knobs {
   std::int64_t thread_p;
@@ -22,36 +25,52 @@ struct Knobs {
 };
 
 std::vector<Knob> knobs() {
-  return {{"thread_p", {1, 2, 4, 7}},
+  return {{"thread_p", {1, 2, 4, 7, 14}},
           {"thread_q", {1, 2, 4, 7}},
           {"thread_c", {1, 2, 4, 8}},
           {"threads", {32, 64, 128, 256, 512}},
-          {"taps", {kOneTap, kOneRow, kWholeFilter}}};
+          {"taps", {kOneTap, kOneRow, kWholeFilter, kWholeFilterAndMoreRows}}};
 }
 
-std::int64_t taps_down(const Conv2d& conv, const Knobs& knobs) {
-  return knobs.taps == kWholeFilter ? conv.r : 1;
-}
-std::int64_t taps_across(const Conv2d& conv, const Knobs& knobs) {
-  return knobs.taps == kOneTap ? 1 : conv.s;
-}
+/// The inputs that a thread reads for the taps in its registers.
+struct ThreadWindow {
+  std::int64_t taps_down;
+  std::int64_t taps_across;
+  std::int64_t height;
+  std::int64_t width;
+  std::int64_t row_loads;
+  std::int64_t row_registers;
+  std::int64_t rows_ahead;
+
+  ThreadWindow(const Conv2d& conv, const Knobs& knobs)
+      : taps_down(knobs.taps >= kWholeFilter ? conv.r : 1),
+        taps_across(knobs.taps == kOneTap ? 1 : conv.s),
+        height((knobs.thread_p - 1) * conv.stride_y + (taps_down - 1) * conv.dilation_y + 1),
+        width((knobs.thread_q - 1) * conv.stride_x + (taps_across - 1) * conv.dilation_x + 1),
+        row_loads(std::min(width, knobs.thread_q * taps_across)),
+        row_registers(row_loads * ceil_div(knobs.thread_c * conv.element_bytes(), 4)),
+        rows_ahead(
+            std::min(height, ceil_div(knobs.taps == kWholeFilterAndMoreRows ? 64 : 24, row_registers))) {}
+};
 
 bool suits(const Conv2d& conv, const Target& /*target*/) { return conv.group_channels() == 1; }
 
 std::optional<KernelCost> cost(const Conv2d& conv, const Target& /*target*/, KnobValues values) {
   const auto knobs = knobs_from<Knobs>(values);
-  const std::int64_t down = taps_down(conv, knobs);
-  const std::int64_t across = taps_across(conv, knobs);
-  const std::int64_t height = (knobs.thread_p - 1) * conv.stride_y + (down - 1) * conv.dilation_y + 1;
-  const std::int64_t width = (knobs.thread_q - 1) * conv.stride_x + (across - 1) * conv.dilation_x + 1;
+  const auto [down, across, height, width, row_loads, row_registers, rows_ahead] = ThreadWindow(conv, knobs);
+  const std::int64_t pixels = knobs.thread_p * knobs.thread_q;
   if (knobs.thread_c > widest_vector(conv.math.dtype, conv.k) || knobs.thread_p > conv.p() ||
       knobs.thread_q > conv.q() || saturating_multiply(height, width) > kLargestWindow) {
     return std::nullopt;
   }
-  const std::int64_t pixels = knobs.thread_p * knobs.thread_q;
-  const std::int64_t row_loads = std::min(width, knobs.thread_q * across);
-  const std::int64_t registers = 24 + knobs.thread_c * (pixels + down * across + 2 * row_loads);
-  if (registers > 320) return std::nullopt;
+  // With all the taps at hand, only the rows of outputs that they span are under way.
+  const std::int64_t open_rows =
+      down * across < conv.r * conv.s
+          ? knobs.thread_p
+          : std::min(knobs.thread_p, ceil_div(conv.window_height(), conv.stride_y));
+  const std::int64_t registers = 20 + knobs.thread_c * (open_rows * knobs.thread_q + down * across + 1) +
+                                 std::min(height, rows_ahead + 1) * row_registers;
+  if (registers > 300 || pixels * knobs.thread_c > kMostOutputs) return std::nullopt;
 
   const auto rounds = static_cast<double>(conv.r * conv.s) / static_cast<double>(down * across);
   const double loads =
@@ -60,37 +79,39 @@ std::optional<KernelCost> cost(const Conv2d& conv, const Target& /*target*/, Kno
   const auto bytes = static_cast<double>(conv.element_bytes());
   const auto warps = static_cast<double>(knobs.threads) / 32;
   const double outputs = static_cast<double>(pixels) * channels;
-  const double instructions = 60 + outputs * static_cast<double>(conv.r * conv.s + 3) +
-                              loads * (4 + (conv.element_bytes() == 2 ? channels : 0));
+  const double instructions = 60 + outputs * static_cast<double>(conv.r * conv.s + 2) +
+                              loads * (2 + (conv.element_bytes() == 2 ? channels : 0));
   const std::int64_t tiles = conv.n * ceil_div(conv.p(), knobs.thread_p) *
                              ceil_div(conv.q(), knobs.thread_q) * (conv.k / knobs.thread_c);
   const auto inputs =
       static_cast<double>(height * std::min(width, knobs.thread_q * conv.stride_x)) * channels;
+  const double refills = static_cast<double>(height - rows_ahead) / static_cast<double>(rows_ahead);
   return KernelCost{.blocks = ceil_div(tiles, knobs.threads),
                     .threads = knobs.threads,
                     .registers = registers,
                     .issue_cycles = warps * instructions / 4,
                     .shared_cycles = warps * loads * std::max(1.0, channels * bytes / 4),
                     .l2_bytes = warps * 32 * bytes * (inputs + 1.5 * outputs),
-                    .trips = 1 + rounds * (0.7 + loads / rounds / 24),
+                    .trips = 1 + rounds * (0.7 + 0.4 * refills) + loads / 48,
                     .footprint_bytes = conv.footprint_bytes()};
 }
 
 Schedule schedule(const Conv2d& conv, KnobValues values) {
   const auto knobs = knobs_from<Knobs>(values);
+  const ThreadWindow window(conv, knobs);
   Schedule schedule;
   schedule.steps = {
       step::Fuse{{"g", "k"}, "channel"},
       step::Split{"channel", knobs.thread_c, "channel_outer", "channel_run"},
       step::Split{"p", knobs.thread_p, "p_outer", "p_tile"},
       step::Split{"q", knobs.thread_q, "q_outer", "q_tile"},
-      step::Split{"r", taps_down(conv, knobs), "r_step", "r_tile"},
-      step::Split{"s", taps_across(conv, knobs), "s_step", "s_tile"},
+      step::Split{"r", window.taps_down, "r_step", "r_tile"},
+      step::Split{"s", window.taps_across, "s_step", "s_tile"},
       step::Fuse{{"n", "p_outer", "q_outer", "channel_outer"}, "tile"},
       step::Split{"tile", knobs.threads, "block", "thread"},
       step::Bind{"block", LaunchAxis::BlockX},
       step::Bind{"thread", LaunchAxis::ThreadX},
-      step::Stage{"input", MemorySpace::Registers},
+      step::Stage{"input", MemorySpace::Registers, window.rows_ahead},
       step::Stage{"weight", MemorySpace::Registers},
       step::Vectorize{"channel_run"},
       step::Call{"depthwise_conv",
@@ -112,14 +133,17 @@ Routine fit(const Conv2d& conv, const Stage& stage) {
   require(widest_vector(conv.math.dtype, conv.k) % run.extent == 0,
           "a run of channels must be a power of two, of at most 16 bytes, that divides the channels");
   require(run.vectorized || run.extent == 1, "a run of channels must be vectorized");
-  for (const std::string_view buffer : {"input", "weight"}) slots_of(stage, buffer, MemorySpace::Registers);
+  const std::int64_t rows_ahead = std::min(slots_of(stage, "input", MemorySpace::Registers), kLargestWindow);
+  slots_of(stage, "weight", MemorySpace::Registers);
 
   Routine routine = base_routine(conv, {conv.k, run.extent, run.extent}, "packed_weight");
   routine.header = "kernels/device/depthwise_conv.cuh";
   routine.type = "kf::DepthwiseConv";
+  routine.awaits = true;
   routine.constants.insert(routine.constants.end(), {{"kRun", run.extent},
                                                      {"kTileHeight", height.extent},
                                                      {"kTileWidth", width.extent},
+                                                     {"kRowsAhead", rows_ahead},
                                                      {"kTapsDown", down.extent},
                                                      {"kTapsAcross", across.extent}});
   routine.coordinates = {image.id, tiles_y.id, tiles_x.id, runs.id};
