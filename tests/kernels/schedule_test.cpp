@@ -173,7 +173,7 @@ TEST(ScheduleText, CommentsCaseAndSpacingDoNotMatter) {
 
 TEST(ScheduleText, WhatEachFamilyPrintsReadsBackToTheSameKernel) {
   const Target target = find_target("h100");
-  for (const char* family : {"mma", "simt", "stem", "depthwise", "winograd"}) {
+  for (const char* family : {"mma", "simt", "stem", "strip", "depthwise", "winograd"}) {
     for (std::uint64_t seed = 0; seed < 20; ++seed) {
       const RandomCase drawn = random_case("conv2d", family, target, 1000000000, seed);
       const Schedule read = parse_schedule(to_string(drawn.operation->schedule(drawn.config)), "s.txt");

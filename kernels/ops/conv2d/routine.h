@@ -9,6 +9,7 @@
 namespace kernfit::conv2d {
 
 Family stem_family(const Conv2d& conv);
+Family strip_family(const Conv2d& conv);
 Family depthwise_family(const Conv2d& conv);
 
 /// What Output needs to know of a routine's tiling.
