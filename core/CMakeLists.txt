@@ -3,7 +3,7 @@ file(GLOB embedded CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
      ${PROJECT_SOURCE_DIR}/tuner/report/style.css
      ${PROJECT_SOURCE_DIR}/kernels/device/*.cuh
      ${PROJECT_SOURCE_DIR}/measure/emulate/host_abi.h
-     ${PROJECT_SOURCE_DIR}/measure/emulate/host_twins.cuh)
+     ${PROJECT_SOURCE_DIR}/measure/emulate/*.cuh)
 list(JOIN embedded "," embedded_argument)
 list(TRANSFORM embedded PREPEND ${PROJECT_SOURCE_DIR}/)
 add_custom_command(

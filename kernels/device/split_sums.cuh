@@ -1,8 +1,9 @@
 #pragma once
 
+#include "kernels/device/cluster_ptx.cuh"
 #include "kernels/device/elements.cuh"
 
-// Two ways to finish a sum that was split. Both add the parts in a fixed order, so a result has the same bits
+// Ways to finish a sum that was split. All add the parts in a fixed order, so a result has the same bits
 // on every run.
 
 namespace kf {
@@ -86,5 +87,66 @@ KF_DEVICE bool sum_splits(SplitBuffers buffers, unsigned tile, unsigned split, u
   }
   return true;
 }
+
+// TiledGemm's two ways to add up the blocks that share a tile. `finish` is true in the threads that then hold
+// whole sums.
+template <class P>
+struct GlobalSplits {
+  static KF_DEVICE void start(unsigned, unsigned, int) {}
+
+  template <int Owned, int Run, class IsLive>
+  static KF_DEVICE bool finish(SplitBuffers buffers, unsigned tile, unsigned split, unsigned thread,
+                               IsLive is_live, float (&sums)[Owned][Run]) {
+    return sum_splits<P::kSplits, P::kThreads>(buffers, tile, split, thread, is_live, sums);
+  }
+};
+
+#if __CUDA_ARCH__ >= 900
+
+// The blocks are a cluster, and warp w of each sends its sums straight to block w % kSplits.
+template <class P>
+struct ClusterSplits {
+  static KF_DEVICE void start(unsigned split, unsigned thread, int thread_sums) {
+    if (thread == 0) {
+      const unsigned warps = (P::kThreads / 32 + P::kSplits - 1 - split) / P::kSplits;
+      init_barrier(P::kPartsArrived, 1);
+      arrive_expecting(P::kPartsArrived, warps * P::kSplits * 32 * thread_sums * 4);
+    }
+    announce_block();
+  }
+
+  template <int Owned, int Run, class IsLive>
+  static KF_DEVICE bool finish(SplitBuffers, unsigned, unsigned split, unsigned thread, IsLive,
+                               float (&sums)[Owned][Run]) {
+    const unsigned owner = thread / 32 % P::kSplits;
+    const auto place = [&](unsigned from, int own, int i) {
+      return P::kPartsArrived + 16 +
+             (((thread / 32 / P::kSplits * P::kSplits + from) * Owned + own) * Run + i) * 128 +
+             thread % 32 * 16;
+    };
+    await_cluster();
+#pragma unroll
+    for (int own = 0; own < Owned; ++own) {
+#pragma unroll
+      for (int i = 0; i < Run; i += 4)
+        send(owner, place(split, own, i), from_floats<F32, 4>(sums[own] + i), P::kPartsArrived);
+    }
+    if (owner != split) return false;
+    await_phase(P::kPartsArrived, 0);  // The cluster's parts are there.
+#pragma unroll
+    for (int own = 0; own < Owned; ++own) {
+#pragma unroll
+      for (int i = 0; i < Run; i += 4) {
+        to_floats<F32>(load_shared<16>(place(0, own, i)), sums[own] + i);
+#pragma unroll
+        for (int from = 1; from < P::kSplits; ++from)
+          add_four(load_shared<16>(place(from, own, i)), sums[own] + i);
+      }
+    }
+    return true;
+  }
+};
+
+#endif
 
 }  // namespace kf

@@ -22,6 +22,8 @@ struct SwizzledTile {
 template <class P>
 class PackedLoader {
  public:
+  static constexpr bool kConstant = true;
+
   KF_DEVICE PackedLoader(const char* weights, unsigned group, unsigned tile_column, unsigned split,
                          unsigned thread)
       : from_(weights +
@@ -62,6 +64,8 @@ class PackedLoader {
 template <class P>
 class GatheringLoader {
  public:
+  static constexpr bool kConstant = false;
+
   KF_DEVICE GatheringLoader(const char* weights, unsigned group, unsigned tile_column, unsigned split,
                             unsigned thread)
       : weights_(weights),

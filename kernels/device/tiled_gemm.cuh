@@ -34,6 +34,7 @@ class TiledGemm {
     const unsigned panel = group * kTilesAcross + tile_column;
     Loaders loaders{{input_, group, first_pixel, split * (P::kSteps * P::kTileTerms), thread_},
                     {weights_, group, tile_column, split, thread_}};
+    Splits::start(split, thread_, kOwned * kRun);
     fill_ring(loaders);
 
     Core core({part_row, part_column, slice}, thread_);
@@ -58,12 +59,13 @@ class TiledGemm {
     if (P::kSplits > 1) {
       const auto is_live = [&](int own) { return site_of(own).live; };
       const unsigned tile = panel * kTilesDown + tile_row;
-      if (!sum_splits<P::kSplits, P::kThreads>(split_, tile, split, thread_, is_live, sums)) return;
+      if (!Splits::finish(split_, tile, split, thread_, is_live, sums)) return;
     }
     output.store(sums, site_of);
   }
 
  private:
+  using Splits = typename P::template Splits<P>;
   static constexpr int kRun = Core::kRun;
   static constexpr int kOwned = ceil_div(Core::kRuns, P::kSlices);
   static constexpr int kTilesDown = (P::kPixels - 1) / P::kTileRows + 1;
@@ -88,10 +90,20 @@ class TiledGemm {
     }
   };
 
+  // Packed weights are constant, so where kernels overlap they arrive while the layer before still runs. They
+  // then all belong to the first group of copies.
   static KF_DEVICE void fill_ring(Loaders& loaders) {
+    constexpr bool kWeightsFirst = __CUDA_ARCH__ >= 900 && decltype(loaders.weights)::kConstant;
+#pragma unroll 1
+    for (int stage = 0; stage < (kWeightsFirst ? P::kStages : 0); ++stage)
+      loaders.weights.start(stage * kSlotBytes + kInputBytes, true);
+    await_earlier_kernels();
+    release_later_kernels();
 #pragma unroll 1
     for (int stage = 0; stage < P::kStages; ++stage) {
-      loaders.start(stage * kSlotBytes, true);
+      if (!kWeightsFirst) loaders.weights.start(stage * kSlotBytes + kInputBytes, true);
+      loaders.inputs.start(stage * kSlotBytes, true);
+      commit_copies();
       loaders.land(stage * kSlotBytes, true);
     }
   }

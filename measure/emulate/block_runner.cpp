@@ -4,21 +4,17 @@
 
 #include <algorithm>
 #include <array>
-#include <boost/context/fiber.hpp>
-#include <boost/context/pooled_fixedsize_stack.hpp>
 #include <deque>
 #include <utility>
 
 #include "core/arithmetic.h"
+#include "measure/emulate/fiber.h"
 #include "measure/emulate/host_abi.h"
 
 namespace kernfit::emulate {
 namespace {
 
-using boost::context::fiber;
-
 constexpr std::size_t kWarpSize = 32;
-constexpr std::size_t kStackBytes = std::size_t{128} << 10;
 
 Index index_of(std::int64_t linear, const Dim3& size) {
   return {static_cast<unsigned>(linear % size[0]), static_cast<unsigned>(linear / size[0] % size[1]),
@@ -30,61 +26,96 @@ Index size_of(const Dim3& size) {
 }
 
 struct Thread {
-  enum class State { Ready, AtExchange, AtBarrier, Done };
+  enum class State { Ready, AtExchange, AtBarrier, Polling, Done };
 
-  struct Copy {
-    char* to = nullptr;
-    const char* from = nullptr;
-    std::size_t bytes = 0;
-    std::int64_t group = 0;
+  /// Deferred work, with the group that each piece belongs to.
+  struct Work {
+    std::deque<std::pair<Deferred, std::int64_t>> pieces;
+    std::int64_t open_group = 0;
   };
 
   Index index;
   State state = State::Ready;
-  fiber context;
-  std::deque<Copy> copies;
-  std::int64_t open_group = 0;
+  Fiber fiber;
+  std::array<Work, 2> queues;
   std::size_t exchanges = 0;
+  const unsigned short* polled = nullptr;
+  unsigned unwanted = 0;
+
+  [[nodiscard]] bool can_run() const {
+    return state == State::Ready || (state == State::Polling && *polled != unwanted);
+  }
 };
 
-class BlockRunner final : public Host {
+struct Block {
+  struct alignas(16) Line {
+    std::array<char, 16> bytes;
+  };
+  /// Two for each warp, in turn: a lane may post again while others still read the last exchange.
+  using Boards = std::array<std::array<unsigned, kWarpSize * kExchangeWords>, 2>;
+
+  Index index;
+  std::deque<Thread> threads;
+  std::vector<Line> shared;
+  std::vector<Boards> boards;
+  std::size_t running = 0;
+  bool open_vote = false;
+  bool closed_vote = false;
+};
+
+/// Runs the blocks of a cluster together, each warp for as long as it can.
+class ClusterRunner final : public Host {
  public:
-  BlockRunner(const Call& call, const Allocations& allocations, ThreadOrder order)
+  ClusterRunner(const Call& call, const Allocations& allocations, ThreadOrder order)
       : call_(call),
+        kernel_(*static_cast<const Kernel*>(call.kernel)),
+        cluster_{kernel_.cluster.x, kernel_.cluster.y, kernel_.cluster.z},
         arguments_(call.argument_pointers()),
         allocations_(allocations),
         order_(order),
-        threads_(static_cast<std::size_t>(product(call.block))),
-        shared_(static_cast<std::size_t>(ceil_div(call.dynamic_shared, sizeof(Line)))) {
+        blocks_(static_cast<std::size_t>(product(cluster_))) {
     block_size = size_of(call.block);
     grid_size = size_of(call.grid);
+    for (Block& each : blocks_) {
+      each.threads.resize(static_cast<std::size_t>(product(call.block)));
+      each.shared.resize(static_cast<std::size_t>(ceil_div(call.dynamic_shared, sizeof(Block::Line))));
+      each.boards.resize((each.threads.size() + kWarpSize - 1) / kWarpSize);
+    }
   }
 
-  void run(std::int64_t linear_block) {
-    block = index_of(linear_block, call_.grid);
-    std::ranges::fill(std::as_writable_bytes(std::span(shared_)), std::byte{GuardedBuffer::kPoison});
-    for (std::size_t i = 0; i < threads_.size(); ++i)
-      start(threads_[i], index_of(static_cast<std::int64_t>(i), call_.block));
-    const std::size_t warps = (threads_.size() + kWarpSize - 1) / kWarpSize;
-    do {
-      for (std::size_t i = 0; i < warps; ++i) run_warp(in_order(i, warps));
-      closed_vote_ = std::exchange(open_vote_, false);
-    } while (release(threads_, Thread::State::AtBarrier, "some threads of a block miss a barrier"));
+  void run_all() {
+    const Dim3 clusters = {call_.grid[0] / cluster_[0], call_.grid[1] / cluster_[1],
+                           call_.grid[2] / cluster_[2]};
+    const auto count = static_cast<std::size_t>(product(clusters));
+    for (std::size_t i = 0; i < count; ++i)
+      run(index_of(static_cast<std::int64_t>(in_order(i, count)), clusters));
   }
 
   bool barrier(bool vote) override {
-    open_vote_ = open_vote_ || vote;
+    Block& own = blocks_[rank];
+    own.open_vote = own.open_vote || vote;
     pause(Thread::State::AtBarrier);
-    return closed_vote_;
+    return own.closed_vote;
   }
 
   const unsigned* exchange(const void* mine, int bytes) override {
-    // Two boards in turn: a lane may post again while others still read the last exchange.
-    auto& board = boards_.at(running_->exchanges++ % 2);
+    auto& board = boards_->at(running_->exchanges++ % 2);
     std::memcpy(&board.at(std::size_t{lane} * kExchangeWords), mine, static_cast<std::size_t>(bytes));
     pause(Thread::State::AtExchange);
     return board.data();
   }
+
+  void wait_while(const unsigned short* word, unsigned value) override {
+    if (*word != value) return;
+    running_->polled = word;
+    running_->unwanted = value;
+    pause(Thread::State::Polling);
+  }
+
+  void announce() override {
+    all_announced_ = ++announced_ == blocks_.size() * blocks_.front().threads.size() ? 1 : 0;
+  }
+  void await_cluster() override { wait_while(&all_announced_, 0); }
 
   char* global(const void* pointer, int bytes) override {
     const auto address = reinterpret_cast<DeviceAddress>(pointer);
@@ -95,120 +126,177 @@ class BlockRunner final : public Host {
     return static_cast<char*>(const_cast<void*>(pointer));
   }
 
-  char* shared(unsigned offset, int bytes) override {
+  char* shared_of(unsigned owner, unsigned offset, int bytes) override {
+    if (owner >= blocks_.size() || blocks_[owner].running == 0)
+      fault("an access to the shared memory of no running block");
     check_access("shared", offset, bytes, call_.dynamic_shared);
-    return reinterpret_cast<char*>(shared_.data()) + offset;
+    return reinterpret_cast<char*>(blocks_[owner].shared.data()) + offset;
   }
 
-  void start_copy(unsigned to, const char* from, int bytes) override {
-    running_->copies.push_back(
-        {shared(to, bytes), from, static_cast<std::size_t>(bytes), running_->open_group});
-    std::memset(running_->copies.back().to, GuardedBuffer::kPoison, running_->copies.back().bytes);
-  }
-
-  void commit_copies() override { ++running_->open_group; }
-
-  void wait_copies(int pending) override {
-    for (auto& copies = running_->copies;
-         !copies.empty() && copies.front().group < running_->open_group - pending; copies.pop_front()) {
-      const Thread::Copy& copy = copies.front();
-      copy.from != nullptr ? std::memcpy(copy.to, copy.from, copy.bytes)
-                           : std::memset(copy.to, 0, copy.bytes);
+  void defer(Queue queue, const Deferred& work) override {
+    if (queue == Queue::Transfers) {
+      transfers_.push_back(work);
+    } else {
+      queue_of(queue).pieces.emplace_back(work, queue_of(queue).open_group);
     }
   }
 
- private:
-  struct alignas(16) Line {
-    std::array<char, 16> bytes;
-  };
+  void commit(Queue queue) override { ++queue_of(queue).open_group; }
 
-  [[nodiscard]] std::size_t in_order(std::size_t i, std::size_t count) const {
-    return order_ == ThreadOrder::Forward ? i : count - 1 - i;
-  }
-
-  void start(Thread& fresh, Index index) {
-    fresh.index = index;
-    fresh.state = Thread::State::Ready;
-    fresh.copies.clear();
-    fresh.exchanges = 0;
-    fresh.context = fiber(std::allocator_arg, stacks_, [this](fiber&& scheduler) {
-      scheduler_ = std::move(scheduler);
-      try {
-        reinterpret_cast<Entry*>(call_.kernel)(this, arguments_.data());
-      } catch (const DeviceError&) {
-        fault_ = std::current_exception();
-      }
-      running_->state = Thread::State::Done;
-      return std::move(scheduler_);
-    });
-  }
-
-  void run_warp(std::size_t warp) {
-    const auto lanes = std::span(threads_)
-                           .subspan(warp * kWarpSize)
-                           .first(std::min(kWarpSize, threads_.size() - warp * kWarpSize));
-    do {
-      for (std::size_t i = 0; i < lanes.size(); ++i) {
-        lane = static_cast<unsigned>(in_order(i, lanes.size()));
-        running_ = &lanes[lane];
-        if (running_->state != Thread::State::Ready) continue;
-        thread = running_->index;
-        running_->context = std::move(running_->context).resume();
-        if (fault_) std::rethrow_exception(fault_);
-      }
-    } while (release(lanes, Thread::State::AtExchange, "some lanes of a warp miss a warp-wide instruction"));
-  }
-
-  /// Lets the threads go on if all wait in `state`. False if none does.
-  bool release(std::span<Thread> group, Thread::State state, const char* if_only_some) const {
-    const auto waiting = std::ranges::count(group, state, &Thread::state);
-    if (waiting == 0) return false;
-    if (waiting != std::ssize(group)) fault(if_only_some);
-    for (Thread& member : group) member.state = Thread::State::Ready;
-    return true;
-  }
-
-  void pause(Thread::State state) {
-    running_->state = state;
-    scheduler_ = std::move(scheduler_).resume();
-  }
-
-  void check_access(const char* space, std::int64_t offset, int bytes, std::int64_t size) const {
-    if (offset + bytes > size) {
-      fault(fmt::format("an access to {} memory is out of bounds: {} bytes at {} of {}", space, bytes, offset,
-                        size));
+  void finish(Queue queue, int pending) override {
+    for (auto& [pieces, open_group] = queue_of(queue);
+         !pieces.empty() && pieces.front().second < open_group - pending; pieces.pop_front()) {
+      pieces.front().first();
     }
-    if (offset % bytes != 0)
-      fault(fmt::format("an access to {} memory is misaligned: {} bytes at {}", space, bytes, offset));
   }
 
-  [[noreturn]] void fault(const std::string& what) const {
+  [[noreturn]] void fault(const char* what) const override {
     throw DeviceError(DeviceError::Cause::Fault,
                       fmt::format("{} (emulated block {},{},{}, thread {},{},{})", what, block.x, block.y,
                                   block.z, thread.x, thread.y, thread.z));
   }
 
+ private:
+  [[nodiscard]] std::size_t in_order(std::size_t i, std::size_t count) const {
+    return order_ == ThreadOrder::Forward ? i : count - 1 - i;
+  }
+
+  Thread::Work& queue_of(Queue queue) { return running_->queues.at(static_cast<std::size_t>(queue)); }
+
+  void run(Index cluster) {
+    announced_ = all_announced_ = 0;
+    for (std::int64_t i = 0; Block & each : blocks_) {
+      const Index within = index_of(i++, cluster_);
+      each.index = {cluster.x * kernel_.cluster.x + within.x, cluster.y * kernel_.cluster.y + within.y,
+                    cluster.z * kernel_.cluster.z + within.z};
+      start(each);
+    }
+    for (bool moved = true; moved || land_transfers();) {
+      moved = false;
+      for (std::size_t i = 0; i < blocks_.size(); ++i)
+        moved = run_block(in_order(i, blocks_.size())) || moved;
+    }
+    for (const Block& each : blocks_) {
+      if (each.running > 0) report_deadlock(each);
+    }
+  }
+
+  void start(Block& fresh) {
+    std::ranges::fill(std::as_writable_bytes(std::span(fresh.shared)), std::byte{GuardedBuffer::kPoison});
+    fresh.running = fresh.threads.size();
+    for (std::int64_t i = 0; Thread & each : fresh.threads) {
+      each.index = index_of(i++, call_.block);
+      each.state = Thread::State::Ready;
+      for (Thread::Work& queue : each.queues) queue.pieces.clear();
+      each.exchanges = 0;
+      each.fiber.start([this] {
+        try {
+          kernel_.run(this, arguments_.data());
+        } catch (const DeviceError&) {
+          fault_ = std::current_exception();
+        }
+        running_->state = Thread::State::Done;
+        --blocks_[rank].running;
+      });
+    }
+  }
+
+  /// Transfers land only when no thread can go on without them, and then half at a time, from either end.
+  bool land_transfers() {
+    if (transfers_.empty()) return false;
+    for (std::size_t count = (transfers_.size() + 1) / 2; count > 0; --count) {
+      const bool oldest = order_ == ThreadOrder::Forward;
+      (oldest ? transfers_.front() : transfers_.back())();
+      oldest ? transfers_.pop_front() : transfers_.pop_back();
+    }
+    return true;
+  }
+
+  /// These give whether any thread ran.
+  bool run_block(std::size_t number) {
+    Block& own = blocks_[number];
+    rank = static_cast<unsigned>(number);
+    block = own.index;
+    bool moved = false;
+    for (std::size_t i = 0; i < own.boards.size(); ++i)
+      moved = run_warp(own, in_order(i, own.boards.size())) || moved;
+    if (release(own.threads.begin(), own.threads.end(), Thread::State::AtBarrier))
+      own.closed_vote = std::exchange(own.open_vote, false);
+    return moved;
+  }
+
+  bool run_warp(Block& own, std::size_t warp) {
+    const auto first = own.threads.begin() + static_cast<std::ptrdiff_t>(warp * kWarpSize);
+    const std::size_t lanes = std::min(kWarpSize, own.threads.size() - warp * kWarpSize);
+    boards_ = &own.boards[warp];
+    bool moved = false;
+    do {
+      for (std::size_t i = 0; i < lanes; ++i) {
+        lane = static_cast<unsigned>(in_order(i, lanes));
+        running_ = &first[lane];
+        if (!running_->can_run()) continue;
+        thread = running_->index;
+        running_->fiber.resume();
+        if (fault_) std::rethrow_exception(fault_);
+        moved = true;
+      }
+    } while (release(first, first + static_cast<std::ptrdiff_t>(lanes), Thread::State::AtExchange));
+    return moved;
+  }
+
+  /// Lets the threads go on if all wait in `state`.
+  template <class Iterator>
+  static bool release(Iterator first, Iterator last, Thread::State state) {
+    if (!std::all_of(first, last, [&](const Thread& member) { return member.state == state; })) return false;
+    std::for_each(first, last, [](Thread& member) { member.state = Thread::State::Ready; });
+    return true;
+  }
+
+  void pause(Thread::State state) {
+    running_->state = state;
+    running_->fiber.suspend();
+  }
+
+  [[noreturn]] void report_deadlock(const Block& stuck) {
+    const auto state_of = [](const Thread& member) { return member.state; };
+    const Thread& waiting = *std::ranges::min_element(stuck.threads, {}, state_of);
+    block = stuck.index;
+    thread = waiting.index;
+    if (waiting.state == Thread::State::AtExchange)
+      fault("some lanes of a warp miss a warp-wide instruction");
+    fault(waiting.state == Thread::State::AtBarrier ? "some threads of a block miss a barrier"
+                                                    : "a thread waits for ever");
+  }
+
+  void check_access(const char* space, std::int64_t offset, int bytes, std::int64_t size) const {
+    if (offset + bytes > size)
+      fault(fmt::format("an access to {} memory is out of bounds: {} bytes at {} of {}", space, bytes, offset,
+                        size)
+                .c_str());
+    if (offset % bytes != 0)
+      fault(
+          fmt::format("an access to {} memory is misaligned: {} bytes at {}", space, bytes, offset).c_str());
+  }
+
   const Call& call_;
+  const Kernel& kernel_;
+  Dim3 cluster_;
   std::vector<void*> arguments_;
   const Allocations& allocations_;
   ThreadOrder order_;
-  boost::context::pooled_fixedsize_stack stacks_{kStackBytes};
-  fiber scheduler_;
-  std::vector<Thread> threads_;
+  std::vector<Block> blocks_;
+  std::deque<Deferred> transfers_;
+  std::size_t announced_ = 0;
+  unsigned short all_announced_ = 0;
   Thread* running_ = nullptr;
-  std::vector<Line> shared_;
-  std::array<std::array<unsigned, kWarpSize * kExchangeWords>, 2> boards_{};
-  bool open_vote_ = false;
-  bool closed_vote_ = false;
+  Block::Boards* boards_ = nullptr;
   std::exception_ptr fault_;
 };
 
 }  // namespace
 
 void run_blocks(const Call& call, const Allocations& allocations, ThreadOrder order) {
-  BlockRunner runner(call, allocations, order);
-  const std::int64_t blocks = product(call.grid);
-  for (std::int64_t i = 0; i < blocks; ++i) runner.run(order == ThreadOrder::Forward ? i : blocks - 1 - i);
+  ClusterRunner(call, allocations, order).run_all();
 }
 
 }  // namespace kernfit::emulate

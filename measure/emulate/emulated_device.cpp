@@ -4,6 +4,7 @@
 
 #include "core/arithmetic.h"
 #include "measure/emulate/host_module.h"
+#include "measure/emulate/tensor_map.h"
 
 namespace kernfit {
 namespace {
@@ -57,6 +58,10 @@ std::unique_ptr<Module> EmulatedDevice::load(const Binary& binary) {
 }
 
 void EmulatedDevice::launch(const Call& call) { emulate::run_blocks(call, allocations_, order_); }
+
+EncodedMap EmulatedDevice::encode(const TensorMap& map, DeviceAddress address) {
+  return emulate::encode_map(map, address);
+}
 
 std::vector<double> EmulatedDevice::time(std::span<const Call> /*calls*/, std::int64_t /*repeats*/,
                                          std::int64_t /*replays*/) {

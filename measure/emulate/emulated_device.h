@@ -24,6 +24,7 @@ class EmulatedDevice : public Device {
   void read(DeviceAddress from, std::span<std::byte> to) override;
   std::unique_ptr<Module> load(const Binary& binary) override;
   void launch(const Call& call) override;
+  EncodedMap encode(const TensorMap& map, DeviceAddress address) override;
   /// Always throws.
   std::vector<double> time(std::span<const Call> calls, std::int64_t repeats, std::int64_t replays) override;
 

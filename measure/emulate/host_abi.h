@@ -14,6 +14,29 @@ struct Index {
 /// The words that each lane can show to its warp in one exchange.
 constexpr int kExchangeWords = 12;
 
+/// Work that a thread starts now, and that happens later.
+struct Deferred {
+  void (*run)(const void* captures);
+  alignas(16) char captures[64];
+
+  void operator()() const { run(captures); }
+};
+
+/// The first two are a thread's own, and it waits for them in groups. Transfers land by themselves.
+enum class Queue { Copies, Products, Transfers };
+
+/// A tensor map of four axes.
+struct Map {
+  const char* address;
+  bool im2col;
+  unsigned sizes[4];
+  long long strides[3];
+  short box[4];
+  short steps[4];
+  short lower_corner[2];
+  short upper_corner[2];
+};
+
 /// The emulator's services to the thread that is running. A breach of a rule ends the launch with a fault.
 class Host {
  public:
@@ -22,6 +45,8 @@ class Host {
   Index block_size;
   Index grid_size;
   unsigned lane = 0;
+  /// The block's number within its cluster.
+  unsigned rank = 0;
 
   /// Waits for the whole block. Gives whether any thread voted.
   virtual bool barrier(bool vote) = 0;
@@ -29,20 +54,32 @@ class Host {
   /// exchange.
   virtual const unsigned* exchange(const void* mine, int bytes) = 0;
 
-  /// Both check bounds and alignment.
-  virtual char* global(const void* address, int bytes) = 0;
-  virtual char* shared(unsigned offset, int bytes) = 0;
+  /// Lets other threads run.
+  virtual void wait_while(const unsigned short* word, unsigned value) = 0;
+  /// The two halves of a cluster's barrier, which a kernel may pass once.
+  virtual void announce() = 0;
+  virtual void await_cluster() = 0;
 
-  /// An asynchronous copy. Its destination holds poison until it is waited for. `from` is null for zeros.
-  virtual void start_copy(unsigned to, const char* from, int bytes) = 0;
-  virtual void commit_copies() = 0;
-  virtual void wait_copies(int pending) = 0;
+  /// These check bounds and alignment.
+  virtual char* global(const void* address, int bytes) = 0;
+  virtual char* shared_of(unsigned owner, unsigned offset, int bytes) = 0;
+  char* shared(unsigned offset, int bytes) { return shared_of(rank, offset, bytes); }
+
+  virtual void defer(Queue queue, const Deferred& work) = 0;
+  virtual void commit(Queue queue) = 0;
+  /// Does the work of all but the last `pending` committed groups.
+  virtual void finish(Queue queue, int pending) = 0;
+
+  [[noreturn]] virtual void fault(const char* what) const = 0;
 
  protected:
   ~Host() = default;
 };
 
-/// Each kernel `name` is exported as kernfit_run_`name`, with this type.
-using Entry = void(Host* host, void** arguments);
+/// Each kernel `name` is exported as kernfit_kernel_`name`.
+struct Kernel {
+  void (*run)(Host* host, void** arguments);
+  Index cluster;
+};
 
 }  // namespace kernfit::emulate

@@ -19,8 +19,15 @@ std::string exports_of(std::string_view source) {
   for (std::size_t at = source.find(kKernel); at != std::string_view::npos;
        at = source.find(kKernel, at + 1)) {
     std::string_view rest = source.substr(at + kKernel.size());
-    if (rest.starts_with("__launch_bounds__")) rest.remove_prefix(rest.find(')') + 1);
-    exports += fmt::format("KERNFIT_EXPORT({})\n", trim(rest.substr(0, rest.find('('))));
+    const auto take = [&](std::string_view attribute, std::string_view otherwise) {
+      if (!rest.starts_with(attribute)) return otherwise;
+      const std::string_view values = between(rest, "(", ")");
+      rest = trim(rest.substr(rest.find(')') + 1));
+      return values;
+    };
+    take("__launch_bounds__", "");
+    const std::string_view cluster = take("__cluster_dims__", "1, 1, 1");
+    exports += fmt::format("KERNFIT_EXPORT({}, {})\n", rest.substr(0, rest.find('(')), cluster);
   }
   return exports;
 }
@@ -33,7 +40,7 @@ class HostModule final : public Module {
   }
 
   void* kernel(const std::string& name, std::int64_t /*dynamic_shared*/) override {
-    void* entry = dlsym(handle_.get(), ("kernfit_run_" + name).c_str());
+    void* entry = dlsym(handle_.get(), ("kernfit_kernel_" + name).c_str());
     if (entry == nullptr) throw DeviceError(DeviceError::Cause::Fault, "there is no kernel named " + name);
     return entry;
   }
@@ -48,7 +55,7 @@ std::unique_ptr<Module> compile_for_host(const std::string& source, std::int64_t
   const TemporaryFolder folder;
   const std::filesystem::path file = folder.path() / "kernel.cpp";
   const std::filesystem::path library = folder.path() / "kernel.so";
-  write_file(file, amalgamate({"measure/emulate/host_twins.cuh"}) + source + exports_of(source));
+  write_file(file, amalgamate({"measure/emulate/hopper_twins.cuh"}) + source + exports_of(source));
 
   const std::string named = environment("CXX");
   const auto words = split_words(named.empty() ? std::string_view("c++") : named);

@@ -58,25 +58,44 @@ inline void atomicMax(unsigned long long* most, unsigned long long value) {
   *most = value > *most ? value : *most;
 }
 
+// An argument's bytes need not be aligned for its type.
+template <class Value>
+Value argument(const void* bytes) {
+  Value value;
+  __builtin_memcpy(&value, bytes, sizeof value);
+  return value;
+}
+
 template <class... Parameters>
 void call_kernel(void (*kernel)(Parameters...), void** arguments) {
   // Braces evaluate from left to right; a call's arguments need not.
   struct Caller {
     Caller(void (*function)(Parameters...), Parameters... values) { function(values...); }
   };
-  Caller{kernel, *static_cast<Parameters*>(*arguments++)...};
+  Caller{kernel, argument<Parameters>(*arguments++)...};
 }
 
-#define KERNFIT_EXPORT(kernel)                                                 \
-  extern "C" __attribute__((visibility("default"))) void kernfit_run_##kernel( \
-      kernfit::emulate::Host* running, void** arguments) {                     \
-    host = running;                                                            \
-    call_kernel(kernel, arguments);                                            \
-  }
+#define KERNFIT_EXPORT(kernel, ...)                           \
+  extern "C" __attribute__((visibility("default")))           \
+  const kernfit::emulate::Kernel kernfit_kernel_##kernel = {  \
+      [](kernfit::emulate::Host* running, void** arguments) { \
+        host = running;                                       \
+        call_kernel(kernel, arguments);                       \
+      },                                                      \
+      {__VA_ARGS__}};
 
 namespace kf {
 
 using kernfit::emulate::kExchangeWords;
+using kernfit::emulate::Queue;
+
+template <class Work>
+void defer(Queue queue, Work work) {
+  kernfit::emulate::Deferred deferred{[](const void* captures) { (*static_cast<const Work*>(captures))(); }};
+  static_assert(sizeof work <= sizeof deferred.captures, "");
+  __builtin_memcpy(deferred.captures, &work, sizeof work);
+  host->defer(queue, deferred);
+}
 
 template <int Bytes>
 struct Bits;
@@ -155,7 +174,12 @@ inline unsigned sum_of_lanes(unsigned value) {
 
 inline float power_of_two(float exponent) { return __builtin_exp2f(exponent); }
 
-inline float half_to_float(unsigned short half) { return __builtin_bit_cast(_Float16, half); }
+// The library's conversion would take most of a product's time.
+inline float half_to_float(unsigned short half) {
+  if ((half & 0x7c00) == 0x7c00 || (half & 0x7c00) == 0 && (half & 0x3ff) != 0)
+    return __builtin_bit_cast(_Float16, half);
+  return __uint_as_float((half & 0x8000u) << 16 | (half & 0x7fffu) << 13) * 5.192296858534828e33f;
+}
 
 inline unsigned floats_to_halves(float low, float high) {
   const unsigned upper = __builtin_bit_cast(unsigned short, static_cast<_Float16>(high));
@@ -233,14 +257,20 @@ inline unsigned round_to_tf32(unsigned value) { return (value + 0x1000u) & ~0x1f
 
 template <int Bytes>
 void copy_async(unsigned to, const char* from, bool valid, bool wanted) {
-  if (wanted) host->start_copy(to, valid ? host->global(from, Bytes) : nullptr, Bytes);
+  if (!wanted) return;
+  char* const place = host->shared(to, Bytes);
+  if (valid) host->global(from, Bytes);
+  // It holds poison until it is waited for.
+  __builtin_memset(place, 0xff, Bytes);
+  defer(Queue::Copies,
+        [=] { valid ? __builtin_memcpy(place, from, Bytes) : __builtin_memset(place, 0, Bytes); });
 }
 
-inline void commit_copies() { host->commit_copies(); }
+inline void commit_copies() { host->commit(Queue::Copies); }
 
 template <int Pending>
 void wait_copies() {
-  host->wait_copies(Pending);
+  host->finish(Queue::Copies, Pending);
 }
 
 #endif

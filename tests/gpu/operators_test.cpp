@@ -12,6 +12,11 @@ TEST_F(Gpu, RandomShapesUnderRandomConfigsMatchTheReference) {
                                           {"conv2d", "strip", 20},
                                           {"conv2d", "depthwise", 20},
                                           {"conv2d", "winograd", 20},
+                                          {"conv2d", "wgmma", 60},
+                                          {"conv2d", "wgmma_patch", 40},
+                                          {"conv2d", "mma_cluster", 20},
+                                          {"conv2d", "simt_cluster", 10},
+                                          {"matmul", "wgmma", 20},
                                           {"conv_transpose", "mma", 20},
                                           {"conv_transpose", "simt", 10},
                                           {"matmul", "mma", 30},
@@ -24,7 +29,11 @@ TEST_F(Gpu, RandomShapesUnderRandomConfigsMatchTheReference) {
                                           {"nms", "scan", 30},
                                           {"nms", "mask", 20}}) {
     const std::string_view name = family;
-    if ((name == "mma" || name == "stem" || name == "strip") && bench.target.arch < 75) continue;
+    if (((name == "mma" || name == "stem" || name == "strip") && bench.target.arch < 75) ||
+        (name.starts_with("wgmma") && bench.target.arch != 90) ||
+        (name.ends_with("_cluster") && bench.target.cluster_blocks == 0)) {
+      continue;
+    }
     for (std::uint64_t seed = 0; seed < cases; ++seed) {
       const RandomCase drawn = random_case(op, family, bench.target, 2000000000, seed);
       jobs.push_back({drawn.operation, drawn.emitted, drawn.describe()});

@@ -20,7 +20,9 @@ class Property : public testing::TestWithParam<Pairing> {};
 
 // KERNFIT_PROPERTY_ROUND draws other cases.
 TEST_P(Property, RandomShapesUnderRandomConfigsMatchTheReference) {
-  const Target target = find_target(GetParam().target);
+  Target target = find_target(GetParam().target);
+  // With few SMs, small shapes give each block several tiles.
+  if (GetParam().family.starts_with("wgmma")) target.sm_count = 5;
   const std::int64_t round = parse_integer(environment("KERNFIT_PROPERTY_ROUND")).value_or(0);
   for (int i = 0; i < GetParam().cases; ++i) {
     const auto seed = static_cast<std::uint64_t>(100000 * round + 1000 * target.arch + i);
@@ -45,6 +47,11 @@ INSTANTIATE_TEST_SUITE_P(Families, Property,
                                                                 {"conv2d", "depthwise", "h100", 12},
                                                                 {"conv2d", "winograd", "h100", 6},
                                                                 {"conv2d", "winograd", "jetson-nano", 3},
+                                                                {"conv2d", "wgmma", "h100", 16},
+                                                                {"conv2d", "wgmma_patch", "h100", 10},
+                                                                {"conv2d", "mma_cluster", "h100", 6},
+                                                                {"conv2d", "simt_cluster", "h100", 4},
+                                                                {"matmul", "wgmma", "h100", 6},
                                                                 {"conv_transpose", "mma", "h100", 8},
                                                                 {"conv_transpose", "simt", "jetson-nano", 6},
                                                                 {"matmul", "mma", "h100", 12},

@@ -79,8 +79,13 @@ class Emulation {
     Call call{module_->kernel(launch.kernel, launch.dynamic_shared), launch.grid, launch.block,
               launch.dynamic_shared};
     for (const std::string& name : launch.arguments) {
-      const Scalar* scalar = plan_.scalar(name);
-      scalar != nullptr ? call.arguments.push_back(scalar->bytes()) : call.add(addresses_.at(name));
+      if (const Scalar* scalar = plan_.scalar(name)) {
+        call.arguments.push_back(scalar->bytes());
+      } else if (const TensorMap* map = plan_.map(name)) {
+        call.add(device_.encode(*map, addresses_.at(map->buffer)));
+      } else {
+        call.add(addresses_.at(name));
+      }
     }
     return call;
   }

@@ -24,6 +24,10 @@ class Draw {
     } else if (family == "stem" || family == "strip") {
       groups = 1;
       inputs = dice_.between(1, 8);
+    } else if (family.starts_with("wgmma")) {
+      groups = 1;
+      inputs = 8 * dice_.one_of<int>({1, 3, 8, 9, 16, 24});
+      outputs = 8 * dice_.one_of<int>({1, 5, 8, 16, 17, 32, 48});
     }
     text_ += fmt::format("c={},k={},groups={},", groups * inputs, groups * outputs, groups);
     window();

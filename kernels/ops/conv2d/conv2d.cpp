@@ -1,6 +1,6 @@
 #include "kernels/ops/conv2d/conv2d.h"
 
-#include "kernels/ops/conv2d/gemm.h"
+#include "kernels/ops/conv2d/wgmma.h"
 #include "kernels/ops/conv2d/winograd.h"
 #include "kernels/ops/references.h"
 
@@ -9,8 +9,17 @@ namespace {
 
 std::vector<Family> families_of(const Conv2d& conv) {
   const conv2d::Gemm gemm = conv2d::gemm_of(conv);
-  return {conv2d::mma_family(gemm),   conv2d::simt_family(gemm),      conv2d::stem_family(conv),
-          conv2d::strip_family(conv), conv2d::depthwise_family(conv), conv2d::winograd_family(conv)};
+
+  return {conv2d::mma_family(gemm),
+          conv2d::simt_family(gemm),
+          conv2d::stem_family(conv),
+          conv2d::strip_family(conv),
+          conv2d::depthwise_family(conv),
+          conv2d::winograd_family(conv),
+          conv2d::wgmma_family({conv}),
+          conv2d::wgmma_patch_family(conv),
+          conv2d::in_clusters(conv2d::mma_family, gemm, "mma_cluster"),
+          conv2d::in_clusters(conv2d::simt_family, gemm, "simt_cluster")};
 }
 
 class Conv2dOperation final : public FamilyOperation {

@@ -24,9 +24,15 @@ std::string place_member(std::string_view name, std::int64_t axis, std::span<con
   return fmt::format("  static KF_DEVICE unsigned {}(unsigned i) {{ return {}; }}\n", name, sum);
 }
 
-void fuse_axis(const GemmAxis& axis, Schedule& schedule) {
-  if (axis.loops.size() > 1)
-    schedule.steps.emplace_back(step::Fuse{{axis.loops.begin(), axis.loops.end()}, axis.name});
+std::int64_t owned_runs(const GemmTiling& tiling) {
+  return ceil_div(product({tiling.part_rows, tiling.part_columns}) / tiling.lanes / tiling.run,
+                  tiling.slices);
+}
+
+/// What a block of a cluster receives: the parts of its share of the warps, after a barrier.
+std::int64_t received_bytes(const GemmTiling& tiling) {
+  return 16 + product({round_up(ceil_div(tiling.threads(), 32), tiling.splits), 32, owned_runs(tiling),
+                       tiling.run, 4});
 }
 
 void declare_shared(const Conv2d& conv, const GemmTiling& tiling, Routine& routine) {
@@ -38,16 +44,21 @@ void declare_shared(const Conv2d& conv, const GemmTiling& tiling, Routine& routi
       {"partial sums", std::max<std::int64_t>(tiling.slice_bytes() - tiling.ring_bytes(conv), 0)}};
 }
 
-void declare_split_buffers(const Conv2d& conv, const GemmTiling& tiling, Routine& routine) {
-  const bool split = tiling.splits > 1;
+void declare_splits(const Conv2d& conv, const GemmTiling& tiling, bool clustered, Routine& routine) {
+  routine.members += fmt::format("  template <class P>\n  using Splits = kf::{}Splits<P>;\n",
+                                 clustered ? "Cluster" : "Global");
+  if (clustered) {
+    routine.constants.push_back({"kPartsArrived", routine.shared_bytes()});
+    routine.shared.push_back({"the cluster's sums", received_bytes(tiling)});
+  }
+  const bool split = tiling.splits > 1 && !clustered;
   routine.buffers.emplace_back(split ? "partials" : "");
   routine.buffers.emplace_back(split ? "arrivals" : "");
   if (!split) return;
-  const std::int64_t runs = product({tiling.part_rows, tiling.part_columns}) / tiling.lanes / tiling.run;
-  routine.workspaces.push_back({.name = "partials",
-                                .role = BufferRole::Scratch,
-                                .shape = {tiling.tiles(conv), tiling.splits, ceil_div(runs, tiling.slices),
-                                          tiling.threads(), tiling.run}});
+  routine.workspaces.push_back(
+      {.name = "partials",
+       .role = BufferRole::Scratch,
+       .shape = {tiling.tiles(conv), tiling.splits, owned_runs(tiling), tiling.threads(), tiling.run}});
   routine.workspaces.push_back(
       {.name = "arrivals", .role = BufferRole::Zeroed, .shape = {tiling.tiles(conv)}});
 }
@@ -64,6 +75,23 @@ Gemm gemm_of(const Conv2d& conv) {
           .weight_vector = widest_vector(dtype, merged.group_channels()),
           .output_vector = widest_vector(dtype, conv.columns()),
           .outclassed = conv.group_channels() == 1 && conv.columns() < 8};
+}
+
+Family in_clusters(Family (*family_of)(const Gemm&), Gemm gemm, std::string_view name) {
+  gemm.clustered = true;
+  Family family = family_of(gemm);
+  family.name = name;
+  // Storing to another block's shared memory came with CUDA 12.1.
+  family.suits = [suits = family.suits](const Target& target) {
+    return suits(target) && target.cluster_blocks >= 8 && (target.cuda == 0 || target.cuda >= 12010);
+  };
+  std::ranges::find(family.knobs, "split_k", &Knob::name)->values = {2, 3, 4, 6, 8};
+  return family;
+}
+
+void fuse_axis(const GemmAxis& axis, Schedule& schedule) {
+  if (axis.loops.size() > 1)
+    schedule.steps.emplace_back(step::Fuse{{axis.loops.begin(), axis.loops.end()}, axis.name});
 }
 
 std::int64_t GemmTiling::threads() const {
@@ -131,7 +159,10 @@ std::optional<KernelCost> gemm_cost(const Gemm& gemm, const Target& target, cons
   const auto refills = static_cast<double>(tiling.steps - tiling.slots);
   cost.trips = 1.5 + 0.06 * steps + 0.5 * refills / static_cast<double>(tiling.slots) + (residual ? 1 : 0) +
                (tiling.slices > 1 ? 0.3 : 0) + (held ? 0.3 * steps : 0);
-  if (tiling.splits > 1) {
+  if (gemm.clustered) {
+    cost.shared_bytes += received_bytes(tiling);
+    cost.trips += 1.5 + static_cast<double>(received_bytes(tiling)) / 12288;
+  } else if (tiling.splits > 1) {
     // Every block writes its sums, and the last one reads them all.
     const double partial_bytes = live_rows * columns * 4;
     cost.l2_bytes += 2 * partial_bytes;
@@ -147,17 +178,24 @@ Schedule gemm_schedule(const Gemm& gemm, const GemmTiling& tiling, std::int64_t 
   Schedule schedule;
   for (const GemmAxis* axis : {&gemm.row_axis, &gemm.column_axis, &gemm.term_axis})
     fuse_axis(*axis, schedule);
-  schedule.steps.insert(
-      schedule.steps.end(),
-      {step::Split{m, tiling.rows, m + "_block", m + "_tile"},
-       step::Split{k, tiling.columns, k + "_block", k + "_tile"},
-       step::Split{t, tiling.steps * tiling.terms, t + "_block", t + "_share"},
-       step::Split{t + "_share", tiling.terms, t + "_step", t + "_tile"},
-       step::Split{t + "_tile", tiling.terms / tiling.slices, t + "_slice", t + "_part"},
-       // One grid axis has no 65535 limit. Neighbouring blocks share their input rows in L2.
-       step::Fuse{{gemm.group_axis.name, m + "_block", k + "_block", t + "_block"}, "block"},
-       step::Bind{"block", LaunchAxis::BlockX}, step::Stage{"input", MemorySpace::Shared, tiling.slots},
-       step::Stage{"weight", MemorySpace::Shared, tiling.slots}, step::Vectorize{t + "_part"}});
+  schedule.steps.insert(schedule.steps.end(),
+                        {step::Split{m, tiling.rows, m + "_block", m + "_tile"},
+                         step::Split{k, tiling.columns, k + "_block", k + "_tile"},
+                         step::Split{t, tiling.steps * tiling.terms, t + "_block", t + "_share"},
+                         step::Split{t + "_share", tiling.terms, t + "_step", t + "_tile"},
+                         step::Split{t + "_tile", tiling.terms / tiling.slices, t + "_slice", t + "_part"}});
+  // One grid axis has no 65535 limit. Neighbouring blocks share their input rows in L2.
+  step::Fuse blocks{{gemm.group_axis.name, m + "_block", k + "_block"}, "block"};
+  if (gemm.clustered) {
+    schedule.steps.insert(schedule.steps.end(),
+                          {step::Bind{t + "_block", LaunchAxis::BlockY}, step::Cluster{t + "_block"}});
+  } else {
+    blocks.loops.push_back(t + "_block");
+  }
+  schedule.steps.insert(schedule.steps.end(), {blocks, step::Bind{"block", LaunchAxis::BlockX},
+                                               step::Stage{"input", MemorySpace::Shared, tiling.slots},
+                                               step::Stage{"weight", MemorySpace::Shared, tiling.slots},
+                                               step::Vectorize{t + "_part"}});
   if (occupancy > 0) schedule.steps.emplace_back(step::Occupancy{occupancy});
   return schedule;
 }
@@ -208,7 +246,12 @@ Routine fit_gemm(const Gemm& gemm, const Stage& stage, const GemmLevels& levels,
                          splits.id, levels.row_parts.id, levels.column_parts.id,
                          slices.id};
   declare_shared(conv, tiling, routine);
-  declare_split_buffers(conv, tiling, routine);
+  const bool clustered = is_the_cluster(stage, splits.id);
+  require(!clustered ||
+              (tiling.threads() % 32 == 0 && std::ranges::count(stage.loops, kSerial, &Loop::placement) == 0),
+          "the blocks of a cluster are whole warps, and take one tile each");
+  declare_splits(conv, tiling, clustered, routine);
+  routine.awaits = true;
   return routine;
 }
 

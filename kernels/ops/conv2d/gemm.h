@@ -42,12 +42,19 @@ struct Gemm {
   std::vector<Routine::Constant> layout_constants;
   /// Whether another family does the work better.
   bool outclassed = false;
+  /// Whether the blocks that split a tile's terms are to be a cluster.
+  bool clustered = false;
 };
 
 Gemm gemm_of(const Conv2d& conv);
 
 Family mma_family(const Gemm& gemm);
 Family simt_family(const Gemm& gemm);
+/// Either of those under another name, with its splits added up within a cluster.
+Family in_clusters(Family (*family_of)(const Gemm&), Gemm gemm, std::string_view name);
+
+/// Adds the step that makes one loop of the axis, if it has several.
+void fuse_axis(const GemmAxis& axis, Schedule& schedule);
 
 /// A block's tile, and the part of it that one warp (`lanes` 32) or one thread (1) computes.
 struct GemmTiling {

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "kernels/ops/conv2d/gemm.h"
+#include "kernels/ops/conv2d/wgmma.h"
 #include "kernels/ops/references.h"
 
 namespace kernfit {
@@ -26,7 +26,9 @@ std::vector<Family> families_of(const Matmul& matmul) {
                           .output_vector = widest_vector(math.dtype, n),
                           .layout = "Matrices",
                           .layout_constants = {{"kWeightsByTerm", flag(!trans_b)}}};
-  return {conv2d::mma_family(gemm), conv2d::simt_family(gemm)};
+  return {conv2d::mma_family(gemm), conv2d::simt_family(gemm), conv2d::wgmma_family(gemm),
+          conv2d::in_clusters(conv2d::mma_family, gemm, "mma_cluster"),
+          conv2d::in_clusters(conv2d::simt_family, gemm, "simt_cluster")};
 }
 
 WorkloadNames names_of(const Matmul& matmul) {
