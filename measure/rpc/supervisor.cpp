@@ -4,6 +4,8 @@
 
 #include <csignal>
 
+#include "measure/rpc/gpu_turn.h"
+
 namespace kernfit {
 namespace {
 
@@ -48,7 +50,18 @@ Message Supervisor::lose_child(const ChannelError& error, Seconds limit) {
 }
 
 Batch Supervisor::exchange(const Batch& requests, const std::stop_token& stop) {
-  return answer_in_turn(requests, [&](const Message& request) { return ask(request, stop); });
+  return exchange(requests, stop, [](const Message& /*request*/) {});
+}
+
+Batch Supervisor::exchange(const Batch& requests, const std::stop_token& stop,
+                           const std::function<void(const Message&)>& on_begin) {
+  const Descriptor turn = take_turn(gpu_uuid_, stop);
+  Batch replies = answer_in_turn(requests, [&](const Message& request) {
+    on_begin(request);
+    return ask(request, stop);
+  });
+  if (replies.back().has("device")) gpu_uuid_ = text_at(replies.back().head.at("device"), "uuid");
+  return replies;
 }
 
 }  // namespace kernfit

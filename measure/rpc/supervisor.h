@@ -17,7 +17,11 @@ class Supervisor final : public Link {
   /// gives a reply that loss_of reads.
   Message ask(const Message& request, const std::stop_token& stop);
 
+  /// Once a reply has named the process's GPU, each batch first waits for that GPU's turn.
   Batch exchange(const Batch& requests, const std::stop_token& stop) override;
+  /// Also calls `on_begin` before each request.
+  Batch exchange(const Batch& requests, const std::stop_token& stop,
+                 const std::function<void(const Message&)>& on_begin);
 
   /// Ends the process, and so frees all that it holds.
   void release() { child_.reset(); }
@@ -27,6 +31,7 @@ class Supervisor final : public Link {
 
   Command command_;
   std::unique_ptr<ChildProcess> child_;
+  std::string gpu_uuid_;
 };
 
 }  // namespace kernfit

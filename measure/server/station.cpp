@@ -1,7 +1,5 @@
 #include "measure/server/station.h"
 
-#include "measure/server/gpu_turn.h"
-
 namespace kernfit {
 namespace {
 
@@ -16,7 +14,6 @@ Station::Station(const Command& command, std::int64_t helpers) {
 
 void Station::work(const Command& command, const std::stop_token& stop) {
   Supervisor helper(command);
-  std::string gpu_uuid;
   while (!stop.stop_requested()) {
     std::optional<ServerJob> job = jobs_.pop_within(kRestAfter, stop);
     if (!job) helper.release();
@@ -25,12 +22,8 @@ void Station::work(const Command& command, const std::stop_token& stop) {
     const std::stop_token cancelled = job->cancel.get_token();
     Batch replies;
     try {
-      const Descriptor turn = take_turn(gpu_uuid, cancelled);
-      replies = answer_in_turn(job->requests, [&](const Message& request) {
-        job->on_begin(type_of(request));
-        return helper.ask(request, cancelled);
-      });
-      if (replies.back().has("device")) gpu_uuid = text_at(replies.back().head.at("device"), "uuid");
+      replies = helper.exchange(job->requests, cancelled,
+                                [&](const Message& request) { job->on_begin(type_of(request)); });
     } catch (const std::exception& error) {
       replies = {error_reply(error.what())};
     }

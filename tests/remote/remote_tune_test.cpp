@@ -6,6 +6,7 @@
 
 #include "core/text.h"
 #include "tests/support/expect.h"
+#include "tests/support/stand_in_gpu.h"
 #include "tests/support/test_board.h"
 #include "tuner/runtime/bundle.h"
 
@@ -91,6 +92,15 @@ TEST_F(RemoteTune, ClientsTakeTurnsOnAGpuWhetherOrNotTheyShareAServer) {
     EXPECT_THAT(tally("verdict"), testing::ElementsAre(testing::Key("valid"))) << remote;
     for (const char* log : {"kernfit.db", "other.db"}) std::filesystem::remove(here.path(log));
   }
+}
+
+TEST_F(RemoteTune, LocalTunersTakeTurnsOnAGpuToo) {
+  use_test_driver(here, "trial_ms=10\nbusy_folder=busy");
+  auto other = std::async(std::launch::async, [&] { return tune(15, {}, {"--log", "other.db"}); });
+  EXPECT_EQ(tune(15, {}).status, 0);
+  EXPECT_EQ(other.get().status, 0);
+  here.run({"log", "merge", "other.db"});
+  EXPECT_THAT(tally("verdict"), testing::ElementsAre(testing::Key("valid")));
 }
 
 TEST_F(RemoteTune, EachFailureHasItsOwnVerdict) {

@@ -7,7 +7,7 @@
 #include "core/json.h"
 #include "core/target_catalog.h"
 #include "core/text.h"
-#include "measure/server/helpers.h"
+#include "measure/rpc/helpers.h"
 #include "tuner/own/t1_kernel.h"
 #include "tuner/tune/tune.h"
 

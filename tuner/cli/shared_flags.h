@@ -2,7 +2,7 @@
 
 // Flags that several commands take, and what they mean.
 
-#include "measure/server/helpers.h"
+#include "measure/rpc/helpers.h"
 #include "tuner/cli/arguments.h"
 #include "tuner/graph/tasks.h"
 #include "tuner/tune/bench.h"

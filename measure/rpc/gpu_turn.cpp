@@ -1,8 +1,9 @@
 // The lock is a name in Linux's abstract namespace of sockets. Unlike a file, that is the same for every user
 // and every TMPDIR, and whoever waits is woken the moment that it is free.
 
-#include "measure/server/gpu_turn.h"
+#include "measure/rpc/gpu_turn.h"
 
+#include <fmt/format.h>
 #include <poll.h>
 #include <sys/socket.h>
 #include <sys/un.h>
@@ -10,6 +11,25 @@
 #include <thread>
 
 namespace kernfit {
+namespace {
+
+/// Longer than a trial may take by default. A tuner that was suspended keeps its turn.
+constexpr std::chrono::seconds kQuietWait{12};
+
+void await_release(const Descriptor& lock, const std::stop_token& stop) {
+  try {
+    Patience::lasting(kQuietWait, stop).wait_for(lock.number(), POLLIN);
+  } catch (const ChannelError& error) {
+    if (error.cause() != ChannelError::Cause::TimedOut) throw;
+    ucred holder{};
+    socklen_t size = sizeof holder;
+    getsockopt(lock.number(), SOL_SOCKET, SO_PEERCRED, &holder, &size);
+    fmt::print(stderr, "note: waiting for the GPU, on which process {} is measuring\n", holder.pid);
+    Patience{.stop = stop}.wait_for(lock.number(), POLLIN);
+  }
+}
+
+}  // namespace
 
 Descriptor take_turn(const std::string& gpu_uuid, const std::stop_token& stop) {
   if (gpu_uuid.empty()) return Descriptor();
@@ -22,11 +42,11 @@ Descriptor take_turn(const std::string& gpu_uuid, const std::stop_token& stop) {
       listen(lock.number(), SOMAXCONN);
       return lock;
     }
-    // In a sandbox that forbids such sockets, only this server's queue orders the clients.
+    // In a sandbox that forbids such sockets, only a server's own queue orders its clients.
     if (errno != EADDRINUSE) return Descriptor();
     if (connect(lock.number(), address, sizeof name) == 0) {
       // The holder never accepts, and its closing hangs up on all who wait.
-      Patience{.stop = stop}.wait_for(lock.number(), POLLIN);
+      await_release(lock, stop);
     } else {
       std::this_thread::sleep_for(std::chrono::milliseconds(1));
     }
