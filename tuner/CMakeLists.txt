@@ -27,8 +27,6 @@ kernfit_library(cli FOLDER cli
 add_executable(kernfit cli/main.cpp)
 target_link_libraries(kernfit PRIVATE kernfit_cli)
 target_compile_definitions(kernfit PRIVATE KERNFIT_VERSION="${PROJECT_VERSION}")
-# kernfit_run has it, since boards need it too.
-set_source_files_properties(cli/output.cpp PROPERTIES HEADER_FILE_ONLY ON)
 
 kernfit_library(api FOLDER api USES kernfit_own)
 add_library(kernfit::api ALIAS kernfit_api)

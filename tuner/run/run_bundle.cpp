@@ -10,7 +10,7 @@
 #include "core/text.h"
 #include "kernfit/errors.h"
 #include "measure/device/cuda_device.h"
-#include "tuner/cli/output.h"
+#include "tuner/console/printing.h"
 #include "tuner/runtime/session.h"
 
 namespace kernfit::cli {

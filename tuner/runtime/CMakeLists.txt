@@ -15,7 +15,8 @@ target_link_options(kernfit_runtime PRIVATE LINKER:--version-script=${CMAKE_CURR
 target_include_directories(kernfit_runtime PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
 set_target_properties(kernfit_runtime PROPERTIES SOVERSION 1 EXPORT_NAME runtime LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
-kernfit_library(run SOURCES ../run/run_bundle.cpp ../run/tensor_flags.cpp ../cli/output.cpp USES kernfit_session)
+kernfit_library(console FOLDER ../console USES kernfit_core)
+kernfit_library(run SOURCES ../run/run_bundle.cpp ../run/tensor_flags.cpp USES kernfit_console kernfit_session)
 add_executable(kernfit-run ../run/main.cpp)
 target_link_libraries(kernfit-run PRIVATE kernfit_run)
 target_compile_definitions(kernfit-run PRIVATE KERNFIT_VERSION="${PROJECT_VERSION}")

@@ -119,8 +119,8 @@ std::optional<Candidate> TaskSearch::next_trial() {
       remember(record);
       ++rejected;
     }
-    is_new&& rejected > kRejectionsIgnored ? strategy_->report(*config, std::nullopt)
-                                           : strategy_->skip(*config);
+    const bool is_lost = is_new && rejected > kRejectionsIgnored;
+    is_lost ? strategy_->report(*config, std::nullopt) : strategy_->skip(*config);
   }
   return std::nullopt;
 }
