@@ -14,9 +14,8 @@ add_custom_command(
   VERBATIM)
 
 kernfit_library(core
-  SOURCES check.cpp embedded.cpp embedded_table.cpp files.cpp hash.cpp host_tensor.cpp json.cpp mix.cpp npy.cpp occupancy.cpp
-          plan.cpp space.cpp strided.cpp
-          text.cpp values.cpp
+  SOURCES check.cpp embedded.cpp embedded_table.cpp files.cpp hash.cpp host_tensor.cpp json.cpp json_text.cpp mix.cpp
+          npy.cpp occupancy.cpp output_file.cpp plan.cpp space.cpp strided.cpp text.cpp typing.cpp values.cpp
   USES Boost::json fmt::fmt Threads::Threads)
 if(NOT KERNFIT_BOARD)
   kernfit_library(targets SOURCES target_catalog.cpp toml_file.cpp USES kernfit_core tomlplusplus::tomlplusplus)

@@ -4,11 +4,11 @@
 #include <unistd.h>
 
 #include <array>
-#include <atomic>
 #include <boost/locale/encoding_utf.hpp>
 #include <cstring>
 #include <fstream>
 
+#include "core/output_file.h"
 #include "kernfit/errors.h"
 
 namespace kernfit {
@@ -34,6 +34,7 @@ std::string without_byte_order_mark(std::string_view bytes) {
 }  // namespace
 
 std::string read_file(const std::filesystem::path& path, std::uintmax_t limit) {
+  if (path.empty()) throw InputError("an empty word stands where a file's name should");
   std::error_code error;
   if (std::filesystem::is_directory(path, error)) {
     throw InputError(fmt::format("{} is a folder, not a file", path.string()));
@@ -73,25 +74,12 @@ std::string plain_text(std::string_view bytes) {
 }
 
 void write_file(const std::filesystem::path& path, std::string_view bytes) {
-  static std::atomic<unsigned> counter;
-  const std::filesystem::path partial = fmt::format("{}.{}-{}.part", path.string(), getpid(), counter++);
-  std::error_code error;
-  if (path.has_parent_path()) std::filesystem::create_directories(path.parent_path(), error);
-  if (!error) {
-    std::ofstream stream(partial, std::ios::binary);
-    stream.write(bytes.data(), static_cast<std::streamsize>(bytes.size()));
-    stream.close();
-    if (stream) {
-      std::filesystem::rename(partial, path, error);
-    } else {
-      error.assign(errno, std::generic_category());
-    }
-  }
-  if (error) {
-    const std::string cause = error.message();
-    std::filesystem::remove(partial, error);
-    throw EnvironmentError(fmt::format("cannot write {}: {}", path.string(), cause));
-  }
+  // Where this fails, opening the file tells why.
+  std::error_code ignored;
+  if (path.has_parent_path()) std::filesystem::create_directories(path.parent_path(), ignored);
+  OutputFile file(path);
+  file.write(bytes);
+  file.finish();
 }
 
 TemporaryFolder::TemporaryFolder() {

@@ -1,62 +1,7 @@
 #include "core/json.h"
 
-#include <fmt/format.h>
-
-#include <boost/json/parse.hpp>
-#include <boost/json/serialize.hpp>
-#include <boost/locale/utf.hpp>
-#include <cmath>
-
 namespace kernfit {
 namespace {
-
-std::string valid_utf8(std::string_view text) {
-  namespace utf = boost::locale::utf;
-  std::string result;
-  for (const char* next = text.begin(); next != text.end();) {
-    const char* start = next;
-    const utf::code_point point = utf::utf_traits<char>::decode(next, text.end());
-    if (point == utf::illegal || point == utf::incomplete) {
-      result += "\xEF\xBF\xBD";
-      next = start + 1;
-    } else {
-      result.append(start, next);
-    }
-  }
-  return result;
-}
-
-void append_string(std::string_view text, std::string& out) {
-  out += boost::json::serialize(boost::json::string(valid_utf8(text)));
-}
-
-// Boost's own serialiser writes 6.1 as 6.1E0 and passes broken UTF-8 through.
-void append_json(const Json& value, std::string& out) {
-  const char* separator = "";
-  if (const auto* object = value.if_object()) {
-    out += '{';
-    for (const auto& member : *object) {
-      out += std::exchange(separator, ", ");
-      append_string(member.key(), out);
-      out += ": ";
-      append_json(member.value(), out);
-    }
-    out += '}';
-  } else if (const auto* array = value.if_array()) {
-    out += '[';
-    for (const Json& element : *array) {
-      out += std::exchange(separator, ", ");
-      append_json(element, out);
-    }
-    out += ']';
-  } else if (const auto* text = value.if_string()) {
-    append_string(*text, out);
-  } else if (const auto* number = value.if_double()) {
-    out += std::isfinite(*number) ? fmt::format("{}", *number) : "null";
-  } else {
-    out += boost::json::serialize(value);
-  }
-}
 
 constexpr std::array<std::string_view, 5> kRoleNames = {"input", "output", "packed", "scratch", "zeroed"};
 
@@ -159,24 +104,6 @@ Launch launch_from_json(const Json& json) {
 }
 
 }  // namespace
-
-std::string json_text(const Json& value) {
-  std::string out;
-  append_json(value, out);
-  return out;
-}
-
-Json parse_json(std::string_view text) { return boost::json::parse(text); }
-
-std::string text_at(const Json& object, std::string_view key) {
-  return std::string(object.at(key).as_string());
-}
-
-std::int64_t integer_at(const Json& object, std::string_view key) {
-  return object.at(key).to_number<std::int64_t>();
-}
-
-double number_at(const Json& object, std::string_view key) { return object.at(key).to_number<double>(); }
 
 Json to_json(const Config& config) {
   JsonObject json;

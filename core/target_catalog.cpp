@@ -83,43 +83,18 @@ std::int64_t cuda_version_of(const toml::node& node) {
   return major * 1000 + minor * 10;
 }
 
-void set_field(Target& target, std::string_view key, const toml::node& node) {
-  std::vector<std::string> keys = {"base", "name", "description", "cuda"};
-  for (const TargetField& field : kFields) {
-    keys.emplace_back(field.key);
-    if (name_key(field.key) != name_key(key)) continue;
-    const std::int64_t least = field.may_be_zero ? 0 : 1;
-    const std::int64_t value = node.is_number() ? node.value_or(std::int64_t{-1}) : -1;
-    if (value < least || value > INT32_MAX) {
-      refuse_toml(node,
-                  fmt::format("'{}' must be a whole number from {} to {}", field.key, least, INT32_MAX));
-    }
-    target.*field.member = value;
-    return;
-  }
-  refuse_toml(node, fmt::format("unknown key '{}'; {}", printable(key), suggest(key, keys)));
-}
-
 Target parse_target(std::string_view text, const std::string& origin) {
   const toml::table table = parse_toml(text, origin);
-  Target target;
-  for (const auto& [key, node] : table) {
-    if (name_key(key.str()) == "base") target = embedded_target(text_of(node, "base"));
-  }
-  target.name = stem_of(origin);
-  for (const auto& [written, node] : table) {
-    const std::string key = name_key(written.str());
-    if (key == "name") {
-      target.name = text_of(node, key);
-    } else if (key == "description") {
-      target.description = text_of(node, key);
-    } else if (key == "cuda") {
-      target.cuda = cuda_version_of(node);
-    } else if (key != "base") {
-      set_field(target, written.str(), node);
-    }
-  }
+  std::vector<std::string> known = {"base", "name", "description", "cuda"};
+  for (const TargetField& field : kFields) known.emplace_back(field.key);
+  const auto given = toml_keys(table, known);
+  Target target = given.contains("base") ? embedded_target(text_of(*given.at("base"), "base")) : Target{};
+  target.name = given.contains("name") ? text_of(*given.at("name"), "name") : stem_of(origin);
+  if (given.contains("description")) target.description = text_of(*given.at("description"), "description");
+  if (given.contains("cuda")) target.cuda = cuda_version_of(*given.at("cuda"));
   for (const TargetField& field : kFields) {
+    if (const auto value = given.find(std::string(field.key)); value != given.end())
+      target.*field.member = toml_integer(*value->second, field.key, field.may_be_zero ? 0 : 1, INT32_MAX);
     if (target.*field.member == 0 && !field.may_be_zero) {
       throw InputError(
           fmt::format("{}: '{}' is missing; give it, or inherit it with a line such as base = \"sm_86\"",

@@ -6,31 +6,18 @@
 #include <cctype>
 #include <charconv>
 #include <cmath>
-#include <numeric>
+
+#include "core/typing.h"
 
 namespace kernfit {
 namespace {
 
-constexpr std::string_view kSpace = " \t\r\n\v\f";
 constexpr std::size_t kLongestQuote = 200;
-
-std::size_t edit_distance(std::string_view left, std::string_view right) {
-  std::vector<std::size_t> row(right.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char letter : left) {
-    std::size_t diagonal = row[0]++;
-    for (std::size_t j = 1; j < row.size(); ++j) {
-      const std::size_t replaced = diagonal + (letter == right[j - 1] ? 0 : 1);
-      diagonal = row[j];
-      row[j] = std::min({replaced, row[j] + 1, row[j - 1] + 1});
-    }
-  }
-  return row.back();
-}
 
 template <class Number>
 std::optional<Number> parse_whole(std::string_view text) {
   text = trim(text);
+  if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
   Number value{};
   const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
   if (error != std::errc() || end != text.end()) return std::nullopt;
@@ -46,9 +33,9 @@ std::string lower_case(std::string_view text) {
 }
 
 std::string_view trim(std::string_view text) {
-  const std::size_t first = text.find_first_not_of(kSpace);
-  if (first == std::string_view::npos) return {};
-  return text.substr(first, text.find_last_not_of(kSpace) - first + 1);
+  while (const std::size_t space = leading_space(text)) text.remove_prefix(space);
+  while (const std::size_t space = trailing_space(text)) text.remove_suffix(space);
+  return text;
 }
 
 std::vector<std::string_view> split(std::string_view text, char separator) {
@@ -64,7 +51,9 @@ std::vector<std::string_view> split(std::string_view text, char separator) {
 std::vector<std::string_view> split_words(std::string_view text) {
   std::vector<std::string_view> words;
   for (text = trim(text); !text.empty(); text = trim(text.substr(words.back().size()))) {
-    words.push_back(text.substr(0, text.find_first_of(kSpace)));
+    std::size_t end = 1;
+    while (end < text.size() && leading_space(text.substr(end)) == 0) ++end;
+    words.push_back(text.substr(0, end));
   }
   return words;
 }
@@ -77,7 +66,7 @@ std::string_view between(std::string_view text, std::string_view start, std::str
 }
 
 std::string name_key(std::string_view name) {
-  std::string key = lower_case(trim(name));
+  std::string key = lower_case(plain_typing(trim(name)));
   std::erase_if(key, [](char letter) { return letter == ' ' || letter == '-' || letter == '_'; });
   return key;
 }

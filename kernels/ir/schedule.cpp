@@ -7,6 +7,7 @@
 #include <span>
 
 #include "core/text.h"
+#include "core/typing.h"
 #include "kernfit/errors.h"
 
 namespace kernfit {
@@ -177,7 +178,7 @@ Schedule parse_schedule(std::string_view text, const std::string& file) {
   int number = 0;
   for (const std::string_view line : split(text, '\n')) {
     ++number;
-    const std::string spaced = with_spaced_arrow(line.substr(0, line.find('#')));
+    const std::string spaced = with_spaced_arrow(plain_typing(line.substr(0, line.find('#'))));
     const auto words = split_words(spaced);
     if (words.empty()) continue;
     try {

@@ -8,6 +8,7 @@
 
 #include "core/arithmetic.h"
 #include "core/text.h"
+#include "core/typing.h"
 #include "kernfit/errors.h"
 
 namespace kernfit {
@@ -29,10 +30,12 @@ WorkloadKeys::WorkloadKeys(std::string_view text, const std::vector<std::string>
       throw InputError(
           fmt::format("'{}' is not KEY=VALUE; a key with several values takes them as 2x1", printable(pair)));
     }
-    const std::string key = lower_case(trim(pair.substr(0, equals)));
-    if (std::ranges::find(known, key) == known.end()) {
-      throw InputError(fmt::format("unknown key '{}'; {}", printable(key), suggest(key, known)));
+    const std::string_view typed = trim(pair.substr(0, equals));
+    const auto found = std::ranges::find(known, name_key(typed), name_key);
+    if (found == known.end()) {
+      throw InputError(fmt::format("unknown key '{}'; {}", printable(typed), suggest(typed, known)));
     }
+    const std::string& key = *found;
     if (!values_.emplace(key, trim(pair.substr(equals + 1))).second) {
       throw InputError(fmt::format("key '{}' is given twice", key));
     }
@@ -40,7 +43,7 @@ WorkloadKeys::WorkloadKeys(std::string_view text, const std::vector<std::string>
 }
 
 std::string WorkloadKeys::text(const std::string& key, std::string_view fallback) const {
-  return lower_case(verbatim(key, fallback));
+  return lower_case(plain_typing(verbatim(key, fallback)));
 }
 
 std::size_t WorkloadKeys::choice(const std::string& key, const std::vector<std::string>& names) const {
@@ -79,7 +82,7 @@ std::string WorkloadKeys::verbatim(const std::string& key, std::string_view fall
 
 std::int64_t WorkloadKeys::integer(const std::string& key, std::optional<std::int64_t> fallback) const {
   const auto found = values_.find(key);
-  if (found != values_.end()) return whole_number(key, found->second);
+  if (found != values_.end()) return whole_number(key, plain_typing(found->second));
   if (!fallback) throw InputError(fmt::format("key '{}' is missing", key));
   return *fallback;
 }

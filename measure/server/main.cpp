@@ -8,7 +8,7 @@
 #include "core/text.h"
 #include "measure/compile/nvrtc_service.h"
 #include "measure/device/cuda_device.h"
-#include "measure/server/helpers.h"
+#include "measure/rpc/helpers.h"
 #include "measure/server/server.h"
 #include "measure/server/worker.h"
 
@@ -45,7 +45,13 @@ std::multimap<std::string, std::string> parse_flags(int count, char** words) {
   std::multimap<std::string, std::string> flags;
   for (int index = 0, code = 0; (code = getopt_long(count, words, ":h", kFlags.data(), &index)) != -1;) {
     const std::string typed = printable(words[optind - 1]);
-    if (code == '?') throw InputError(fmt::format("unknown flag '{}'; --help lists the flags", typed));
+    if (code == '?') {
+      std::vector<std::string> known;
+      for (const option& flag : std::span(kFlags).first(kFlags.size() - 1))
+        known.push_back(fmt::format("--{}", flag.name));
+      throw InputError(
+          fmt::format("unknown flag '{}'; {}", typed, suggest(typed.substr(0, typed.find('=')), known)));
+    }
     if (code == ':') throw InputError(fmt::format("{} needs a value", typed));
     const std::string name = code == 'h' ? "help" : kFlags.at(static_cast<std::size_t>(index)).name;
     const std::string value = optarg != nullptr ? optarg : "";

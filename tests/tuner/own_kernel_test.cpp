@@ -135,5 +135,22 @@ TEST(Replay, RecordedRunsRepeatAndCountEveryLookUp) {
             (Json{{"valid", 5256}, {"compile_error", 1426}, {"device_fault", 86}}));
 }
 
+TEST(Replay, TakesKernelTunersCachesOldAndNewEvenIfUnclosed) {
+  const Workspace here;
+  here.write("p.json",
+             R"({"ConfigurationSpace": {"TuningParameters": [{"Name": "n", "Values": [1, 2, 3, 4, 5]}]}})");
+  const std::string cache = R"({"tune_params_keys": ["n"], "cache": {
+    "1": {"n": 1, "time": "0.5"}, "2": {"n": 2, "time": 0.25}, "3": {"n": 3, "time": "CompilationFailedConfig"},
+    "4": {"n": 4, "__error__": "RuntimeFailedConfig"}, "5": {"n": 5, "time": 1e20})";
+  for (const char* end : {"}\n}", ",\n"}) {
+    const Finished run =
+        here.run({"tune", "p.json", "--replay", here.write("c.json", cache + end), "--json"});
+    ASSERT_EQ(run.status, 0) << run.err;
+    const Json task = run.json().at("tasks").at(0);
+    EXPECT_EQ(task.at("verdicts"), (Json{{"valid", 2}, {"compile_error", 1}, {"device_fault", 2}}));
+    EXPECT_EQ(number_at(task.at("best"), "time_us"), 250);
+  }
+}
+
 }  // namespace
 }  // namespace kernfit::test

@@ -234,7 +234,7 @@ TEST_F(Log, DamagedOrNewerLinesAreRefusedByNumberBeforeAnythingIsWritten) {
                                     {with(R"("kernfit_log": 1)", R"("kernfit_log": 2)"), "update kernfit"},
                                     {with(R"("cubin": "Y)", R"("cubin": "Z)"), "checksum"},
                                     {with("6.1", "-1"), "above 0"},
-                                    {with("6.1", R"("fast")"), "wrong form"},
+                                    {with("6.1", R"("fast")"), "'time_us' must be a number"},
                                     {with(R"("device")", R"("gpu")"), "no 'device'"},
                                     {with(R"("valid")", R"("timeout")"), "no 'findings'"},
                                     {"workload,target", "JSON object on each line"},

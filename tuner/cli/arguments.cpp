@@ -3,9 +3,12 @@
 #include <fmt/format.h>
 
 #include <boost/program_options.hpp>
+#include <filesystem>
+#include <span>
 #include <sstream>
 
 #include "core/text.h"
+#include "core/typing.h"
 #include "kernfit/errors.h"
 
 namespace kernfit::cli {
@@ -14,8 +17,6 @@ namespace {
 namespace options = boost::program_options;
 
 constexpr double kLongestDuration = 366 * 24 * 3600.0;
-
-std::string long_name(const Flag& flag) { return flag.name.substr(0, flag.name.find(',')); }
 
 options::options_description describe(const std::vector<Flag>& flags) {
   options::options_description description("Flags", 110, 70);
@@ -30,17 +31,54 @@ options::options_description describe(const std::vector<Flag>& flags) {
   return description;
 }
 
+bool is_file(const std::string& word) {
+  std::error_code unknown;
+  return std::filesystem::exists(word, unknown);
+}
+
+/// `--Link_Timeout=1s` as `--link-timeout=1s`, also where a word processor has made one dash of the two.
+std::string respelt(const std::string& word, const std::vector<Flag>& flags) {
+  const std::string typed = word.substr(0, word.find('='));
+  const bool is_typeset = !typed.starts_with('-') && plain_typing(typed).starts_with('-') && !is_file(word);
+  if (!typed.starts_with("--") && !is_typeset) return word;
+  const auto flag =
+      std::ranges::find(flags, name_key(typed), [](const Flag& one) { return name_key(one.long_name()); });
+  return flag != flags.end() ? "--" + flag->long_name() + word.substr(typed.size()) : word;
+}
+
+/// The shell cuts `--target t4, a100` and `conv2d:c=8, h=8` at their spaces.
+bool goes_on(const std::string& list, const std::string& word) {
+  return (list.ends_with(',') || word.starts_with(',')) && !word.starts_with('-') && !contains(word, ":") &&
+         !is_file(word) && !is_file(list);
+}
+
+std::vector<std::string> as_meant(const std::vector<std::string>& typed, const std::vector<Flag>& flags) {
+  const auto end_of_flags = std::ranges::find(typed, "--");
+  std::vector<std::string> words;
+  for (const std::string& each : std::span(typed.begin(), end_of_flags)) {
+    const std::string word = respelt(each, flags);
+    if (words.empty() || !goes_on(words.back(), word)) words.emplace_back();
+    words.back() += word;
+  }
+  words.insert(words.end(), end_of_flags, typed.end());
+  return words;
+}
+
 std::vector<options::option> parse(const std::vector<std::string>& words, const std::vector<Flag>& flags) {
   // An abbreviation that works today would break when a later version adds a flag.
   constexpr int kStyle =
       options::command_line_style::unix_style & ~options::command_line_style::allow_guessing;
   const options::options_description description = describe(flags);
   try {
-    return options::command_line_parser(words).options(description).style(kStyle).run().options;
+    return options::command_line_parser(as_meant(words, flags))
+        .options(description)
+        .style(kStyle)
+        .run()
+        .options;
   } catch (const options::unknown_option& error) {
     std::vector<std::string> names;
     names.reserve(flags.size());
-    for (const Flag& flag : flags) names.push_back("--" + long_name(flag));
+    for (const Flag& flag : flags) names.push_back("--" + flag.long_name());
     const std::string typed = error.get_option_name().substr(0, error.get_option_name().find('='));
     throw InputError(fmt::format("unknown flag '{}'; {}", printable(typed), suggest(typed, names)));
   } catch (const options::error& error) {
@@ -75,12 +113,12 @@ Arguments::Arguments(const std::vector<std::string>& words, const std::vector<Fl
     values.insert(values.end(), option.value.begin(), option.value.end());
   }
   for (const Flag& flag : flags) {
-    const std::vector<std::string> values = all(long_name(flag));
+    const std::vector<std::string> values = all(flag.long_name());
     if (!flag.repeats && values.size() > 1)
-      throw InputError(fmt::format("--{} is given twice", long_name(flag)));
+      throw InputError(fmt::format("--{} is given twice", flag.long_name()));
     for (const std::string& value : values) {
       if (value.starts_with("--"))
-        throw InputError(fmt::format("--{} needs a value, {}", long_name(flag), flag.value));
+        throw InputError(fmt::format("--{} needs a value, {}", flag.long_name(), flag.value));
     }
   }
 }

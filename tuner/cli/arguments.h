@@ -15,6 +15,8 @@ struct Flag {
   std::string value;
   std::string help;
   bool repeats = false;
+
+  [[nodiscard]] std::string long_name() const { return name.substr(0, name.find(',')); }
 };
 
 /// A command's parsed words. Every fault is an InputError that names the flag.

@@ -47,7 +47,7 @@ ExitCode run(const Arguments& arguments) {
   for (const Subcommand& command : all_commands()) {
     names.push_back(command.name);
     std::string flags;
-    for (const Flag& flag : command.flags) flags += " --" + flag.name.substr(0, flag.name.find(','));
+    for (const Flag& flag : command.flags) flags += " --" + flag.long_name();
     cases += fmt::format("    {}) flags=\"{}\" actions=\"{}\" ;;\n", command.name, flags,
                          fmt::join(actions_in(command.usage), " "));
   }

@@ -41,6 +41,8 @@ class AuditPrinter {
   }
 
   ExitCode finish(std::string_view noun, std::string_view caveat) {
+    if (fitting_ + rejected_ + unchecked_ == 0)
+      fmt::print(stderr, "warning: the log has no {} to audit, so nothing was checked\n", noun);
     if (as_json_) {
       json_.finish();
     } else {

@@ -1,5 +1,7 @@
 #include <fmt/format.h>
 
+#include <set>
+
 #include "core/files.h"
 #include "core/target_catalog.h"
 #include "core/text.h"
@@ -13,10 +15,19 @@ namespace kernfit::cli {
 namespace {
 
 /// A GPU that has no target file is in the log under a name of its own.
-std::string target_name(const std::string& typed) {
+std::string target_name(const std::string& typed, const std::string& log) {
   try {
     return find_target(typed).name;
   } catch (const InputError&) {
+    std::set<std::string> logged;
+    for (const Record& winner : TuningLog(log, LogAccess::Read).all_winners({})) {
+      if (name_key(winner.context.target) == name_key(typed)) return winner.context.target;
+      logged.insert(printable(winner.context.target));
+    }
+    if (!logged.empty()) {
+      fmt::print(stderr, "note: '{}' is no known target, and has no winner in {}; {}\n", printable(typed),
+                 log, suggest(typed, {logged.begin(), logged.end()}));
+    }
     return lower_case(trim(typed));
   }
 }
@@ -131,7 +142,7 @@ ExitCode run_action(const Action& action, const Arguments& arguments) {
   if (!action.takes_files && arguments.positional().size() > 1)
     throw InputError(fmt::format("'log {}' takes no other words; name the file with --log", action.name));
   for (const Flag& flag : log_command().flags) {
-    const std::string name = flag.name.substr(0, flag.name.find(','));
+    const std::string name = flag.long_name();
     if (name != "log" && arguments.has(name) && std::ranges::count(action.flags, name) == 0)
       throw InputError(fmt::format("--{} does not go with 'log {}'", name, action.name));
   }
@@ -162,7 +173,7 @@ ExitCode run(const Arguments& arguments) {
 RecordFilter filter_of(const Arguments& arguments) {
   RecordFilter filter;
   if (const auto workload = arguments.text("workload")) filter.workload = workload_key(*workload);
-  if (const auto target = arguments.text("target")) filter.target = target_name(*target);
+  if (const auto target = arguments.text("target")) filter.target = target_name(*target, log_path(arguments));
   return filter;
 }
 

@@ -1,10 +1,8 @@
 // `log export`, `import` and `merge`.
 
 #include <fmt/format.h>
-#include <unistd.h>
 
-#include <cstring>
-
+#include "core/output_file.h"
 #include "core/text.h"
 #include "kernfit/errors.h"
 #include "tuner/autotvm/carry_over.h"
@@ -19,44 +17,6 @@ namespace kernfit::cli {
 namespace {
 
 namespace fs = std::filesystem;
-
-/// Standard output, or a file that takes its name only once it is whole.
-class Destination {
- public:
-  explicit Destination(const std::optional<std::string>& path) : path_(path.value_or("/dev/stdout")) {
-    std::error_code unknown;
-    const bool is_stream = fs::exists(path_, unknown) && !fs::is_regular_file(path_, unknown);
-    if (path && !is_stream) draft_ = fmt::format("{}.{}.part", path_, getpid());
-    if (path) file_.reset(std::fopen((is_stream ? path_ : draft_).c_str(), "wb"));
-    if (path && !file_) throw InputError(fmt::format("cannot write {}: {}", path_, std::strerror(errno)));
-  }
-  ~Destination() {
-    if (!draft_.empty()) std::remove(draft_.c_str());
-  }
-  Destination(const Destination&) = delete;
-  Destination& operator=(const Destination&) = delete;
-
-  void write(std::string_view text) {
-    require(std::fwrite(text.data(), 1, text.size(), stream()) == text.size());
-  }
-
-  void finish() {
-    require(std::fflush(stream()) == 0);
-    if (!draft_.empty())
-      require(fsync(fileno(stream())) == 0 && std::rename(draft_.c_str(), path_.c_str()) == 0);
-  }
-
- private:
-  [[nodiscard]] std::FILE* stream() const { return file_ ? file_.get() : stdout; }
-
-  void require(bool written) const {
-    if (!written) throw EnvironmentError(fmt::format("cannot write {}: {}", path_, std::strerror(errno)));
-  }
-
-  std::string path_;
-  std::string draft_;
-  std::unique_ptr<std::FILE, int (*)(std::FILE*)> file_{nullptr, std::fclose};
-};
 
 struct Selection {
   const TuningLog& log;
@@ -79,7 +39,7 @@ struct Selection {
   }
 };
 
-std::int64_t write_json_lines(const Selection& selection, Destination& out) {
+std::int64_t write_json_lines(const Selection& selection, OutputFile& out) {
   const std::int64_t count =
       selection.for_each([&](const WholeRecord& whole) { out.write(json_line(whole)); });
   if (selection.only_winners || selection.filter.target) return count;
@@ -89,12 +49,12 @@ std::int64_t write_json_lines(const Selection& selection, Destination& out) {
   return count;
 }
 
-std::int64_t write_csv(const Selection& selection, Destination& out) {
+std::int64_t write_csv(const Selection& selection, OutputFile& out) {
   out.write(csv_heading());
   return selection.for_each([&](const WholeRecord& whole) { out.write(csv_line(whole.record)); });
 }
 
-std::int64_t write_t4(const Selection& selection, Destination& out) {
+std::int64_t write_t4(const Selection& selection, OutputFile& out) {
   std::vector<Record> records;
   selection.for_each([&](const WholeRecord& whole) { records.push_back(whole.record); });
   records = of_one_problem(std::move(records));
@@ -102,7 +62,7 @@ std::int64_t write_t4(const Selection& selection, Destination& out) {
   return std::ssize(records);
 }
 
-std::int64_t write_header(const Selection& selection, Destination& out) {
+std::int64_t write_header(const Selection& selection, OutputFile& out) {
   out.write(defines_header(of_one_problem(selection.log.winners(selection.filter)).front()));
   return 1;
 }
@@ -111,7 +71,7 @@ struct Format {
   std::string name;
   /// Of a file that gets this format unless --format says otherwise.
   std::string ending;
-  std::int64_t (*write)(const Selection&, Destination&);
+  std::int64_t (*write)(const Selection&, OutputFile&);
 };
 
 Format format_of(const Arguments& arguments, const std::string& path) {
@@ -136,6 +96,15 @@ std::optional<std::string> export_path(const Arguments& arguments) {
   if (paths.empty() || paths.front() == "-") return std::nullopt;
   refuse_to_replace_log(paths.front());
   return paths.front();
+}
+
+/// A place that cannot be written is a bad argument, unlike a disk that fills up later.
+OutputFile open_export(const std::optional<std::string>& path) {
+  try {
+    return OutputFile(path.value_or(std::string(OutputFile::kStandardOutput)));
+  } catch (const EnvironmentError& error) {
+    throw InputError(error.what());
+  }
 }
 
 void print_import(const Arguments& arguments, std::int64_t sources, const MergeCounts& counts,
@@ -188,8 +157,9 @@ ExitCode export_log(const Arguments& arguments) {
   const Format format = format_of(arguments, path.value_or(""));
   const RecordFilter filter = filter_of(arguments);
   const TuningLog log(log_path(arguments), LogAccess::Read);
-  Destination out(path);
+  OutputFile out = open_export(path);
   const std::int64_t count = format.write({log, filter, arguments.has("best")}, out);
+  out.sync();
   out.finish();
   if (!path) return kDone;
   arguments.has("json")

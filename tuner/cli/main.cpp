@@ -44,6 +44,7 @@ ExitCode dispatch(const std::vector<std::string>& words) {
   if (first == kCompilerWord && words.size() == 2) serve_nvrtc(words[1]);
   if (first == kWorkerWord && words.size() == 2)
     serve_worker([&] { return open_cuda_device(std::stoi(words[1])); });
+  if (first == "help" && words.size() == 2) return dispatch({words[1], "--help"});
   if (first == "--help" || first == "-h" || first == "help" || first == "--version") {
     fmt::print("{}", first == "--version" ? "kernfit " KERNFIT_VERSION "\n" : overview());
     return kDone;

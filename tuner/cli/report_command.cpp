@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include "core/files.h"
+#include "kernfit/errors.h"
 #include "tuner/cli/log_actions.h"
 #include "tuner/cli/output.h"
 #include "tuner/cli/shared_flags.h"
@@ -27,6 +28,10 @@ Json boards_json(const std::vector<BoardSummary>& boards) {
 ExitCode run(const Arguments& arguments) {
   const std::string output = arguments.text("output").value_or("report.html");
   refuse_to_replace_log(output);
+  for (const std::string& source : arguments.positional()) {
+    if (std::error_code absent; std::filesystem::equivalent(output, source, absent))
+      throw InputError(fmt::format("-o would overwrite {}", source));
+  }
   const std::vector<Task> tasks =
       arguments.positional().empty() ? std::vector<Task>() : work_of(arguments).tasks();
   const TuningLog log(log_path(arguments), LogAccess::Read);

@@ -5,8 +5,10 @@
 #include "tuner/cli/building.h"
 #include "tuner/cli/command.h"
 #include "tuner/cli/shared_flags.h"
+#include "tuner/graph/builtin_models.h"
 #include "tuner/onnx/tensor_data.h"
 #include "tuner/run/run_bundle.h"
+#include "tuner/work/work.h"
 
 namespace kernfit::cli {
 namespace {
@@ -20,9 +22,14 @@ std::vector<Flag> building_flags() {
                            nvrtc_flag()});
 }
 
+bool names_a_model(const std::string& work) {
+  const std::string lowered = lower_case(work);
+  return is_workload(work) || lowered.starts_with(kBuiltinPrefix) || lowered.ends_with(".onnx");
+}
+
 Bundle bundle_of(const Arguments& arguments, Tensors& inputs) {
   const std::string& work = arguments.positional().front();
-  if (is_bundle(work) || (!contains(work, ":") && !lower_case(work).ends_with(".onnx"))) {
+  if (is_bundle(work) || !names_a_model(work)) {
     Bundle bundle = read_bundle(work);
     for (const Flag& flag : building_flags()) {
       if (arguments.has(flag.name))

@@ -15,7 +15,7 @@ std::vector<Flag> with_search_flags(std::vector<Flag> others) {
       {{"seed", "N", "seeds the search and the test data (default 0)"},
        {"strategy", "NAME", "bayes (the default, which learns from each trial), random or exhaustive"},
        {"replay", "FILE",
-        "for a T1 file: take times from these T4 results, gzipped or not, instead of from a GPU"}});
+        "for a T1 file: take times from these T4 results or this cache of Kernel Tuner's, not from a GPU"}});
   return others;
 }
 

@@ -7,6 +7,7 @@
 #include "core/files.h"
 #include "core/target_catalog.h"
 #include "core/text.h"
+#include "core/typing.h"
 #include "kernfit/errors.h"
 #include "measure/compile/compile_pool.h"
 #include "tuner/cli/progress_display.h"
@@ -44,10 +45,7 @@ std::set<std::string> imported_workloads(const std::string& log) {
 
 void add_shape(const std::string& text, ModelOptions& options) {
   const std::size_t equals = text.rfind('=');
-  std::string sizes = lower_case(equals == std::string::npos ? "" : text.substr(equals + 1));
-  std::ranges::replace(sizes, ',', 'x');
-  Shape shape;
-  for (const std::string_view size : split(sizes, 'x')) shape.push_back(parse_integer(size).value_or(0));
+  const Shape shape = parse_sizes(equals == std::string::npos ? "" : text.substr(equals + 1));
   if (std::ranges::any_of(shape, [](std::int64_t size) { return size < 1 || size > INT32_MAX; })) {
     throw InputError(
         fmt::format("--shape takes INPUT=1x3x224x224, with sizes of 1 or more, not '{}'", printable(text)));

@@ -5,12 +5,14 @@
 #include "core/files.h"
 #include "core/target_catalog.h"
 #include "core/text.h"
+#include "core/typing.h"
 #include "kernfit/errors.h"
 #include "tuner/cli/command.h"
 #include "tuner/cli/output.h"
 #include "tuner/cli/review_output.h"
 #include "tuner/cli/shared_flags.h"
 #include "tuner/review/review_file.h"
+#include "tuner/work/work.h"
 
 namespace kernfit::cli {
 namespace {
@@ -30,18 +32,13 @@ std::vector<Target> targets_of(const Arguments& arguments) {
 
 std::optional<Dim3> dims_of(const Arguments& arguments, const std::string& flag) {
   if (!arguments.has(flag)) return std::nullopt;
-  std::string text = lower_case(arguments.required(flag));
-  std::ranges::replace(text, 'x', ',');
-  const auto pieces = split(text, ',');
+  const std::vector<std::int64_t> sizes = parse_sizes(arguments.required(flag));
   Dim3 dims = {1, 1, 1};
-  for (std::size_t axis = 0; axis < pieces.size(); ++axis) {
-    const std::int64_t size = parse_integer(pieces[axis]).value_or(0);
-    if (axis >= dims.size() || size < 1 || size > kLargestNumber) {
-      throw InputError(fmt::format("--{} takes X, X,Y or X,Y,Z, each 1 or more, not '{}'", flag,
-                                   printable(arguments.required(flag))));
-    }
-    dims.at(axis) = size;
+  if (sizes.size() > dims.size() || std::ranges::min(sizes) < 1 || std::ranges::max(sizes) > kLargestNumber) {
+    throw InputError(fmt::format("--{} takes X, X,Y or X,Y,Z, each 1 or more, not '{}'", flag,
+                                 printable(arguments.required(flag))));
   }
+  std::ranges::copy(sizes, dims.begin());
   return dims;
 }
 
@@ -64,11 +61,12 @@ std::vector<std::string> source_options(const Arguments& arguments) {
       throw InputError(fmt::format("-I: {} is no folder", printable(folder)));
     options.push_back("-I" + folder);
   }
-  if (const auto standard = arguments.text("std")) {
-    if (*standard != "c++11" && *standard != "c++14" && *standard != "c++17" && *standard != "c++20") {
+  if (arguments.has("std")) {
+    const std::string standard = lower_case(trim(arguments.required("std")));
+    if (standard != "c++11" && standard != "c++14" && standard != "c++17" && standard != "c++20") {
       throw InputError("--std takes c++11, c++14, c++17 or c++20");
     }
-    options.push_back("--std=" + *standard);
+    options.push_back("--std=" + standard);
   }
   return options;
 }
@@ -92,7 +90,7 @@ std::vector<Review> review_a_schedule(const Arguments& arguments, const std::vec
 std::vector<Review> review_a_file(const Arguments& arguments, const std::vector<Target>& targets,
                                   Compilers& compilers) {
   const std::string& path = arguments.positional().front();
-  if (!std::filesystem::exists(path) && contains(path, ":") && contains(path, "=")) {
+  if (is_workload(path)) {
     throw InputError("a workload is verified with --schedule FILE; 'kernfit show' prints one to start from");
   }
   const LaunchRequest request{arguments.text("kernel").value_or(""), dims_of(arguments, "block"),

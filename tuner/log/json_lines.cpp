@@ -95,9 +95,9 @@ void read_json_lines(const std::filesystem::path& path,
   try {
     Lines lines(path);
     for (number = 1; const std::optional<std::string_view> read = lines.next(); ++number) {
-      std::string_view line = trim(*read);
-      // Files that were joined each keep their mark.
-      if (line.starts_with("\xEF\xBB\xBF")) line = trim(line.substr(3));
+      // This also takes off the byte-order marks that joined files keep.
+      const std::string_view line = trim(*read);
+
       if (!line.empty() && !line.starts_with('#') && !visit(object_in(line), number)) return;
     }
   } catch (const EnvironmentError&) {

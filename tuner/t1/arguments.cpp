@@ -54,6 +54,8 @@ std::int64_t count_at(const Entry& entry, const Parameters& parameters) {
 Type type_of(const Entry& argument, const Parameters& parameters) {
   const Entry entry = argument.at("Type");
   const std::string typed = name_key(entry.text());
+  if (typed == "f16" || typed == "fp16" || typed == "bf16" || typed == "f32" || typed == "fp32")
+    return {parse_dtype(typed)};
   // As in T1, "float16" is a vector of sixteen floats.
   for (const auto& [name, dtype] : std::span(kTypes).first(3)) {
     for (const std::int64_t lanes : {2, 3, 4, 8, 16}) {

@@ -8,6 +8,7 @@
 #include <cmath>
 
 #include "core/text.h"
+#include "core/typing.h"
 #include "kernfit/errors.h"
 
 namespace kernfit::t1 {
@@ -34,20 +35,6 @@ std::string without_non_numbers(std::string text) {
   return result;
 }
 
-/// One letter added, dropped or changed, or two exchanged.
-bool is_slip(std::string_view typed, std::string_view known) {
-  const auto common = static_cast<std::size_t>(std::ranges::mismatch(typed, known).in1 - typed.begin());
-  typed.remove_prefix(common);
-  known.remove_prefix(common);
-  const auto after = [](std::string_view text, std::size_t count) {
-    return text.substr(std::min(count, text.size()));
-  };
-  const bool exchanged = typed.size() > 1 && known.size() > 1 && typed[0] == known[1] &&
-                         typed[1] == known[0] && after(typed, 2) == after(known, 2);
-  return exchanged || after(typed, 1) == known || typed == after(known, 1) ||
-         after(typed, 1) == after(known, 1);
-}
-
 }  // namespace
 
 Json parse_lenient_json(std::string text, const std::string& file) {
@@ -60,6 +47,11 @@ Json parse_lenient_json(std::string text, const std::string& file) {
   boost::json::error_code error;
   const auto read = static_cast<std::ptrdiff_t>(parser.write(text, error));
   if (!error) return parser.release();
+  // Only as a second try, so that a valid file's strings stay as they are.
+  if (std::string plain = plain_typing(text); plain.size() < text.size() && plain == plain_typing(plain))
+    return parse_lenient_json(std::move(plain), file);
+  if (error == boost::json::error::too_deep)
+    throw InputError(fmt::format("{} is nested more than {} deep", file, options.max_depth));
   throw InputError(fmt::format("{}:{}: this is not JSON: {}", file,
                                std::count(text.begin(), text.begin() + read, '\n') + 1, error.message()));
 }
@@ -101,7 +93,7 @@ void Entry::refuse_slips(std::initializer_list<std::string_view> known) const {
     const std::string typed = name_key(member.key());
     if (std::ranges::any_of(known, [&](std::string_view key) { return name_key(key) == typed; })) continue;
     for (const std::string_view key : known) {
-      if (is_slip(typed, name_key(key)) && !find(key))
+      if (typed.size() <= key.size() + 1 && edit_distance(typed, name_key(key)) == 1 && !find(key))
         refuse(fmt::format("unknown key '{}'; did you mean {}?", printable(member.key()), key));
     }
   }
@@ -112,6 +104,14 @@ std::vector<Entry> Entry::elements() const {
   std::vector<Entry> entries;
   for (const Json& element : json_->get_array())
     entries.push_back(child(element, fmt::format("[{}]", entries.size())));
+  return entries;
+}
+
+std::vector<Entry> Entry::members() const {
+  if (!json_->is_object()) refuse("expected an object");
+  std::vector<Entry> entries;
+  for (const auto& member : json_->get_object())
+    entries.push_back(child(member.value(), printable(member.key())));
   return entries;
 }
 

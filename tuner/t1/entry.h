@@ -33,6 +33,8 @@ class Entry {
   [[nodiscard]] std::vector<Entry> elements() const;
   /// Those of the key's value; none if it is absent.
   [[nodiscard]] std::vector<Entry> elements_at(std::string_view key) const;
+  /// An object's values.
+  [[nodiscard]] std::vector<Entry> members() const;
 
   [[nodiscard]] std::string text() const;
   /// Also from a string that holds one.

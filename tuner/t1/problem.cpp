@@ -114,8 +114,9 @@ Problem read_problem(const std::filesystem::path& path, Need need) {
 }
 
 Problem read_problem(const Entry& root, const std::filesystem::path& folder, Need need) {
-  if (root.find("results"))
-    root.refuse("these are T4 results; name the T1 problem, and give this file to --replay");
+  if (root.find("results") || root.find("cache"))
+    root.refuse(
+        "these are T4 results or Kernel Tuner's cache; name the T1 problem, and give this file to --replay");
   Problem problem{.name = name_of(root), .space = ConfigSpace(root)};
   problem.id = space_id(root, problem.space.space());
   read_budget(root, problem);

@@ -76,16 +76,27 @@ std::optional<double> time_us_of(const Entry& result, double unit_us) {
   return sum / static_cast<double>(runs.size()) * unit_us;
 }
 
+std::variant<Measurement, Verdict> timed(double time_us) {
+  // Older files mark a failure with a time of 1e20.
+  if (time_us <= 0 || time_us >= 1e15) return Verdict::DeviceFault;
+  return Measurement{time_us};
+}
+
 std::variant<Measurement, Verdict> answer_of(const Entry& result, double unit_us) {
   std::vector<std::string_view> names(kInvalidities.size());
   std::ranges::transform(kInvalidities, names.begin(), [](const auto& known) { return known.first; });
   const auto name = std::ranges::find(names, result.at("invalidity").choice(names));
   const Verdict verdict = kInvalidities.at(static_cast<std::size_t>(name - names.begin())).second;
   if (verdict != Verdict::Valid) return verdict;
-  const double time_us = time_us_of(result, unit_us).value_or(0);
-  // Older files mark a failure with a time of 1e20.
-  if (time_us <= 0 || time_us >= 1e15) return Verdict::DeviceFault;
-  return Measurement{time_us};
+  return timed(time_us_of(result, unit_us).value_or(0));
+}
+
+/// Of an entry in a cache of Kernel Tuner's, whose older releases name an error in the place of the time.
+std::variant<Measurement, Verdict> cached_answer_of(const Entry& entry) {
+  const Entry outcome = entry.find("__error__") ? entry.at("__error__") : entry.at("time");
+  if (!outcome.json().is_string() || parse_number(outcome.text())) return timed(outcome.number() * 1e3);
+  if (outcome.text() == "InvalidConfig") return Verdict::Constraint;
+  return outcome.text() == "CompilationFailedConfig" ? Verdict::CompileError : Verdict::DeviceFault;
 }
 
 /// Nothing for a config that is not in the space.
@@ -115,16 +126,18 @@ Recording::Recording(const std::filesystem::path& path, Space space) : space_(st
   if (bytes.starts_with("version https://git-lfs"))
     throw InputError(fmt::format("{} is a Git LFS pointer; run 'git lfs pull'", path.string()));
   digest_ = kernfit::digest({bytes});
+  // Kernel Tuner closes its cache only when a run ends well.
+  if (trim(bytes).ends_with("},") && contains(bytes, R"("tune_params_keys")")) bytes += "}}";
   const Json json = parse_lenient_json(
       bytes.starts_with('{') && !contains(bytes, {"\0", 1}) ? std::move(bytes) : plain_text(bytes), path);
   const Entry root(json, path);
-  if (root.find("cache")) root.refuse("this is a cache of Kernel Tuner's; convert it to T4 first");
+  const std::optional<Entry> cache = root.find("cache");
   const std::optional<Entry> metadata = root.find("metadata");
   const double unit_us = microseconds_in(metadata ? metadata->find("timeunit") : std::nullopt, 1e3);
-  const Entry results = root.at("results");
-  for (const Entry& result : results.elements()) {
-    if (auto point = point_of(result.at("configuration"), space_))
-      answers_.emplace(std::move(*point), answer_of(result, unit_us));
+  const Entry results = cache ? *cache : root.at("results");
+  for (const Entry& result : cache ? results.members() : results.elements()) {
+    if (auto point = point_of(cache ? result : result.at("configuration"), space_))
+      answers_.emplace(std::move(*point), cache ? cached_answer_of(result) : answer_of(result, unit_us));
   }
   if (answers_.empty()) results.refuse("none is for a config of this problem");
 }

@@ -9,7 +9,7 @@
 
 namespace kernfit::t1 {
 
-/// A T4 result file. All that it gives away is the answer for one config at a time.
+/// A T4 result file, or a cache of Kernel Tuner's. It gives away only the answer for one config at a time.
 class Recording {
  public:
   /// Reads plain or gzipped JSON. Throws InputError, also if no result belongs to the space.

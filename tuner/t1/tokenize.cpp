@@ -93,9 +93,8 @@ std::vector<Token> tokenize(std::string_view text) {
   if (text.size() > kLongestText)
     throw Error(fmt::format("an expression has at most {} characters", kLongestText));
   std::vector<Token> tokens;
-  for (std::size_t at = 0; (at = text.find_first_not_of(" \t\r\n", at)) != std::string_view::npos;
-       at += tokens.back().text.size())
-    tokens.push_back(token_at(text.substr(at), at + 1));
+  for (std::string_view rest = trim(text); !rest.empty(); rest = trim(rest.substr(tokens.back().text.size())))
+    tokens.push_back(token_at(rest, static_cast<std::size_t>(rest.data() - text.data()) + 1));
   tokens.push_back({.column = text.size() + 1});
   return tokens;
 }

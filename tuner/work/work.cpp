@@ -7,6 +7,7 @@
 #include "core/files.h"
 #include "core/text.h"
 #include "core/toml_file.h"
+#include "core/typing.h"
 #include "kernfit/errors.h"
 #include "tuner/graph/builtin_models.h"
 #include "tuner/onnx/read_onnx.h"
@@ -18,7 +19,7 @@ namespace {
 constexpr std::int64_t kLargestCount = 1000000;
 
 OperationPtr workload_with_dtype(std::string_view text, const ModelOptions& options) {
-  if (!options.dtype || name_key(text).find("dtype=") != std::string::npos) return parse_workload(text);
+  if (!options.dtype || contains(name_key(text), "dtype=")) return parse_workload(text);
   return parse_workload(fmt::format("{},dtype={}", text, to_string(*options.dtype)));
 }
 
@@ -27,20 +28,12 @@ void add_entry(const toml::node& entry, const ModelOptions& options, TaskList& l
   std::optional<std::string> text = entry.value<std::string>();
   std::int64_t count = 1;
   if (const toml::table* table = entry.as_table()) {
-    for (const auto& [key, value] : *table) {
-      if (name_key(key.str()) == "workload") {
-        text = value.value<std::string>();
-      } else if (name_key(key.str()) == "count") {
-        count = value.is_number() ? value.value_or(std::int64_t{0}) : 0;
-      } else {
-        refuse_toml(value, fmt::format("unknown key '{}'; {}", printable(key.str()),
-                                       suggest(key.str(), {"workload", "count"})));
-      }
-    }
+    const auto given = toml_keys(*table, {"workload", "count"});
+    if (given.contains("workload")) text = given.at("workload")->value<std::string>();
+    if (given.contains("count")) count = toml_integer(*given.at("count"), "count", 1, kLargestCount);
   }
   if (!text) refuse_toml(entry, R"(each entry is "conv2d:...", or {workload = "conv2d:...", count = 2})");
-  if (count < 1 || count > kLargestCount)
-    refuse_toml(entry, fmt::format("'count' must be a whole number from 1 to {}", kLargestCount));
+
   try {
     list.add(workload_with_dtype(*text, options), count);
   } catch (const InputError& error) {
@@ -49,28 +42,24 @@ void add_entry(const toml::node& entry, const ModelOptions& options, TaskList& l
 }
 
 void add_list(const std::string& path, const ModelOptions& options, TaskList& list) {
-  bool any = false;
-  for (const auto& [key, value] : parse_toml(read_text_file(path), path)) {
-    if (name_key(key.str()) != "workloads" || !value.is_array()) {
-      refuse_toml(value, fmt::format(R"(expected only workloads = ["conv2d:...", ...], and found '{}')",
-                                     printable(key.str())));
-    }
-    for (const toml::node& entry : *value.as_array()) {
-      add_entry(entry, options, list);
-      any = true;
-    }
-  }
-  if (!any) throw InputError(fmt::format(R"({} lists no workloads; write workloads = ["conv2d:..."])", path));
-}
-
-bool is_workload(const std::string& item) {
-  std::error_code ignored;
-  const std::string_view head = std::string_view(item).substr(0, item.find(':'));
-  return !std::filesystem::exists(item, ignored) && head.find_first_of("./\\") == std::string_view::npos &&
-         (head.size() < item.size() || item.find('=') != std::string::npos);
+  const toml::table table = parse_toml(read_text_file(path), path);
+  const auto given = toml_keys(table, {"workloads"});
+  const toml::array* entries = given.empty() ? nullptr : given.at("workloads")->as_array();
+  if (entries == nullptr || entries->empty())
+    throw InputError(fmt::format(R"({} lists no workloads; write workloads = ["conv2d:..."])", path));
+  for (const toml::node& entry : *entries) add_entry(entry, options, list);
 }
 
 }  // namespace
+
+bool is_workload(const std::string& item) {
+  std::error_code ignored;
+  const std::string text = lower_case(plain_typing(item));
+  const std::string_view head = std::string_view(text).substr(0, text.find(':'));
+  return !text.starts_with(kBuiltinPrefix) && !std::filesystem::exists(item, ignored) &&
+         head.find_first_of("./\\") == std::string_view::npos &&
+         (head.size() < text.size() || contains(text, "=")) && (contains(text, "=") || !contains(text, "."));
+}
 
 bool is_t1_file(const std::string& item) {
   const std::string lowered = lower_case(item);
@@ -88,7 +77,7 @@ TaskList load_work(const std::vector<std::string>& items, const ModelOptions& op
   for (const std::string& item : items) {
     const std::string lowered = lower_case(item);
     const bool builtin = lowered.starts_with(kBuiltinPrefix);
-    if (!builtin && is_workload(item)) {
+    if (is_workload(item)) {
       list.add(workload_with_dtype(item, options));
     } else if (is_t1_file(item)) {
       list.add(std::make_shared<T1Kernel>(t1::read_problem(item, t1::Need::Kernel)));

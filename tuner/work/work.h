@@ -8,6 +8,8 @@ namespace kernfit {
 /// options' dtype also serves workloads that name none. Throws InputError.
 TaskList load_work(const std::vector<std::string>& items, const ModelOptions& options);
 
+/// Whether it is meant as one, well-formed or not, rather than as a file.
+bool is_workload(const std::string& item);
 bool is_t1_file(const std::string& item);
 
 /// The key in the log of one workload or T1 file. Throws InputError.
