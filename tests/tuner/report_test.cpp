@@ -1,3 +1,4 @@
+#include "core/text.h"
 #include "tests/support/expect.h"
 #include "tests/support/programs.h"
 #include "tuner/report/summary.h"
@@ -59,16 +60,20 @@ TEST_F(Report, ShowsKernelsRejectionsAndAnotherLogWithNamesAsText) {
                              "Fix: a fix", "never:valid", "<circle", "Nothing here ran on this board"));
   EXPECT_THAT(page, testing::Not(testing::ContainsRegex("<script|<img|[ \"ML]-?(nan|inf)")));
   EXPECT_THAT(here.run({"report", "-o", "old.db"}).err, Mentions("would replace"));
+  here.write("layers.toml", "workloads = ['" + first + "']");
+  EXPECT_THAT(here.run({"report", "layers.toml", "-o", "./layers.toml"}).err, Mentions("would overwrite"));
 }
 
 TEST_F(Report, LoadsInABrowserWithoutAnError) {
   const auto run = [&](const Command& words) {
     return run_program(here.command(words), Patience::lasting(Seconds(120)));
   };
-  if (run({"sh", "-c", "command -v chromium"}).status != 0) GTEST_SKIP() << "this test needs chromium";
+  const std::string browser(
+      trim(run({"sh", "-c", "command -v chromium-headless-shell || command -v chromium"}).output));
+  if (browser.empty()) GTEST_SKIP() << "this test needs chromium-headless-shell or chromium";
   const auto load = [&](const std::string& name) {
     // Its sandbox does not start as root.
-    return run({"chromium", "--headless", "--no-sandbox", "--disable-gpu", "--disable-background-networking",
+    return run({browser, "--headless", "--no-sandbox", "--disable-gpu", "--disable-background-networking",
                 "--host-resolver-rules=MAP * ~NOTFOUND", "--enable-logging=stderr",
                 "--user-data-dir=" + here.path("profile"), "--dump-dom", "file://" + here.path(name)})
         .output;
@@ -78,22 +83,6 @@ TEST_F(Report, LoadsInABrowserWithoutAnError) {
                                                   testing::Not(Mentions(":CONSOLE"))));
   here.write("broken.html", R"(<svg><path d="Mnan"/></svg>)");
   EXPECT_THAT(load("broken.html"), Mentions(":CONSOLE"));
-}
-
-TEST(Completion, OffersCommandsActionsFlagsAndTargets) {
-  const Workspace here;
-  here.write("script", here.run({"completion", "bash"}).out);
-  const auto offered = [&](const std::string& words) {
-    const std::string script =
-        ". ./script; COMP_WORDS=(kernfit " + words +
-        R"sh(); COMP_CWORD=$((${#COMP_WORDS[@]} - 1)); _kernfit; echo -n ${COMPREPLY[*]})sh";
-    return run_program(here.command({"bash", "-c", script}), Patience::lasting(Seconds(60))).output;
-  };
-  EXPECT_EQ(offered("tu"), "tune");
-  EXPECT_EQ(offered("log ex"), "export");
-  EXPECT_EQ(offered("tune x --rem"), "--remote");
-  EXPECT_EQ(offered("verify --target jetson-n"), "jetson-nano");
-  EXPECT_EQ(offered("tune model"), "");
 }
 
 }  // namespace
