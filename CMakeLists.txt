@@ -4,6 +4,7 @@ project(kernfit VERSION 0.1.0 LANGUAGES CXX)
 option(KERNFIT_TESTS "Build the tests and benchmarks" ON)
 option(KERNFIT_BOARD "Build only what runs on a board; see scripts/build-board" OFF)
 option(KERNFIT_FUZZ "Build for libFuzzer, with sanitizers; needs Clang" OFF)
+set(KERNFIT_SANITIZE "" CACHE STRING "Clang's sanitizers to build with; see scripts/sanitize")
 option(KERNFIT_WERROR "Treat compiler warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -26,10 +27,7 @@ if(KERNFIT_WERROR)
   add_compile_options(-Werror)
 endif()
 
-if(KERNFIT_FUZZ)
-  add_compile_options(-O1 -gline-tables-only -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all)
-  add_link_options(-fsanitize=address,undefined)
-endif()
+include(cmake/sanitizers.cmake)
 
 # One library a folder, which names what it may use: the linker then enforces docs/architecture.md.
 function(kernfit_library name)

@@ -14,8 +14,13 @@ target_compile_definitions(kernfit_test_support PRIVATE KERNFIT_SOURCE_DIR="${PR
 add_subdirectory(driver)
 add_dependencies(kernfit_test_support kernfit kernfit-server test_driver test_nvrtc test_old_nvrtc)
 
+set(KERNFIT_TEST_FOLDERS "" CACHE STRING "Build only the tests in these folders of tests/")
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER test_sources EXCLUDE REGEX "/test_worker.cpp$|/tests/(driver|fuzz)/")
+if(KERNFIT_TEST_FOLDERS)
+  list(JOIN KERNFIT_TEST_FOLDERS "|" folders)
+  list(FILTER test_sources INCLUDE REGEX "/tests/(support|${folders})/")
+endif()
 list(TRANSFORM support PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
 list(REMOVE_ITEM test_sources ${support})
 add_executable(kernfit_tests ${test_sources})
@@ -24,15 +29,22 @@ target_compile_definitions(kernfit_tests PRIVATE KERNFIT_SOURCE_DIR="${PROJECT_S
 target_compile_options(kernfit_tests PRIVATE $<$<CONFIG:Release>:-O1>)
 target_include_directories(kernfit_tests SYSTEM PRIVATE ${CUDA_HEADERS})
 target_precompile_headers(kernfit_tests PRIVATE ${PROJECT_SOURCE_DIR}/cmake/common_headers.h <gmock/gmock.h>)
-add_dependencies(kernfit_tests kernfit_test_worker)
+add_dependencies(kernfit_tests kernfit_test_worker kernfit-run tune_saxpy)
 
 include(GoogleTest)
 gtest_discover_tests(kernfit_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES TIMEOUT 600)
 
+if(KERNFIT_TEST_FOLDERS AND NOT python IN_LIST KERNFIT_TEST_FOLDERS)
+  return()
+endif()
+set(python_environment PYTHONPATH=${PROJECT_SOURCE_DIR}/python:${PROJECT_SOURCE_DIR}/.deps/oracle KERNFIT_BUILD=${PROJECT_BINARY_DIR})
 foreach(suite Deploy.test_classifier Deploy.test_detector Deploy.test_boxes_are_decoded_in_fp32_after_f16_layers
               Deploy.test_transformer Deploy.test_odd_graphs Package)
   add_test(NAME Python.${suite} COMMAND ${PROJECT_SOURCE_DIR}/.deps/python/bin/python -B -m unittest test_deploy.${suite}
            WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/python)
-  set_tests_properties(Python.${suite} PROPERTIES TIMEOUT 600
-                       ENVIRONMENT PYTHONPATH=${PROJECT_SOURCE_DIR}/python:${PROJECT_SOURCE_DIR}/.deps/oracle)
+  set_tests_properties(Python.${suite} PROPERTIES TIMEOUT 600 ENVIRONMENT "${python_environment}")
 endforeach()
+if(KERNFIT_SANITIZE MATCHES address)
+  # Python loads the runtime library here. It keeps some memory of its own to the end.
+  set_property(TEST Python.Package APPEND PROPERTY ENVIRONMENT LD_PRELOAD=${ASAN_LIBRARY} LSAN_OPTIONS=detect_leaks=0)
+endif()
