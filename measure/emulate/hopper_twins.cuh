@@ -13,7 +13,7 @@
 
 namespace kf {
 
-using kernfit::emulate::Map;
+using EmulatedMap = kernfit::emulate::Map;
 
 struct Barrier {
   unsigned short phase;
@@ -85,7 +85,7 @@ void load_bytes(Delivery delivery, const char* from, unsigned bytes) {
 inline unsigned swizzled(unsigned offset) { return offset ^ offset / 128 % 8 * 16; }
 
 struct Box {
-  const Map* map;
+  const EmulatedMap* map;
   int at[4];
   int tap[2];
 
@@ -122,7 +122,7 @@ struct Box {
 };
 
 inline Box box_of(const void* map, const int (&at)[4], unsigned shared, bool im2col) {
-  const Box box{static_cast<const Map*>(map), {at[0], at[1], at[2], at[3]}};
+  const Box box{static_cast<const EmulatedMap*>(map), {at[0], at[1], at[2], at[3]}};
   if (shared % 1024 != 0) host->fault("a swizzled box is misaligned");
   if (box.map->im2col != im2col) host->fault("a tensor map is of the wrong kind");
   return box;
