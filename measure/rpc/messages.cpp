@@ -2,9 +2,27 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <random>
 
 namespace kernfit {
+namespace {
+
+struct Feature {
+  std::string_view name;
+  bool (*is_needed)(const Plan&);
+};
+
+constexpr std::array<Feature, 2> kFeatures = {{
+    {"maps", [](const Plan& plan) { return !plan.maps.empty(); }},
+    {"mix",
+     [](const Plan& plan) {
+       return std::ranges::any_of(
+           plan.buffers, [](const Buffer& buffer) { return buffer.packing && !buffer.packing->mix.empty(); });
+     }},
+}};
+
+}  // namespace
 
 std::string unique_token() {
   std::random_device random;
@@ -18,6 +36,29 @@ void require_same_protocol(const Message& hello) {
       "one end speaks protocol {} and the other protocol {}; install the same release of kernfit on both",
       protocol != nullptr && protocol->is_int64() ? std::to_string(protocol->as_int64()) : "unknown",
       kProtocolVersion));
+}
+
+std::vector<std::string> known_features() {
+  std::vector<std::string> names(kFeatures.size());
+  std::ranges::transform(kFeatures, names.begin(), &Feature::name);
+  return names;
+}
+
+std::vector<std::string> features_of(const Message& hello) {
+  std::vector<std::string> names;
+  if (!hello.has("features")) return names;
+  for (const Json& name : hello.head.at("features").as_array()) names.emplace_back(name.as_string());
+  return names;
+}
+
+std::optional<Rejection> lack_of_features(const Plan& plan, const std::vector<std::string>& features) {
+  for (const auto& [name, is_needed] : kFeatures) {
+    if (!is_needed(plan) || std::ranges::count(features, name) > 0) continue;
+    return reject(Verdict::Unsupported,
+                  fmt::format("the board's server is too old for a plan with '{}'", name),
+                  "update kernfit-server on the board");
+  }
+  return std::nullopt;
 }
 
 Message request_with(std::string_view type, Seconds limit, const Binary& binary) {

@@ -32,6 +32,13 @@ std::string unique_token();
 /// Throws EnvironmentError unless a `hello` names our version.
 void require_same_protocol(const Message& hello);
 
+/// What a plan may hold that the protocol's first workers do not know. A worker's `hello` lists those that it
+/// does.
+std::vector<std::string> known_features();
+std::vector<std::string> features_of(const Message& hello);
+/// Nothing if a worker with these features can run the plan.
+std::optional<Rejection> lack_of_features(const Plan& plan, const std::vector<std::string>& features);
+
 /// A request whose payload begins with a binary: its cubin, then its source.
 Message request_with(std::string_view type, Seconds limit, const Binary& binary);
 Binary binary_of(const Message& request);

@@ -84,6 +84,7 @@ void WorkerClient::connect(const std::stop_token& stop) {
   require_same_protocol(reply);
   report_ = device_report_from_json(reply.head.at("device"));
   if (reply.has("server")) server_ = server_report_from_json(reply.head.at("server"));
+  features_ = features_of(reply);
   task_prefix_ = unique_token() + " ";
   link_ = std::move(link);
 }
@@ -110,6 +111,7 @@ double WorkerClient::start(Binary harness, const std::stop_token& stop) {
 
 TrialResult WorkerClient::run(const TaskData& task, const VerifiedBinary& candidate, const Timing& timing,
                               Seconds limit, const std::stop_token& stop) {
+  if (auto lack = lack_of_features(candidate.plan(), features_)) return std::move(*lack);
   const std::string id = task_prefix_ + task.id;
   Batch batch = {request_with("trial", limit, candidate.binary())};
   batch[0].head.as_object().insert(

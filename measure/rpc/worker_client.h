@@ -78,6 +78,7 @@ class WorkerClient {
   std::unique_ptr<Link> link_;
   DeviceReport report_;
   ServerReport server_;
+  std::vector<std::string> features_;
   Binary harness_;
   /// Precedes each task's id, so that a worker's other clients cannot mean the same task, and so that no task
   /// outlives a connection on which its spot check was cut short.

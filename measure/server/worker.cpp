@@ -43,7 +43,9 @@ class Worker {
     require_same_protocol(request);
     DeviceReport report = device().report();
     report.free_memory = device().free_memory();
-    return {JsonObject{{"protocol", kProtocolVersion}, {"device", to_json(report)}}};
+    return {JsonObject{{"protocol", kProtocolVersion},
+                       {"device", to_json(report)},
+                       {"features", to_json(known_features())}}};
   }
 
   /// Loads a cubin or PTX, and gives the cubin with what the driver says of its kernels.

@@ -1,10 +1,13 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "core/target_catalog.h"
+#include "kernels/verify/verify.h"
 #include "measure/boards/pace.h"
 #include "measure/device/time_calls.h"
 #include "measure/emulate/emulated_device.h"
-#include "measure/rpc/messages.h"
+#include "measure/rpc/supervisor.h"
+#include "measure/rpc/worker_client.h"
 #include "tests/support/expect.h"
 #include "tests/support/programs.h"
 
@@ -129,6 +132,39 @@ TEST(Worker, RefusesAnotherProtocolAndGoesOn) {
       device_report_from_json(ask({{"type", "hello"}, {"protocol", kProtocolVersion}}).head.at("device"))
           .name,
       "Simulated H100");
+}
+
+/// A worker of the release that listed no features. It takes no trial.
+class FirstWorker final : public Link {
+ public:
+  Batch exchange(const Batch& requests, const std::stop_token& stop) override {
+    if (type_of(requests.front()) != "hello") throw BoardLost("the trial was sent");
+    Batch replies = worker_.exchange(requests, stop);
+    EXPECT_THAT(features_of(replies.front()), testing::ElementsAre("maps", "mix"));
+    replies.front().head.as_object().erase("features");
+    return replies;
+  }
+
+ private:
+  Supervisor worker_{{built_program("kernfit_test_worker")}};
+};
+
+TEST(Worker, IsSentNoPlanWithAFeatureThatItLacks) {
+  WorkerClient client(
+      Route{"old", [](const std::stop_token& /*stop*/) { return std::make_unique<FirstWorker>(); }});
+  client.connect();
+  const auto run = [&](const Plan& plan) {
+    EXPECT_FALSE(lack_of_features(plan, known_features()));
+    const auto candidate = std::get<VerifiedBinary>(verify_binary(plan, {}, find_target("h100")));
+    return client.run({"task", candidate}, candidate, {}, Seconds(1));
+  };
+  const Plan mixed{{packed_buffer("packed", DType::F32, {"weight", {1}, {{}}, {2.0}})}};
+  for (const auto& [plan, feature] : {std::pair{Plan{.maps = {{"rows"}}}, "'maps'"}, {mixed, "'mix'"}}) {
+    const Finding finding = std::get<Rejection>(run(plan)).findings.at(0);
+    EXPECT_EQ(finding.verdict, Verdict::Unsupported);
+    EXPECT_THAT(finding.message + finding.fix, Mentions(feature, "update kernfit-server"));
+  }
+  EXPECT_EQ(error_of<BoardLost>([&] { run({}); }), "the trial was sent");
 }
 
 }  // namespace

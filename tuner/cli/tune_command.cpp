@@ -88,6 +88,7 @@ ExitCode run(const Arguments& arguments) {
   // Until there is a trial to lose, a signal may as well end the program.
   std::signal(SIGINT, [](int /*signal*/) { std::_Exit(kInterrupted); });
   Bench bench = open_bench(setup);
+  require_families(options.search, list.tasks(), bench.target);
   catch_interrupts();
   TuningLog log(log_path(arguments), LogAccess::Write);
   announce(bench, std::ssize(tasks));

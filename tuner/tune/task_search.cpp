@@ -22,6 +22,12 @@ bool belongs(const Config& config, const std::vector<Space>& spaces) {
   return std::ranges::any_of(spaces, [&](const Space& space) { return space.values_of(config).has_value(); });
 }
 
+std::vector<Space> among(std::vector<Space> spaces, const std::vector<std::string>& families) {
+  const auto is_other = [&](const Space& space) { return std::ranges::count(families, space.family) == 0; };
+  if (!std::ranges::all_of(spaces, is_other)) std::erase_if(spaces, is_other);
+  return spaces;
+}
+
 /// Another program may have held the memory, so such a trial is worth another try in a later run.
 bool ran_out_of_memory(const Record& record) {
   const auto* rejection = std::get_if<Rejection>(&record.outcome);
@@ -37,7 +43,7 @@ TaskSearch::TaskSearch(Task task, Context context, Target target, TuningLog& log
       target_(std::move(target)),
       log_(log),
       experience_(experience),
-      spaces_(operation().spaces(target_)),
+      spaces_(among(operation().spaces(target_), options.families)),
       strategy_(make_strategy(options.strategy, spaces_, options.seed, experience.correction())),
       progress_{.count = task_.count,
                 .floor_us = context_.mode == Mode::Measured ? floor_us(operation(), target_) : 0} {
@@ -66,6 +72,8 @@ void TaskSearch::resume() {
     const Candidate today = make_candidate(operation(), record.config, target_);
     if (today.source_hash != record.source_hash) continue;
     const bool was_trial = std::holds_alternative<Emitted>(today.emitted);
+    // The verifier passes it, so it was the board's server that did not, and that may be newer by now.
+    if (was_trial && record.verdict() == Verdict::Unsupported) continue;
     progress_.trials += was_trial ? 1 : 0;
     started_.insert(record.source_hash);
     was_trial && !only_ranks() ? strategy_->report(record.config, record.time_us())
