@@ -12,7 +12,7 @@ set(support support/programs.cpp support/random_cases.cpp support/random_workloa
 kernfit_library(test_support SOURCES ${support} USES kernfit_cli)
 target_compile_definitions(kernfit_test_support PRIVATE KERNFIT_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 add_subdirectory(driver)
-add_dependencies(kernfit_test_support kernfit kernfit-server test_driver test_nvrtc test_old_nvrtc)
+add_dependencies(kernfit_test_support kernfit kernfit-run kernfit-server test_driver test_nvrtc test_old_nvrtc)
 
 set(KERNFIT_TEST_FOLDERS "" CACHE STRING "Build only the tests in these folders of tests/")
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *.cpp)
@@ -39,7 +39,8 @@ if(KERNFIT_TEST_FOLDERS AND NOT python IN_LIST KERNFIT_TEST_FOLDERS)
 endif()
 set(python_environment PYTHONPATH=${PROJECT_SOURCE_DIR}/python:${PROJECT_SOURCE_DIR}/.deps/oracle KERNFIT_BUILD=${PROJECT_BINARY_DIR})
 foreach(suite Deploy.test_classifier Deploy.test_detector Deploy.test_boxes_are_decoded_in_fp32_after_f16_layers
-              Deploy.test_transformer Deploy.test_odd_graphs Package)
+              Deploy.test_transformer Deploy.test_batch_and_sequence_are_swapped_without_a_copy
+              Deploy.test_odd_graphs Package)
   add_test(NAME Python.${suite} COMMAND ${PROJECT_SOURCE_DIR}/.deps/python/bin/python -B -m unittest test_deploy.${suite}
            WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/python)
   set_tests_properties(Python.${suite} PROPERTIES TIMEOUT 600 ENVIRONMENT "${python_environment}")

@@ -145,6 +145,32 @@ def transformer(path):
     return b.save(path, b.op("Gather", y, b.constant(0, np.int64), axis=1))
 
 
+def sequence_first(path):
+    """PyTorch's MultiheadAttention, which swaps batch and sequence before it and after it."""
+    batch, length, heads, depth = 3, 5, 2, 8
+    width = heads * depth
+    b = Builder((batch, length, width))
+
+    def norm(x):
+        return b.op("LayerNormalization", x, b.normal(width), b.normal(width))
+
+    def split_heads(thirds, i):
+        merged = b.op("Reshape", b.op("Gather", thirds, b.constant(i, np.int64)), b.ints(length, -1, depth))
+        return b.op("Reshape", b.op("Transpose", merged, perm=[1, 0, 2]), b.ints(batch, heads, length, depth))
+
+    x = norm("image")
+    y = b.linear(norm(b.op("Transpose", x, perm=[1, 0, 2])), width, 3 * width)
+    thirds = b.op("Transpose", b.op("Reshape", y, b.ints(length, batch, 3, width)), perm=[2, 0, 1, 3])
+    q, k, v = (split_heads(thirds, i) for i in range(3))
+    scores = b.op("Div", b.op("MatMul", q, b.op("Transpose", k, perm=[0, 1, 3, 2])), b.constant(4))
+    y = b.op("Transpose", b.op("MatMul", b.op("Softmax", scores), v), perm=[2, 0, 1, 3])
+    y = b.op("Reshape", y, b.ints(length * batch, width))
+    for _ in range(2):
+        y = b.op("Gemm", y, b.normal(width, width, scale=0.25), b.normal(width), transB=1)
+    y = b.op("Transpose", b.op("Reshape", y, b.ints(length, batch, width)), perm=[1, 0, 2])
+    return b.save(path, b.op("Add", y, x))
+
+
 def sliced_output(path):
     """One layer reads the middle of what another gives as an output."""
     b = Builder((3, 8))

@@ -94,6 +94,12 @@ class Deploy(InFolder):
         self.assert_agree(self.emulate(self.model, image), 1e-5)
         self.assert_agree(self.emulate(self.model, image, "--dtype", "f16"), 1e-2)
 
+    def test_batch_and_sequence_are_swapped_without_a_copy(self):
+        image = small_models.sequence_first(self.model)
+        built = kernfit.build(self.model, self.bundle, target="t4", log=self.log, allow_untuned=True)
+        self.assertEqual((len(built["untuned"]), built["generated_kernels"]), (6, 0))
+        self.assert_agree(self.emulate(self.bundle, image), 1e-5)
+
     def test_odd_graphs(self):
         for make in (small_models.long_rows, small_models.sliced_output):
             self.assert_agree(self.emulate(self.model, make(self.model)), 1e-5)

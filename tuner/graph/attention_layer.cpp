@@ -9,28 +9,18 @@
 namespace kernfit {
 namespace {
 
-/// A value as a view of the earliest one that only changes of shape lead to it from.
-struct Traced {
-  std::string root;
+/// Queries, keys or values as [b, h, rows, d].
+struct Heads {
+  Operand root;
   Strided view;
 };
 
-Traced trace(const LayerContext& context, const std::string& value, int depth = 32) {
-  const Tensor& tensor = context.graph.tensor(value);
-  const Node* node = context.fusion.connections().producer(value);
-  if (node != nullptr && depth > 0 && (tensor.selection || tensor.reshaped)) {
-    const Traced before = trace(context, node->inputs[0], depth - 1);
-    if (const std::optional<Strided> view = tensor.view_from(before.view)) return {before.root, *view};
-  }
-  return {value, Strided::dense(context.shape(value))};
-}
-
 /// The view of all three operands as one tensor [b, h, s, d, 3], if they are its thirds.
-std::optional<Strided> as_one(const LayerContext& context, const std::array<Traced, 3>& operands) {
+std::optional<Strided> as_one(const std::array<Heads, 3>& operands) {
   Strided all = operands[0].view;
   const std::int64_t step = operands[1].view.offset;
   for (std::int64_t offset = 0; const auto& [root, view] : operands) {
-    if (root != operands[0].root || view.shape != all.shape ||
+    if (root.value != operands[0].root.value || view.shape != all.shape ||
         view.offset != std::exchange(offset, offset + step))
       return std::nullopt;
     for (std::size_t axis = 0; axis < 4; ++axis) {
@@ -41,7 +31,7 @@ std::optional<Strided> as_one(const LayerContext& context, const std::array<Trac
   all.strides.push_back(step);
   const Shape order = all.memory_order();
   const bool whole =
-      product(all.shape) == product(context.shape(operands[0].root)) && std::ranges::min(all.strides) >= 0;
+      product(all.shape) == product(operands[0].root.shape) && std::ranges::min(all.strides) >= 0;
   return whole && order.back() == 3 && all.permuted(order).is_dense() ? std::optional(all) : std::nullopt;
 }
 
@@ -63,16 +53,17 @@ std::optional<Layer> attention_layer(const LayerContext& context) {
                       context.dtype()};
   const auto& [b, h, s, kv, d, scale, layout, dtype] = attention;
   const std::array<Shape, 3> shapes = {Shape{b, h, s, d}, Shape{b, h, d, kv}, Shape{b, h, kv, d}};
-  std::array<Traced, 3> operands;
+  std::array<Heads, 3> operands;
   for (std::size_t i = 0; i < operands.size(); ++i) {
-    const Traced traced = trace(context, node.inputs[i]);
-    const std::optional<Strided> view = traced.view.reshaped(shapes.at(i));
-    operands.at(i) = view ? Traced{traced.root, *view} : Traced{node.inputs[i], Strided::dense(shapes.at(i))};
+    const Traced traced = context.trace(node.inputs[i]);
+    const std::optional<Strided> view = traced.arrangement.view.reshaped(shapes.at(i));
+    operands.at(i) = view ? Heads{traced.root, *view}
+                          : Heads{{node.inputs[i], shapes.at(i)}, Strided::dense(shapes.at(i))};
   }
   operands[1].view = operands[1].view.permuted({0, 1, 3, 2});
 
   // The layout is the one that the queries already have, so that nothing is copied.
-  const std::optional<Strided> packed = as_one(context, operands);
+  const std::optional<Strided> packed = as_one(operands);
   Shape order = packed.value_or(operands[0].view).memory_order();
   std::erase(order, 3);
   order.push_back(3);
@@ -81,7 +72,7 @@ std::optional<Layer> attention_layer(const LayerContext& context) {
   std::erase(order, 4);
   Layer layer = context.plain_layer(make_attention(attention), {}, {node.outputs[0], shapes[0], order});
   if (packed) {
-    layer.inputs["qkv"] = {operands[0].root, context.shape(operands[0].root)};
+    layer.inputs["qkv"] = operands[0].root;
     return layer;
   }
   Shape key_order = order;
@@ -89,6 +80,12 @@ std::optional<Layer> attention_layer(const LayerContext& context) {
   layer.inputs = {{"query", {node.inputs[0], shapes[0], order}},
                   {"key", {node.inputs[1], shapes[1], key_order}},
                   {"value", {node.inputs[2], shapes[2], order}}};
+  // One that is a whole buffer in that layout is taken as that, whatever changes of shape lie in between.
+  for (std::size_t i = 0; const char* name : {"query", "key", "value"}) {
+    const auto& [root, view] = operands.at(i++);
+    if (view.offset == 0 && product(view.shape) == product(root.shape) && view.permuted(order).is_dense())
+      layer.inputs[name] = root;
+  }
   return layer;
 }
 

@@ -28,13 +28,18 @@ const std::vector<const Node*>& Fusion::readers_of(const std::string& value) con
   return std::ranges::all_of(connections_.readers(value), is_free) ? connections_.readers(value) : none;
 }
 
-/// Whether the node's output is the same bytes as `value`. A convolution's output is not in its axes' order.
-bool Fusion::keeps_order(const Node& node, const std::string& value) const {
-  if (node.op == "Identity") return true;
+/// Nothing unless the node's output is the same bytes as `value`, whole rows of a matrix perhaps in another
+/// order. A convolution's output is not in its axes' order.
+std::optional<Arrangement> Fusion::rearranged(const Node& node, const std::string& value,
+                                              const Arrangement& before, std::int64_t row) const {
+  if (node.op == "Identity") return before;
   const std::optional<Shape>& shape = graph_.tensor(value).shape;
-  if (channels_ == Channels::Second || !shape || node.inputs.front() != value) return false;
-  const std::optional<Strided> view = graph_.tensor(node.outputs.front()).view_from(Strided::dense(*shape));
-  return view && view->is_dense() && product(view->shape) == product(*shape);
+  if (channels_ == Channels::Second || !shape || node.inputs.front() != value) return std::nullopt;
+  const std::optional<Arrangement> after = before.after(graph_.tensor(node.outputs.front()), *shape);
+  const std::int64_t elements = product(*shape);
+  return after && after->only_reorders_rows(elements, channels_ == Channels::Last ? row : elements)
+             ? after
+             : std::nullopt;
 }
 
 bool Fusion::is_per_channel_constant(const std::string& name, const Shape& output) const {
@@ -136,7 +141,8 @@ const Node* Fusion::fuse_gate(const std::string& value, Epilogue& epilogue) {
   return &product;
 }
 
-Fused Fusion::fuse_after(const Node& layer, const Epilogue& start, Channels channels) {
+Fused Fusion::fuse_after(const Node& layer, const Epilogue& start, Channels channels,
+                         std::optional<Arrangement> arrangement) {
   const Shape output = graph_.tensor(layer.outputs.front()).shape.value_or(Shape{});
   const bool constant_weights = graph_.tensor(layer.inputs[1]).constant &&
                                 (!layer.has_input(2) || graph_.tensor(layer.inputs[2]).constant);
@@ -145,12 +151,16 @@ Fused Fusion::fuse_after(const Node& layer, const Epilogue& start, Channels chan
                        ? 0
                        : output.at(channels == Channels::Second ? 1 : output.size() - 1);
   chain_ = {&layer};
-  Fused fused{start, &layer};
+  Arrangement reached = std::move(arrangement).value_or(Arrangement{Strided::dense(output)});
+  Fused fused{.epilogue = start, .last = &layer, .arrangement = reached};
   while (fused.epilogue.steps.size() < Epilogue::kMaxSteps) {
     const std::string& value = chain_.back()->outputs.front();
     const std::vector<const Node*>& readers = readers_of(value);
     const Node* next = readers.size() == 1 ? readers.front() : nullptr;
-    if (next != nullptr && keeps_order(*next, value)) {
+    if (const auto after = next != nullptr
+                               ? rearranged(*next, value, reached, output.empty() ? 1 : output.back())
+                               : std::nullopt) {
+      reached = *after;
       chain_.push_back(next);
       continue;
     }
@@ -158,6 +168,7 @@ Fused Fusion::fuse_after(const Node& layer, const Epilogue& start, Channels chan
       next = readers.size() == 2 ? fuse_gate(value, fused.epilogue) : nullptr;
     if (next == nullptr) break;
     chain_.push_back(fused.last = next);
+    fused.arrangement = reached;
   }
   // Changes of shape are taken only on the way to something else.
   chain_.erase(std::ranges::find(chain_, fused.last) + 1, chain_.end());

@@ -3,6 +3,7 @@
 #include <unordered_set>
 
 #include "kernels/ops/epilogue.h"
+#include "tuner/graph/arrangement.h"
 #include "tuner/graph/connections.h"
 
 namespace kernfit {
@@ -16,6 +17,8 @@ struct Fused {
   /// The nodes, in order, that scale and shift each channel by constants. They fold into the weights and the
   /// bias.
   std::vector<const Node*> affine;
+  /// Of the last node's output, in the layer's.
+  Arrangement arrangement;
 };
 
 /// Each node is absorbed once, by the first layer to ask.
@@ -26,8 +29,10 @@ class Fusion {
 
   explicit Fusion(const Graph& graph) : graph_(graph), connections_(graph) {}
 
-  /// For a layer whose inputs are data, weights and perhaps what `start` adds. Nothing is absorbed yet.
-  Fused fuse_after(const Node& layer, const Epilogue& start, Channels channels);
+  /// For a layer whose inputs are data, weights and perhaps what `start` adds. `arrangement` is
+  /// that of its own output, if that is not the usual one. Nothing is absorbed yet.
+  Fused fuse_after(const Node& layer, const Epilogue& start, Channels channels,
+                   std::optional<Arrangement> arrangement = {});
   /// Absorbs a layer that has turned out to be tunable, with any nodes that fuse_after found for it.
   void absorb(const Node& layer);
 
@@ -36,7 +41,8 @@ class Fusion {
 
  private:
   [[nodiscard]] const std::vector<const Node*>& readers_of(const std::string& value) const;
-  [[nodiscard]] bool keeps_order(const Node& node, const std::string& value) const;
+  [[nodiscard]] std::optional<Arrangement> rearranged(const Node& node, const std::string& value,
+                                                      const Arrangement& before, std::int64_t row) const;
   [[nodiscard]] bool is_per_channel_constant(const std::string& name, const Shape& output) const;
   [[nodiscard]] std::optional<Epilogue::Step> activation_of(const Node& node) const;
   bool fold_affine(const Node& node, const std::string& value, Fused& fused) const;

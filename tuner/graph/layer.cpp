@@ -4,6 +4,7 @@
 
 #include <numeric>
 
+#include "core/arithmetic.h"
 #include "kernfit/errors.h"
 #include "tuner/graph/node_context.h"
 
@@ -24,6 +25,33 @@ DType LayerContext::dtype() const {
   return dtype_of(type).value_or(DType::F32);
 }
 
+Traced LayerContext::trace(const std::string& value, int depth) const {
+  if (const auto made = outputs.find(value); made != outputs.end())
+    return {made->second, Arrangement::stored(made->second.shape, made->second.order)};
+  const Tensor& tensor = graph.tensor(value);
+  const Node* producer = fusion.connections().producer(value);
+  if (producer != nullptr && depth > 0 && (tensor.selection || tensor.reshaped)) {
+    const Tensor& input = graph.tensor(producer->inputs[0]);
+    if (input.shape && !input.bounded) {
+      const Traced before = trace(producer->inputs[0], depth - 1);
+      if (const auto after = before.arrangement.after(tensor, *input.shape)) return {before.root, *after};
+    }
+  }
+  return {{value, shape(value)}, {Strided::dense(shape(value))}};
+}
+
+std::optional<Traced> LayerContext::reordered_rows(const std::string& value, std::int64_t row) const {
+  Traced traced = trace(value);
+  if (!outputs.contains(traced.root.value) || traced.arrangement.view.is_dense() ||
+      !traced.arrangement.only_reorders_rows(product(traced.root.shape), row))
+    return std::nullopt;
+  return traced;
+}
+
+Operand arranged_as(std::string value, const Arrangement& arrangement) {
+  return {std::move(value), arrangement.view.shape, arrangement.view.memory_order()};
+}
+
 Layer LayerContext::plain_layer(OperationPtr operation, std::map<std::string, Operand> inputs,
                                 Operand output) const {
   return {std::move(operation), &node, &node, std::move(inputs), std::move(output)};
@@ -40,7 +68,7 @@ Layers::Layers(const Graph& graph, const ModelOptions& options) : fusion_(graph)
   for (const Node& node : graph.nodes) {
     if (graph.is_folded(node) || covers(node)) continue;
     try {
-      add({node, graph, fusion_, options});
+      add({node, graph, fusion_, options, outputs_});
     } catch (const NotTunable& refusal) {
       left_out_.emplace_back(&node, refusal.reason);
     } catch (const Mismatch& mismatch) {
@@ -60,7 +88,7 @@ void Layers::add(const LayerContext& context) {
        {convolution_layer, matmul_layer, attention_layer, pool_layer, row_layer, nms_layer}) {
     if (std::optional<Layer> layer = make(context)) {
       fusion_.absorb(context.node);
-
+      if (!layer->output.shape.empty()) outputs_[layer->output.value] = layer->output;
       layers_.push_back(std::move(*layer));
       return;
     }

@@ -17,6 +17,13 @@ struct Operand {
   double factor = 1;
 };
 
+/// A value as a view of the earliest one that only changes of shape lead to it from.
+struct Traced {
+  /// The buffer that the view is of: a layer's output, or else a value in its own order.
+  Operand root;
+  Arrangement arrangement;
+};
+
 /// The nodes that one tuned operation stands for.
 struct Layer {
   OperationPtr operation;
@@ -44,6 +51,8 @@ struct LayerContext {
   const Graph& graph;
   Fusion& fusion;
   const ModelOptions& options;
+  /// The outputs of the layers so far, by value.
+  const std::unordered_map<std::string, Operand>& outputs;
 
   /// An empty name where the operand is left out.
   [[nodiscard]] std::string input(std::size_t index) const {
@@ -54,10 +63,18 @@ struct LayerContext {
   [[nodiscard]] const Shape& shape(std::size_t index) const { return shape(input(index)); }
   [[nodiscard]] DType dtype() const;
 
+  [[nodiscard]] Traced trace(const std::string& value, int depth = 32) const;
+  /// Nothing unless the value is an earlier layer's output with its rows out of order, as after a transpose
+  /// of batch and sequence. A layer that treats all rows alike takes them as they lie, and leaves its own so.
+  [[nodiscard]] std::optional<Traced> reordered_rows(const std::string& value, std::int64_t row) const;
+
   /// One that stands for this node alone.
   [[nodiscard]] Layer plain_layer(OperationPtr operation, std::map<std::string, Operand> inputs,
                                   Operand output) const;
 };
+
+/// A value that is all of its buffer.
+Operand arranged_as(std::string value, const Arrangement& arrangement);
 
 /// Channels last, for a value of two or more axes.
 Operand channels_last(std::string value, const Shape& shape);
@@ -87,6 +104,7 @@ class Layers {
 
   Fusion fusion_;
   std::vector<Layer> layers_;
+  std::unordered_map<std::string, Operand> outputs_;
   std::vector<std::pair<const Node*, std::string>> left_out_;
 };
 

@@ -1,6 +1,7 @@
 // Pooling, softmax and layer norm.
 
 #include <algorithm>
+#include <utility>
 
 #include "core/arithmetic.h"
 #include "kernels/ops/pool2d/pool2d.h"
@@ -76,6 +77,12 @@ std::optional<Layer> row_layer(const LayerContext& context) {
       node.op == "Softmax" ? make_softmax(rows)
                            : make_layer_norm(rows, static_cast<float>(node.number("epsilon", 1e-5))),
       {{"input", {node.inputs[0], shape}}}, {node.outputs[0], shape});
+  if (const auto reordered = std::cmp_equal(end, shape.size())
+                                 ? context.reordered_rows(node.inputs[0], product(row))
+                                 : std::nullopt) {
+    layer.inputs["input"] = reordered->root;
+    layer.output = arranged_as(node.outputs[0], reordered->arrangement);
+  }
   if (node.op != "Softmax")
     layer.inputs.insert(
         {{"weight", row_parameter(context, 1, row, 1)}, {"bias", row_parameter(context, 2, row, 0)}});

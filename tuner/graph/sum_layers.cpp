@@ -165,8 +165,16 @@ std::optional<Layer> matmul_layer(const LayerContext& context) {
     matmul.trans_b = true;
   }
   const bool has_columns = matmul.b == 1 && context.shape(1).size() > 1;
-  const Fused fused =
-      context.fusion.fuse_after(node, start, has_columns ? Fusion::Channels::Last : Fusion::Channels::None);
+  std::optional<Arrangement> output;
+  if (has_columns && !matmul.trans_a && !layer.inputs.contains("residual")) {
+    if (const std::optional<Traced> rows = context.reordered_rows(context.input(0), matmul.k)) {
+      layer.inputs["input"] = rows->root;
+      output = rows->arrangement.with_rows(matmul.k, matmul.n);
+    }
+  }
+  const Fused fused = context.fusion.fuse_after(
+      node, start, has_columns ? Fusion::Channels::Last : Fusion::Channels::None, output);
+  if (!fused.arrangement.view.is_dense()) layer.output = arranged_as("", fused.arrangement);
   matmul.math.epilogue = fused.epilogue;
   layer.operation = make_matmul(matmul);
   return fused_layer(std::move(layer), fused, matmul.n);

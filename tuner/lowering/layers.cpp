@@ -76,6 +76,7 @@ class LayerBinder {
       job.buffers[buffer.name] = Network::place_of(value);
     }
     scope_.network.jobs.push_back(std::move(job));
+    if (outputs.contains("output")) scope_.buffers[layer_.output.value] = {layer_.output, outputs["output"]};
     scope_.values[layer_.output.value] = layer_.operation->op() == "nms"
                                              ? selected_rows(outputs["selected"], outputs["counts"])
                                              : as_in_model(outputs["output"]);
@@ -117,6 +118,11 @@ class LayerBinder {
       data = required_constant(scope_, graph_, operand.value);
     if (data) return scope_.network.add_constant(folded(buffer, operand, *data));
 
+    if (const auto made = scope_.buffers.find(operand.value); made != scope_.buffers.end()) {
+      const auto& [output, stored] = made->second;
+      if (output.shape == operand.shape && output.order == operand.order && operand.factor == 1)
+        return scope_.network.dense(stored, storage_type(buffer.dtype));
+    }
     const Value given = scope_.value_of(operand.value, graph_);
     expect(!given.count, "the size of its input depends on the data");
     const bool whole = product(given.shape()) == product(operand.shape);

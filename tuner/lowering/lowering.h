@@ -13,6 +13,8 @@ struct Scope {
   Network network;
   Constants constants;
   std::unordered_map<std::string, Value> values;
+  /// Layers' outputs as they are stored, which no strides may be able to give the model's shape.
+  std::unordered_map<std::string, std::pair<Operand, Value>> buffers;
 
   /// A constant is only made here, when a kernel turns out to need it.
   Value value_of(const std::string& name, const Graph& graph);
