@@ -2,7 +2,7 @@
 
 #include "kernels/device/elements.cuh"
 
-// The routine of the kernels between the tuned ones. Each thread computes one element from a generated
+// The routine of the kernels between the tuned ones. Each thread computes a few elements from a generated
 // formula, in `float` or in `long long`.
 
 namespace kf {
@@ -101,7 +101,22 @@ class Map {
   template <class... Inputs>
   KF_DEVICE Map(unsigned, char* output, Inputs... inputs) : output_(output), inputs_{inputs...} {}
 
-  KF_DEVICE void run(unsigned element) const { P::compute(element, output_, inputs_); }
+  // A thread's elements are a block's width apart, so that a warp's are side by side. All its loads come
+  // before its first store, and so are in flight together.
+  KF_DEVICE void run(unsigned block, unsigned thread) const {
+    const unsigned first = block * (P::kThreads * P::kEach) + thread;
+    if (first >= P::kElements) return;
+    typename P::Number values[P::kEach];
+#pragma unroll
+    for (int i = 0; i < P::kEach; ++i) {
+      const unsigned element = first + i * P::kThreads;
+      values[i] = P::compute(element < P::kElements ? element : first, inputs_);
+    }
+#pragma unroll
+    for (int i = 0; i < P::kEach; ++i) {
+      if (first + i * P::kThreads < P::kElements) P::store(output_, first + i * P::kThreads, values[i]);
+    }
+  }
 
  private:
   char* output_;

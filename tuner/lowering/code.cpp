@@ -99,8 +99,8 @@ std::string Code::load(StorageId storage, DType stored, const std::string& posit
              std::ranges::find(reads_, storage) - reads_.begin(), position);
 }
 
-void Code::store(DType stored, const std::string& value) {
-  statement("kf::write_{}<{}>(output, element, {});", access_of(stored), stored_type(stored), value);
+std::string Code::store(DType stored) {
+  return fmt::format("kf::write_{}<{}>(output, element, value);", access_of(stored), stored_type(stored));
 }
 
 std::string Code::convert(const std::string& value, DType from, DType to) {

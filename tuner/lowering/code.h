@@ -24,7 +24,7 @@ std::string_view working_type(DType dtype);
 /// It reads back exactly.
 std::string literal(DType dtype, double value);
 
-/// The body of one generated kernel, which computes the element `element` of `output` from `inputs`. What is
+/// The body of one generated kernel, which computes the element `element` from `inputs`. What is
 /// asked for twice is computed once. No name from a model gets into it.
 class Code {
  public:
@@ -61,7 +61,8 @@ class Code {
                           std::int64_t offset = 0);
 
   std::string load(StorageId storage, DType stored, const std::string& position);
-  void store(DType stored, const std::string& value);
+  /// A statement that writes `value` to the element `element` of `output`.
+  static std::string store(DType stored);
   /// With the rounding and the wrapping of `to`.
   std::string convert(const std::string& value, DType from, DType to);
 

@@ -63,12 +63,14 @@ Value Network::compute(const Value& value, DType stored, Kind kind) {
   result.count = value.count;
   if (product(value.shape()) == 0) return result;
   Code code;
-  code.store(stored, value.at(code, code.place_of("element", value.shape())));
+  code.statement("return {};", value.at(code, code.place_of("element", value.shape())));
   Job job{.name = current_name, .buffers = {{"output", {result.storage}}}};
   for (std::size_t i = 0; i < code.reads().size(); ++i) job.buffers[input_name(i)] = {code.reads()[i]};
   job.formula = fmt::format(
-      "  static KF_DEVICE void compute(int element, char* output, const char* const* inputs) {{\n{}  }}\n",
-      code.text());
+      "  using Number = {};\n"
+      "  static KF_DEVICE Number compute(int element, const char* const* inputs) {{\n{}  }}\n"
+      "  static KF_DEVICE void store(char* output, int element, Number value) {{ {} }}\n",
+      working_type(stored), code.text(), Code::store(stored));
   jobs.push_back(std::move(job));
   return result;
 }
