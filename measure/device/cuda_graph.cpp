@@ -13,12 +13,29 @@ class CudaGraph final : public CallGraph {
             const std::vector<std::vector<std::size_t>>& after)
       : driver_(driver), calls_(calls), nodes_(calls.size()) {
     graph_ = driver_.create("cuGraphCreate", "cuGraphDestroy", 0U);
+    int version = 0;
+    driver_.call("cuDriverGetVersion", &version);
+    std::vector<bool> has_follower(calls.size());
     for (std::size_t i = 0; i < calls.size(); ++i) {
       pointers_.push_back(calls[i].argument_pointers());
-      std::vector<Handle> earlier;
-      for (const std::size_t step : after[i]) earlier.push_back(nodes_[step]);
+      // A call overlaps at most one before it and one after it, as it would in a stream. It still follows all
+      // that came before that one, which cannot end until its own wait is over.
+      const bool may_overlap = calls[i].starts_early && version >= driver::kEdgesVersion;
+      Handle overlapped = nullptr;
+      std::vector<Handle> finished;
+      for (const std::size_t step : after[i]) {
+        if (may_overlap && overlapped == nullptr && !has_follower[step]) {
+          overlapped = nodes_[step];
+          has_follower[step] = true;
+        } else {
+          finished.push_back(nodes_[step]);
+        }
+      }
       const driver::KernelNode node = node_of(i);
-      driver_.call("cuGraphAddKernelNode", &nodes_[i], graph_.get(), earlier.data(), earlier.size(), &node);
+      driver_.call("cuGraphAddKernelNode", &nodes_[i], graph_.get(), finished.data(), finished.size(), &node);
+      if (overlapped == nullptr) continue;
+      driver_.call("cuGraphAddDependencies_v2", graph_.get(), &overlapped, &nodes_[i],
+                   &driver::kProgrammaticEdge, std::size_t{1});
     }
     executable_ = driver_.create("cuGraphInstantiate", "cuGraphExecDestroy", graph_.get(), nullptr, nullptr,
                                  std::size_t{0});
@@ -32,6 +49,20 @@ class CudaGraph final : public CallGraph {
   // The driver runs the launches of one graph in order, whatever their streams.
   void launch(void* stream) override { driver_.call("cuGraphLaunch", executable_.get(), stream_ = stream); }
   void wait() override { driver_.call("cuStreamSynchronize", stream_); }
+
+  double time_us(std::int64_t runs) override {
+    const Driver::Owner start = driver_.create("cuEventCreate", "cuEventDestroy_v2", 0U);
+    const Driver::Owner end = driver_.create("cuEventCreate", "cuEventDestroy_v2", 0U);
+    // The first launch uploads the graph and fills the cache, while the others are queued.
+    launch(nullptr);
+    driver_.call("cuEventRecord", start.get(), stream_);
+    for (std::int64_t i = 0; i < runs; ++i) launch(nullptr);
+    driver_.call("cuEventRecord", end.get(), stream_);
+    wait();
+    float milliseconds = 0;
+    driver_.call("cuEventElapsedTime", &milliseconds, start.get(), end.get());
+    return 1000.0 * milliseconds / static_cast<double>(runs);
+  }
 
  private:
   driver::KernelNode node_of(std::size_t index) {

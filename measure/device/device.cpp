@@ -1,7 +1,11 @@
 #include "measure/device/device.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
+
+#include "core/arithmetic.h"
 
 namespace kernfit {
 namespace {
@@ -12,6 +16,7 @@ class CallSequence final : public CallGraph {
 
   void refresh(std::size_t /*call*/) override {}
   void wait() override {}
+  double time_us(std::int64_t runs) override { return device_.time(calls_, runs, 1).front(); }
   void launch(void* /*stream*/) override {
     for (const Call& call : calls_) device_.launch(call);
   }
@@ -42,6 +47,12 @@ std::string Device::assemble(const std::string& /*ptx*/) {
 
 EncodedMap Device::encode(const TensorMap& /*map*/, DeviceAddress /*address*/) {
   throw DeviceError(DeviceError::Cause::Fault, "this device has no tensor maps");
+}
+
+std::int64_t memory_needed_for(std::int64_t bytes) { return saturating_add(bytes, std::int64_t{16} << 20); }
+
+std::string shortage_text(std::int64_t needed, std::int64_t free) {
+  return fmt::format("{} MiB, and the GPU has {} MiB free", ceil_div(needed, 1 << 20), free >> 20);
 }
 
 GuardedBuffer::GuardedBuffer(Device& device, std::int64_t bytes)

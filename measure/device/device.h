@@ -82,6 +82,8 @@ class CallGraph {
   virtual void launch(void* stream) = 0;
   /// For the last launch.
   virtual void wait() = 0;
+  /// The microseconds of one among so many launches back to back, by the device's clock.
+  virtual double time_us(std::int64_t runs) = 0;
 };
 
 /// What measuring and deploying need of a GPU. Work runs in the order given, and every member throws
@@ -121,6 +123,12 @@ class Device {
   virtual std::vector<double> time(std::span<const Call> calls, std::int64_t repeats,
                                    std::int64_t replays) = 0;
 };
+
+/// What must be free to allocate so many bytes, with room for guard bands, modules, graphs and the driver's
+/// rounding.
+std::int64_t memory_needed_for(std::int64_t bytes);
+/// "N MiB, and the GPU has M MiB free".
+std::string shortage_text(std::int64_t needed, std::int64_t free);
 
 /// Makes a device this thread's current one for a while, as a library must that shares its caller's threads.
 class DeviceScope {

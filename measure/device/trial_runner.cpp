@@ -10,9 +10,6 @@
 namespace kernfit {
 namespace {
 
-/// For guard bands, modules, graphs and the driver's rounding.
-constexpr std::int64_t kMemoryMargin = std::int64_t{16} << 20;
-
 Rejection out_of_memory(std::string message, std::int64_t needed, std::int64_t free) {
   return {{{.verdict = Verdict::ResourceOverflow,
             .message = std::move(message),
@@ -87,7 +84,7 @@ bool TrialRunner::has_task(const std::string& id) const {
 }
 
 std::optional<Rejection> TrialRunner::make_room(std::int64_t bytes, std::size_t tasks_kept) {
-  const std::int64_t needed = saturating_add(bytes, kMemoryMargin);
+  const std::int64_t needed = memory_needed_for(bytes);
   std::int64_t resident = 0;
   for (const Task& task : tasks_) resident += task.bytes;
   while (tasks_.size() > tasks_kept &&
@@ -97,9 +94,7 @@ std::optional<Rejection> TrialRunner::make_room(std::int64_t bytes, std::size_t 
   }
   const std::int64_t free = device_.free_memory();
   if (needed <= free) return std::nullopt;
-  return out_of_memory(fmt::format("the buffers need {} MiB, and the GPU has {} MiB free",
-                                   ceil_div(needed, 1 << 20), free >> 20),
-                       needed, free);
+  return out_of_memory("the buffers need " + shortage_text(needed, free), needed, free);
 }
 
 void TrialRunner::make_data(const Plan& plan, const Check& check, Task& task) {

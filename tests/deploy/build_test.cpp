@@ -1,4 +1,5 @@
 #include "core/npy.h"
+#include "core/strided.h"
 #include "core/target_catalog.h"
 #include "kernfit/model.h"
 #include "measure/emulate/emulated_device.h"
@@ -87,10 +88,16 @@ TEST_F(Build, ABadModelExitsWith2AndSaysWhy) {
       Mentions("outside the model's folder"));
   EXPECT_THAT(here.run({"build", "model.onnx", "-o", "./model.onnx", "--target", "h100"}).err,
               Mentions("would overwrite"));
+  ASSERT_EQ(
+      here.run({"tune", "softmax:m=2,n=8", "--target", "t4", "--trials", "1", "--log", "other.db"}).status,
+      0);
+  EXPECT_EQ(
+      here.run({"build", "softmax:m=2,n=8", "-o", "other.db", "--target", "t4", "--allow-untuned"}).status,
+      2);
 }
 
 TEST_F(Build, AWorkloadGivesABundleOfOneKernelWithItsWeightsPacked) {
-  HostTensor ones{DType::F32, {1, 3, 2}};
+  HostTensor ones{DType::F32, {3, 2}};
   for (int i = 0; i < 6; ++i) ones.append(i);
   write_npy(here.path("w.npy"), ones);
   ones.shape = {1, 2, 3};
@@ -119,6 +126,20 @@ TEST_F(Build, StandaloneSourcesCompileAndLinkTogether) {
   EXPECT_EQ(here.run({"show", "nms:boxes=9", "--target", "a100", "--standalone", "no name"}).status, 2);
 }
 
+TEST_F(Build, AThreadOfALargeKernelBetweenLayersComputesSeveralElements) {
+  constexpr std::int64_t kRows = 1667;
+  HostTensor image{DType::F32, {3, kRows}};
+  for (int i = 0; i < 3 * kRows; ++i) image.append(i);
+  write_npy(here.path("x.npy"), image);
+  const Finished built = build("(float[3,1667] x) => (float[] y) { y = Transpose(x) }",
+                               {"--target", here.write("small.toml", "base = 't4'\nsm_count = 1")});
+  ASSERT_EQ(built.status, 0) << built.err;
+  EXPECT_EQ(read_bundle(here.path("m.kfb")).steps.at(0).launch.grid[0], 5);
+  ASSERT_EQ(here.run({"run", "m.kfb", "--emulate", "--input", "x.npy", "--output", "."}).status, 0);
+  EXPECT_EQ(read_npy(here.path("0.npy")).numbers(),
+            gather(image, Strided::dense(image.shape).permuted({1, 0})).numbers());
+}
+
 class Bundles : public Build {
  protected:
   void SetUp() override { ASSERT_EQ(build("(float[2,3] x) => (float[] y) { y = Neg(x) }").status, 0); }
@@ -134,9 +155,9 @@ TEST_F(Bundles, EveryCutAndEveryAlteredByteIsRefused) {
     EXPECT_THAT(error_of([&] { read_bundle(here.write("altered.kfb", altered)); }), Mentions("altered.kfb"));
   }
   std::string newer = whole;
-  newer[8] = 2;
+  newer[8] = 99;
   EXPECT_THAT(error_of([&] { const Model model(here.write("newer.kfb", newer)); }),
-              Mentions("format 2", "newer kernfit"));
+              Mentions("format 99", "newer kernfit"));
   EXPECT_EQ(here.run({"run", "cut.kfb", "--emulate"}).status, 2);
 }
 
@@ -149,6 +170,13 @@ TEST_F(Bundles, AWrongInputIsNamedWithWhatItShouldBe) {
   }
   EXPECT_THAT(here.run({"run", "m.kfb", "--emulate"}).err, Mentions("'x', f32 [2, 3], is missing"));
   EXPECT_THAT(here.run({"run", "m.kfb", "--emulate", "--input", "z=x.npy"}).err, Mentions("no input 'z'"));
+}
+
+TEST_F(Bundles, TheBoardsRunnerNamesTheNearestFlag) {
+  const ProgramResult result = run_program(here.command({built_program("kernfit-run"), "m.kfb", "--bnech"}),
+                                           Patience::lasting(std::chrono::minutes(1)));
+  EXPECT_EQ(result.status, 2);
+  EXPECT_THAT(result.output, Mentions("unknown flag '--bnech'", "did you mean --bench"));
 }
 
 TEST_F(Bundles, AnotherGpuOrAnOlderDriverIsRefusedWithBothNamed) {

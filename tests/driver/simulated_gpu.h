@@ -19,11 +19,15 @@ namespace kernfit::test {
 ///   name, arch, sm_count, driver, gpus, uuid   what the driver reports
 ///   registers                                  of each candidate, once loaded
 ///   slowdown                                   a factor on all times
+///   in_model                                   1 if in a model's graph kernels rank as they do alone, -1 if
+///                                              the other way round
 ///   trial_ms                                   the real time that a candidate takes
 ///   busy_folder                                exists while a candidate runs; a worker that finds it crashes
 ///   faults                                     what the first, second, ... candidate does whenever it is
 ///   loaded
-/// `candidates` gets a line for each load, and `worker` the id of the latest process.
+/// `candidates` gets a line for each load, and `worker` the id of the latest process. `maps` gets one for
+/// each tensor map that is encoded, and `edges` for each edge of a model's graph, whose kernels only take
+/// time.
 class SimulatedGpu {
  public:
   struct Function {
@@ -63,6 +67,10 @@ class SimulatedGpu {
             static_cast<int>(number("registers", 32))};
   }
 
+  [[nodiscard]] double time_in_model_us(const Function& function) const {
+    return 10 + number("in_model", 1) * (function.time_us - 10);
+  }
+
   /// By address, with their guard bands.
   std::map<unsigned char*, std::vector<unsigned char>> allocations;
   double clock_us = 0;
@@ -73,6 +81,7 @@ class SimulatedGpu {
   void write_outputs(unsigned char value) {
     constexpr std::ptrdiff_t kGuardBytes = 4096;
     for (auto& [address, bytes] : allocations) {
+      if (std::ssize(bytes) < 2 * kGuardBytes) continue;
       const auto begin = bytes.begin() + kGuardBytes;
       const auto end = bytes.end() - kGuardBytes;
       if (std::all_of(begin, end, [](unsigned char byte) { return byte == 0xff; }))

@@ -1,5 +1,6 @@
 // libcuda.so.1 for the tests, over a SimulatedGpu, so that the programs under test are the ones that ship.
 
+#include <deque>
 #include <utility>
 
 #include "measure/device/driver_constants.h"
@@ -11,7 +12,17 @@ namespace {
 namespace driver = kernfit::driver;
 using kernfit::test::SimulatedGpu;
 using Function = SimulatedGpu::Function;
-using Graph = std::vector<const Function*>;
+
+struct Node {
+  const Function* function = nullptr;
+  std::size_t number = 0;
+};
+
+struct Graph {
+  std::deque<Node> nodes;
+  /// Built node by node, and not captured.
+  bool is_model = false;
+};
 
 struct Module {
   std::size_t cubin = 0;
@@ -53,6 +64,25 @@ int copy(void* to, const void* from, std::size_t bytes) {
 void run(const Function& function, void** arguments) {
   function.run(arguments);
   gpu().clock_us += function.time_us * gpu().number("slowdown", 1);
+}
+
+template <class Number>
+std::string list_of(const char* name, const Number* values, unsigned count) {
+  std::string text = std::string(" ") + name;
+  for (unsigned i = 0; i < count; ++i) text += (i == 0 ? "=" : ",") + std::to_string(values[i]);
+  return text;
+}
+
+/// `options` are the element type, interleave, swizzle, L2 promotion and fill.
+int encode(void* map, void* address, const std::string& geometry, const std::array<int, 5>& options) {
+  if (std::bit_cast<std::uintptr_t>(map) % 64 != 0 || address == nullptr) return driver::kInvalidValue;
+  std::memcpy(map, static_cast<const void*>(&address), sizeof address);
+  std::ofstream("maps", std::ios::app) << geometry << list_of("options", options.data(), 5) << '\n';
+  return 0;
+}
+
+void note_edge(const Node& from, const Node& to, const char* kind) {
+  std::ofstream("edges", std::ios::app) << from.number << ' ' << to.number << ' ' << kind << '\n';
 }
 
 }  // namespace
@@ -153,9 +183,48 @@ int cuFuncGetAttribute(int* value, int attribute, const Function* function) {
 int cuLaunchKernel(const Function* function, unsigned /*grid_x*/, unsigned /*grid_y*/, unsigned /*grid_z*/,
                    unsigned /*block_x*/, unsigned /*block_y*/, unsigned /*block_z*/, unsigned /*shared*/,
                    void* /*stream*/, void** arguments) {
-  capturing != nullptr ? capturing->push_back(function) : run(*function, arguments);
+  capturing != nullptr ? capturing->nodes.push_back({function}) : run(*function, arguments);
   return 0;
 }
+
+int cuTensorMapEncodeTiled(void* map, int type, unsigned rank, void* address, const std::uint64_t* sizes,
+                           const std::uint64_t* strides, const unsigned* box, const unsigned* steps,
+                           int interleave, int swizzle, int promotion, int fill) {
+  return encode(map, address,
+                "tiled" + list_of("sizes", sizes, rank) + list_of("strides", strides, rank - 1) +
+                    list_of("box", box, rank) + list_of("steps", steps, rank),
+                {type, interleave, swizzle, promotion, fill});
+}
+
+int cuTensorMapEncodeIm2col(void* map, int type, unsigned rank, void* address, const std::uint64_t* sizes,
+                            const std::uint64_t* strides, const int* lower, const int* upper,
+                            unsigned channels, unsigned pixels, const unsigned* steps, int interleave,
+                            int swizzle, int promotion, int fill) {
+  return encode(map, address,
+                "im2col" + list_of("sizes", sizes, rank) + list_of("strides", strides, rank - 1) +
+                    list_of("lower", lower, rank - 2) + list_of("upper", upper, rank - 2) +
+                    list_of("channels", &channels, 1) + list_of("pixels", &pixels, 1) +
+                    list_of("steps", steps, rank),
+                {type, interleave, swizzle, promotion, fill});
+}
+
+int cuGraphCreate(Graph** graph) { return give(graph, new Graph{.is_model = true}); }
+
+int cuGraphAddKernelNode(Node** node, Graph* graph, Node* const* earlier, std::size_t count,
+                         const driver::KernelNode* launch) {
+  graph->nodes.push_back({static_cast<const Function*>(launch->function), graph->nodes.size()});
+  for (std::size_t i = 0; i < count; ++i) note_edge(*earlier[i], graph->nodes.back(), "full");
+  return give(node, &graph->nodes.back());
+}
+
+int cuGraphAddDependencies_v2(Graph* /*graph*/, Node* const* from, Node* const* to, const driver::Edge* edges,
+                              std::size_t count) {
+  for (std::size_t i = 0; i < count; ++i)
+    note_edge(*from[i], *to[i], edges[i].type == 1 && edges[i].from_port == 1 ? "early" : "full");
+  return 0;
+}
+
+int cuGraphExecKernelNodeSetParams() { return 0; }
 
 int cuStreamBeginCapture_v2() { return give(&capturing, new Graph()); }
 int cuStreamEndCapture(void* /*stream*/, Graph** graph) {
@@ -167,7 +236,13 @@ int cuGraphExecDestroy(Graph* graph) { return destroy(graph); }
 
 int cuGraphLaunch(const Graph* graph) {
   // Only the harness's kernels read their arguments, and those are never captured.
-  for (const Function* function : *graph) run(*function, nullptr);
+  for (const Node& node : graph->nodes) {
+    if (graph->is_model) {
+      gpu().clock_us += gpu().time_in_model_us(*node.function);
+    } else {
+      run(*node.function, nullptr);
+    }
+  }
   return 0;
 }
 

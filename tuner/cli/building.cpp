@@ -4,11 +4,14 @@
 
 #include "core/text.h"
 #include "kernfit/errors.h"
+#include "measure/device/cuda_device.h"
 #include "tuner/cli/shared_flags.h"
+#include "tuner/deploy/refine.h"
 #include "tuner/graph/builtin_models.h"
 #include "tuner/lowering/lower_model.h"
 #include "tuner/onnx/read_onnx.h"
 #include "tuner/onnx/tensor_data.h"
+#include "tuner/work/work.h"
 
 namespace kernfit::cli {
 namespace {
@@ -58,6 +61,23 @@ void take_shapes(const Graph& graph, const Tensors& given, ModelOptions& options
   }
 }
 
+Built build_from(lowering::Network network, const KernelSources& sources, const Arguments& arguments) {
+  const std::optional<Seconds> time = arguments.duration("refine");
+  if (!time) return assemble(std::move(network), sources);
+  if (arguments.has("remote"))
+    throw InputError("--refine runs the model on this machine's GPU, so it does not go with --remote");
+  if (sources.bench.mode != Mode::Measured)
+    throw EnvironmentError(
+        fmt::format("--refine needs the GPU that the bundle is for: {}", sources.bench.reason));
+  try {
+    return assemble_refined(std::move(network), sources,
+                            *open_cuda_device(static_cast<int>(arguments.integer("device", 0).value_or(0))),
+                            *time);
+  } catch (const DeviceError& error) {
+    throw EnvironmentError(fmt::format("--refine: the model failed on the GPU: {}", error.what()));
+  }
+}
+
 }  // namespace
 
 lowering::Network network_of(const Arguments& arguments, Tensors* for_run) {
@@ -65,8 +85,7 @@ lowering::Network network_of(const Arguments& arguments, Tensors* for_run) {
   const std::string& work = arguments.positional().front();
   if (lower_case(work).starts_with(kBuiltinPrefix))
     throw InputError("a built-in model has no weights, so it can only be tuned; export the model to ONNX");
-  if (std::error_code ignored; contains(work, ":") && !std::filesystem::exists(work, ignored))
-    return workload_network(arguments, for_run);
+  if (is_workload(work)) return workload_network(arguments, for_run);
 
   ModelOptions options = model_options(arguments);
   Graph graph = read_onnx(work, Weights::Keep);
@@ -98,8 +117,9 @@ Built build_network(lowering::Network network, const Bench& bench, const Argumen
     log.emplace(log_path(arguments), LogAccess::Read);
   if (!log && arguments.has("log") && allow_untuned)
     print_notices({fmt::format("there is no log {}", log_path(arguments))});
-  Built built = assemble(std::move(network),
-                         {bench, log ? &*log : nullptr, allow_untuned, tune_command_for(arguments)});
+  const KernelSources sources{bench, log ? &*log : nullptr, allow_untuned, tune_command_for(arguments),
+                              !arguments.has("no-overlap")};
+  Built built = build_from(std::move(network), sources, arguments);
   print_notices(built.notices);
   return built;
 }

@@ -5,15 +5,13 @@
 #include "tuner/cli/command.h"
 #include "tuner/cli/output.h"
 #include "tuner/cli/shared_flags.h"
+#include "tuner/deploy/estimates.h"
 #include "tuner/deploy/standalone.h"
-#include "tuner/tune/experience.h"
 #include "tuner/tune/own_kernel.h"
 #include "tuner/work/work.h"
 
 namespace kernfit::cli {
 namespace {
-
-constexpr int kMostAttempts = 5000;
 
 struct Shown {
   Config config;
@@ -23,23 +21,11 @@ struct Shown {
 };
 
 Outcome<Shown> best_estimate(const Operation& operation, const Target& target, Experience experience) {
-  const std::unique_ptr<Strategy> ranking =
-      make_strategy(StrategyKind::Bayes, operation.spaces(target), 0, experience.correction());
-  for (const Config& config : experience.study(operation)) ranking->favour(config);
-  const OwnKernel* own = as_own(operation);
-  if (const auto usual = own != nullptr ? own->default_config() : std::nullopt) ranking->suggest(*usual);
-  std::optional<Rejection> first;
-  for (int attempt = 0; attempt < kMostAttempts; ++attempt) {
-    const std::optional<Config> config = ranking->propose();
-    if (!config) break;
-    const Candidate candidate = make_candidate(operation, *config, target);
-    if (const auto* emitted = std::get_if<Emitted>(&candidate.emitted)) {
-      return Shown{*config, {candidate.schedule, emitted->plan, emitted->source}};
-    }
-    ranking->skip(*config);
-    if (!first) first = std::get<Rejection>(candidate.emitted);
-  }
-  return first.value_or(reject(Verdict::Constraint, "every config breaks a rule of its space"));
+  Outcome<Candidate> first = Estimates(operation, target, experience).next();
+  if (auto* rejection = std::get_if<Rejection>(&first)) return std::move(*rejection);
+  const auto& candidate = std::get<Candidate>(first);
+  const auto& [plan, source] = std::get<Emitted>(candidate.emitted);
+  return Shown{candidate.config, {candidate.schedule, plan, source}};
 }
 
 Outcome<Shown> best_known(const Arguments& arguments, const Operation& operation, const Target& target) {

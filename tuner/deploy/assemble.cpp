@@ -18,7 +18,16 @@ using lowering::StorageId;
 using Kind = Network::Storage::Kind;
 using Region = Bundle::Region;
 
+/// Before it, a kernel has no way to wait for another.
+constexpr std::int64_t kFirstOverlappingArch = 90;
+
 std::int64_t bytes_of(const Network::Storage& storage) { return storage.elements * size_of(storage.dtype); }
+
+/// The name of the buffer that an argument is, or is a map of.
+const std::string& buffer_behind(const std::string& argument, const Plan& plan) {
+  const TensorMap* map = plan.map(argument);
+  return map != nullptr ? map->buffer : argument;
+}
 
 /// 12090 for "nvrtc 12.9".
 std::int64_t release_of(std::string_view toolchain) {
@@ -44,18 +53,25 @@ class Blob {
 
 class Assembler {
  public:
-  Assembler(Network network, const KernelSources& sources)
-      : network_(std::move(network)), bench_(sources.bench), tuned_(choose_kernels(network_, sources)) {}
+  Assembler(Network network, const KernelSources& sources, KernelChoices choices)
+      : network_(std::move(network)),
+        bench_(sources.bench),
+        overlap_(sources.overlap && bench_.target.arch >= kFirstOverlappingArch),
+        tuned_(std::move(choices)) {}
 
   Built run() && {
     for (Network::Job& job : std::exchange(network_.jobs, {})) {
-      if (job.operation) add_workspaces(job);
-      network_.jobs.push_back(std::move(job));
+      if (job.operation) {
+        add_tuned(job);
+      } else {
+        network_.jobs.push_back(std::move(job));
+      }
     }
+    built_.choices.resize(network_.jobs.size());
     find_kernels();
     lay_out();
     for (std::size_t i = 0; i < network_.jobs.size(); ++i) add_layer(network_.jobs[i], *kernels_[i]);
-    for (std::size_t step = 0; auto& after : dependencies_of(accesses_))
+    for (std::size_t step = 0; auto& after : dependencies_of(built_.accesses))
       bundle().steps[step++].after = std::move(after);
     for (const Network::Port& port : network_.inputs) bundle().inputs.push_back(tensor_of(port));
     for (const Network::Port& port : network_.outputs) bundle().outputs.push_back(tensor_of(port));
@@ -69,10 +85,30 @@ class Assembler {
  private:
   Bundle& bundle() { return built_.bundle; }
 
+  void add_tuned(const Network::Job& job) {
+    for (std::size_t choice = 0; const Kernel& kernel : tuned_.at(job.operation->workload())) {
+      Network::Job copy = job;
+      add_workspaces(copy, kernel.plan);
+      built_.choices.resize(network_.jobs.size());
+      built_.choices.push_back(choice++);
+      network_.jobs.push_back(std::move(copy));
+    }
+  }
+
+  /// A layer's finalists mostly pack its weights alike.
+  StorageId packed_constant(StorageId source, const Packing& packing) {
+    std::string key = fmt::format("{} {} {} {}", source, fmt::join(packing.view, ","),
+                                  fmt::join(packing.mix, ","), packing.mixed_axis);
+    for (const auto& [axis, step, extent] : packing.dims) key += fmt::format(" {},{},{}", axis, step, extent);
+    const auto [known, is_new] = packed_.try_emplace(key);
+    if (is_new) known->second = network_.add_constant(pack(network_.storages[source].data, packing)).storage;
+    return known->second;
+  }
+
   /// Weights that are not constant get a job of their own, which packs them on every run.
-  void add_workspaces(Network::Job& job) {
+  void add_workspaces(Network::Job& job, const Plan& plan) {
     network_.current_name = "the weights of " + job.name;
-    for (const Buffer& buffer : tuned_.at(job.operation->workload()).plan.buffers) {
+    for (const Buffer& buffer : plan.buffers) {
       if (buffer.packing) {
         const auto [source, byte] = job.buffers.at(buffer.packing->source);
         const Network::Storage& storage = network_.storages[source];
@@ -81,10 +117,10 @@ class Assembler {
                                 .storage = source,
                                 .stored = storage.dtype};
         weights.view.offset = byte / size_of(storage.dtype);
-        job.buffers[buffer.name] = {(storage.kind == Kind::Constant
-                                         ? network_.add_constant(pack(storage.data, *buffer.packing))
-                                         : network_.compute(lowering::packed(weights, *buffer.packing)))
-                                        .storage};
+        job.buffers[buffer.name] = {
+            storage.kind == Kind::Constant
+                ? packed_constant(source, *buffer.packing)
+                : network_.compute(lowering::packed(weights, *buffer.packing)).storage};
       } else if (buffer.role == BufferRole::Scratch || buffer.role == BufferRole::Zeroed) {
         const StorageId workspace =
             network_
@@ -104,7 +140,9 @@ class Assembler {
     }
     generated_ = generate_kernels(jobs, network_, bench_);
     for (std::size_t next = 0; const Network::Job& job : network_.jobs)
-      kernels_.push_back(job.operation ? &tuned_.at(job.operation->workload()) : &generated_[next++]);
+      kernels_.push_back(job.operation
+                             ? &tuned_.at(job.operation->workload())[built_.choices[kernels_.size()]]
+                             : &generated_[next++]);
   }
 
   /// Each storage that some launch takes, with the first and the last job that does.
@@ -114,7 +152,8 @@ class Assembler {
       for (const Launch& launch : kernels_[job]->plan.launches) {
         for (const std::string& name : launch.arguments) {
           if (kernels_[job]->plan.scalar(name) != nullptr) continue;
-          const StorageId id = network_.jobs[job].buffers.at(name).storage;
+          const StorageId id =
+              network_.jobs[job].buffers.at(buffer_behind(name, kernels_[job]->plan)).storage;
           used.try_emplace(id, Lifetime{bytes_of(network_.storages[id]), job, job, workspaces_.contains(id)})
               .first->second.last = job;
         }
@@ -165,20 +204,31 @@ class Assembler {
       std::memcpy(&word, scalar->bytes().data(), sizeof word);
       return {Region::Word, word};
     }
-    const auto [id, byte] = job.buffers.at(name);
-    const auto [region, home] = homes_.at(id);
-    const BufferRole role = std::ranges::find(plan.buffers, name, &Buffer::name)->role;
+    const std::string& buffer = buffer_behind(name, plan);
+    const auto [id, byte] = job.buffers.at(buffer);
+    const Region region = homes_.at(id).region;
+    const std::int64_t home = homes_.at(id).value;
+    const BufferRole role = std::ranges::find(plan.buffers, buffer, &Buffer::name)->role;
     const bool writes = role != BufferRole::Input && role != BufferRole::Packed;
     const bool is_outer = region == Region::Input || region == Region::Output;
-    accesses_.back().push_back({static_cast<std::int64_t>(region), home,
-                                home + (is_outer ? 1 : bytes_of(network_.storages[id])), writes});
-    return {region, home + byte};
+    built_.accesses.back().push_back({static_cast<std::int64_t>(region), home,
+                                      home + (is_outer ? 1 : bytes_of(network_.storages[id])), writes});
+    const TensorMap* map = plan.map(name);
+    return {region, home + byte, map != nullptr ? std::optional(*map) : std::nullopt};
+  }
+
+  /// A kernel that starts early reads its packed weights at once, so no earlier kernel may be making them.
+  [[nodiscard]] bool has_constant_weights(const Network::Job& job, const Plan& plan) const {
+    return std::ranges::all_of(plan.buffers, [&](const Buffer& buffer) {
+      return !buffer.packing || network_.storages[job.buffers.at(buffer.name).storage].kind == Kind::Constant;
+    });
   }
 
   void add_layer(const Network::Job& job, const Kernel& kernel) {
     for (const Launch& launch : kernel.plan.launches) {
       Bundle::Step step{bundle().layers.size(), module_of(kernel.binary), launch};
-      accesses_.emplace_back();
+      step.launch.starts_early = launch.starts_early && overlap_ && has_constant_weights(job, kernel.plan);
+      built_.accesses.emplace_back();
       for (const std::string& name : launch.arguments)
         step.arguments.push_back(argument_of(name, job, kernel.plan));
       bundle().steps.push_back(std::move(step));
@@ -241,23 +291,28 @@ class Assembler {
 
   Network network_;
   const Bench& bench_;
-  std::map<std::string, Kernel> tuned_;
+  bool overlap_;
+  KernelChoices tuned_;
+  std::map<std::string, StorageId> packed_;
   std::vector<Kernel> generated_;
   /// For each job.
   std::vector<const Kernel*> kernels_;
   std::set<StorageId> workspaces_;
   std::map<StorageId, Bundle::Argument> homes_;
   std::map<std::string, std::size_t> modules_;
-  /// For each step.
-  std::vector<std::vector<Access>> accesses_;
   Blob blob_;
   Built built_;
 };
 
 }  // namespace
 
+Built assemble(Network network, const KernelSources& sources, KernelChoices choices) {
+  return Assembler(std::move(network), sources, std::move(choices)).run();
+}
+
 Built assemble(Network network, const KernelSources& sources) {
-  return Assembler(std::move(network), sources).run();
+  KernelChoices choices = choose_kernels(network, sources);
+  return assemble(std::move(network), sources, std::move(choices));
 }
 
 }  // namespace kernfit

@@ -6,13 +6,34 @@
 
 namespace kernfit {
 
+/// What trying finalists inside the whole model has found.
+struct Refinement {
+  double before_us = 0;
+  double after_us = 0;
+  /// Without the winners.
+  std::int64_t finalists = 0;
+  std::int64_t tried = 0;
+  /// Workloads, and the configs that have replaced their winners.
+  std::vector<std::pair<std::string, Config>> changes;
+  /// False if the model is faster with its branches one after another.
+  bool branches = true;
+};
+
 struct Built {
   Bundle bundle;
   MemoryPlan memory;
   std::vector<std::string> notices;
+  /// For each step.
+  std::vector<std::vector<Access>> accesses;
+  /// For each layer, which of its workload's kernels it is.
+  std::vector<std::size_t> choices;
+  std::optional<Refinement> refinement;
 };
 
-/// Chooses the kernels, packs the weights and lays the memory out. Throws NotTuned.
+/// Packs the weights and lays the memory out. A layer whose workload has several kernels is there once for
+/// each, one after another and with the same operands. Throws NotTuned.
+Built assemble(lowering::Network network, const KernelSources& sources, KernelChoices choices);
+/// With the kernels of choose_kernels.
 Built assemble(lowering::Network network, const KernelSources& sources);
 
 }  // namespace kernfit

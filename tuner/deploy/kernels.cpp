@@ -1,17 +1,18 @@
 #include "tuner/deploy/kernels.h"
 
+#include <algorithm>
 #include <set>
 
 #include "core/text.h"
 #include "kernels/verify/verify.h"
 #include "measure/compile/cubin.h"
-#include "search/strategy.h"
+#include "tuner/deploy/estimates.h"
 #include "tuner/deploy/generated.h"
 
 namespace kernfit {
 namespace {
 
-constexpr int kMostPredictions = 2000;
+constexpr std::size_t kMostFinalists = 8;
 constexpr std::size_t kMostNamedLayers = 20;
 
 std::string cause_of(const Rejection& rejection) {
@@ -41,10 +42,9 @@ Outcome<Kernel> logged_kernel(const TuningLog& log, const Record& record, const 
   const CubinContents contents = read_cubin(stored.cubin);
   if (contents.arch != target.arch)
     return reject(Verdict::Unsupported, fmt::format("its cubin is for sm_{}", contents.arch));
-  Kernel kernel{std::move(stored.plan),
-                {std::move(stored.source), std::move(stored.cubin), contents.kernels},
-                std::nullopt,
-                record.context.toolchain};
+  Kernel kernel{std::move(stored.plan), {std::move(stored.source), std::move(stored.cubin), contents.kernels},
+                std::nullopt,           record.context.toolchain,
+                record.config,          record.time_us().value_or(0)};
   if (record.context.mode == Mode::Measured) kernel.measured = record.context;
   Outcome<VerifiedBinary> verified = verify_binary(kernel.plan, kernel.binary, target);
   if (auto* rejection = std::get_if<Rejection>(&verified)) return std::move(*rejection);
@@ -54,10 +54,8 @@ Outcome<Kernel> logged_kernel(const TuningLog& log, const Record& record, const 
 /// Goes down the cost model's ranking until a candidate passes both stages of the verifier.
 class Prediction {
  public:
-  Prediction(OperationPtr operation, const Bench& bench)
-      : operation_(std::move(operation)),
-        bench_(bench),
-        ranking_(make_strategy(StrategyKind::Bayes, operation_->spaces(bench.target), 0)) {
+  Prediction(const Operation& operation, const Bench& bench, Experience& experience)
+      : operation_(operation), bench_(bench), estimates_(operation, bench.target, experience) {
     start_next();
   }
 
@@ -74,29 +72,18 @@ class Prediction {
 
  private:
   void start_next() {
-    std::string cause = "every config breaks a rule of its space";
-    while (++attempts_ < kMostPredictions) {
-      const std::optional<Config> config = ranking_->propose();
-      if (!config) break;
-      ranking_->skip(*config);
-
-      Outcome<Emitted> outcome = make_candidate(*operation_, *config, bench_.target).emitted;
-      if (const auto* rejection = std::get_if<Rejection>(&outcome)) {
-        cause = cause_of(*rejection);
-        continue;
-      }
-      emitted_ = std::get<Emitted>(std::move(outcome));
-      if (bench_.pool) compiled_ = bench_.pool->submit(emitted_.source);
-      return;
+    Outcome<Candidate> next = estimates_.next();
+    if (const auto* rejection = std::get_if<Rejection>(&next)) {
+      throw NotTuned(fmt::format("no kernel for {} fits {}: {}", operation_.workload(), bench_.target.name,
+                                 cause_of(*rejection)));
     }
-    throw NotTuned(
-        fmt::format("no kernel for {} fits {}: {}", operation_->workload(), bench_.target.name, cause));
+    emitted_ = std::get<Emitted>(std::move(std::get<Candidate>(next).emitted));
+    if (bench_.pool) compiled_ = bench_.pool->submit(emitted_.source);
   }
 
-  OperationPtr operation_;
+  const Operation& operation_;
   const Bench& bench_;
-  std::unique_ptr<Strategy> ranking_;
-  int attempts_ = 0;
+  Estimates estimates_;
   Emitted emitted_;
   CompilePool::Result compiled_;
 };
@@ -118,8 +105,9 @@ std::optional<Kernel> from_log(const std::string& workload, const KernelSources&
 
 }  // namespace
 
-std::map<std::string, Kernel> choose_kernels(const lowering::Network& network, const KernelSources& sources) {
-  std::map<std::string, Kernel> kernels;
+KernelChoices choose_kernels(const lowering::Network& network, const KernelSources& sources) {
+  KernelChoices kernels;
+  std::optional<Experience> experience;
   std::map<std::string, Prediction> predictions;
   std::set<std::string> seen;
   std::vector<std::string> missing;
@@ -128,9 +116,12 @@ std::map<std::string, Kernel> choose_kernels(const lowering::Network& network, c
     const std::string workload = job.operation->workload();
     std::string lack;
     if (std::optional<Kernel> kernel = from_log(workload, sources, lack)) {
-      kernels[workload] = std::move(*kernel);
+      kernels[workload].push_back(std::move(*kernel));
     } else if (sources.allow_untuned) {
-      predictions.try_emplace(workload, job.operation, sources.bench);
+      if (!experience)
+        sources.log != nullptr ? experience.emplace(*sources.log, sources.bench.target)
+                               : experience.emplace();
+      predictions.try_emplace(workload, *job.operation, sources.bench, *experience);
     } else {
       missing.push_back(fmt::format("{} ({}): {}", job.name, job.operation->label(), lack));
     }
@@ -144,8 +135,44 @@ std::map<std::string, Kernel> choose_kernels(const lowering::Network& network, c
                     "run: {}\nOr add --allow-untuned to use predictions.",
                     sources.bench.target.name, fmt::join(missing, "\n  "), sources.tune_command));
   }
-  for (auto& [workload, prediction] : predictions) kernels[workload] = prediction.finish();
+  for (auto& [workload, prediction] : predictions) kernels[workload].push_back(prediction.finish());
   return kernels;
+}
+
+void add_finalists(const lowering::Network& network, const KernelSources& sources, KernelChoices& choices) {
+  const Bench& bench = sources.bench;
+  std::map<std::string, OperationPtr> operations;
+  for (const lowering::Network::Job& job : network.jobs) {
+    if (job.operation) operations[job.operation->workload()] = job.operation;
+  }
+  std::vector<std::tuple<Record, Plan, CompilePool::Result>> compiling;
+  for (const auto& [workload, operation] : operations) {
+    const Kernel& winner = choices.at(workload).front();
+    if (!winner.measured || winner.toolchain != bench.toolchain.name()) continue;
+    std::vector<Record> records = sources.log->trials(*winner.measured);
+    std::erase_if(records,
+                  [&](const Record& record) { return !record.confirmed || record.config == winner.config; });
+    std::ranges::sort(records, {}, &Record::time_us);
+    const std::vector<Space> spaces = operation->spaces(bench.target);
+    for (std::size_t count = 1; Record & record : records) {
+      const auto has_it = [&](const Space& space) { return space.values_of(record.config).has_value(); };
+      if (count == kMostFinalists || std::ranges::none_of(spaces, has_it)) continue;
+      Candidate today = make_candidate(*operation, record.config, bench.target);
+      auto* emitted = std::get_if<Emitted>(&today.emitted);
+      if (emitted == nullptr || today.source_hash != record.source_hash) continue;
+      compiling.emplace_back(std::move(record), std::move(emitted->plan),
+                             bench.pool->submit(emitted->source));
+      ++count;
+    }
+  }
+  for (auto& [record, plan, compiled] : compiling) {
+    Outcome<Binary> binary = compiled.get();
+    if (binary.index() != 0 || verify_binary(plan, std::get<Binary>(binary), bench.target).index() != 0)
+      continue;
+    choices[record.context.workload].push_back({std::move(plan), std::get<Binary>(std::move(binary)),
+                                                record.context, record.context.toolchain, record.config,
+                                                record.time_us().value_or(0)});
+  }
 }
 
 std::vector<Kernel> generate_kernels(const std::vector<const lowering::Network::Job*>& jobs,

@@ -15,6 +15,8 @@ struct KernelSources {
   bool allow_untuned = false;
   /// For the message about layers that have no measured record.
   std::string tune_command;
+  /// Whether kernels that can may start before those that they follow have ended.
+  bool overlap = true;
 };
 
 struct Kernel {
@@ -24,7 +26,13 @@ struct Kernel {
   std::optional<Context> measured;
   /// The release that compiled it, such as "nvrtc 12.9".
   std::string toolchain;
+  // From its record in the log, if it has one.
+  Config config;
+  double time_us = 0;
 };
+
+/// By workload, the best first.
+using KernelChoices = std::map<std::string, std::vector<Kernel>>;
 
 /// A build that is refused because of what the log holds. The command line exits with 1.
 class NotTuned : public std::runtime_error {
@@ -32,9 +40,13 @@ class NotTuned : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-/// By workload: the best measured record for the target, verified again. Throws NotTuned, naming every layer
-/// that has none, unless a prediction may stand in.
-std::map<std::string, Kernel> choose_kernels(const lowering::Network& network, const KernelSources& sources);
+/// For each workload, the best measured record for the target, verified again. Throws NotTuned, naming every
+/// layer that has none, unless a prediction may stand in.
+KernelChoices choose_kernels(const lowering::Network& network, const KernelSources& sources);
+
+/// Adds the finalists that each measured winner has beaten, where today's generator and compiler still give
+/// the kernel that was checked.
+void add_finalists(const lowering::Network& network, const KernelSources& sources, KernelChoices& choices);
 
 /// One for each of these jobs, which are generated ones.
 std::vector<Kernel> generate_kernels(const std::vector<const lowering::Network::Job*>& jobs,

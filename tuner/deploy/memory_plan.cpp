@@ -61,12 +61,13 @@ MemoryPlan plan_memory(std::span<const Lifetime> buffers, std::int64_t alignment
   return plan;
 }
 
-std::vector<std::vector<std::size_t>> dependencies_of(const std::vector<std::vector<Access>>& steps) {
+std::vector<std::vector<std::size_t>> dependencies_of(const std::vector<std::vector<Access>>& steps,
+                                                      bool branches) {
   std::vector<std::vector<std::size_t>> after(steps.size());
   std::vector<boost::dynamic_bitset<>> follows(steps.size(), boost::dynamic_bitset<>(steps.size()));
   for (std::size_t step = 0; step < steps.size(); ++step) {
     for (std::size_t earlier = step; earlier-- > 0;) {
-      if (follows[step][earlier] || !conflict(steps[step], steps[earlier])) continue;
+      if (follows[step][earlier] || (branches && !conflict(steps[step], steps[earlier]))) continue;
       after[step].push_back(earlier);
       follows[step] |= follows[earlier];
       follows[step].set(earlier);

@@ -36,6 +36,8 @@ struct Access {
 };
 
 /// For each step, the fewest earlier ones to wait for such that the results are those of running in order.
-std::vector<std::vector<std::size_t>> dependencies_of(const std::vector<std::vector<Access>>& steps);
+/// Without `branches`, that is always the one before.
+std::vector<std::vector<std::size_t>> dependencies_of(const std::vector<std::vector<Access>>& steps,
+                                                      bool branches = true);
 
 }  // namespace kernfit

@@ -11,6 +11,7 @@
 #include "core/mix.h"
 #include "core/text.h"
 #include "kernfit/errors.h"
+#include "measure/device/cuda_tensor_map.h"
 #include "tuner/runtime/bundle.h"
 
 namespace kernfit {
@@ -59,6 +60,46 @@ std::string pack_kernel(const Buffer& buffer, const Packing& packing) {
                             buffer.elements());
 }
 
+/// It becomes whatever type of 128 bytes the kernel takes.
+constexpr std::string_view kMapArgument = R"(struct MapArgument {
+  CUtensorMap map;
+
+  template <class Parameter>
+  operator Parameter() const {
+    static_assert(sizeof(Parameter) == sizeof map, "a tensor map has 128 bytes");
+    Parameter parameter;
+    memcpy(&parameter, &map, sizeof map);
+    return parameter;
+  }
+};
+
+)";
+
+/// Statements that declare the map under its own name.
+std::string encode_map(const TensorMap& map, const std::string& address) {
+  const auto list = [](std::string_view type, std::string_view name,
+                       const std::vector<std::int64_t>& values) {
+    return fmt::format("    const {} {}[5] = {{{}}};\n", type, name, fmt::join(values, ", "));
+  };
+  const bool is_tiled = map.lower_corner.empty();
+  return fmt::format(
+      R"(  MapArgument {0};
+  {{
+{1}    if (cuTensorMapEncode{2}(&{0}.map, CUtensorMapDataType({3}), {4},
+            const_cast<char*>({5}), sizes, strides, {6}, steps,
+            CU_TENSOR_MAP_INTERLEAVE_NONE, CUtensorMapSwizzle({7}), CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+            CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE) != CUDA_SUCCESS)
+      return cudaErrorInvalidValue;
+  }}
+)",
+      map.name,
+      list("cuuint64_t", "sizes", map.sizes) + list("cuuint64_t", "strides", map.strides) +
+          list("cuuint32_t", "box", map.box) + list("cuuint32_t", "steps", map.steps) +
+          (is_tiled ? "" : list("int", "lower", map.lower_corner) + list("int", "upper", map.upper_corner)),
+      is_tiled ? "Tiled" : "Im2col", element_type_of(map), map.sizes.size(), address,
+      is_tiled ? "box" : "lower, upper, box[0], box[1]", swizzle_of(map));
+}
+
 class StandaloneWriter {
  public:
   explicit StandaloneWriter(const Plan& plan) : plan_(plan) {
@@ -79,10 +120,12 @@ class StandaloneWriter {
       comments += fmt::format("//   {}: tuned with {}\n", scalar.name, scalar.value);
       addresses_[scalar.name] = scalar.name;
     }
+    if (!plan.maps.empty()) add_maps();
     for (const Launch& launch : plan.launches) add_launch(launch);
   }
 
   std::string comments;
+  std::string includes = "#include <cuda_runtime.h>\n";
   std::string kernels;
   std::string prepare_parameters;
   std::string prepare_body;
@@ -93,7 +136,9 @@ class StandaloneWriter {
  private:
   [[nodiscard]] bool is_launched(const std::string& name) const {
     return std::ranges::any_of(
-        plan_.launches, [&](const Launch& launch) { return std::ranges::count(launch.arguments, name) > 0; });
+               plan_.launches,
+               [&](const Launch& launch) { return std::ranges::count(launch.arguments, name) > 0; }) ||
+           std::ranges::count(plan_.maps, name, &TensorMap::buffer) > 0;
   }
 
   void add_workspace(const Buffer& buffer) {
@@ -109,6 +154,20 @@ class StandaloneWriter {
         "  make_{0}<<<{1}, 256, 0, stream>>>(static_cast<const {2}*>({3}), reinterpret_cast<{2}*>({4}));\n",
         buffer.name, ceil_div(buffer.elements(), 256), packed_type(buffer, *buffer.packing),
         buffer.packing->source, address);
+  }
+
+  void add_maps() {
+    includes =
+        "// Compile with -gencode arch=compute_90a,code=sm_90a, and link with -lcuda.\n#include <cuda.h>\n" +
+        includes + "#include <string.h>\n";
+    kernels += kMapArgument;
+    launch_body +=
+        "  // The driver encodes only on a thread that has a context.\n  CUcontext context = nullptr;\n"
+        "  if (cuCtxGetCurrent(&context) != CUDA_SUCCESS || context == nullptr) cudaFree(nullptr);\n";
+    for (const TensorMap& map : plan_.maps) {
+      launch_body += encode_map(map, addresses_.at(map.buffer));
+      addresses_[map.name] = map.name;
+    }
   }
 
   void add_launch(const Launch& launch) {
@@ -145,13 +204,12 @@ std::string standalone_source(const std::string& name, const std::string& worklo
 {2}//   workspace: {0}_workspace_bytes
 // Call {0}_prepare once, and {0}_launch as often as you like. Launches that share a workspace must not overlap.
 
-#include <cuda_runtime.h>
-
+{10}
 // nvcc's pass for the host reads the kernels too.
 #ifdef __CUDA_ARCH__
 #define KF_ARCH __CUDA_ARCH__
 #else
-#define KF_ARCH 800
+#define KF_ARCH {11}
 #endif
 
 namespace {0}_kernels {{
@@ -173,7 +231,8 @@ extern "C" cudaError_t {0}_launch({8}void* workspace, cudaStream_t stream) {{
 )",
                      name, printable(workload), writer.comments, kernels, writer.kernels,
                      writer.workspace_bytes, writer.prepare_parameters, writer.prepare_body,
-                     writer.launch_parameters, writer.launch_body);
+                     writer.launch_parameters, writer.launch_body, writer.includes,
+                     plan.maps.empty() ? 800 : 900);
 }
 
 }  // namespace kernfit

@@ -106,6 +106,11 @@ bool is_parameter(const Node& node, std::size_t input) {
                           : input >= 1 && (after_first.contains(node.op) || node.op.starts_with("Reduce"));
 }
 
+Shape without_ones(Shape shape) {
+  std::erase(shape, 1);
+  return shape;
+}
+
 /// The view of a packing's source, times its mix.
 Value mixed_value(const Value& source, const Packing& packing) {
   if (packing.mix.empty()) return source;
@@ -200,7 +205,7 @@ Network lower_operation(const OperationPtr& operation, const std::map<std::strin
       network.add_output(
           buffer.name, value = network.add_storage(Network::Storage::Kind::Activation, dtype, buffer.shape));
     } else if (const auto given = unused.extract(buffer.name)) {
-      if (given.mapped().shape != buffer.shape)
+      if (without_ones(given.mapped().shape) != without_ones(buffer.shape))
         throw InputError(fmt::format("the input '{}' must be {}, not {}", buffer.name,
                                      HostTensor{dtype, buffer.shape}.type_text(),
                                      given.mapped().type_text()));

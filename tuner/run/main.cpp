@@ -17,6 +17,15 @@ namespace {
 constexpr std::string_view kUsage =
     "Usage: kernfit-run BUNDLE [--input NAME=FILE.npy]... [--output DIR] [--bench] [--device N] [--json]";
 
+[[noreturn]] void refuse_flag(std::string_view typed, std::span<const option> flags) {
+  std::vector<std::string> known;
+  for (const option& flag : flags) {
+    if (flag.name != nullptr) known.push_back(fmt::format("--{}", flag.name));
+  }
+  throw InputError(fmt::format("unknown flag '{}'; {}\n{}", printable(typed),
+                               suggest(typed.substr(0, typed.find('=')), known), kUsage));
+}
+
 void run(int count, char** words) {
   constexpr std::array<option, 8> kFlags = {{{"input", required_argument, nullptr, 'i'},
                                              {"output", required_argument, nullptr, 'o'},
@@ -28,7 +37,7 @@ void run(int count, char** words) {
                                              {}}};
   RunOptions options;
   std::vector<std::string> inputs;
-  for (int flag = 0; (flag = getopt_long(count, words, "h", kFlags.data(), nullptr)) != -1;) {
+  for (int flag = 0; (flag = getopt_long(count, words, ":h", kFlags.data(), nullptr)) != -1;) {
     switch (flag) {
       case 'i': inputs.emplace_back(optarg); break;
       case 'o': options.output = optarg; break;
@@ -40,7 +49,8 @@ void run(int count, char** words) {
       case 'j': options.json = true; break;
       case 'h': fmt::print("{}\n", kUsage); return;
       case 'v': fmt::print("kernfit-run {}\n", KERNFIT_VERSION); return;
-      default: throw InputError(std::string(kUsage));
+      case ':': throw InputError(fmt::format("{} needs a value", words[optind - 1]));
+      default: refuse_flag(words[optind - 1], kFlags);
     }
   }
   if (options.device < 0) throw InputError("--device takes a number from 0 on");

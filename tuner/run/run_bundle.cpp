@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <random>
 #include <utility>
 
 #include "core/npy.h"
@@ -21,14 +20,6 @@ constexpr std::int64_t kSamples = 15;
 double median(std::vector<double> values) {
   std::ranges::sort(values);
   return values[values.size() / 2];
-}
-
-HostTensor random_tensor(const Bundle::Tensor& wanted) {
-  std::mt19937 random(1);
-  HostTensor tensor{wanted.dtype, wanted.shape};
-  for (std::int64_t left = tensor.elements(); left > 0; --left)
-    tensor.append(static_cast<double>(random()) * 0x1p-32);
-  return tensor;
 }
 
 std::vector<HostTensor> in_order(const Bundle& bundle, Tensors given, bool make_up) {

@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstring>
 #include <fstream>
 
@@ -51,10 +52,10 @@ Bundle parse_bundle(std::string_view bytes) {
   Header header{};
   if (bytes.copy(reinterpret_cast<char*>(&header), sizeof header) < sizeof header)
     throw InputError("is cut off; copy it again");
-  if (header.version != Bundle::kVersion) {
-    throw InputError(
-        fmt::format("has the format {}, and this kernfit reads {}; use a newer kernfit, or build it again",
-                    header.version, Bundle::kVersion));
+  if (header.version == 0 || header.version > Bundle::kNewestVersion) {
+    throw InputError(fmt::format(
+        "has the format {}, and this kernfit reads up to {}; use a newer kernfit, or build it again",
+        header.version, Bundle::kNewestVersion));
   }
   const std::string_view body = bytes.substr(sizeof header);
   if (header.manifest_bytes > body.size() || header.data_bytes > body.size() - header.manifest_bytes)
@@ -75,6 +76,14 @@ std::int64_t Bundle::Tensor::bytes() const { return saturating_multiply(product(
 
 std::int64_t Bundle::device_bytes() const {
   return saturating_add(saturating_add(weights.size, arena_bytes), state_bytes);
+}
+
+std::uint32_t Bundle::version() const {
+  const auto takes_map = [](const Step& step) {
+    return std::ranges::any_of(step.arguments,
+                               [](const Argument& argument) { return argument.map.has_value(); });
+  };
+  return std::ranges::any_of(steps, takes_map) ? 2 : 1;
 }
 
 bool is_bundle(const std::filesystem::path& path) {
@@ -102,7 +111,7 @@ void write_bundle(const std::filesystem::path& path, const Bundle& bundle) {
                       sizeof(Header),
                   ' ');
   Header header{
-      .version = Bundle::kVersion, .manifest_bytes = manifest.size(), .data_bytes = bundle.data.size()};
+      .version = bundle.version(), .manifest_bytes = manifest.size(), .data_bytes = bundle.data.size()};
   kMagic.copy(header.magic.data(), kMagic.size());
   std::string bytes(reinterpret_cast<const char*>(&header), sizeof header);
   bytes.append(manifest).append(bundle.data);

@@ -8,9 +8,10 @@
 
 namespace kernfit {
 
-/// A model that is ready to run on one kind of GPU. docs/bundle.md gives its file.
+/// A model that is ready to run on one kind of GPU. docs/deploy.md gives its file.
 struct Bundle {
-  static constexpr std::uint32_t kVersion = 1;
+  /// 2 added tensor maps.
+  static constexpr std::uint32_t kNewestVersion = 2;
   /// Of every buffer that kernfit lays out.
   static constexpr std::int64_t kAlignment = 256;
 
@@ -36,6 +37,8 @@ struct Bundle {
     Region region = Region::Word;
     /// An offset in the region, the number of an input or an output, or the word.
     std::int64_t value = 0;
+    /// If set, the kernel takes this map of the buffer instead of its address.
+    std::optional<TensorMap> map;
   };
 
   struct Tensor {
@@ -98,6 +101,8 @@ struct Bundle {
     return data.substr(static_cast<std::size_t>(span.offset), static_cast<std::size_t>(span.size));
   }
   [[nodiscard]] std::int64_t device_bytes() const;
+  /// The oldest format that can hold it, so that runtimes in the field read all that they can run.
+  [[nodiscard]] std::uint32_t version() const;
 };
 
 std::string_view to_string(Bundle::Region region);

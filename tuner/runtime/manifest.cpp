@@ -37,7 +37,9 @@ Json tensor_json(const Bundle::Tensor& tensor) {
 Json step_json(const Bundle::Step& step) {
   const auto& [kernel, grid, block, shared, unused, starts_early] = step.launch;
   const auto argument_json = [](const Bundle::Argument& argument) {
-    return JsonArray{to_string(argument.region), argument.value};
+    JsonArray json{to_string(argument.region), argument.value};
+    if (argument.map) json.push_back(to_json(*argument.map));
+    return json;
   };
   return {{"layer", step.layer},
           {"module", step.module},
@@ -45,6 +47,7 @@ Json step_json(const Bundle::Step& step) {
           {"grid", JsonArray(grid.begin(), grid.end())},
           {"block", JsonArray(block.begin(), block.end())},
           {"dynamic_shared", shared},
+          {"starts_early", starts_early},
           {"arguments", array_of(step.arguments, argument_json)},
           {"after", to_json(step.after)}};
 }
@@ -96,12 +99,16 @@ class Reader {
   }
 
   [[nodiscard]] Bundle::Argument argument(const Json& json) const {
-    const Bundle::Argument read{enum_named(json.at(0).as_string().subview(), Region::Word),
-                                json.at(1).to_number<std::int64_t>()};
+    Bundle::Argument read{enum_named(json.at(0).as_string().subview(), Region::Word),
+                          json.at(1).to_number<std::int64_t>()};
     const std::array<std::int64_t, 6> ends = {bundle_.weights.size + 1,    bundle_.arena_bytes + 1,
                                               bundle_.state_bytes + 1,     std::ssize(bundle_.inputs),
                                               std::ssize(bundle_.outputs), std::int64_t{1} << 32};
     require_below(read.value, ends.at(static_cast<std::size_t>(read.region)));
+    if (json.as_array().size() > 2) {
+      require_below(static_cast<std::int64_t>(read.region), static_cast<std::int64_t>(Region::Word));
+      read.map = tensor_map_from_json(json.at(2));
+    }
     return read;
   }
 
@@ -114,9 +121,15 @@ class Reader {
     require_below(integer_at(json, "module"), std::ssize(bundle_.modules));
     for (const auto earlier : numbers_from_json<std::int64_t>(json.at("after")))
       require_below(earlier, std::ssize(bundle_.steps));
+    const Json* early = json.as_object().if_contains("starts_early");
     return {json.at("layer").to_number<std::size_t>(),
             json.at("module").to_number<std::size_t>(),
-            {text_at(json, "kernel"), sizes("grid"), sizes("block"), integer_at(json, "dynamic_shared")},
+            {text_at(json, "kernel"),
+             sizes("grid"),
+             sizes("block"),
+             integer_at(json, "dynamic_shared"),
+             {},
+             early != nullptr && early->as_bool()},
             vector_of(json.at("arguments"), std::bind_front(&Reader::argument, this)),
             numbers_from_json<std::size_t>(json.at("after"))};
   }

@@ -4,9 +4,8 @@
 
 #include <algorithm>
 #include <bit>
-#include <chrono>
+#include <random>
 
-#include "core/arithmetic.h"
 #include "core/strided.h"
 #include "core/text.h"
 #include "kernfit/errors.h"
@@ -16,8 +15,6 @@ namespace {
 
 using Region = Bundle::Region;
 
-/// For modules, the graph and the driver's rounding.
-constexpr std::int64_t kMemoryMargin = std::int64_t{16} << 20;
 constexpr std::uintptr_t kWidestAccess = 16;
 
 bool is_outer(const Bundle::Argument& argument) {
@@ -56,6 +53,14 @@ void require_suited(const Bundle& bundle, const DeviceReport& device) {
   }
 }
 
+HostTensor random_tensor(const Bundle::Tensor& wanted) {
+  std::mt19937 random(1);
+  HostTensor tensor{wanted.dtype, wanted.shape};
+  for (std::int64_t left = tensor.elements(); left > 0; --left)
+    tensor.append(static_cast<double>(random()) * 0x1p-32);
+  return tensor;
+}
+
 Session::Session(Bundle bundle, Device& device) : bundle_(std::move(bundle)), device_(device) {
   memory_ = allocate(bundle_.device_bytes());
   device_.write(address_of({Region::Weights, 0}),
@@ -68,14 +73,21 @@ Session::Session(Bundle bundle, Device& device) : bundle_(std::move(bundle)), de
   std::vector<std::vector<std::size_t>> after;
   for (const Bundle::Step& step : bundle_.steps) {
     const Launch& launch = step.launch;
-    Call call{modules_[step.module]->kernel(launch.kernel, launch.dynamic_shared), launch.grid, launch.block,
-              launch.dynamic_shared};
+    Call& call = calls_.emplace_back(Call{modules_[step.module]->kernel(launch.kernel, launch.dynamic_shared),
+                                          launch.grid,
+                                          launch.block,
+                                          launch.dynamic_shared,
+                                          {},
+                                          launch.starts_early});
     for (const Bundle::Argument& argument : step.arguments) {
-      argument.region == Region::Word ? call.add(static_cast<std::uint32_t>(argument.value))
-                                      : call.add(address_of(argument));
+      if (argument.region == Region::Word) {
+        call.add(static_cast<std::uint32_t>(argument.value));
+        continue;
+      }
+      const Binding binding{calls_.size() - 1, call.arguments.size(), address_of(argument)};
+      argument.map ? call.add(EncodedMap{}) : call.add(DeviceAddress{});
+      is_outer(argument) ? bindings_.push_back(binding) : bind(binding);
     }
-    if (std::ranges::any_of(step.arguments, is_outer)) outer_steps_.push_back(calls_.size());
-    calls_.push_back(std::move(call));
     after.push_back(step.after);
   }
   graph_ = device_.record(calls_, after);
@@ -84,11 +96,9 @@ Session::Session(Bundle bundle, Device& device) : bundle_(std::move(bundle)), de
 }
 
 Session::Memory Session::allocate(std::int64_t bytes) {
-  const std::int64_t needed = saturating_add(bytes, kMemoryMargin);
-  if (const std::int64_t free = device_.free_memory(); needed > free) {
-    throw EnvironmentError(fmt::format("the model needs {} MiB, and the GPU has {} MiB free",
-                                       ceil_div(needed, 1 << 20), free >> 20));
-  }
+  const std::int64_t needed = memory_needed_for(bytes);
+  if (const std::int64_t free = device_.free_memory(); needed > free)
+    throw EnvironmentError("the model needs " + shortage_text(needed, free));
   return {std::bit_cast<void*>(device_.allocate(std::max<std::int64_t>(bytes, 1))),
           [this](void* address) { device_.release(std::bit_cast<DeviceAddress>(address)); }};
 }
@@ -101,24 +111,27 @@ DeviceAddress Session::address_of(const Bundle::Argument& argument) const {
          static_cast<DeviceAddress>(starts.at(static_cast<std::size_t>(argument.region)) + argument.value);
 }
 
-void Session::bind(std::size_t step, const void* const* inputs, void* const* outputs) {
-  bool changed = false;
-  for (auto bytes = calls_[step].arguments.begin();
-       const Bundle::Argument& argument : bundle_.steps[step].arguments) {
-    std::byte* held = bytes++->data();
-    if (!is_outer(argument)) continue;
-    const auto wanted = std::bit_cast<DeviceAddress>(
-        argument.region == Region::Input ? inputs[argument.value] : outputs[argument.value]);
-    changed = changed || std::memcmp(held, &wanted, sizeof wanted) != 0;
-    std::memcpy(held, &wanted, sizeof wanted);
+void Session::bind(const Binding& binding) {
+  std::byte* held = calls_[binding.step].arguments[binding.argument].data();
+  if (const std::optional<TensorMap>& map = bundle_.steps[binding.step].arguments[binding.argument].map) {
+    std::ranges::copy(device_.encode(*map, binding.address), held);
+  } else {
+    std::memcpy(held, &binding.address, sizeof binding.address);
   }
-  if (changed) graph_->refresh(step);
 }
 
 void Session::run(const void* const* inputs, void* const* outputs, void* stream) {
   require_buffers(bundle_.inputs, inputs, kWidestAccess);
   require_buffers(bundle_.outputs, outputs, kWidestAccess);
-  for (const std::size_t step : outer_steps_) bind(step, inputs, outputs);
+  for (Binding& binding : bindings_) {
+    const Bundle::Argument& argument = bundle_.steps[binding.step].arguments[binding.argument];
+    const auto address = std::bit_cast<DeviceAddress>(
+        argument.region == Region::Input ? inputs[argument.value] : outputs[argument.value]);
+    if (address == binding.address) continue;
+    bind({binding.step, binding.argument, address});
+    graph_->refresh(binding.step);
+    binding.address = address;
+  }
   graph_->launch(stream);
 }
 
@@ -175,14 +188,7 @@ std::vector<HostTensor> Session::run_host(const std::vector<HostTensor>& inputs)
   return outputs;
 }
 
-double Session::time_us(std::int64_t runs) {
-  graph_->wait();
-  const auto start = std::chrono::steady_clock::now();
-  for (std::int64_t i = 0; i < runs; ++i) graph_->launch(nullptr);
-  graph_->wait();
-  return std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start).count() /
-         static_cast<double>(runs);
-}
+double Session::time_us(std::int64_t runs) { return graph_->time_us(runs); }
 
 DeviceAddress Session::count_address(std::size_t output) const {
   return address_of({Region::State, bundle_.outputs.at(output).count_offset});

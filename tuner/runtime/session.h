@@ -11,6 +11,9 @@ namespace kernfit {
 /// Throws EnvironmentError, naming both, if the bundle is for another GPU or a newer driver.
 void require_suited(const Bundle& bundle, const DeviceReport& device);
 
+/// An input to time a model with, from 0 to 1 and always the same.
+HostTensor random_tensor(const Bundle::Tensor& wanted);
+
 /// A bundle in a device's memory. Its members throw DeviceError.
 class Session {
  public:
@@ -41,17 +44,24 @@ class Session {
  private:
   using Memory = std::unique_ptr<void, std::function<void(void*)>>;
 
+  /// An argument that is one of the caller's buffers, or a map of one.
+  struct Binding {
+    std::size_t step = 0;
+    std::size_t argument = 0;
+    DeviceAddress address = 0;
+  };
+
   Memory allocate(std::int64_t bytes);
   [[nodiscard]] DeviceAddress address_of(const Bundle::Argument& argument) const;
-  void bind(std::size_t step, const void* const* inputs, void* const* outputs);
+  /// Writes the buffer at this address into a call.
+  void bind(const Binding& binding);
 
   Bundle bundle_;
   Device& device_;
   Memory memory_;
   std::vector<std::unique_ptr<Module>> modules_;
   std::vector<Call> calls_;
-  /// The steps that take one of the caller's buffers.
-  std::vector<std::size_t> outer_steps_;
+  std::vector<Binding> bindings_;
   std::unique_ptr<CallGraph> graph_;
   /// For run_host: the inputs, then the outputs.
   std::vector<Memory> staging_;

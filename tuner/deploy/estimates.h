@@ -1,0 +1,25 @@
+#pragma once
+
+#include "tuner/tune/candidate.h"
+#include "tuner/tune/experience.h"
+
+namespace kernfit {
+
+/// A workload's candidates in the order of the cost model, as corrected by what the log has measured.
+class Estimates {
+ public:
+  /// All three must outlive it.
+  Estimates(const Operation& operation, const Target& target, Experience& experience);
+
+  /// The next that passes the verifier's first stage. Once none is left, the first rejection.
+  Outcome<Candidate> next();
+
+ private:
+  const Operation& operation_;
+  const Target& target_;
+  std::unique_ptr<Strategy> ranking_;
+  int attempts_ = 0;
+  std::optional<Rejection> first_rejection_;
+};
+
+}  // namespace kernfit

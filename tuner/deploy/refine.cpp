@@ -1,0 +1,163 @@
+#include "tuner/deploy/refine.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "tuner/runtime/session.h"
+
+namespace kernfit {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr double kSampleUs = 2000;
+/// A rival must win all rounds but one, which by chance it does once in fifty, and each by this much.
+constexpr int kRounds = 9;
+constexpr double kLeastGain = 0.0005;
+
+struct Lineup {
+  /// By workload, an index into its kernels. A task that is absent has its first.
+  std::map<std::string, std::size_t> kernels;
+  bool branches = true;
+};
+
+/// A model with every finalist of every layer loaded, of which a graph runs one each.
+class Testbed {
+ public:
+  struct Graph {
+    std::vector<Call> calls;
+    std::unique_ptr<CallGraph> recorded;
+  };
+
+  Testbed(Built built, Device& device)
+      : device_(device),
+        accesses_(std::move(built.accesses)),
+        choices_(std::move(built.choices)),
+        session_(std::move(built.bundle), device) {
+    std::vector<HostTensor> inputs;
+    for (const Bundle::Tensor& input : session_.bundle().inputs) inputs.push_back(random_tensor(input));
+    session_.run_host(inputs);
+    const double once_us = record({}).recorded->time_us(1);
+    runs_ = static_cast<std::int64_t>(std::ceil(kSampleUs / std::max(once_us, 10.0)));
+  }
+
+  [[nodiscard]] Graph record(Lineup lineup) const {
+    const Bundle& bundle = session_.bundle();
+    Graph graph;
+    std::vector<std::vector<Access>> accesses;
+    for (std::size_t step = 0; step < bundle.steps.size(); ++step) {
+      const std::size_t layer = bundle.steps[step].layer;
+      if (choices_[layer] != lineup.kernels[bundle.layers[layer].workload]) continue;
+      graph.calls.push_back(session_.calls()[step]);
+      accesses.push_back(accesses_[step]);
+    }
+    graph.recorded = device_.record(graph.calls, dependencies_of(accesses, lineup.branches));
+    return graph;
+  }
+
+  /// In turns, so that a drifting clock favours neither.
+  [[nodiscard]] bool beats(const Graph& rival, const Graph& holder) const {
+    int losses = 0;
+    for (int round = 0; round < kRounds && losses <= 1; ++round) {
+      const auto [rival_us, holder_us] = time_both(rival, holder, round);
+      if (rival_us >= holder_us * (1 - kLeastGain)) ++losses;
+    }
+    return losses <= 1;
+  }
+
+  [[nodiscard]] std::pair<double, double> medians_us(const Graph& one, const Graph& other) const {
+    std::array<double, kRounds> ones{};
+    std::array<double, kRounds> others{};
+    for (int round = 0; round < kRounds; ++round)
+      std::tie(ones.at(round), others.at(round)) = time_both(one, other, round);
+    std::ranges::sort(ones);
+    std::ranges::sort(others);
+    return {ones[kRounds / 2], others[kRounds / 2]};
+  }
+
+ private:
+  [[nodiscard]] std::pair<double, double> time_both(const Graph& one, const Graph& other, int round) const {
+    const bool in_order = round % 2 == 0;
+    const double first = (in_order ? one : other).recorded->time_us(runs_);
+    const double second = (in_order ? other : one).recorded->time_us(runs_);
+    return in_order ? std::pair(first, second) : std::pair(second, first);
+  }
+
+  Device& device_;
+  std::vector<std::vector<Access>> accesses_;
+  std::vector<std::size_t> choices_;
+  Session session_;
+  std::int64_t runs_ = 1;
+};
+
+std::vector<std::string> costliest_first(const lowering::Network& network, const KernelChoices& finalists) {
+  std::map<std::string, double> total_us;
+  for (const lowering::Network::Job& job : network.jobs) {
+    if (job.operation)
+      total_us[job.operation->workload()] += finalists.at(job.operation->workload()).front().time_us;
+  }
+  std::vector<std::string> workloads;
+  workloads.reserve(total_us.size());
+  for (const auto& entry : total_us) workloads.push_back(entry.first);
+  std::ranges::stable_sort(workloads, std::greater(),
+                           [&](const std::string& name) { return total_us[name]; });
+  return workloads;
+}
+
+Lineup fastest_lineup(const Testbed& testbed, const std::vector<std::string>& workloads,
+                            const KernelChoices& finalists, Clock::time_point deadline, Refinement& outcome) {
+  Lineup best;
+  Testbed::Graph holder = testbed.record(best);
+  const auto challenge = [&](const Lineup& lineup) {
+    Testbed::Graph rival = testbed.record(lineup);
+    if (!testbed.beats(rival, holder)) return;
+    best = lineup;
+    std::swap(holder, rival);
+  };
+  // A branch fills idle SMs, but a kernel overlaps only one of those that it follows.
+  challenge({.branches = false});
+  for (const std::string& workload : workloads) {
+    for (std::size_t choice = 1; choice < finalists.at(workload).size(); ++choice) {
+      ++outcome.finalists;
+      if (Clock::now() > deadline) continue;
+      ++outcome.tried;
+      Lineup next = best;
+      next.kernels[workload] = choice;
+      challenge(next);
+    }
+  }
+  // Afresh, since the times that won flatter.
+  std::tie(outcome.before_us, outcome.after_us) = testbed.medians_us(testbed.record({}), holder);
+  if (outcome.after_us < outcome.before_us) return best;
+  outcome.after_us = outcome.before_us;
+  return {};
+}
+
+}  // namespace
+
+Built assemble_refined(lowering::Network network, const KernelSources& sources, Device& device,
+                       Seconds time) {
+  const auto deadline = Clock::now() + std::chrono::duration_cast<Clock::duration>(time);
+  KernelChoices finalists = choose_kernels(network, sources);
+  add_finalists(network, sources, finalists);
+  Built all = assemble(network, sources, finalists);
+  require_suited(all.bundle, device.report());
+  Refinement outcome;
+  Lineup best = fastest_lineup(Testbed(std::move(all), device), costliest_first(network, finalists),
+                                     finalists, deadline, outcome);
+
+  for (auto& [workload, kernels] : finalists) {
+    const std::size_t choice = best.kernels[workload];
+    if (choice > 0) outcome.changes.push_back({workload, kernels[choice].config});
+    kernels = {Kernel(kernels[choice])};
+  }
+  Built built = assemble(std::move(network), sources, std::move(finalists));
+  outcome.branches = best.branches;
+  for (std::size_t step = 0; auto& after : dependencies_of(built.accesses, best.branches))
+    built.bundle.steps[step++].after = std::move(after);
+  built.refinement = std::move(outcome);
+  return built;
+}
+
+}  // namespace kernfit
