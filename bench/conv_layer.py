@@ -12,19 +12,16 @@ from tuning import keys_of
 
 # The relative error, in the L2 norm, that either side may have against FP32.
 ERROR_LIMITS = {"f32": 1e-4, "tf32": 2e-3, "f16": 2e-3, "bf16": 1e-2}
+# A way of cuDNN's that a quick look finds this much slower than another's cold time is not timed in full.
+HOPELESS = 1.25
 
 Convolve = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, order=True)
 class Times:
-    ours_us: float
-    cudnn_us: float
-    cudnn_way: str
-    ours_cold_us: float
-    cudnn_cold_us: float
-    error: float
-    bytes: int
+    warm_us: float
+    cold_us: float
 
 
 def _pair(text: str) -> tuple[int, int]:
@@ -32,6 +29,14 @@ def _pair(text: str) -> tuple[int, int]:
     if len(values) > 2:
         raise ValueError(f"cuDNN through PyTorch has no uneven padding such as {text}")
     return values[0], values[-1]
+
+
+def _warm(launch: Callable[[int], object]) -> Callable[[int], object]:
+    return lambda _: launch(0)
+
+
+def _times_of(launch: Callable[[int], object]) -> Times:
+    return Times(time_us(_warm(launch)), time_us(launch, cold=True))
 
 
 class ConvLayer:
@@ -58,45 +63,45 @@ class ConvLayer:
             raise RuntimeError(f"{side} is off by {error:.2e}")
         return error
 
-    def _time_cudnn(self, convolve: Convolve, layout: torch.memory_format) -> tuple[float, float]:
+    def _cudnn_way(self, convolve: Convolve, layout: torch.memory_format) -> Callable[[int], torch.Tensor]:
+        """It takes the number of a copy of the weights."""
         image = self._input.permute(0, 3, 1, 2).clone(memory_format=layout)
         weights = [self._weight.permute(0, 3, 1, 2).clone(memory_format=layout) for _ in range(LAUNCHES)]
         self._error_of(convolve(image, weights[0]), "cuDNN")
-        warm = time_us(lambda _: convolve(image, weights[0]))
-        return warm, time_us(lambda index: convolve(image, weights[index]), cold=True)
+        return lambda index: convolve(image, weights[index])
 
-    def _cudnn_ways(self) -> dict[str, tuple[float, float]]:
+    def time_cudnn(self) -> tuple[Times, str]:
+        """Its best warm and its best cold time, and the way that gave the warm one."""
         rest = (self._bias, *self._geometry)
         calls: dict[str, Convolve] = {
             "fused": lambda image, weight: torch.cudnn_convolution_relu(image, weight, *rest),
             "separate": lambda image, weight: torch.conv2d(image, weight, *rest).relu_(),
         }
         layouts = {"nhwc": torch.channels_last, "nchw": torch.contiguous_format}
-        return {
-            f"{layout} {call}": self._time_cudnn(calls[call], layouts[layout])
+        ways = {
+            f"{layout} {call}": self._cudnn_way(calls[call], layouts[layout])
             for layout in layouts
             for call in calls
         }
+        timed: dict[str, Times] = {}
+        for quick_us, name in sorted((time_us(_warm(way), replays=1), name) for name, way in ways.items()):
+            if all(quick_us < HOPELESS * times.cold_us for times in timed.values()):
+                timed[name] = _times_of(ways[name])
+        fastest = min(timed, key=lambda name: timed[name])
+        return Times(timed[fastest].warm_us, min(times.cold_us for times in timed.values())), fastest
 
-    def compare(self, winner: Path) -> Times:
+    def time_winner(self, winner: Path) -> tuple[Times, float]:
+        """Its times and its error."""
         runner = PlanRunner(winner)
         buffers = runner.buffers({"input": self._input, "weight": self._weight, "bias": self._bias.float()})
-        copies = [buffers | {"packed_weight": buffers["packed_weight"].clone()} for _ in range(LAUNCHES)]
-        warm = time_us(lambda _: runner.run(buffers))
-        cold = time_us(lambda index: runner.run(copies[index]), cold=True)
-        error = self._error_of(buffers["output"].permute(0, 3, 1, 2), "kernfit")
+        weights = runner.names_of("packed") or ["weight"]
+        copies = [buffers | {name: buffers[name].clone() for name in weights} for _ in range(LAUNCHES)]
+        times = _times_of(lambda index: runner.run(copies[index]))
+        return times, self._error_of(buffers["output"].permute(0, 3, 1, 2), "kernfit")
 
-        ways = self._cudnn_ways()
-        fastest = min(ways, key=lambda way: ways[way][0])
+    def least_bytes(self) -> int:
         # A strided layer with a small filter reads only some of its input.
-        windows = buffers["output"][..., 0].numel() * self._weight[0, ..., 0].numel() * self._input.shape[3]
-        elements = min(self._input.numel(), windows) + self._weight.numel() + buffers["output"].numel()
-        return Times(
-            ours_us=warm,
-            cudnn_us=ways[fastest][0],
-            cudnn_way=fastest,
-            ours_cold_us=cold,
-            cudnn_cold_us=min(times[1] for times in ways.values()),
-            error=error,
-            bytes=elements * self._input.element_size(),
-        )
+        pixels = self._expected[:, 0].numel()
+        windows = pixels * self._weight[0, ..., 0].numel() * self._input.shape[3]
+        elements = min(self._input.numel(), windows) + self._weight.numel() + self._expected.numel()
+        return int(elements * self._input.element_size())

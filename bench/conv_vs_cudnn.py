@@ -3,6 +3,9 @@
 
 Each case is MODEL,DTYPE,BATCH,SECONDS, such as resnet50.onnx,f16,1,60. With 0 seconds, the log is used as
 it is. It needs a GPU and PyTorch.
+
+The "portable" columns are the best of the families that every board runs. Those are tuned first, into a
+second log (kernfit.portable.db), whose trials the main one then takes over.
 """
 
 import json
@@ -14,10 +17,21 @@ from typing import Any
 
 import torch
 from conv_layer import ConvLayer
-from tuning import Kernfit, Layer, TuningCost, benchmark_parser, kernfit_of, keys_of, with_bias_relu
+from tuning import (
+    Kernfit,
+    Layer,
+    TuningCost,
+    benchmark_parser,
+    kernfit_of,
+    keys_of,
+    print_table,
+    with_bias_relu,
+)
 
 # The model's other epilogues get their bias+ReLU twins tuned in this share of the time, seeded by the log.
 TWIN_SHARE = 0.2
+PORTABLE_SHARE = 0.25
+PORTABLE_FAMILIES = ("mma", "simt", "stem", "depthwise")
 
 
 @dataclass(frozen=True)
@@ -43,11 +57,18 @@ def bias_relu_layers(layers: list[Layer]) -> list[Layer]:
     return [Layer(workload, count, flops) for (workload, flops), count in counts.items()]
 
 
+def portable_of(kernfit: Kernfit) -> Kernfit:
+    return kernfit.with_log(kernfit.log.with_suffix(".portable" + kernfit.log.suffix))
+
+
 def tune(kernfit: Kernfit, work: list[str], layers: list[Layer], seconds: float) -> dict[str, Any]:
-    own = {layer.workload for layer in layers}
-    twins = [layer.workload for layer in bias_relu_layers(layers) if layer.workload not in own]
+    timed = [layer.workload for layer in bias_relu_layers(layers)]
+    twins = [workload for workload in timed if workload not in {layer.workload for layer in layers}]
     cost = TuningCost()
-    runs = [kernfit.tune(work, seconds * (1 - TWIN_SHARE if twins else 1), cost)]
+    portable = portable_of(kernfit)
+    portable.tune([*timed, "--family", ",".join(PORTABLE_FAMILIES)], seconds * PORTABLE_SHARE, cost)
+    kernfit.merge(portable.log)
+    runs = [kernfit.tune(work, seconds * (1 - PORTABLE_SHARE - (TWIN_SHARE if twins else 0)), cost)]
     if twins:
         runs.append(kernfit.tune(twins, seconds * TWIN_SHARE, cost))
     verdicts: Counter[str] = Counter()
@@ -57,45 +78,82 @@ def tune(kernfit: Kernfit, work: list[str], layers: list[Layer], seconds: float)
     return asdict(cost) | {"model_tasks": len(runs[0]["tasks"]), "verdicts": dict(verdicts)}
 
 
+def time_layer(layer: Layer, winner: dict[str, Any], portable: dict[str, Any] | None) -> dict[str, Any]:
+    conv = ConvLayer(layer.workload)
+    ours, error = conv.time_winner(Path(winner["folder"]))
+    cudnn, way = conv.time_cudnn()
+    row = asdict(layer) | {
+        "ours_us": ours.warm_us,
+        "cudnn_us": cudnn.warm_us,
+        "cudnn_way": way,
+        "ours_cold_us": ours.cold_us,
+        "cudnn_cold_us": cudnn.cold_us,
+        "error": error,
+        "bytes": conv.least_bytes(),
+        "config": winner["config"],
+        "log_us": winner["time_us"],
+    }
+    if peaks := PEAKS.get(torch.cuda.get_device_name()):
+        row["floor_us"] = peaks.floor_us(keys_of(layer.workload)["dtype"], layer.flops, row["bytes"])
+    # The main log may hold a better one of those families by now.
+    if winner["config"]["family"] in PORTABLE_FAMILIES:
+        row |= {"portable_us": ours.warm_us, "portable_config": winner["config"]}
+    elif portable:
+        times, _ = conv.time_winner(Path(portable["folder"]))
+        row |= {"portable_us": times.warm_us, "portable_config": portable["config"]}
+    return row
+
+
 def time_layers(kernfit: Kernfit, layers: list[Layer]) -> list[dict[str, Any]]:
     device = torch.cuda.get_device_name()
+    portable = portable_of(kernfit)
     rows = []
     with tempfile.TemporaryDirectory() as folder:
-        winners = kernfit.winners(device, Path(folder))
+        winners = kernfit.winners(device, Path(folder, "all"))
+        others = portable.winners(device, Path(folder, "portable")) if portable.log.exists() else {}
         for layer in bias_relu_layers(layers):
             if layer.workload not in winners:
                 raise SystemExit(f"the log has no winner on {device} for {layer.workload}")
-            winner = winners[layer.workload]
-            times = ConvLayer(layer.workload).compare(Path(winner["folder"]))
-            row = asdict(layer) | asdict(times) | {"config": winner["config"], "log_us": winner["time_us"]}
-            if device in PEAKS:
-                dtype = keys_of(layer.workload)["dtype"]
-                row["floor_us"] = PEAKS[device].floor_us(dtype, layer.flops, times.bytes)
-            rows.append(row)
-            torch.cuda.empty_cache()
+            rows.append(time_layer(layer, winners[layer.workload], others.get(layer.workload)))
     return rows
 
 
+def name_of(row: dict[str, Any]) -> str:
+    return "{c}x{h}x{w} to {k}, {r}x{s} s{stride} g{groups}".format_map(keys_of(row["workload"]))
+
+
+def cells_of(name: str, family: str, row: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "layer": name,
+        "count": row["count"],
+        "family": family,
+        "kernfit us": row["ours_us"],
+        "cuDNN us": row["cudnn_us"],
+        "ratio": row["cudnn_us"] / row["ours_us"],
+        "cold kernfit": row["ours_cold_us"],
+        "cold cuDNN": row["cudnn_cold_us"],
+        "cold ratio": row["cudnn_cold_us"] / row["ours_cold_us"],
+        "floor us": row.get("floor_us", "-"),
+        "cold / floor": row["ours_cold_us"] / row["floor_us"] if "floor_us" in row else "-",
+        "portable us": row.get("portable_us", "-"),
+        "portable ratio": row["cudnn_us"] / row["portable_us"] if "portable_us" in row else "-",
+    }
+
+
 def print_case(case: dict[str, Any]) -> None:
-    columns = ("ours_us", "cudnn_us", "ours_cold_us", "cudnn_cold_us", "floor_us")
-
-    def line(name: str, count: int, times: dict[str, float]) -> str:
-        ours, cudnn, ours_cold, cudnn_cold, floor = (times.get(column, 0) for column in columns)
-        warm = f"{ours:.1f} | {cudnn:.1f} | {cudnn / ours:.2f}"
-        cold = f"{ours_cold:.1f} | {cudnn_cold:.1f} | {cudnn_cold / ours_cold:.2f}"
-        return f"| {name} | {count} | {warm} | {cold} | {f'{floor:.1f}' if floor else '-'} |"
-
+    rows = case["layers"]
+    totals = {
+        column: sum(row[column] * row["count"] for row in rows)
+        for column in ("ours_us", "cudnn_us", "ours_cold_us", "cudnn_cold_us", "floor_us", "portable_us")
+        if all(column in row for row in rows)
+    }
+    layers = [cells_of(name_of(row), row["config"]["family"], row) for row in rows]
+    worst = min(layers, key=lambda cells: cells["ratio"])
     print(
         f"\n{case['model']}, {case['dtype']}, batch {case['batch']}; tuning: {case.get('tuning', 'none')}\n"
     )
-    print("| layer | count | kernfit us | cuDNN us | ratio | cold kernfit | cold cuDNN | ratio | floor us |")
-    print("|---" * 9 + "|")
-    rows = case["layers"]
-    for row in rows:
-        name = "{c}x{h}x{w} to {k}, {r}x{s} s{stride} g{groups}".format_map(keys_of(row["workload"]))
-        print(line(name, row["count"], row))
-    totals = {column: sum(row.get(column, 0) * row["count"] for row in rows) for column in columns}
-    print(line("all", sum(row["count"] for row in rows), totals), flush=True)
+    print_table([*layers, cells_of("all", "", totals | {"count": sum(row["count"] for row in rows)})])
+    print(f"\nThe worst layer is {worst['layer']}, with a ratio of {worst['ratio']:.2f}.", flush=True)
 
 
 def main() -> None:

@@ -29,12 +29,12 @@ def capture(work: Callable[[], object]) -> torch.cuda.CUDAGraph:
     return graph
 
 
-def queued_us(replay: Callable[[], object], *, cold: bool = False) -> float:
+def queued_us(replay: Callable[[], object], *, cold: bool = False, replays: int = REPLAYS) -> float:
     """The median time of a call that only queues work. With `cold`, L2 is filled with other data first."""
     replay()
-    spans = [[torch.cuda.Event(enable_timing=True) for _ in range(2)] for _ in range(REPLAYS)]
+    spans = [[torch.cuda.Event(enable_timing=True) for _ in range(2)] for _ in range(replays)]
     # The GPU waits while all replays are queued, so that no span holds time that Python took.
-    torch.cuda._sleep(12_000_000)
+    torch.cuda._sleep(800_000 * replays)
     for start, end in spans:
         if cold:
             _larger_than_l2().sum()
@@ -45,9 +45,8 @@ def queued_us(replay: Callable[[], object], *, cold: bool = False) -> float:
     return statistics.median(float(start.elapsed_time(end)) for start, end in spans) * 1000
 
 
-def time_us(launch: Callable[[int], object], *, cold: bool = False) -> float:
+def time_us(launch: Callable[[int], object], *, cold: bool = False, replays: int = REPLAYS) -> float:
     """Of one launch in a CUDA graph of launch(0), launch(1), ..."""
     launch(0)
-    return (
-        queued_us(capture(lambda: [launch(index) for index in range(LAUNCHES)]).replay, cold=cold) / LAUNCHES
-    )
+    graph = capture(lambda: [launch(index) for index in range(LAUNCHES)])
+    return queued_us(graph.replay, cold=cold, replays=replays) / LAUNCHES

@@ -51,7 +51,14 @@ def _children(pid: int) -> list[int]:
 class Kernfit:
     def __init__(self, program: Path, log: Path) -> None:
         self._program = str(program)
+        self.log = log
         self._log = ["--log", str(log)]
+
+    def with_log(self, log: Path) -> "Kernfit":
+        return Kernfit(Path(self._program), log)
+
+    def merge(self, other: Path) -> None:
+        self._ask("log", "merge", str(other), *self._log)
 
     def _ask(self, *arguments: str) -> Any:  # noqa: ANN401
         return json.loads(subprocess.check_output([self._program, *arguments, "--json"]))
