@@ -31,7 +31,7 @@ from tuning import (
 # The model's other epilogues get their bias+ReLU twins tuned in this share of the time, seeded by the log.
 TWIN_SHARE = 0.2
 PORTABLE_SHARE = 0.25
-PORTABLE_FAMILIES = ("mma", "simt", "stem", "depthwise")
+PORTABLE_FAMILIES = ("mma", "simt", "stem", "strip", "depthwise")
 
 
 @dataclass(frozen=True)
