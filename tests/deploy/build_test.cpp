@@ -126,6 +126,38 @@ TEST_F(Build, StandaloneSourcesCompileAndLinkTogether) {
   EXPECT_EQ(here.run({"show", "nms:boxes=9", "--target", "a100", "--standalone", "no name"}).status, 2);
 }
 
+TEST_F(Build, AHopperKernelTakesMapsOfTheCallersBuffersInABundleAndStandalone) {
+  const std::string workload = "matmul:m=70,n=64,k=64,dtype=f16";
+  ASSERT_EQ(here.run({"tune", workload, "--target", "h100", "--family", "wgmma", "--trials", "1"}).status, 0);
+  HostTensor doubling{DType::F16, {64, 64}};
+  for (int i = 0; i < 64 * 64; ++i) doubling.append(i % 65 == 0 ? 2 : 0);
+  HostTensor input{DType::F16, {1, 70, 64}};
+  std::vector<double> expected;
+  for (int i = 0; i < 70 * 64; ++i) {
+    input.append(i % 101);
+    expected.push_back(2 * (i % 101));
+  }
+  write_npy(here.path("w.npy"), doubling);
+  write_npy(here.path("x.npy"), input);
+  ASSERT_EQ(here.run({"build", workload, "--input", "weight=w.npy", "-o", "m.kfb", "--target", "h100",
+                      "--allow-untuned"})
+                .status,
+            0);
+  EXPECT_EQ(read_bundle(here.path("m.kfb")).version(), 2U);
+  ASSERT_EQ(here.run({"run", "m.kfb", "--emulate", "--input", "x.npy", "--output", "."}).status, 0);
+  EXPECT_EQ(read_npy(here.path("0.npy")).numbers(), expected);
+
+  const std::string source = here.run({"show", workload, "--target", "h100", "--standalone", "twice"}).out;
+  EXPECT_THAT(source, Mentions("cuTensorMapEncodeTiled", "twice_launch(const void* input, void* output,"));
+  const std::vector<Toolchain> nvcc = find_toolkit_programs("nvcc");
+  if (nvcc.empty()) GTEST_SKIP() << "there is no nvcc";
+  const ProgramResult result =
+      run_program(here.command({nvcc.front().path, "-gencode", "arch=compute_90a,code=sm_90a", "-c",
+                                here.write("twice.cu", source)}),
+                  Patience::lasting(std::chrono::minutes(3)));
+  EXPECT_EQ(result.status, 0) << result.output;
+}
+
 TEST_F(Build, AThreadOfALargeKernelBetweenLayersComputesSeveralElements) {
   constexpr std::int64_t kRows = 1667;
   HostTensor image{DType::F32, {3, kRows}};
