@@ -84,7 +84,7 @@ void load_bytes(Delivery delivery, const char* from, unsigned bytes) {
 
 inline unsigned swizzled(unsigned offset) { return offset ^ offset / 128 % 8 * 16; }
 
-struct Box {
+struct CopiedBox {
   const EmulatedMap* map;
   int at[4];
   int tap[2];
@@ -121,15 +121,15 @@ struct Box {
   }
 };
 
-inline Box box_of(const void* map, const int (&at)[4], unsigned shared, bool im2col) {
-  const Box box{static_cast<const EmulatedMap*>(map), {at[0], at[1], at[2], at[3]}};
+inline CopiedBox box_of(const void* map, const int (&at)[4], unsigned shared, bool im2col) {
+  const CopiedBox box{static_cast<const EmulatedMap*>(map), {at[0], at[1], at[2], at[3]}};
   if (shared % 1024 != 0) host->fault("a swizzled box is misaligned");
   if (box.map->im2col != im2col) host->fault("a tensor map is of the wrong kind");
   return box;
 }
 
 template <bool Shared, class Delivery>
-void deliver_box(Delivery delivery, Box box) {
+void deliver_box(Delivery delivery, CopiedBox box) {
   deliver<Shared>(delivery, box.rows() * 128, [=](char* first) {
     box.for_each_piece([&](unsigned offset, const char* from) {
       from != nullptr ? __builtin_memcpy(first + offset, from, 16) : __builtin_memset(first + offset, 0, 16);
@@ -147,7 +147,7 @@ void load_box(To delivery, const void* map, Place corner) {
 
 template <bool Shared, class To, class Place = Corner>
 void load_taps(To delivery, const void* map, Place corner, int right, int down) {
-  Box box = box_of(map, corner.at, delivery.to, true);
+  CopiedBox box = box_of(map, corner.at, delivery.to, true);
   box.tap[0] = right;
   box.tap[1] = down;
   deliver_box<Shared>(delivery, box);
