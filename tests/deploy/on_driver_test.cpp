@@ -6,6 +6,7 @@
 #include "tests/support/expect.h"
 #include "tests/support/onnx_text.h"
 #include "tests/support/test_board.h"
+#include "tuner/log/tuning_log.h"
 #include "tuner/runtime/manifest.h"
 #include "tuner/runtime/session.h"
 
@@ -216,6 +217,17 @@ TEST_F(Refining, NeedsTheGpuThatTheBundleIsFor) {
   const Finished refused = on_model(kZeroModel, {"build", "-o", "m.kfb", "--refine", "5s", "--target", "t4"});
   EXPECT_EQ(refused.status, 3);
   EXPECT_THAT(refused.err, Mentions("--refine needs the GPU"));
+}
+
+TEST_F(OnDriver, WhatAnOldServerCouldNotRunIsTriedAgain) {
+  ASSERT_EQ(on_model(kZeroModel, {"tune", "--trials", "1"}).status, 0);
+  Record refused = TuningLog(here.path("kernfit.db"), LogAccess::Read).winners({}).at(0);
+  refused.outcome = reject(Verdict::Unsupported, "the board's server is too old");
+  refused.confirmed = false;
+  TuningLog(here.path("old.db"), LogAccess::Write).add(refused);
+  ASSERT_EQ(on_model(kZeroModel, {"tune", "--trials", "1", "--log", "old.db"}).status, 0);
+  EXPECT_EQ(TuningLog(here.path("old.db"), LogAccess::Read).winners({}).at(0).source_hash,
+            refused.source_hash);
 }
 
 TEST_F(OnDriver, TuningCanBeKeptToSomeFamilies) {

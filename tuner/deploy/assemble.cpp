@@ -24,7 +24,7 @@ constexpr std::int64_t kFirstOverlappingArch = 90;
 std::int64_t bytes_of(const Network::Storage& storage) { return storage.elements * size_of(storage.dtype); }
 
 /// The name of the buffer that an argument is, or is a map of.
-const std::string& buffer_behind(const std::string& argument, const Plan& plan) {
+std::string buffer_behind(const std::string& argument, const Plan& plan) {
   const TensorMap* map = plan.map(argument);
   return map != nullptr ? map->buffer : argument;
 }
@@ -204,7 +204,7 @@ class Assembler {
       std::memcpy(&word, scalar->bytes().data(), sizeof word);
       return {Region::Word, word};
     }
-    const std::string& buffer = buffer_behind(name, plan);
+    const std::string buffer = buffer_behind(name, plan);
     const auto [id, byte] = job.buffers.at(buffer);
     const Region region = homes_.at(id).region;
     const std::int64_t home = homes_.at(id).value;

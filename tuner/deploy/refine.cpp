@@ -4,6 +4,7 @@
 #include <cmath>
 #include <utility>
 
+#include "measure/rpc/gpu_turn.h"
 #include "tuner/runtime/session.h"
 
 namespace kernfit {
@@ -106,7 +107,7 @@ std::vector<std::string> costliest_first(const lowering::Network& network, const
 }
 
 Lineup fastest_lineup(const Testbed& testbed, const std::vector<std::string>& workloads,
-                            const KernelChoices& finalists, Clock::time_point deadline, Refinement& outcome) {
+                      const KernelChoices& finalists, Clock::time_point deadline, Refinement& outcome) {
   Lineup best;
   Testbed::Graph holder = testbed.record(best);
   const auto challenge = [&](const Lineup& lineup) {
@@ -142,14 +143,18 @@ Built assemble_refined(lowering::Network network, const KernelSources& sources, 
   KernelChoices finalists = choose_kernels(network, sources);
   add_finalists(network, sources, finalists);
   Built all = assemble(network, sources, finalists);
-  require_suited(all.bundle, device.report());
+  const DeviceReport report = device.report();
+  require_suited(all.bundle, report);
+  // A tuner on the same GPU would spoil these times, and they its own.
+  std::optional<Descriptor> turn = take_turn(report.uuid, {});
   Refinement outcome;
   Lineup best = fastest_lineup(Testbed(std::move(all), device), costliest_first(network, finalists),
-                                     finalists, deadline, outcome);
+                               finalists, deadline, outcome);
+  turn.reset();
 
   for (auto& [workload, kernels] : finalists) {
     const std::size_t choice = best.kernels[workload];
-    if (choice > 0) outcome.changes.push_back({workload, kernels[choice].config});
+    if (choice > 0) outcome.changes.emplace_back(workload, kernels[choice].config);
     kernels = {Kernel(kernels[choice])};
   }
   Built built = assemble(std::move(network), sources, std::move(finalists));

@@ -32,9 +32,9 @@ Runs runs_of(const Strided& view) {
 
 Strided view_of(const Runs& runs, std::int64_t offset) {
   Strided view{.offset = offset};
-  for (auto run = runs.rbegin(); run != runs.rend(); ++run) {
-    view.shape.push_back(run->size);
-    view.strides.push_back(run->stride);
+  for (const Run& run : runs) {
+    view.shape.insert(view.shape.begin(), run.size);
+    view.strides.insert(view.strides.begin(), run.stride);
   }
   return view;
 }
