@@ -53,7 +53,8 @@ Review review_schedule(const Operation& operation, const Schedule& schedule, con
     return review;
   }
   const auto& emitted = std::get<Emitted>(lowered);
-  review.launch = emitted.plan.launches.front();
+  // Of several launches, the table shows the one that takes the most shared memory.
+  review.launch = *std::ranges::max_element(emitted.plan.launches, {}, &Launch::dynamic_shared);
 
   const Toolchain nvrtc = compilers.nvrtc(target);
   review.compiled_by(nvrtc.name(), nvrtc.version);
@@ -67,8 +68,10 @@ Review review_schedule(const Operation& operation, const Schedule& schedule, con
     return review;
   }
   const Binary binary{emitted.source, output.cubin, read_cubin(output.cubin).kernels};
-  review.resources = binary.kernels.at(0);
-  review.spill_bytes = spill_bytes_in(output.log, binary.kernels.at(0).name);
+  const KernelResources& kernel =
+      *std::ranges::find(binary.kernels, review.launch.kernel, &KernelResources::name);
+  review.resources = kernel;
+  review.spill_bytes = spill_bytes_in(output.log, kernel.name);
   rejected(verify_binary(emitted.plan, binary, target));
   return review;
 }
