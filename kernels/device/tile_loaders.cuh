@@ -139,15 +139,19 @@ class Im2colLoader {
       const unsigned tap = kOneTap ? 0 : (kTileInOneTap ? term_ : term_ + column) / P::kGroupChannels;
       const unsigned down = tap / P::kFilterWidth * P::kDilationY;
       const unsigned right = tap % P::kFilterWidth * P::kDilationX;
+      // Passes that are a constant apart share one address.
+      const unsigned further = kTileInOneTap ? j * kLanes * P::kInVector : 0;
       const unsigned step = (down * P::kWidth + right) * P::kPixelStride +
-                            (term_ + column - tap * P::kGroupChannels) * P::kTermStride;
+                            (term_ + column - further - tap * P::kGroupChannels) * P::kTermStride;
       const bool has_term = kTermsFit || term_ + column < P::kTerms;
 #pragma unroll
       for (int i = 0; i < kRowPasses; ++i) {
         const bool inside =
             (!P::kPaddedY || top_[i] + down < P::kHeight) && (!P::kPaddedX || left_[i] + right < P::kWidth);
-        copies_.start(j * kRowPasses + i, tile + place(i, j), element_at<Element>(input_, corner_[i] + step),
-                      has_term && live_[i] && inside, wanted && covers(i));
+        const char* first = element_at<Element>(input_, corner_[i] + step);
+        copies_.start(j * kRowPasses + i, place(tile, i, j),
+                      element_at<Element>(first, further * P::kTermStride), has_term && live_[i] && inside,
+                      wanted && covers(i));
       }
     }
     term_ += P::kTileTerms;
@@ -158,7 +162,7 @@ class Im2colLoader {
     for (int j = 0; j < kColumnPasses; ++j) {
 #pragma unroll
       for (int i = 0; i < kRowPasses; ++i)
-        copies_.land(j * kRowPasses + i, tile + place(i, j), wanted && covers(i));
+        copies_.land(j * kRowPasses + i, place(tile, i, j), wanted && covers(i));
     }
   }
 
@@ -166,8 +170,10 @@ class Im2colLoader {
   using Element = typename P::Element;
   static constexpr int kRowBytes = P::kTileTerms * Element::kBytes;
   static constexpr int kVectorBytes = P::kInVector * Element::kBytes;
-  // The threads that share a row: a power of two that divides the block.
-  static constexpr int kLanes = lesser(kRowBytes / kVectorBytes, P::kThreads & -P::kThreads);
+  // The threads that share a row: a power of two that divides the block. Where the tile is stored term by
+  // term, eight terms of four rows fall in different banks.
+  static constexpr int kLanes =
+      lesser(lesser(kRowBytes / kVectorBytes, P::kThreads & -P::kThreads), P::kInputPitch > 0 ? 8 : 1024);
   static constexpr int kColumnPasses = kRowBytes / kVectorBytes / kLanes;
   static constexpr int kPassRows = P::kThreads / kLanes;
   static constexpr int kRowPasses = ceil_div(P::kTileRows, kPassRows);
@@ -183,10 +189,16 @@ class Im2colLoader {
     return (pass + 1) * kPassRows <= P::kTileRows || row_ + pass * kPassRows < P::kTileRows;
   }
 
-  KF_DEVICE SharedOffset place(int row_pass, int column_pass) const {
+  KF_DEVICE SharedOffset place(SharedOffset tile, int row_pass, int column_pass) const {
     const int rows = row_pass * kPassRows;
     const unsigned byte = (lane_ + column_pass * kLanes) * kVectorBytes;
-    return SwizzledTile<kRowBytes>::offset(row_ + rows % 8, byte) + rows / 8 * 8 * kRowBytes;
+    if (P::kInputPitch > 0) {
+      SharedOffset first = tile + (lane_ * P::kInputPitch + row_) * 4;
+      // Otherwise the compiler adds the slot last, and keeps a register for every pass.
+      asm("" : "+r"(first));
+      return first + (column_pass * kLanes * P::kInputPitch + rows) * 4;
+    }
+    return tile + (SwizzledTile<kRowBytes>::offset(row_ + rows % 8, byte) + rows / 8 * 8 * kRowBytes);
   }
 
   const char* input_;

@@ -70,7 +70,8 @@ class TiledGemm {
   static constexpr int kOwned = ceil_div(Core::kRuns, P::kSlices);
   static constexpr int kTilesDown = (P::kPixels - 1) / P::kTileRows + 1;
   static constexpr int kTilesAcross = (P::kColumns - 1) / P::kTileColumns + 1;
-  static constexpr int kInputBytes = P::kTileRows * P::kTileTerms * P::Element::kBytes;
+  static constexpr int kInputBytes =
+      greater(P::kTileRows, P::kInputPitch) * P::kTileTerms * P::Element::kBytes;
   static constexpr int kWeightBytes = P::kTileColumns * P::kTileTerms * P::Element::kBytes;
   static constexpr int kSlotBytes = kInputBytes + kWeightBytes;
 

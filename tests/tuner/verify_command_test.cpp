@@ -75,7 +75,11 @@ TEST_F(FieldFailure, BrokenToolchainOversizedKernelAndForgottenBindAreToldApart)
     return run(layer, "--schedule s.txt --target v100 --json").json().at("results").at(0).at("verdict");
   };
   EXPECT_EQ(verdict_with("bind thread", "bind thread threadIdx.x"), "valid");
-  EXPECT_EQ(verdict_with("split m ", "split m 8192 -> m_block m_tile"), "resource_overflow");
+  // Winograd's loop of rows has a prefix.
+  const std::size_t name = schedule.rfind(' ', schedule.find("m_block")) + 1;
+  const std::string m = schedule.substr(name, schedule.find("_block", name) - name);
+  EXPECT_EQ(verdict_with("split " + m + " ", "split " + m + " 8192 -> " + m + "_block " + m + "_tile"),
+            "resource_overflow");
   EXPECT_EQ(verdict_with("bind thread", ""), "missing_bind");
 }
 

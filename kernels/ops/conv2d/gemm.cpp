@@ -39,7 +39,7 @@ void declare_shared(const Conv2d& conv, const GemmTiling& tiling, Routine& routi
   const std::int64_t row_bytes = product({tiling.slots, tiling.terms, conv.element_bytes()});
   // The slices' sums reuse the ring.
   routine.shared = {
-      {"input", saturating_multiply(tiling.rows, row_bytes)},
+      {"input", saturating_multiply(std::max(tiling.rows, tiling.input_pitch), row_bytes)},
       {"weight", saturating_multiply(tiling.columns, row_bytes)},
       {"partial sums", std::max<std::int64_t>(tiling.slice_bytes() - tiling.ring_bytes(conv), 0)}};
 }
@@ -103,7 +103,7 @@ std::int64_t GemmTiling::tiles(const Conv2d& conv) const {
 }
 
 std::int64_t GemmTiling::ring_bytes(const Conv2d& conv) const {
-  return product({slots, rows + columns, terms, conv.element_bytes()});
+  return product({slots, std::max(rows, input_pitch) + columns, terms, conv.element_bytes()});
 }
 
 std::int64_t GemmTiling::slice_bytes() const { return slices > 1 ? product({slices, rows, columns, 4}) : 0; }
@@ -120,7 +120,7 @@ std::optional<KernelCost> gemm_cost(const Gemm& gemm, const Target& target, cons
   const Conv2d& conv = gemm.conv;
   const std::int64_t threads = tiling.threads();
   const std::int64_t tiles = tiling.tiles(conv);
-  const std::int64_t vector = gemm.input_vector;
+  const std::int64_t vector = tiling.input_pitch > 0 ? 1 : gemm.input_vector;
   const std::int64_t input_copies = ceil_div(tiling.rows * tiling.terms / vector, threads);
   const std::int64_t weight_copies = ceil_div(tiling.columns * tiling.terms / tiling.weight_vector, threads);
   const bool async = target.arch >= 80;
@@ -224,24 +224,26 @@ Routine fit_gemm(const Gemm& gemm, const Stage& stage, const GemmLevels& levels,
       gemm.packed ? "packed_weight" : "weight");
   routine.constants.insert(routine.constants.end(), gemm.layout_constants.begin(),
                            gemm.layout_constants.end());
-  routine.constants.insert(routine.constants.end(), {{"kPixels", conv.pixels()},
-                                                     {"kTerms", conv.terms()},
-                                                     {"kGroupChannels", conv.group_channels()},
-                                                     {"kGroupStride", gemm.group_stride},
-                                                     {"kPixelStride", gemm.pixel_stride},
-                                                     {"kTermStride", gemm.term_stride},
-                                                     {"kInVector", part.vectorized ? gemm.input_vector : 1},
-                                                     {"kThreads", tiling.threads()},
-                                                     {"kTileRows", tiling.rows},
-                                                     {"kTileColumns", tiling.columns},
-                                                     {"kTileTerms", tiling.terms},
-                                                     {"kPartRows", tiling.part_rows},
-                                                     {"kPartColumns", tiling.part_columns},
-                                                     {"kSlices", tiling.slices},
-                                                     {"kSplits", tiling.splits},
-                                                     {"kSteps", tiling.steps},
-                                                     {"kStages", tiling.slots},
-                                                     {"kStepUnroll", steps.unrolled ? tiling.steps : 1}});
+  routine.constants.insert(routine.constants.end(),
+                           {{"kPixels", conv.pixels()},
+                            {"kTerms", conv.terms()},
+                            {"kGroupChannels", conv.group_channels()},
+                            {"kGroupStride", gemm.group_stride},
+                            {"kPixelStride", gemm.pixel_stride},
+                            {"kTermStride", gemm.term_stride},
+                            {"kInVector", part.vectorized && tiling.input_pitch == 0 ? gemm.input_vector : 1},
+                            {"kInputPitch", tiling.input_pitch},
+                            {"kThreads", tiling.threads()},
+                            {"kTileRows", tiling.rows},
+                            {"kTileColumns", tiling.columns},
+                            {"kTileTerms", tiling.terms},
+                            {"kPartRows", tiling.part_rows},
+                            {"kPartColumns", tiling.part_columns},
+                            {"kSlices", tiling.slices},
+                            {"kSplits", tiling.splits},
+                            {"kSteps", tiling.steps},
+                            {"kStages", tiling.slots},
+                            {"kStepUnroll", steps.unrolled ? tiling.steps : 1}});
   routine.coordinates = {group.id,  levels.row_tiles.id, levels.column_tiles.id,
                          splits.id, levels.row_parts.id, levels.column_parts.id,
                          slices.id};

@@ -74,6 +74,8 @@ struct GemmTiling {
   std::int64_t slots = 1;
   /// The elements of the weights that a thread copies as one.
   std::int64_t weight_vector = 1;
+  /// For an input that is staged term by term, one element a copy: the elements from one term to the next.
+  std::int64_t input_pitch = 0;
 
   [[nodiscard]] std::int64_t threads() const;
   [[nodiscard]] std::int64_t tiles(const Conv2d& conv) const;
