@@ -33,7 +33,7 @@ constexpr std::array<Definition, 13> kDefinitions = {{
     {"silu", "kf::silu(x)", "x / (1.0f + expf(-x))"},
     {"hardsigmoid", "kf::hardsigmoid(x)", "fminf(fmaxf(x / 6.0f + 0.5f, 0.0f), 1.0f)"},
     {"hardswish", "kf::hardswish(x)", "x * fminf(fmaxf(x / 6.0f + 0.5f, 0.0f), 1.0f)"},
-    {"gelu", "kf::gelu(x)", "x * 0.5f * erfcf(-x / sqrtf(2.0f))"},
+    {"gelu", "kf::gelu<Element>(x)", "x * 0.5f * erfcf(-x / sqrtf(2.0f))"},
     {"tanh", "kf::tanh(x)", "tanhf(x)"},
     {"gelu_tanh", "kf::gelu_tanh(x)", "0.5f * x * (1.0f + tanhf(0.79788456f * (x + 0.044715f * x * x * x)))"},
     {"scale", "x * {:.8e}f", "x * {:.8e}f"},

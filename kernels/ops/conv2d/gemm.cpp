@@ -161,7 +161,8 @@ std::optional<KernelCost> gemm_cost(const Gemm& gemm, const Target& target, cons
                (tiling.slices > 1 ? 0.3 : 0) + (held ? 0.3 * steps : 0);
   if (gemm.clustered) {
     cost.shared_bytes += received_bytes(tiling);
-    cost.trips += 1.5 + static_cast<double>(received_bytes(tiling)) / 12288;
+    cost.blocks = blocks_in_clusters(cost.blocks, tiling.splits);
+    cost.trips += 2.2 + static_cast<double>(received_bytes(tiling)) / 5850;
   } else if (tiling.splits > 1) {
     // Every block writes its sums, and the last one reads them all.
     const double partial_bytes = live_rows * columns * 4;

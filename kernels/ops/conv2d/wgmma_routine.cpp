@@ -110,7 +110,7 @@ void require_runnable(const Conv2d& conv, const Stage& stage, const WgmmaTiling&
           "blocks that split the terms share no loads, and take one tile with one team");
   // Beyond 1024 threads, the verifier has the better message.
   require(sizes.threads > 1024 ||
-              (sizes.needed_registers <= sizes.most_registers && sizes.launch_registers >= 64),
+              (sizes.sums_fit && sizes.launch_registers >= 64),
           "a warpgroup's sums do not fit its registers");
   require(stage.occupancy > 0, "it needs an 'occupancy' step, to know its registers");
 }

@@ -34,6 +34,8 @@ struct WgmmaSizes {
   std::int64_t needed_registers;
   std::int64_t mover_registers;
   std::int64_t most_registers;
+  /// The compiler also wants room for one product's sums in what a thread is launched with.
+  bool sums_fit;
 };
 
 }  // namespace kernfit::conv2d
