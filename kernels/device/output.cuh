@@ -16,7 +16,8 @@ KF_DEVICE float gelu(float x) {
   if (Element::kBytes == 4) return 0.5f * x * (1.0f + erff(x * 0.70710678f));
   // A minimax fit of log2 of the normal tail. It is within 7e-7 of the definition, at a third of erff's cost.
   const float a = fminf(fabsf(x), 9.0f);
-  const float tail = ((((-0.000494235833f * a + 0.0072435189f) * a - 0.0522577427f) * a - 0.459486342f) * a - 1.151036f) * a;
+  const float tail =
+      ((((-0.000494235833f * a + 0.0072435189f) * a - 0.0522577427f) * a - 0.459486342f) * a - 1.151036f) * a;
   return relu(x) - a * power_of_two(tail - 1.0f);
 }
 KF_DEVICE float gelu_tanh(float x) { return x * sigmoid(x * (1.59576912f + 0.07135482f * x * x)); }

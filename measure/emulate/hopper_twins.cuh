@@ -15,14 +15,14 @@ namespace kf {
 
 using EmulatedMap = kernfit::emulate::Map;
 
-struct Barrier {
+struct CountingBarrier {
   unsigned short phase;
   unsigned char pending;
   unsigned char arrivals;
   int bytes;
 
-  static Barrier& at(unsigned rank, unsigned offset) {
-    Barrier& barrier = *reinterpret_cast<Barrier*>(host->shared_of(rank, offset, 8));
+  static CountingBarrier& at(unsigned rank, unsigned offset) {
+    CountingBarrier& barrier = *reinterpret_cast<CountingBarrier*>(host->shared_of(rank, offset, 8));
     if (barrier.phase > 1) host->fault("a barrier is used before it is set up");
     return barrier;
   }
@@ -38,27 +38,29 @@ struct Barrier {
 };
 
 inline void init_barrier(unsigned barrier, unsigned char arrivals) {
-  *reinterpret_cast<Barrier*>(host->shared(barrier, 8)) = {0, arrivals, arrivals, 0};
+  *reinterpret_cast<CountingBarrier*>(host->shared(barrier, 8)) = {0, arrivals, arrivals, 0};
 }
 inline void announce_block() { host->announce(); }
 inline void await_cluster() { host->await_cluster(); }
-inline void arrive_at_peer(unsigned rank, unsigned barrier) { Barrier::at(rank, barrier).update(1, 0); }
+inline void arrive_at_peer(unsigned rank, unsigned barrier) {
+  CountingBarrier::at(rank, barrier).update(1, 0);
+}
 inline void arrive(unsigned barrier) { arrive_at_peer(host->rank, barrier); }
 inline void arrive_expecting(unsigned barrier, unsigned bytes) {
-  Barrier::at(host->rank, barrier).update(1, bytes);
+  CountingBarrier::at(host->rank, barrier).update(1, bytes);
 }
 inline void await_phase(unsigned barrier, unsigned parity) {
-  host->wait_while(&Barrier::at(host->rank, barrier).phase, parity);
+  host->wait_while(&CountingBarrier::at(host->rank, barrier).phase, parity);
 }
 
 // Starts a transfer to a block. `fill` writes its bytes when it lands.
 template <class Fill>
 void start_transfer(unsigned rank, unsigned to, unsigned barrier, int bytes, Fill fill) {
-  Barrier::at(rank, barrier);
+  CountingBarrier::at(rank, barrier);
   for (int i = 0; i < bytes; i += 16) __builtin_memset(host->shared_of(rank, to + i, 16), 0xff, 16);
   defer(Queue::Transfers, [=] {
     fill(host->shared_of(rank, to, 16));
-    Barrier::at(rank, barrier).update(0, -bytes);
+    CountingBarrier::at(rank, barrier).update(0, -bytes);
   });
 }
 
@@ -84,7 +86,7 @@ void load_bytes(Delivery delivery, const char* from, unsigned bytes) {
 
 inline unsigned swizzled(unsigned offset) { return offset ^ offset / 128 % 8 * 16; }
 
-struct CopiedBox {
+struct MappedBox {
   const EmulatedMap* map;
   int at[4];
   int tap[2];
@@ -121,15 +123,15 @@ struct CopiedBox {
   }
 };
 
-inline CopiedBox box_of(const void* map, const int (&at)[4], unsigned shared, bool im2col) {
-  const CopiedBox box{static_cast<const EmulatedMap*>(map), {at[0], at[1], at[2], at[3]}};
+inline MappedBox box_of(const void* map, const int (&at)[4], unsigned shared, bool im2col) {
+  const MappedBox box{static_cast<const EmulatedMap*>(map), {at[0], at[1], at[2], at[3]}};
   if (shared % 1024 != 0) host->fault("a swizzled box is misaligned");
   if (box.map->im2col != im2col) host->fault("a tensor map is of the wrong kind");
   return box;
 }
 
 template <bool Shared, class Delivery>
-void deliver_box(Delivery delivery, CopiedBox box) {
+void deliver_box(Delivery delivery, MappedBox box) {
   deliver<Shared>(delivery, box.rows() * 128, [=](char* first) {
     box.for_each_piece([&](unsigned offset, const char* from) {
       from != nullptr ? __builtin_memcpy(first + offset, from, 16) : __builtin_memset(first + offset, 0, 16);
@@ -147,7 +149,7 @@ void load_box(To delivery, const void* map, Place corner) {
 
 template <bool Shared, class To, class Place = Corner>
 void load_taps(To delivery, const void* map, Place corner, int right, int down) {
-  CopiedBox box = box_of(map, corner.at, delivery.to, true);
+  MappedBox box = box_of(map, corner.at, delivery.to, true);
   box.tap[0] = right;
   box.tap[1] = down;
   deliver_box<Shared>(delivery, box);

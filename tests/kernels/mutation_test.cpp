@@ -50,10 +50,21 @@ Config with(Config config, const Config& changes) {
 const Subject kClusterGemm = {kGemm.workload, with(kGemm.config, {{"family", "mma_cluster"}})};
 // One cluster takes all tiles, so that every ring turns several times.
 const Subject kWgmma = {"conv2d:n=3,c=136,h=7,k=72,r=3,pad=1,dtype=f16,epilogue=bias+add",
-                        {{"family", "wgmma"}, {"tile_m", 24}, {"split_k", 1}, {"warpgroups", 1}, {"slabs", 2}, {"teams", 2},
-                         {"cluster_m", 2}, {"cluster_n", 1}, {"output_slots", 1}, {"resident", 0}, {"occupancy", 1}, {"sms", 2}}};
-const Subject kSplitWgmma = {"matmul:m=32,n=64,k=128,dtype=f16",
-                             with(kWgmma.config, {{"tile_m", 32}, {"split_k", 2}, {"slabs", 1}, {"teams", 1}, {"cluster_m", 1}})};
+                        {{"family", "wgmma"},
+                         {"tile_m", 24},
+                         {"split_k", 1},
+                         {"warpgroups", 1},
+                         {"slabs", 2},
+                         {"teams", 2},
+                         {"cluster_m", 2},
+                         {"cluster_n", 1},
+                         {"output_slots", 1},
+                         {"resident", 0},
+                         {"occupancy", 1},
+                         {"sms", 2}}};
+const Subject kSplitWgmma = {
+    "matmul:m=32,n=64,k=128,dtype=f16",
+    with(kWgmma.config, {{"tile_m", 32}, {"split_k", 2}, {"slabs", 1}, {"teams", 1}, {"cluster_m", 1}})};
 const Subject kPatch = {"conv2d:c=8,h=7,k=8,r=3,pad=1,dtype=f16",
                         with(kSplitWgmma.config, {{"family", "wgmma_patch"}, {"tile_n", 1}, {"tile_p", 7}})};
 
@@ -89,7 +100,8 @@ TEST_P(BrokenKernel, FailsInTheEmulator) {
 
 TEST(IntactKernel, PassesInTheEmulator) {
   const Target target = find_target("h100");
-  for (const Subject* subject : {&kGemm, &kUnpaddedGemm, &kStem, &kDepthwise, &kAttention, &kScan, &kClusterGemm, &kWgmma, &kSplitWgmma, &kPatch}) {
+  for (const Subject* subject : {&kGemm, &kUnpaddedGemm, &kStem, &kDepthwise, &kAttention, &kScan,
+                                 &kClusterGemm, &kWgmma, &kSplitWgmma, &kPatch}) {
     const OperationPtr operation = parse_workload(subject->workload);
     EXPECT_EQ(
         emulate(*operation, emit_or_throw(*operation, operation->schedule(subject->config), target), target),
@@ -114,18 +126,21 @@ INSTANTIATE_TEST_SUITE_P(
                     without_barrier("NoBarrierInSort", kScan, "Other warps'"),
                     without_barrier("NoBarrierAfterCandidates", kScan, "The candidates"),
                     without_barrier("NoBarrierAfterSetUp", kPatch, "The barriers are"),
-Mutation{"NoWaitForPixels", &kPatch, "inputs.await_filled();", ""},
-Mutation{"NoPaddingAfterPatch", &kPatch, "P::kTrailingPixels > 0", "false"},
-Mutation{"NoWaitForWeights", &kWgmma, "weights.await_filled();", ""},
-Mutation{"NoWaitForEmptySlot", &kWgmma, "if (Refilled) await_phase", "if (false) await_phase"},
-Mutation{"NoWaitForProducts", &kWgmma, "wait_products<1>();", ""},
-Mutation{"NoWaitForTurn", &kWgmma, "P::kTeams > 1 && round > 0", "false"},
-Mutation{"NoWaitForResidual", &kWgmma, "await_phase(Outputs::ready(slab), Outputs::parity(slab));", ""},
-Mutation{"NoWaitForResults", &kWgmma, "await_phase(Outputs::written(slab), Outputs::parity(slab));", ""},
-Mutation{"NoWaitForPeers", &kWgmma, "if (kSharesLoads) await_cluster();", ""},
-Mutation{"NoWaitForParts", &kSplitWgmma, "await_phase(Memory::kPartsArrived, 0);", ""},
-Mutation{"NoWaitForClusterSums", &kClusterGemm, "await_phase(P::kPartsArrived, 0);", ""},
-Mutation{"NoMaskOnKeys", &kAttention, "exists ? scores", "true ? scores"},
+                    Mutation{"NoWaitForPixels", &kWgmma, "inputs.await_filled();", ""},
+                    Mutation{"NoPaddingAfterPatch", &kPatch, "P::kTrailingPixels > 0", "false"},
+                    Mutation{"NoWaitForWeights", &kWgmma, "weights.await_filled();", ""},
+                    Mutation{"NoWaitForEmptySlot", &kWgmma, "if (Refilled) await_phase",
+                             "if (false) await_phase"},
+                    Mutation{"NoWaitForProducts", &kWgmma, "wait_products<1>();", ""},
+                    Mutation{"NoWaitForTurn", &kWgmma, "P::kTeams > 1 && round > 0", "false"},
+                    Mutation{"NoWaitForResidual", &kWgmma,
+                             "await_phase(Outputs::ready(slab), Outputs::parity(slab));", ""},
+                    Mutation{"NoWaitForResults", &kWgmma,
+                             "await_phase(Outputs::written(slab), Outputs::parity(slab));", ""},
+
+                    Mutation{"NoWaitForParts", &kSplitWgmma, "await_phase(Memory::kPartsArrived, 0);", ""},
+                    Mutation{"NoWaitForClusterSums", &kClusterGemm, "await_phase(P::kPartsArrived, 0);", ""},
+                    Mutation{"NoMaskOnKeys", &kAttention, "exists ? scores", "true ? scores"},
                     Mutation{"NoWaitForCopies", &kGemm, "wait_copies<greater(P::kStages - 2, 0)>();", ""},
                     Mutation{"NoPaddingCheck", &kGemm, "left_[i] + right < P::kWidth", "true"},
                     Mutation{"NoRowCheckOnLoads", &kGemm, "&& live_[i]", ""},

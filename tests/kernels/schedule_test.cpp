@@ -31,17 +31,16 @@ call mma_gemm t_step t_part m_part k_part
 
 using Edits = std::vector<std::pair<std::string, std::string>>;
 
-Schedule edited(const Edits& edits) {
-  std::string text = kSchedule;
+Schedule edited(const Edits& edits, std::string text = kSchedule) {
   for (const auto& [from, to] : edits) text.replace(text.find(from), from.size(), to);
   return parse_schedule(text, "s.txt");
 }
 
 /// Each finding as "verdict resource subject:line".
 std::vector<std::string> findings_for(const Edits& edits, const char* target = "a100",
-                                      const char* workload = kWorkload) {
+                                      const char* workload = kWorkload, const char* schedule = kSchedule) {
   const Outcome<Emitted> outcome =
-      emit_schedule(*parse_workload(workload), edited(edits), find_target(target));
+      emit_schedule(*parse_workload(workload), edited(edits, schedule), find_target(target));
   std::vector<std::string> findings;
   if (const auto* rejection = std::get_if<Rejection>(&outcome)) {
     for (const Finding& finding : rejection->findings) {
@@ -141,6 +140,63 @@ TEST(ScheduleMistake, ThreadsThatWouldMissABarrier) {
   };
   EXPECT_THAT(findings_for(split("3")), ElementsAre("constraint mma_gemm:20"));
   EXPECT_EQ(failure_of(split("1")), "");
+}
+
+TEST(ScheduleMistake, ClusterThatTheBoardCannotHold) {
+  const auto splits = [](const std::string& terms) {
+    return Edits{{"t 576", "t " + terms},
+                 {"t_block -> block", "-> block\nbind t_block blockIdx.y\ncluster t_block"}};
+  };
+  EXPECT_THAT(findings_for(splits("128"), "a100"), ElementsAre("unsupported t_block:10"));
+  EXPECT_THAT(findings_for(splits("64"), "h100"), ElementsAre("resource_overflow cluster t_block:10"));
+  EXPECT_THAT(findings_for(splits("128"), "h100"), IsEmpty());
+}
+
+std::vector<std::string> hopper_findings(const Edits& edits, const char* target = "h100") {
+  return findings_for(edits, target, "matmul:m=4096,n=512,k=512,dtype=f16", R"(split m 128 -> m_block m_tile
+split k 64 -> k_chunk k_part
+split k_chunk 8 -> t_block t_step
+split m_block 2 -> m_cluster m_peer
+split n 128 -> n_block n_tile
+split n_block 1 -> n_cluster n_peer
+split n_tile 64 -> n_slab n_part
+split n_slab 1 -> n_own n_warpgroup
+fuse b m_cluster n_cluster -> tile
+split tile 2 -> round block
+split round 2 -> turn team
+bind block blockIdx.x
+fuse m_peer n_peer t_block -> peer
+bind peer blockIdx.y
+cluster peer
+fuse team n_warpgroup -> warpgroup
+bind warpgroup threadIdx.x
+stage input shared 6
+stage weight shared 6
+stage output shared 2
+occupancy 1
+call wgmma_gemm t_step k_part m_tile turn n_own n_part
+)");
+}
+
+TEST(ScheduleMistake, WgmmaBeforeOrAfterHopper) {
+  EXPECT_THAT(hopper_findings({}), IsEmpty());
+  EXPECT_THAT(hopper_findings({}, "b200"), ElementsAre("unsupported wgmma_gemm:22"));
+  EXPECT_THAT(hopper_findings({}, "a100"), testing::Contains("unsupported wgmma_gemm:22"));
+}
+
+TEST(ScheduleMistake, WgmmaPastALimit) {
+  EXPECT_THAT(hopper_findings({{"input shared 6", "input shared 7"}}),
+              ElementsAre("resource_overflow shared_memory input:18"));
+  EXPECT_THAT(hopper_findings({{"m_block 2", "m_block 16"}}),
+              ElementsAre("resource_overflow cluster peer:15"));
+  const Edits::value_type few_slots = {"input shared 6", "input shared 2"};
+  EXPECT_THAT(hopper_findings({few_slots, {"m 128", "m 216"}}), ElementsAre("constraint wgmma_gemm:22"));
+  EXPECT_THAT(hopper_findings({few_slots, {"m 128", "m 208"}}), IsEmpty());
+}
+
+TEST(ScheduleMistake, WgmmaWithoutItsClusterOrItsBind) {
+  EXPECT_THAT(hopper_findings({{"cluster peer", ""}}), ElementsAre("constraint wgmma_gemm:22"));
+  EXPECT_THAT(hopper_findings({{"bind block blockIdx.x", ""}}), ElementsAre("missing_bind block:10"));
 }
 
 TEST(ScheduleMistake, EveryFindingIsReported) {

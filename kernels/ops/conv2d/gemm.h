@@ -53,8 +53,8 @@ Family simt_family(const Gemm& gemm);
 /// Either of those under another name, with its splits added up within a cluster.
 Family in_clusters(Family (*family_of)(const Gemm&), Gemm gemm, std::string_view name);
 
-/// The blocks whose room these take. A cluster lies within one group of SMs, and those larger than 2 leave some
-/// SMs of each group unused.
+/// The blocks whose room these take. A cluster lies within one group of SMs, and those larger than 2 leave
+/// some SMs of each group unused.
 constexpr std::int64_t blocks_in_clusters(std::int64_t blocks, std::int64_t cluster) {
   return cluster > 2 ? blocks * 11 / 10 : blocks;
 }

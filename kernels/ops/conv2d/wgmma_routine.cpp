@@ -109,8 +109,7 @@ void require_runnable(const Conv2d& conv, const Stage& stage, const WgmmaTiling&
   require(tile.splits == 1 || (sizes.peers == tile.splits && sizes.rounds == 1 && tiling.teams == 1),
           "blocks that split the terms share no loads, and take one tile with one team");
   // Beyond 1024 threads, the verifier has the better message.
-  require(sizes.threads > 1024 ||
-              (sizes.sums_fit && sizes.launch_registers >= 64),
+  require(sizes.threads > 1024 || (sizes.sums_fit && sizes.launch_registers >= 64),
           "a warpgroup's sums do not fit its registers");
   require(stage.occupancy > 0, "it needs an 'occupancy' step, to know its registers");
 }

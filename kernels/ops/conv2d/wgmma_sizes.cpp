@@ -34,6 +34,6 @@ WgmmaSizes::WgmmaSizes(const Conv2d& conv, const WgmmaTiling& tiling)
       mover_registers(launch_registers == 168 ? 24 : 32),
       most_registers(std::clamp<std::int64_t>(
           (launch_registers * threads - mover_registers * 128) / (threads - 128) / 8 * 8, 0, 248)),
- sums_fit(needed_registers <= most_registers && tiling.tile.pixels / 2 + 26 <= launch_registers) {}
+      sums_fit(needed_registers <= most_registers && tiling.tile.pixels / 2 + 26 <= launch_registers) {}
 
 }  // namespace kernfit::conv2d

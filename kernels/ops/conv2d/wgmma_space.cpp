@@ -84,7 +84,8 @@ std::optional<WgmmaTiling> wgmma_tiling(const Conv2d& conv, const PixelTile& til
       tile.count < knobs.cluster_m || (tile.splits > 1 && sizes.peers > tile.splits)) {
     return std::nullopt;
   }
-  const std::int64_t room = knobs.sms * knobs.occupancy * 10 / blocks_in_clusters(10 * sizes.peers, sizes.peers);
+  const std::int64_t room =
+      knobs.sms * knobs.occupancy * 10 / blocks_in_clusters(10 * sizes.peers, sizes.peers);
   if (tile.splits > 1 && sizes.tiles > 2 * room) return std::nullopt;
   tiling.clusters = tile.splits > 1 ? sizes.tiles : std::min(sizes.tiles, room);
   if (knobs.resident == 1) tiling.clusters -= tiling.clusters % sizes.tiles_across;
@@ -118,24 +119,27 @@ KernelCost wgmma_cost(const Conv2d& conv, const Target& target, const WgmmaTilin
   const bool residual = conv.math.epilogue.has(Epilogue::Kind::Add);
   const double output_bytes = outputs * (residual ? 4 : 2);
 
-  // The constants are fitted to trials on an H200. A step takes a while, however small its products, and an SM
-  // receives bytes only so fast.
+  // The constants are fitted to trials on an H200. A step takes a while, however small its products, and an
+  // SM receives bytes only so fast.
   const double math = std::max({products * real(tile.pixels) * 1100 / real(target.tensor_lanes), steps * 225,
                                 (input_bytes + weight_bytes) / 75});
   const double epilogue = outputs * epilogue_instructions(conv.math.epilogue) / 100 + rounds * 200;
   const std::int64_t blocks = tiling.clusters * sizes.peers;
   const bool hidden = tiling.teams > 1 || (tiling.occupancy > 1 && blocks > target.sm_count);
-  const double slots_ahead = real(std::min(tiling.input_slots * tile.taps, sizes.resident ? 99 : tiling.weight_slots));
+  const double slots_ahead =
+      real(std::min(tiling.input_slots * tile.taps, sizes.resident ? 99 : tiling.weight_slots));
   const double starved = steps > slots_ahead ? steps * 1400 / (slots_ahead - 0.9) : 0;
   const double stores = output_bytes / (tiling.output_slots < 2 * tiling.warpgroups ? 50 : 60);
   // L2 merges neighbours' requests for the same lines, so sharing them outright saves little more.
-  const double loaded = input_bytes * (tiling.column_peers > 1 ? 0.33 : 0.38) + weight_bytes * (tiling.row_peers > 1 ? 0.33 : 0.38);
+  const double loaded = input_bytes * (tiling.column_peers > 1 ? 0.33 : 0.38) +
+                        weight_bytes * (tiling.row_peers > 1 ? 0.33 : 0.38);
   return {.blocks = blocks_in_clusters(blocks, sizes.peers),
           .threads = sizes.threads,
           .registers = sizes.launch_registers,
           .shared_bytes = sizes.shared_bytes,
           .asynchronous = true,
-          .math_cycles = std::max(math, starved) + (hidden ? epilogue / rounds : epilogue) + 0.6 * stores / rounds,
+          .math_cycles =
+              std::max(math, starved) + (hidden ? epilogue / rounds : epilogue) + 0.6 * stores / rounds,
           .issue_cycles = hidden ? std::max(epilogue, stores) : stores,
           .shared_cycles = (products * real(2048 + 32 * tile.pixels) + input_bytes + weight_bytes) / 285,
           .l2_bytes = loaded + 1.15 * output_bytes,
