@@ -201,14 +201,11 @@ class ClusterRunner final : public Host {
     }
   }
 
-  /// Transfers land only when no thread can go on without them, and then half at a time, from either end.
+  /// Transfers land only when no thread can go on without them, and then half at a time.
   bool land_transfers() {
     if (transfers_.empty()) return false;
-    for (std::size_t count = (transfers_.size() + 1) / 2; count > 0; --count) {
-      const bool oldest = order_ == ThreadOrder::Forward;
-      (oldest ? transfers_.front() : transfers_.back())();
-      oldest ? transfers_.pop_front() : transfers_.pop_back();
-    }
+    for (std::size_t count = (transfers_.size() + 1) / 2; count > 0; --count, transfers_.pop_front())
+      transfers_.front()();
     return true;
   }
 
