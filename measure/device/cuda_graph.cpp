@@ -1,5 +1,7 @@
 #include "measure/device/cuda_graph.h"
 
+#include <algorithm>
+
 #include "measure/device/driver_constants.h"
 
 namespace kernfit {
@@ -15,15 +17,20 @@ class CudaGraph final : public CallGraph {
     graph_ = driver_.create("cuGraphCreate", "cuGraphDestroy", 0U);
     int version = 0;
     driver_.call("cuDriverGetVersion", &version);
+    std::vector<std::size_t> depth(calls.size());
     std::vector<bool> has_follower(calls.size());
     for (std::size_t i = 0; i < calls.size(); ++i) {
       pointers_.push_back(calls[i].argument_pointers());
-      // A call overlaps at most one before it and one after it, as it would in a stream. It still follows all
-      // that came before that one, which cannot end until its own wait is over.
+      std::vector<std::size_t> earlier = after[i];
+      std::ranges::stable_sort(earlier, std::greater(), [&](std::size_t step) { return depth[step]; });
+      depth[i] = earlier.empty() ? 0 : depth[earlier.front()] + 1;
+      // A call overlaps at most one before it and one after it, as it would in a stream: the end of the
+      // longest chain. It still follows all that came before that one, which cannot end until its own wait is
+      // over.
       const bool may_overlap = calls[i].starts_early && version >= driver::kEdgesVersion;
       Handle overlapped = nullptr;
       std::vector<Handle> finished;
-      for (const std::size_t step : after[i]) {
+      for (const std::size_t step : earlier) {
         if (may_overlap && overlapped == nullptr && !has_follower[step]) {
           overlapped = nodes_[step];
           has_follower[step] = true;

@@ -252,7 +252,7 @@ TEST(MemoryPlanning, BuffersThatAreInUseTogetherNeverOverlap) {
     for (Lifetime& buffer : buffers) {
       const auto first = static_cast<std::size_t>(dice.between(0, 20));
       buffer = {dice.between(1, 5000), first, first + static_cast<std::size_t>(dice.between(0, 4)),
-                dice.between(0, 4) == 0};
+                dice.between(0, 4) == 0, first + static_cast<std::size_t>(round % 3)};
     }
     const MemoryPlan plan = plan_memory(buffers, 256);
     ASSERT_GE(plan.tensor_bytes, plan.peak_live_bytes);

@@ -81,6 +81,18 @@ TEST_F(OnDriver, AKernelOverlapsOneBeforeItAndWaitsInFullForTheOthers) {
   EXPECT_THAT(noted(bundle, "edges"), all_full);
 }
 
+TEST_F(OnDriver, AShortcutRunsBesideItsBlockWhereThatTakesNoMoreMemory) {
+  const auto edges_with = [&](const std::string& ending) {
+    return noted(build("(float[8,8] x) => (float[] y) { a = Softmax(x) b = Softmax(a) c = Softmax<axis=0>(x) "
+                       "s = Add(b, c) " +
+                       ending + " }"),
+                 "edges");
+  };
+  EXPECT_THAT(edges_with("y = Neg(s)"), UnorderedElementsAre("0 1 early", "1 2 early", "2 3 early"));
+  EXPECT_THAT(edges_with("t = Concat<axis=0>(s, s, s, s) u = Softmax(t) y = Softmax(u)"),
+              UnorderedElementsAre("0 1 early", "1 3 early", "2 3 full", "3 4 early", "4 5 early"));
+}
+
 TEST_F(OnDriver, NoKernelStartsEarlyIfItCannotWaitOrItsWeightsAreStillBeingPacked) {
   here.write("test-gpu", "arch=86\n");
   EXPECT_THAT(early_starts(build(kFork)), Each(false));

@@ -29,6 +29,11 @@ std::string buffer_behind(const std::string& argument, const Plan& plan) {
   return map != nullptr ? map->buffer : argument;
 }
 
+bool is_written(const std::string& buffer, const Plan& plan) {
+  const BufferRole role = std::ranges::find(plan.buffers, buffer, &Buffer::name)->role;
+  return role != BufferRole::Input && role != BufferRole::Packed;
+}
+
 /// 12090 for "nvrtc 12.9".
 std::int64_t release_of(std::string_view toolchain) {
   const auto parts = split(toolchain.substr(toolchain.rfind(' ') + 1), '.');
@@ -145,21 +150,39 @@ class Assembler {
                              : &generated_[next++]);
   }
 
-  /// Each storage that some launch takes, with the first and the last job that does.
-  [[nodiscard]] std::map<StorageId, Lifetime> lifetimes() const {
-    std::map<StorageId, Lifetime> used;
+  /// For each job, the storages that its launches take, each as a space of its own.
+  [[nodiscard]] std::vector<std::vector<Access>> uses() const {
+    std::vector<std::vector<Access>> used(kernels_.size());
     for (std::size_t job = 0; job < kernels_.size(); ++job) {
-      for (const Launch& launch : kernels_[job]->plan.launches) {
+      const Plan& plan = kernels_[job]->plan;
+      for (const Launch& launch : plan.launches) {
         for (const std::string& name : launch.arguments) {
-          if (kernels_[job]->plan.scalar(name) != nullptr) continue;
-          const StorageId id =
-              network_.jobs[job].buffers.at(buffer_behind(name, kernels_[job]->plan)).storage;
-          used.try_emplace(id, Lifetime{bytes_of(network_.storages[id]), job, job, workspaces_.contains(id)})
-              .first->second.last = job;
+          if (plan.scalar(name) != nullptr) continue;
+          const std::string buffer = buffer_behind(name, plan);
+          used[job].push_back({static_cast<std::int64_t>(network_.jobs[job].buffers.at(buffer).storage), 0, 1,
+                               is_written(buffer, plan)});
         }
       }
     }
     return used;
+  }
+
+  [[nodiscard]] std::map<StorageId, Lifetime> lifetimes() const {
+    const std::vector<std::vector<Access>> used = uses();
+    const std::vector<std::size_t> beside = last_independent_of(used);
+    std::map<StorageId, Lifetime> found;
+    for (std::size_t job = 0; job < used.size(); ++job) {
+      for (const Access& access : used[job]) {
+        const auto id = static_cast<StorageId>(access.space);
+        Lifetime& lifetime = found
+                                 .try_emplace(id, Lifetime{bytes_of(network_.storages[id]), job, job,
+                                                           workspaces_.contains(id)})
+                                 .first->second;
+        lifetime.last = job;
+        lifetime.last_beside = std::max(lifetime.last_beside, beside[job]);
+      }
+    }
+    return found;
   }
 
   void lay_out() {
@@ -208,11 +231,10 @@ class Assembler {
     const auto [id, byte] = job.buffers.at(buffer);
     const Region region = homes_.at(id).region;
     const std::int64_t home = homes_.at(id).value;
-    const BufferRole role = std::ranges::find(plan.buffers, buffer, &Buffer::name)->role;
-    const bool writes = role != BufferRole::Input && role != BufferRole::Packed;
     const bool is_outer = region == Region::Input || region == Region::Output;
     built_.accesses.back().push_back({static_cast<std::int64_t>(region), home,
-                                      home + (is_outer ? 1 : bytes_of(network_.storages[id])), writes});
+                                      home + (is_outer ? 1 : bytes_of(network_.storages[id])),
+                                      is_written(buffer, plan)});
     const TensorMap* map = plan.map(name);
     return {region, home + byte, map != nullptr ? std::optional(*map) : std::nullopt};
   }

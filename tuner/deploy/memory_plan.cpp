@@ -32,9 +32,7 @@ bool conflict(const std::vector<Access>& left, const std::vector<Access>& right)
   });
 }
 
-}  // namespace
-
-MemoryPlan plan_memory(std::span<const Lifetime> buffers, std::int64_t alignment) {
+MemoryPlan place(std::span<const Lifetime> buffers, std::int64_t alignment) {
   std::vector<std::size_t> order(buffers.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::sort(order, {}, [&](std::size_t i) {
@@ -61,6 +59,19 @@ MemoryPlan plan_memory(std::span<const Lifetime> buffers, std::int64_t alignment
   return plan;
 }
 
+}  // namespace
+
+MemoryPlan plan_memory(std::span<const Lifetime> buffers, std::int64_t alignment) {
+  MemoryPlan tight = place(buffers, alignment);
+  std::vector<Lifetime> longer(buffers.begin(), buffers.end());
+  for (Lifetime& buffer : longer) buffer.last = std::max(buffer.last, buffer.last_beside);
+  MemoryPlan apart = place(longer, alignment);
+  apart.peak_live_bytes = tight.peak_live_bytes;
+  const bool fits = apart.tensor_bytes <= tight.tensor_bytes &&
+                    apart.tensor_bytes + apart.workspace_bytes <= tight.tensor_bytes + tight.workspace_bytes;
+  return fits ? apart : tight;
+}
+
 std::vector<std::vector<std::size_t>> dependencies_of(const std::vector<std::vector<Access>>& steps,
                                                       bool branches) {
   std::vector<std::vector<std::size_t>> after(steps.size());
@@ -74,6 +85,22 @@ std::vector<std::vector<std::size_t>> dependencies_of(const std::vector<std::vec
     }
   }
   return after;
+}
+
+std::vector<std::size_t> last_independent_of(const std::vector<std::vector<Access>>& steps) {
+  const std::vector<std::vector<std::size_t>> after = dependencies_of(steps);
+  std::vector<std::size_t> last(steps.size());
+  for (std::size_t step = 0; step < steps.size(); ++step) {
+    std::vector<bool> follows(steps.size());
+    follows[step] = true;
+    last[step] = step;
+    for (std::size_t later = step + 1; later < steps.size(); ++later) {
+      follows[later] =
+          std::ranges::any_of(after[later], [&](std::size_t other) { return bool{follows[other]}; });
+      if (!follows[later]) last[step] = later;
+    }
+  }
+  return last;
 }
 
 }  // namespace kernfit

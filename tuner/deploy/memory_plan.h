@@ -13,6 +13,8 @@ struct Lifetime {
   std::size_t last = 0;
   /// Workspaces are placed after all tensors, in the gaps that those leave.
   bool workspace = false;
+  /// Up to this step, another branch may run beside one that uses it.
+  std::size_t last_beside = 0;
 };
 
 struct MemoryPlan {
@@ -24,7 +26,8 @@ struct MemoryPlan {
   std::int64_t peak_live_bytes = 0;
 };
 
-/// Places the largest buffer first, each as low as it fits.
+/// Places the largest buffer first, each as low as it fits. Branches that share memory must run one after
+/// another, so they get memory of their own if the whole is then no larger.
 MemoryPlan plan_memory(std::span<const Lifetime> buffers, std::int64_t alignment);
 
 /// A range of bytes that a step touches. Ranges of different `space`s never overlap.
@@ -39,5 +42,8 @@ struct Access {
 /// Without `branches`, that is always the one before.
 std::vector<std::vector<std::size_t>> dependencies_of(const std::vector<std::vector<Access>>& steps,
                                                       bool branches = true);
+
+/// For each step, the last one that need not wait for it, or else itself.
+std::vector<std::size_t> last_independent_of(const std::vector<std::vector<Access>>& steps);
 
 }  // namespace kernfit
