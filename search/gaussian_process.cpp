@@ -21,12 +21,13 @@ constexpr float kLeastNoise = 2e-3F;
 
 Index count_of(const auto& elements) { return static_cast<Index>(elements.size()); }
 
-/// Makes room at least twofold, so that growing a step at a time stays cheap.
+/// Makes room at least twofold, so that growing a step at a time stays cheap. There is always a column,
+/// since Eigen would otherwise add a block's offset to a null pointer.
 void reserve(Matrix& matrix, Index rows, Index columns) {
   const auto grown = [](Index has, Index needs) {
     return needs <= has ? has : std::max(needs, has + has / 2);
   };
-  matrix.conservativeResize(grown(matrix.rows(), rows), grown(matrix.cols(), columns));
+  matrix.conservativeResize(grown(matrix.rows(), rows), grown(matrix.cols(), std::max<Index>(columns, 1)));
 }
 
 }  // namespace
@@ -164,16 +165,19 @@ void GaussianProcess::extend_pool(std::span<const Place> places) {
   reserve(state.projections, state.pooled, known);
   reserve(state.unexplained, state.pooled, 1);
 
+  if (added == 0) return;
   const Matrix rows = state.rows_of(places);
+  state.pool.middleRows(first, added) = rows;
+  state.unexplained.middleRows(first, added).setConstant(1 + state.level);
+  if (known == 0) return;
   Matrix block(added, known);
   for (Index i = 0; i < known; ++i) block.col(i) = state.covariances(rows, state.observed.row(i));
   state.factor.topLeftCorner(known, known)
       .transpose()
       .triangularView<Eigen::Upper>()
       .solveInPlace<Eigen::OnTheRight>(block);
-  state.pool.middleRows(first, added) = rows;
   state.projections.block(first, 0, added, known) = block;
-  state.unexplained.middleRows(first, added) = 1 + state.level - block.rowwise().squaredNorm().array();
+  state.unexplained.middleRows(first, added) -= block.rowwise().squaredNorm();
 }
 
 void GaussianProcess::observe(std::size_t index) {
