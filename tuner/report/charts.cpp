@@ -28,6 +28,8 @@ struct Axis {
 Axis decades(double least, double most) {
   Axis axis{{std::pow(10, std::floor(std::log10(least)))}, true};
   while (axis.ticks.size() < 2 || axis.ticks.back() < most) axis.ticks.push_back(10 * axis.ticks.back());
+  // A peak just over a power of ten would leave a whole decade empty.
+  if (0.3 * axis.ticks.back() >= most) axis.ticks.back() *= 0.3;
   return axis;
 }
 

@@ -107,7 +107,7 @@ class Section {
     for (const LayerSummary& layer : board_.layers) trials = std::max(trials, layer.trials);
     return figure_of("Roofline", roofline_chart(board_, id_),
                      "A dot is a layer, sized by its share of the time. The roof is the board's memory "
-                     "bandwidth and its peak for each type.") +
+                     "bandwidth and its peak for each type. Data that stays in L2 can lift a dot above it.") +
            figure_of("Best time against trials", history_chart(board_.history(), trials),
                      "The sum over all layers, had each stopped after so many trials.");
   }
