@@ -22,7 +22,10 @@ RUNS = 9
 
 
 def larger_model(source: Path, factor: int, folder: Path) -> tuple[str, list[str]]:
-    """Copies side by side. Each has a batch size of its own, so that the tasks multiply too."""
+    """Copies side by side. Each has a batch size of its own, so that the tasks multiply too.
+
+    A layer behind a Reshape to a fixed batch, such as a classifier's last, is a task only in the first.
+    """
     model = onnx.load(source, load_external_data=False)
     whole = onnx.GraphProto(name="copies")
     for copy in range(factor):

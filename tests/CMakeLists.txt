@@ -12,6 +12,10 @@ set(support support/programs.cpp support/random_cases.cpp support/random_workloa
 kernfit_library(test_support SOURCES ${support} USES kernfit_cli)
 target_compile_definitions(kernfit_test_support PRIVATE KERNFIT_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 add_subdirectory(driver)
+if(KERNFIT_SANITIZE MATCHES undefined)
+  # The stand-ins give their handles types of their own, and leave out parameters that they ignore.
+  set_property(TARGET test_driver test_nvrtc test_old_nvrtc APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize=function)
+endif()
 add_dependencies(kernfit_test_support kernfit kernfit-run kernfit-server test_driver test_nvrtc test_old_nvrtc)
 
 set(KERNFIT_TEST_FOLDERS "" CACHE STRING "Build only the tests in these folders of tests/")
@@ -27,6 +31,8 @@ add_executable(kernfit_tests ${test_sources})
 target_link_libraries(kernfit_tests PRIVATE kernfit_test_support kernfit_api kernfit_runtime GTest::gmock_main ${ONNX_LIBRARY})
 target_compile_definitions(kernfit_tests PRIVATE KERNFIT_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_compile_options(kernfit_tests PRIVATE $<$<CONFIG:Release>:-O1>)
+set_source_files_properties(tuner/install_test.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON COMPILE_DEFINITIONS
+  "KERNFIT_CMAKE=\"${CMAKE_COMMAND}\";KERNFIT_GENERATOR=\"${CMAKE_GENERATOR}\";KERNFIT_PRELOAD=\"${ASAN_LIBRARY}\"")
 target_include_directories(kernfit_tests SYSTEM PRIVATE ${CUDA_HEADERS})
 target_precompile_headers(kernfit_tests PRIVATE ${PROJECT_SOURCE_DIR}/cmake/common_headers.h <gmock/gmock.h>)
 add_dependencies(kernfit_tests kernfit_test_worker kernfit-run tune_saxpy)
