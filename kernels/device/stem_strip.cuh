@@ -43,7 +43,7 @@ class StemStrip {
     for (unsigned turn = 0; turn < P::kTileHeight; turn += kRingRows) {
 #pragma unroll
       for (int row = 0; row < kRingRows; ++row) {
-        if (turn + row >= P::kTileHeight) break;
+        if (row == P::kTileHeight % kRingRows && row > 0 && turn + row == P::kTileHeight) return;
         reader.next(ring + (row + kRingRows - 1) % kRingRows * kNewSteps);
         float sums[2][kRun];
         multiply(ring, row * kNewSteps, weights, bias, sums);

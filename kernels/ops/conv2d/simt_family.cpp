@@ -11,7 +11,7 @@ namespace {
 
 constexpr std::int64_t kRun = 4;
 /// The cycles of OuterCore for each of SimtCore, to which the model's constants were fitted.
-constexpr double kOuterCycles = 0.82;
+constexpr double kOuterCycles = 0.87;
 
 struct Knobs {
   std::int64_t thread_m;
