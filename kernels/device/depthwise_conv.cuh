@@ -29,7 +29,7 @@ struct WindowAxis {
   }
 };
 
-// One thread's tile of a convolution whose groups have one input channel: a few rows and columns of a run of
+// One thread's tile of a convolution whose groups have few input channels: a few rows and columns of a run of
 // channels. Such layers are bound by memory, so each input that the tile needs is loaded once, as a vector,
 // and P::kRowsAhead rows before its use. A row of outputs is stored as soon as it is whole, so a tall tile
 // takes no more registers than a short one. A filter too large for the registers is taken a few taps at a
@@ -95,11 +95,13 @@ class DepthwiseConv {
   static constexpr int kRun = P::kRun;
   static constexpr int kTaps = P::kTapsDown * P::kTapsAcross;
   static constexpr bool kOneRound = kTaps == P::kFilterHeight * P::kFilterWidth;
-  static constexpr int kMultiplier = P::kOutChannels / P::kChannels;
-  // Where outputs share input channels, each loads its own.
-  static constexpr int kPieces = kMultiplier == 1 ? 1 : kRun;
-  static constexpr int kPieceBytes = kRun / kPieces * Element::kBytes;
-  using Taps = Bits<kRun * Element::kBytes>[kTaps];
+  static constexpr int kGroupOutputs = P::kOutChannels * P::kGroupChannels / P::kChannels;
+  // A run that cuts into groups loads a group for each output. Any other has adjacent inputs.
+  static constexpr bool kCutsGroups = kRun % kGroupOutputs != 0 && kGroupOutputs % kRun != 0;
+  static constexpr int kPieces = P::kPixelInputs / P::kInVector;
+  static constexpr int kPieceBytes = P::kInVector * Element::kBytes;
+  static constexpr int kTerms = kTaps * P::kGroupChannels;
+  using Taps = Bits<kRun * Element::kBytes>[kTerms];
   using Row = Bits<kPieceBytes>[Across::kSize][kPieces];
   using Sums = float[P::kTileHeight][P::kTileWidth][kRun];
 
@@ -112,11 +114,12 @@ class DepthwiseConv {
   };
 
   KF_DEVICE void load_taps(unsigned first, unsigned channel, Taps& taps) const {
-    const char* from = element_at<Element>(weights_, first * P::kOutChannels + channel);
+    const char* from = element_at<Element>(weights_, first * P::kGroupChannels * P::kOutChannels + channel);
 #pragma unroll
-    for (int i = 0; i < kTaps; ++i) {
-      const unsigned tap = i / P::kTapsAcross * P::kFilterWidth + i % P::kTapsAcross;
-      taps[i] = load_global<kRun * Element::kBytes>(element_at<Element>(from, tap * P::kOutChannels));
+    for (int i = 0; i < kTerms; ++i) {
+      constexpr int kRowTerms = P::kTapsAcross * P::kGroupChannels;
+      const unsigned term = i / kRowTerms * P::kFilterWidth * P::kGroupChannels + i % kRowTerms;
+      taps[i] = load_global<kRun * Element::kBytes>(element_at<Element>(from, term * P::kOutChannels));
     }
   }
 
@@ -130,8 +133,12 @@ class DepthwiseConv {
           (kOneRound && Across::is_always_inside(right)) || corner.left + right < P::kWidth;
 #pragma unroll
       for (int piece = 0; piece < kPieces; ++piece) {
-        const char* origin = input_ + (first + (corner.channel + piece) / kMultiplier) * Element::kBytes;
-        const char* address = origin + (1ll * down * P::kWidth + right) * (P::kChannels * Element::kBytes);
+        const int own = kCutsGroups ? piece * P::kInVector / P::kGroupChannels : 0;
+        const unsigned group = (corner.channel + own) / kGroupOutputs;
+        const char* origin = input_ + (first + group * P::kGroupChannels) * Element::kBytes;
+        const int further = piece * P::kInVector - own * P::kGroupChannels;
+        const char* address =
+            origin + ((1ll * down * P::kWidth + right) * P::kChannels + further) * Element::kBytes;
         row[right][piece] = load_or_zero<kPieceBytes>(
             address, Down::is_read(down) && Across::is_read(right) && has_row && has_column);
       }
@@ -144,9 +151,9 @@ class DepthwiseConv {
     Row rows[Down::kSize];
 #pragma unroll
     for (int down = 0; down < lesser(P::kRowsAhead, Down::kSize); ++down) load_row(corner, down, rows[down]);
-    float weights[kTaps][kRun];
+    float weights[kTerms][kRun];
 #pragma unroll
-    for (int tap = 0; tap < kTaps; ++tap) to_floats<Element>(taps[tap], weights[tap]);
+    for (int term = 0; term < kTerms; ++term) to_floats<Element>(taps[term], weights[term]);
 #pragma unroll
     for (int down = 0; down < Down::kSize; ++down) {
       const int next = down + P::kRowsAhead;
@@ -157,19 +164,25 @@ class DepthwiseConv {
     }
   }
 
-  static KF_DEVICE void add_row(const Row& row, int down, const float (&weights)[kTaps][kRun], Sums& sums) {
+  static KF_DEVICE void add_row(const Row& row, int down, const float (&weights)[kTerms][kRun], Sums& sums) {
 #pragma unroll
     for (int right = 0; right < Across::kSize; ++right) {
-      float values[kRun];
+      float values[P::kPixelInputs];
 #pragma unroll
-      for (int piece = 0; piece < kPieces; ++piece) to_floats<Element>(row[right][piece], values + piece);
+      for (int piece = 0; piece < kPieces; ++piece)
+        to_floats<Element>(row[right][piece], values + piece * P::kInVector);
 #pragma unroll
-      for (int tap = 0; tap < kTaps; ++tap) {
+      for (int term = 0; term < kTerms; ++term) {
+        const int tap = term / P::kGroupChannels;
         const int y = Down::output_of(down, tap / P::kTapsAcross);
         const int x = Across::output_of(right, tap % P::kTapsAcross);
         if (y < 0 || x < 0) continue;
 #pragma unroll
-        for (int i = 0; i < kRun; ++i) sums[y][x][i] = fmaf(values[i], weights[tap][i], sums[y][x][i]);
+        for (int i = 0; i < kRun; ++i) {
+          const int group = kCutsGroups ? i : i / kGroupOutputs;
+          sums[y][x][i] = fmaf(values[group * P::kGroupChannels + term % P::kGroupChannels], weights[term][i],
+                               sums[y][x][i]);
+        }
       }
     }
   }

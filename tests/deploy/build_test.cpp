@@ -59,12 +59,15 @@ TEST_F(Build, AnotherGpusRecordsAreNotUsed) {
 }
 
 TEST_F(Build, ALayerThatOnlyFailedIsNamedWithItsVerdicts) {
-  ASSERT_EQ(here.run({"tune", save_model(here, kOneConv), "--target",
+  // With fewer channels, a family would need no shared memory.
+  const std::string graph =
+      "(float[1,16,6,6] x, float[1,16,1,1] w) => (float[] y) { c = Conv(x, w) y = Relu(c) }";
+  ASSERT_EQ(here.run({"tune", save_model(here, graph), "--target",
                       here.write("tiny.toml", "base = 'h100'\nshared_per_block = 8\ndefault_shared = 8"),
                       "--trials", "1"})
                 .status,
             1);
-  EXPECT_THAT(build(kOneConv, {"--target", "tiny.toml"}).err, Mentions("Conv node 'c'", "resource_overflow"));
+  EXPECT_THAT(build(graph, {"--target", "tiny.toml"}).err, Mentions("Conv node 'c'", "resource_overflow"));
 }
 
 TEST_F(Build, ABadModelExitsWith2AndSaysWhy) {

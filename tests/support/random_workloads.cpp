@@ -19,8 +19,8 @@ class Draw {
     int outputs = channels();
     if (family == "winograd") return three_by_three(inputs, outputs);
     if (family == "depthwise") {
-      groups = std::exchange(inputs, 1);
-      outputs = dice_.one_of<int>({1, 1, 1, 2, 3});
+      groups = std::exchange(inputs, dice_.one_of<int>({1, 1, 1, 2, 3, 4, 8}));
+      outputs = dice_.one_of<int>({1, 1, 1, 2, 3, 8});
     } else if (family == "stem" || family == "strip") {
       groups = 1;
       inputs = dice_.between(1, 8);

@@ -1,4 +1,4 @@
-// Groups of one input channel: kernels/device/depthwise_conv.cuh.
+// Groups of few input channels: kernels/device/depthwise_conv.cuh.
 
 #include "core/arithmetic.h"
 #include "kernels/ir/tiling.h"
@@ -11,6 +11,7 @@ namespace {
 constexpr std::int64_t kLargestWindow = 160;
 
 constexpr std::int64_t kMostOutputs = 256;
+constexpr std::int64_t kMostGroupChannels = 8;
 
 /// The last two differ in how many rows of the input are on their way.
 enum Taps : std::int64_t { kOneTap, kOneRow, kWholeFilter, kWholeFilterAndMoreRows };
@@ -32,6 +33,18 @@ std::vector<Knob> knobs() {
           {"taps", {kOneTap, kOneRow, kWholeFilter, kWholeFilterAndMoreRows}}};
 }
 
+/// What a run of output channels reads of one pixel.
+struct PixelInputs {
+  std::int64_t count;
+  std::int64_t vector;
+
+  PixelInputs(const Conv2d& conv, std::int64_t run) {
+    const bool cuts_groups = run % conv.columns() != 0 && conv.columns() % run != 0;
+    count = (cuts_groups ? run : ceil_div(run, conv.columns())) * conv.group_channels();
+    vector = widest_vector(conv.math.dtype, cuts_groups ? conv.group_channels() : count);
+  }
+};
+
 /// The inputs that a thread reads for the taps in its registers.
 struct ThreadWindow {
   std::int64_t taps_down;
@@ -48,12 +61,17 @@ struct ThreadWindow {
         height((knobs.thread_p - 1) * conv.stride_y + (taps_down - 1) * conv.dilation_y + 1),
         width((knobs.thread_q - 1) * conv.stride_x + (taps_across - 1) * conv.dilation_x + 1),
         row_loads(std::min(width, knobs.thread_q * taps_across)),
-        row_registers(row_loads * ceil_div(knobs.thread_c * conv.element_bytes(), 4)),
+        row_registers(row_loads *
+                      ceil_div(PixelInputs(conv, knobs.thread_c).count * conv.element_bytes(), 4)),
         rows_ahead(
             std::min(height, ceil_div(knobs.taps == kWholeFilterAndMoreRows ? 64 : 24, row_registers))) {}
 };
 
-bool suits(const Conv2d& conv, const Target& /*target*/) { return conv.group_channels() == 1; }
+bool suits(const Conv2d& conv, const Target& target) {
+  // Tensor cores do better on one wide group.
+  const bool has_rival = conv.groups == 1 && has_tensor_cores(conv.math.dtype, target);
+  return conv.group_channels() <= (has_rival ? 1 : kMostGroupChannels);
+}
 
 std::optional<KernelCost> cost(const Conv2d& conv, const Target& /*target*/, KnobValues values) {
   const auto knobs = knobs_from<Knobs>(values);
@@ -63,36 +81,50 @@ std::optional<KernelCost> cost(const Conv2d& conv, const Target& /*target*/, Kno
       knobs.thread_q > conv.q() || saturating_multiply(height, width) > kLargestWindow) {
     return std::nullopt;
   }
+  const std::int64_t terms = down * across * conv.group_channels();
   // With all the taps at hand, only the rows of outputs that they span are under way.
   const std::int64_t open_rows =
       down * across < conv.r * conv.s
           ? knobs.thread_p
           : std::min(knobs.thread_p, ceil_div(conv.window_height(), conv.stride_y));
-  const std::int64_t registers = 20 + knobs.thread_c * (open_rows * knobs.thread_q + down * across + 1) +
+  const std::int64_t registers = 20 + knobs.thread_c * (open_rows * knobs.thread_q + terms + 1) +
                                  std::min(height, rows_ahead + 1) * row_registers;
-  if (registers > 300 || pixels * knobs.thread_c > kMostOutputs) return std::nullopt;
+  if (registers > 300 || pixels * knobs.thread_c * conv.group_channels() > kMostOutputs) return std::nullopt;
 
   const auto rounds = static_cast<double>(conv.r * conv.s) / static_cast<double>(down * across);
+  const PixelInputs inputs(conv, knobs.thread_c);
+  const double pixel_loads =
+      rounds * static_cast<double>(std::min(height, knobs.thread_p * down) * row_loads);
+  const auto weight_loads = static_cast<double>(conv.terms());
   const double loads =
-      rounds * static_cast<double>(std::min(height, knobs.thread_p * down) * row_loads + down * across);
+      pixel_loads * static_cast<double>(inputs.count) / static_cast<double>(inputs.vector) + weight_loads;
   const auto channels = static_cast<double>(knobs.thread_c);
   const auto bytes = static_cast<double>(conv.element_bytes());
   const auto warps = static_cast<double>(knobs.threads) / 32;
   const double outputs = static_cast<double>(pixels) * channels;
-  const double instructions = 60 + outputs * static_cast<double>(conv.r * conv.s + 2) +
-                              loads * (2 + (conv.element_bytes() == 2 ? channels : 0));
+  const double conversions = pixel_loads * static_cast<double>(inputs.count) + weight_loads * channels;
+  const double instructions = 45 + outputs * static_cast<double>(conv.terms() + 2) + 2 * loads +
+                              (conv.element_bytes() == 2 ? conversions : 0);
   const std::int64_t tiles = conv.n * ceil_div(conv.p(), knobs.thread_p) *
                              ceil_div(conv.q(), knobs.thread_q) * (conv.k / knobs.thread_c);
-  const auto inputs =
-      static_cast<double>(height * std::min(width, knobs.thread_q * conv.stride_x)) * channels;
+  // The constants below are fitted to MobileNetV2's layers on an H200. The tiles of a block lie side by side,
+  // and share their edges in L1. Each further round finds most of its inputs there too.
+  const double warp_tiles = 32 * channels / static_cast<double>(conv.k);
+  const double edge =
+      static_cast<double>(conv.window_width() - conv.stride_x) / std::max(1.0, warps * warp_tiles);
+  const double fetched = static_cast<double>((knobs.thread_p - 1) * conv.stride_y + conv.window_height()) *
+                         (static_cast<double>(knobs.thread_q * conv.stride_x) + edge) * channels *
+                         static_cast<double>(conv.c) / static_cast<double>(conv.k) * (0.7 + 0.3 * rounds);
+  const double lines =
+      std::max(1.0, static_cast<double>(inputs.vector) * bytes / 4) + 0.55 * (1 + warp_tiles);
   const double refills = static_cast<double>(height - rows_ahead) / static_cast<double>(rows_ahead);
   return KernelCost{.blocks = ceil_div(tiles, knobs.threads),
                     .threads = knobs.threads,
                     .registers = registers,
-                    .issue_cycles = warps * instructions / 4,
-                    .shared_cycles = warps * loads * std::max(1.0, channels * bytes / 4),
-                    .l2_bytes = warps * 32 * bytes * (inputs + 1.5 * outputs),
-                    .trips = 1 + rounds * (0.7 + 0.4 * refills) + loads / 48,
+                    .issue_cycles = 55 + warps * instructions / 4,
+                    .shared_cycles = warps * (loads + static_cast<double>(pixels)) * lines,
+                    .l2_bytes = warps * 32 * bytes * (fetched + 0.8 * outputs),
+                    .trips = 0.5 + rounds * (0.3 + 0.15 * refills) + loads / 110,
                     .footprint_bytes = conv.footprint_bytes()};
 }
 
@@ -120,7 +152,7 @@ Schedule schedule(const Conv2d& conv, KnobValues values) {
 }
 
 Routine fit(const Conv2d& conv, const Stage& stage) {
-  require(conv.group_channels() == 1, "each group must have one input channel");
+  require(conv.group_channels() <= kMostGroupChannels, "a group has at most 8 input channels");
   const auto [image] = levels_of(stage, {"n"}, kAnywhereOutside);
   const auto [tiles_y, height] = levels_of(stage, {"p"}, kAnywhereOutside, kInRoutine);
   const auto [tiles_x, width] = levels_of(stage, {"q"}, kAnywhereOutside, kInRoutine);
@@ -136,6 +168,7 @@ Routine fit(const Conv2d& conv, const Stage& stage) {
   const std::int64_t rows_ahead = std::min(slots_of(stage, "input", MemorySpace::Registers), kLargestWindow);
   slots_of(stage, "weight", MemorySpace::Registers);
 
+  const PixelInputs inputs(conv, run.extent);
   Routine routine = base_routine(conv, {conv.k, run.extent, run.extent}, "packed_weight");
   routine.header = "kernels/device/depthwise_conv.cuh";
   routine.type = "kf::DepthwiseConv";
@@ -143,13 +176,16 @@ Routine fit(const Conv2d& conv, const Stage& stage) {
   routine.constants.insert(routine.constants.end(), {{"kRun", run.extent},
                                                      {"kTileHeight", height.extent},
                                                      {"kTileWidth", width.extent},
+                                                     {"kGroupChannels", conv.group_channels()},
+                                                     {"kPixelInputs", inputs.count},
+                                                     {"kInVector", inputs.vector},
                                                      {"kRowsAhead", rows_ahead},
                                                      {"kTapsDown", down.extent},
                                                      {"kTapsAcross", across.extent}});
   routine.coordinates = {image.id, tiles_y.id, tiles_x.id, runs.id};
-  const std::int64_t taps = conv.r * conv.s;
+  const std::int64_t terms = conv.terms();
   routine.workspaces.push_back(packed_buffer("packed_weight", conv.math.dtype,
-                                             {"weight", {conv.k, taps}, {{1, 1, taps}, {0, 1, conv.k}}}));
+                                             {"weight", {conv.k, terms}, {{1, 1, terms}, {0, 1, conv.k}}}));
   return routine;
 }
 
