@@ -6,6 +6,7 @@ method. torch.compile takes minutes, so its caches are kept, and a run that is o
 """
 
 import argparse
+import math
 import signal
 import statistics
 import sys
@@ -19,7 +20,7 @@ import numpy as np
 import torch
 from export_models import stem_of
 from graph_timing import queued_us
-from pytorch_peers import EAGER, Case, Peers, PeerTime, error_of
+from pytorch_peers import COMPILED, EAGER, Case, Peers, PeerTime, error_of
 from tuning import benchmark_parser, print_table
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "python"))
@@ -87,16 +88,19 @@ def compare(
             raise RuntimeError(f"{side.way} is off by {side.error:.2e}")
     if not torch.equal(outputs["kernfit"], outputs.get("no overlap", outputs["kernfit"])):
         raise RuntimeError(f"{case} gives other bits than it does without overlap")
-    peer = min(peers)
+    peer = min(peers, default=PeerTime(math.nan, "", math.nan))
+    by_way = {
+        way: min((each.us for each in peers if each.way.startswith(way)), default=math.nan)
+        for way in (EAGER, COMPILED)
+    }
     return {
         "model": case.name,
         "type": case.dtype,
         "batch": case.batch,
         "untuned": len(built["untuned"]),
         **{f"{name} us": side.us for name, side in sides.items()},
-        "graph us": min(each.us for each in peers if each.way.startswith(EAGER)),
-        "compile us": min(each.us for each in peers if not each.way.startswith(EAGER)),
-        "ratio": peer.us / ours,
+        **{f"{way} us": time_us for way, time_us in by_way.items()},
+        "ratio": "-" if any(map(math.isnan, by_way.values())) else peer.us / ours,
         "error": f"{error:.1e}",
         "PyTorch's": f"{peer.error:.1e}",
         "first load ms": loads[0],
@@ -125,8 +129,12 @@ def main() -> None:
     deadline = time.monotonic() + arguments.compile_seconds
     cases = [] if arguments.compile_only else arguments.cases
 
+    ways = [COMPILED] if arguments.compile_only else [COMPILED, EAGER]
     caches = arguments.caches or arguments.folder / "caches"
-    with closing(Peers(arguments.cases, arguments.folder, caches)) as peers, ThreadPoolExecutor() as pool:
+    with (
+        closing(Peers(arguments.cases, arguments.folder, caches, ways)) as peers,
+        ThreadPoolExecutor() as pool,
+    ):
         variants = ({"no overlap": {"no_overlap": True}} if arguments.without_overlap else {}) | {
             "kernfit": {}
         }
@@ -136,9 +144,8 @@ def main() -> None:
         }
         unready = peers.await_ready(deadline)
         builds = {case: {name: each.result() for name, each in started[case].items()} for case in cases}
-        ready = [case for case in cases if case not in unready]
         # Only now is the GPU idle.
-        for case in ready if arguments.refine else []:
+        for case in cases if arguments.refine else []:
             builds[case]["refined"] = build(case, arguments, refine=arguments.refine)
         print(
             torch.cuda.get_device_name(),
@@ -147,9 +154,9 @@ def main() -> None:
             "cuDNN",
             torch.backends.cudnn.version(),
         )
-        print_table(compare(case, arguments.folder, builds[case], peers.times(case)) for case in ready)
+        print_table(compare(case, arguments.folder, builds[case], peers.times(case)) for case in cases)
     if unready:
-        raise SystemExit(f"torch.compile failed or ran out of time for {unready}; another run resumes")
+        raise SystemExit(f"PyTorch failed or ran out of time for {unready}; another run resumes")
 
 
 if __name__ == "__main__":

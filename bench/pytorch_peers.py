@@ -7,10 +7,10 @@ import os
 import signal
 import sys
 import tarfile
-import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from copy import deepcopy
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ from export_models import IMAGE_SHAPE, has_batch_norm, random_model, stem_of
 from graph_timing import capture, queued_us
 from torch.fx.experimental.optimization import fuse
 
-EAGER = "graph"
+EAGER, COMPILED = "graph", "compile"
 
 
 @dataclass(frozen=True)
@@ -72,47 +72,69 @@ def gpu_alone(lock: Path) -> Iterator[None]:
             fcntl.flock(file, fcntl.LOCK_UN)
 
 
+def _start_compilers() -> Callable[[], None]:
+    """Gives what waits for them. Without them, inductor compiles in threads, which starve its benchmarks."""
+    from torch._inductor.async_compile import AsyncCompile
+
+    os.setpriority(os.PRIO_PROCESS, AsyncCompile.process_pool().process.pid, 10)
+    AsyncCompile.use_process_pool()
+    return functools.partial(AsyncCompile.wait_pool_ready, timeout=600)
+
+
 def _compiled(model: torch.nn.Module, lock: Path) -> Callable[[torch.Tensor], torch.Tensor]:
     from torch._inductor import config
     from torch._inductor.runtime.benchmarking import benchmarker
+    from torch._inductor.select_algorithm import ExternKernelCaller
 
+    benchmark = gpu_alone(lock)(benchmarker.benchmark_gpu)
+
+    def load_and_benchmark(run: Callable[[], object], *arguments: object, **options: object) -> object:
+        run()  # The first call may compile, which nobody should wait for.
+        return benchmark(run, *arguments, **options)
+
+    benchmarker.benchmark_gpu = load_and_benchmark
+    # cuDNN tunes itself in its first call.
+    ExternKernelCaller.benchmark = gpu_alone(lock)(ExternKernelCaller.benchmark)
     config.freezing = True
-    benchmarker.benchmark_gpu = gpu_alone(lock)(benchmarker.benchmark_gpu)
     # The kernels of "max-autotune". They are captured like every other side's, which spares them the copy of
     # the input that its own graphs begin with.
     compiled: Callable[[torch.Tensor], torch.Tensor] = torch.compile(model, mode="max-autotune-no-cudagraphs")
     return compiled
 
 
-def _serve(pipe: Connection, case: Case, way: str, folder: Path, cache: Path, lock: Path) -> None:
+def _serve(pipe: Connection, case: Case, way: str, folder: Path, cache: Path, started: float) -> None:
     """Says when it is ready, and gives its times when it is asked."""
+
+    def note(stage: str) -> None:
+        print(f"{time.monotonic() - started:.0f} s: {case}, {way}: {stage}", file=sys.stderr, flush=True)
+
     os.setpgrp()
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
     os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(cache)
-    os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", str(max(2, (os.cpu_count() or 1) // 2)))
-    torch.set_num_threads(4)
+    await_compilers = _start_compilers() if way == COMPILED else None
+    torch.set_num_threads(2)
     torch.backends.cudnn.benchmark = True
     torch.backends.cudnn.allow_tf32 = False
-    # Inductor cannot see into the single operator that attention is by default.
-    torch.backends.mha.set_fastpath_enabled(way != "compile, attention traced")
 
     dtype = torch.float16 if case.dtype == "f16" else torch.float32
     model = random_model(case.name)
-    model = (fuse(model) if has_batch_norm(model) else model).to(dtype).requires_grad_(False)
-    image = torch.randn(case.batch, *IMAGE_SHAPE, dtype=dtype)
-    # Inductor chooses its layouts itself. The first calls let cuDNN tune itself, for the compiled model too.
-    layouts = {"nchw": torch.contiguous_format, "nhwc": torch.channels_last}
-    runs = {}
-    with gpu_alone(lock):
-        image = image.cuda()
-        for name in layouts if way == "compile" else ["nhwc"]:
-            runs[f"{EAGER}, {name}"] = placed = deepcopy(model).cuda().to(memory_format=layouts[name])
-            with torch.inference_mode():
-                placed(image)
+    model = (fuse(model) if has_batch_norm(model) else model).to(dtype).requires_grad_(False).cuda()
+    channels_last = deepcopy(model).to(memory_format=torch.channels_last)
+    image = torch.randn(case.batch, *IMAGE_SHAPE, dtype=dtype).cuda()
+    lock = folder / "gpu.lock"
     with torch.inference_mode():
-        runs[way] = _compiled(placed, lock)
-        runs[way](image)
-        torch.cuda.synchronize()
+        if await_compilers:
+            await_compilers()
+            note("compiling")
+            runs = {way: _compiled(channels_last, lock)}
+            runs[way](image)
+            torch.cuda.synchronize()
+        else:
+            runs = {f"{way}, nchw": model, f"{way}, nhwc": channels_last}
+            with gpu_alone(lock):
+                for run in runs.values():
+                    run(image)
+        note("ready")
         pipe.send(None)
 
         pipe.recv()
@@ -125,30 +147,34 @@ def _serve(pipe: Connection, case: Case, way: str, folder: Path, cache: Path, lo
         pipe.send(times)
 
 
-def _without_triton(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
-    """Those are all the candidates' binaries. The winners' are in the cached graphs too."""
-    return None if "triton" in Path(member.name).parts else member
+def _without_listings(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
+    """Triton's intermediate forms are most of a cache, and it runs without them."""
+    return None if Path(member.name).suffix in (".source", ".ttir", ".ttgir", ".llir", ".ptx") else member
 
 
 class Peers:
-    """Inductor's caches come from `archives`, and go back there however far it has got."""
+    """Inductor's caches come from `archives`, and go back there however far it has got.
 
-    def __init__(self, cases: list[Case], folder: Path, archives: Path) -> None:
-        self._scratch = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+    Triton's hold their own paths, so `folder` should be the same each time. Another program keeps the peers'
+    benchmarks waiting while it locks FOLDER/gpu.lock.
+    """
+
+    def __init__(self, cases: list[Case], folder: Path, archives: Path, ways: list[str]) -> None:
+        self._folder = folder.resolve()
+        self._folder.mkdir(parents=True, exist_ok=True)
         self._archives = archives
+        self._cases = cases
         self._children: list[tuple[Case, Any, Connection]] = []
-        lock = Path(self._scratch.name) / "gpu"
         context = multiprocessing.get_context("spawn")
         for case in cases:
-            caches, archive = self._places(case)
+            cache, archive = self._places(case)
             if archive.exists():
                 with tarfile.open(archive) as packed:
-                    packed.extractall(caches, filter="data")
-            ways = ["compile", "compile, attention traced"] if case.name.startswith("vit") else ["compile"]
-            for number, way in enumerate(ways):
+                    packed.extractall(cache, filter="data")
+            for way in ways:
                 ours, theirs = context.Pipe()
                 child = context.Process(
-                    target=_serve, args=(theirs, case, way, folder, caches / str(number), lock)
+                    target=_serve, args=(theirs, case, way, self._folder, cache, time.monotonic())
                 )
                 child.start()
                 theirs.close()
@@ -156,17 +182,19 @@ class Peers:
 
     def _places(self, case: Case) -> tuple[Path, Path]:
         name = f"{case.name}-{case.dtype}-b{case.batch}"
-        return Path(self._scratch.name) / name, self._archives / f"{name}.tar.xz"
+        return self._folder / "inductor" / name, self._archives / f"{name}.tar.xz"
 
     def await_ready(self, deadline: float) -> list[Case]:
         """Ends the processes that are not ready by then, and gives their cases."""
         late = []
-        for case, child, pipe in self._children:
+        for entry in list(self._children):
+            case, child, pipe = entry
             with suppress(EOFError):
                 if pipe.poll(max(0, deadline - time.monotonic())):
                     pipe.recv()
                     continue
             _end(child)
+            self._children.remove(entry)
             late.append(case)
         return late
 
@@ -178,15 +206,18 @@ class Peers:
                 found += pipe.recv()
         return found
 
+    def _save(self, case: Case) -> None:
+        cache, archive = self._places(case)
+        if cache.exists():
+            with tarfile.open(archive, "w:xz", preset=1) as packed:
+                packed.add(cache, ".", filter=_without_listings)
+
     def close(self) -> None:
         for _, child, _ in self._children:
             _end(child)
         self._archives.mkdir(parents=True, exist_ok=True)
-        for caches, archive in {self._places(case) for case, _, _ in self._children}:
-            if caches.exists():
-                with tarfile.open(archive, "w:xz", preset=1) as packed:
-                    packed.add(caches, ".", filter=_without_triton)
-        self._scratch.cleanup()
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(self._save, self._cases))
 
 
 def _end(child: Any) -> None:  # noqa: ANN401
