@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
+#include <thread>
 #include <utility>
 
 #include "core/npy.h"
@@ -39,6 +41,20 @@ std::vector<HostTensor> in_order(const Bundle& bundle, Tensors given, bool make_
   return inputs;
 }
 
+/// Sustained work runs a GPU into its power limit, and the clock then wanders by more than a layer takes. So
+/// the calls run in a short burst, after a rest.
+double rested_time_us(Device& device, std::span<const Call> calls, double expected_us) {
+  constexpr double kReplayUs = 1000;
+  constexpr std::int64_t kReplays = 3;
+  constexpr double kRestPerWork = 3;
+  // After a longer one, a Jetson would lower its clock.
+  constexpr double kLongestRestUs = 40000;
+  const double repeats = std::clamp(std::floor(kReplayUs / std::max(expected_us, 1.0)), 1.0, 8.0);
+  std::this_thread::sleep_for(std::chrono::duration<double, std::micro>(
+      std::min(kLongestRestUs, kRestPerWork * (kReplays + 1) * repeats * expected_us)));
+  return std::ranges::min(device.time(calls, static_cast<std::int64_t>(repeats), kReplays));
+}
+
 /// A layer's time is what it adds to all layers before it, so it meets the data and the cache of a real run.
 std::vector<double> profile(const Session& session, Device& device) {
   const Bundle& bundle = session.bundle();
@@ -48,20 +64,20 @@ std::vector<double> profile(const Session& session, Device& device) {
     const std::size_t layer = bundle.steps[end - 1].layer;
     if (end < bundle.steps.size() && bundle.steps[end].layer == layer) continue;
     const double so_far =
-        std::max(before, median(device.time(std::span(session.calls()).first(end), before < 1000 ? 8 : 1,
-                                            before < 10000 ? kSamples : 3)));
+        std::max(before, rested_time_us(device, std::span(session.calls()).first(end), before));
     times[layer] = so_far - std::exchange(before, so_far);
   }
   return times;
 }
 
 void add_benchmark(Session& session, Device& device, JsonObject& json, bool print) {
+  const std::vector<double> layer_times = profile(session, device);
   const auto runs = static_cast<std::int64_t>(std::clamp(20000 / session.time_us(2), 1.0, 200.0));
   std::vector<double> samples(kSamples);
   for (double& sample : samples) sample = session.time_us(runs);
   Table table({">us", "layer", "workload"});
   JsonArray layers;
-  for (std::size_t i = 0; const double time : profile(session, device)) {
+  for (std::size_t i = 0; const double time : layer_times) {
     const Bundle::Layer& layer = session.bundle().layers[i++];
     table.add({fmt::format("{:.1f}", time), layer.name, layer.workload + (layer.tuned ? "" : " (untuned)")});
     layers.push_back(JsonObject{
