@@ -8,7 +8,7 @@
 namespace kernfit {
 namespace {
 
-constexpr std::int64_t kSamples = 60000;
+constexpr std::int64_t kSamples = 30000;
 constexpr std::size_t kClimbs = 100;
 
 void sample(const Space& space, Random& random, const std::function<void(const Point&)>& visit) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kernels/device/cluster_ptx.cuh"
+#include "kernels/device/elements.cuh"
 
 // Wrappers for Hopper's copy engine, TMA, and for the tensor-core instruction that four warps issue together.
 
@@ -127,6 +128,7 @@ KF_DEVICE void wait_products() {
 
 // The compiler does not know that a sum changes until it is waited for. This keeps its uses after the wait.
 KF_DEVICE void pin(float& sum) { asm volatile("" : "+f"(sum)::"memory"); }
+KF_DEVICE void pin(unsigned& operand) { asm volatile("" : "+r"(operand)::"memory"); }
 
 // Starts sums = a b + (add ? sums : 0), for 64 rows of `a` and 16 terms. Inline PTX cannot take an array, so
 // the generator spells out the operands.
@@ -135,6 +137,24 @@ KF_DEVICE void pin(float& sum) { asm volatile("" : "+f"(sum)::"memory"); }
                ", 0; wgmma.mma_async.sync.aligned." SHAPE_AND_OPERANDS ", p, 1, 1, 0, 0;}" \
                : __VA_ARGS__                                                               \
                : "l"(a), "l"(b), "r"(static_cast<int>(add)))
+
+#define KF_EIGHT(i)                                                                          \
+  "+f"(sums[i]), "+f"(sums[i + 1]), "+f"(sums[i + 2]), "+f"(sums[i + 3]), "+f"(sums[i + 4]), \
+      "+f"(sums[i + 5]), "+f"(sums[i + 6]), "+f"(sums[i + 7])
+#define KF_WEIGH(TYPES)                                                                                   \
+  asm volatile("{.reg .pred p; setp.eq.b32 p, 0, 0; wgmma.mma_async.sync.aligned.m64n64k16.f32." TYPES    \
+               " {%0,%1,%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15,%16,%17,%18,%19,%20,%21,%22,%23," \
+               "%24,%25,%26,%27,%28,%29,%30,%31}, {%32,%33,%34,%35}, %36, p, 1, 1, 1;}"                   \
+               : KF_EIGHT(0), KF_EIGHT(8), KF_EIGHT(16), KF_EIGHT(24)                                     \
+               : "r"(a.word[0]), "r"(a.word[1]), "r"(a.word[2]), "r"(a.word[3]), "l"(b))
+
+// Starts sums += a b, where `a` is laid out as for mma_f16, and `b` is 16 rows of 64 columns.
+KF_DEVICE void add_weighted_rows(F16, float (&sums)[32], const Bits<16>& a, unsigned long long b) {
+  KF_WEIGH("f16.f16");
+}
+KF_DEVICE void add_weighted_rows(Bf16, float (&sums)[32], const Bits<16>& a, unsigned long long b) {
+  KF_WEIGH("bf16.bf16");
+}
 
 #endif
 

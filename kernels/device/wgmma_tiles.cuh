@@ -1,6 +1,5 @@
 #pragma once
 
-#include "kernels/device/elements.cuh"
 #include "kernels/device/wgmma_ptx.cuh"
 
 // The ways in which WgmmaGemm's pixels reach shared memory. A load brings 64 channels of each pixel, and

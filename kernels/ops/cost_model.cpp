@@ -23,6 +23,10 @@ constexpr double kReachableBandwidth = 0.8;
 
 /// Between the larger of two times (a high `overlap`) and their sum (1).
 double overlapped(double left, double right, double overlap) {
+  // Ranking a space spends much of its time here.
+  if (left == 0 || right == 0) return left + right;
+  if (overlap == 3) return std::cbrt(left * left * left + right * right * right);
+  if (overlap == 4) return std::sqrt(std::sqrt(left * left * left * left + right * right * right * right));
   return std::pow(std::pow(left, overlap) + std::pow(right, overlap), 1 / overlap);
 }
 

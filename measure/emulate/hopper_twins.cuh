@@ -170,7 +170,8 @@ template <int Registers>
 void grow_registers() {}
 inline void fence_for_async() {}
 inline void prefetch_map(const void*) {}
-inline void pin(float&) {}
+template <class Value>
+void pin(Value&) {}
 
 template <class Data>
 void store_transposed_matrices(unsigned row, Data bits) {
@@ -209,6 +210,24 @@ void start_product(float (&sums)[Sums], unsigned long long a, unsigned long long
         float& sum = sums[column / 2 * 4 + half * 2 + column % 2];
         if (!add) sum = 0;
         for (int i = 0; i < 16; ++i) sum += left[half][i] * right[i];
+      }
+    }
+  });
+}
+
+template <class Element, class A>
+void add_weighted_rows(Element, float (&sums)[32], const A& a, unsigned long long b) {
+  const unsigned lane = host->lane;
+  const unsigned* quad = host->exchange(&a, 16) + lane / 4 * 4 * kExchangeWords;
+  unsigned pairs[2][8];
+  for (int i = 0; i < 16; ++i) pairs[i / 8][i % 8] = quad[i % 4 * kExchangeWords + i % 8 / 4 * 2 + i / 8];
+  defer(Queue::Products, [=, &sums] {
+    for (unsigned term = 0; term < 16; ++term) {
+      for (unsigned i = 0; i < 16; ++i) {
+        const unsigned offset = swizzled((b & 0x3fff) * 16 + term * 128 + i / 2 * 16 + lane % 4 * 4);
+        const unsigned both = *reinterpret_cast<const unsigned*>(host->shared(offset, 4));
+        const float weight = Element::unpack(pairs[i % 2][term / 2], term % 2);
+        for (int half = 0; half < 2; ++half) sums[2 * i + half] += weight * Element::unpack(both, half);
       }
     }
   });

@@ -17,7 +17,7 @@ constexpr int kExchangeWords = 12;
 /// Work that a thread starts now, and that happens later.
 struct Deferred {
   void (*run)(const void* captures);
-  alignas(16) char captures[64];
+  alignas(16) char captures[96];
 
   void operator()() const { run(captures); }
 };

@@ -22,6 +22,7 @@ TEST_F(Gpu, RandomShapesUnderRandomConfigsMatchTheReference) {
                                           {"matmul", "mma", 30},
                                           {"matmul", "simt", 20},
                                           {"attention", "mma", 20},
+                                          {"attention", "wgmma", 30},
                                           {"attention", "simt", 10},
                                           {"softmax", "rows", 15},
                                           {"layer_norm", "rows", 15},

@@ -55,7 +55,7 @@ class Draw {
         dice_.one_of<std::string>({"bhsd", "bshd", "sbhd", "bs3hd", "sb3hd", "3bhsd", "bsh3d"});
     add("layout", layout);
     if (layout.size() == 4) size("kv", 150);
-    add("d", dice_.one_of<int>({1, 6, 8, 16, 20, 32, 33, 64, 64, 80}));
+    add("d", dice_.one_of<int>({1, 6, 8, 16, 20, 32, 33, 64, 64, 80, 128}));
     if (dice_.between(0, 2) == 0) choice("scale", {"1", "-0.5", "0.01"});
     dtype();
   }

@@ -21,7 +21,7 @@ class FromTheLog : public testing::Test {
     Experience experience(log, target);
     TaskSearch search({operation},
                       {operation->workload(), operation->core_workload(), board, board, "nvrtc", mode},
-                      target, log, experience, {.strategy = kind});
+                      target, log, experience, {*operation, target, experience.correction(), {.strategy = kind}});
     while (search.progress().trials < trials) {
       const std::optional<Candidate> candidate = search.next_trial();
       if (!candidate) break;

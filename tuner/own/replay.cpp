@@ -17,7 +17,7 @@ Context replay_context(const T1Kernel& problem, const t1::Recording& recording, 
 TuneResult replay(const std::shared_ptr<const T1Kernel>& problem, const t1::Recording& recording,
                   const Context& context, TuningLog& log, const TuneOptions& options) {
   Experience none;
-  TaskSearch search({problem}, context, {}, log, none, options.search);
+  TaskSearch search({problem}, context, {}, log, none, {*problem, {}, none.correction(), options.search});
   const TaskProgress& state = search.progress();
   const std::int64_t most_trials = options.trials.value_or(INT64_MAX);
   bool interrupted = false;

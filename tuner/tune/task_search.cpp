@@ -36,15 +36,20 @@ bool ran_out_of_memory(const Record& record) {
 
 }  // namespace
 
+RankedSpaces::RankedSpaces(const Operation& operation, const Target& target, const Correction& correction,
+                           const SearchOptions& options)
+    : spaces(among(operation.spaces(target), options.families)),
+      strategy(make_strategy(options.strategy, spaces, options.seed, correction)) {}
+
 TaskSearch::TaskSearch(Task task, Context context, Target target, TuningLog& log, Experience& experience,
-                       const SearchOptions& options)
+                       RankedSpaces ranked)
     : task_(std::move(task)),
       context_(std::move(context)),
       target_(std::move(target)),
       log_(log),
       experience_(experience),
-      spaces_(among(operation().spaces(target_), options.families)),
-      strategy_(make_strategy(options.strategy, spaces_, options.seed, experience.correction())),
+      spaces_(std::move(ranked.spaces)),
+      strategy_(std::move(ranked.strategy)),
       progress_{.count = task_.count,
                 .floor_us = context_.mode == Mode::Measured ? floor_us(operation(), target_) : 0} {
   if (context_.mode != Mode::Replayed) {

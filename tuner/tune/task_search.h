@@ -23,13 +23,23 @@ struct TaskResult {
   bool is_at_floor = false;
 };
 
+/// A task's spaces, and a strategy that has ranked them.
+struct RankedSpaces {
+  /// It takes a while, and may run on any thread.
+  RankedSpaces(const Operation& operation, const Target& target, const Correction& correction,
+               const SearchOptions& options);
+
+  std::vector<Space> spaces;
+  std::unique_ptr<Strategy> strategy;
+};
+
 /// One task's side of a run: what has been tried, what to try next, and what goes into the log.
 class TaskSearch {
  public:
   /// Takes up the log's trials of this context, where today's generator still gives the same kernel. A replay
   /// always starts afresh.
   TaskSearch(Task task, Context context, Target target, TuningLog& log, Experience& experience,
-             const SearchOptions& options);
+             RankedSpaces ranked);
 
   [[nodiscard]] const Operation& operation() const { return *task_.operation; }
   [[nodiscard]] const TaskProgress& progress() const { return progress_; }

@@ -86,11 +86,22 @@ class Run {
     return *options_.time - std::min(*options_.time / 2, kGrace + Seconds(finals_us / 1e6)) - elapsed();
   }
 
-  void open_next_task() {
+  /// On the compilers' threads, which have nothing else to do yet.
+  std::future<RankedSpaces> start_ranking(const Task& task) {
+    const Bench& bench = pipeline_.bench();
+    auto work = std::make_shared<std::packaged_task<RankedSpaces()>>(
+        [operation = task.operation, target = bench.target, correction = experience_.correction(),
+         options = options_.search] { return RankedSpaces(*operation, target, correction, options); });
+    std::future<RankedSpaces> ranked = work->get_future();
+    bench.pool->run([work] { (*work)(); });
+    return ranked;
+  }
+
+  void open_next_task(RankedSpaces ranked) {
     const Task& task = tasks_[active_.size()];
     const Bench& bench = pipeline_.bench();
     active_.push_back({TaskSearch(task, bench.context_of(*task.operation), bench.target, log_, experience_,
-                                  options_.search)});
+                                  std::move(ranked))});
     ActiveTask& opened = active_.back();
     resumed_ += std::min(trials_, opened.search.progress().trials);
     if (!measuring_) return;
@@ -166,7 +177,9 @@ class Run {
   }
 
   void search() {
-    while (active_.size() < tasks_.size() && report(false)) open_next_task();
+    std::vector<std::future<RankedSpaces>> rankings(tasks_.size());
+    std::ranges::transform(tasks_, rankings.begin(), std::bind_front(&Run::start_ranking, this));
+    while (active_.size() < tasks_.size() && report(false)) open_next_task(rankings[active_.size()].get());
     while (report(false)) {
       const Seconds left = search_time_left();
       start_trials(left.count() <= 0);

@@ -4,28 +4,13 @@
 
 #include "core/arithmetic.h"
 #include "kernels/ops/conv2d/wgmma_sizes.h"
+#include "kernels/ops/hopper.h"
 
 namespace kernfit::conv2d {
 namespace {
 
 /// Far more than any board has room for, and few enough that no size overflows.
 constexpr std::int64_t kMostSlots = 4096;
-
-std::string multiply_member(DType dtype, std::int64_t pixels) {
-  const std::int64_t sums = pixels / 2;
-  std::string places;
-  std::string operands;
-  for (std::int64_t i = 0; i < sums; ++i) {
-    places += fmt::format("{}%{}", i == 0 ? "" : i % 16 == 0 ? ",\"\n        \"" : ",", i);
-    operands += fmt::format(",{}\"+f\"(d[{}])", i % 8 == 0 ? "\n        " : " ", i);
-  }
-  return fmt::format(
-      "  static KF_DEVICE void multiply(float (&d)[{0}], unsigned long long a, unsigned long long b, bool "
-      "add) {{\n"
-      "    KF_MULTIPLY(Element, d, a, b, add, \"m64n{1}k16.f32.{2}.{2} \"\n"
-      "        \"{{{3}}}, %{0}, %{4}\", \"%{5}\"{6});\n  }}\n",
-      sums, pixels, to_string(dtype), places, sums + 1, sums + 2, operands);
-}
 
 /// Each step's slabs as the tensor cores read them, in the order in which a block takes them.
 Buffer packed_weights(const Gemm& gemm, const WgmmaTiling& tiling, const WgmmaSizes& sizes) {
@@ -46,14 +31,6 @@ Buffer packed_weights(const Gemm& gemm, const WgmmaTiling& tiling, const WgmmaSi
   return packed_buffer("packed_weight", conv.math.dtype, std::move(packing));
 }
 
-void add_map(TensorMap map, std::string_view name, std::string_view buffer, Routine& routine) {
-  map.name = name;
-  map.buffer = buffer;
-  map.swizzle = 128;
-  if (map.steps.empty()) map.steps = {1, 1, 1, 1};
-  routine.maps.push_back(std::move(map));
-}
-
 WgmmaTiling read_tiling(const Gemm& gemm, const Stage& stage, const WgmmaParts& parts, Routine& routine) {
   const auto extent = [&](LoopId id) { return stage.loops[id].extent; };
   const auto [row_clusters, row_peers] = halves_of(stage, parts.row_tiles);
@@ -69,10 +46,7 @@ WgmmaTiling read_tiling(const Gemm& gemm, const Stage& stage, const WgmmaParts& 
       stage, fusion_of(stage, {axis_of(stage, gemm.group_axis.loops), row_clusters, column_clusters}));
   const auto [turns, teams] = halves_of(stage, rounds);
   level_at(stage, turns, kInRoutine);
-  const Level threads = level_at(stage, fusion_of(stage, {teams, warpgroups}), kOnThreads);
-  require(stage.loops[threads.id].is_leaf() &&
-              stage.loops[threads.id].axis.value_or(LaunchAxis::ThreadX) == LaunchAxis::ThreadX,
-          "the warpgroups must be bound to threadIdx.x");
+  warpgroups_at(stage, fusion_of(stage, {teams, warpgroups}));
 
   std::vector<LoopId> peers = {row_peers, column_peers};
   if (parts.splits) peers.push_back(*parts.splits);
@@ -160,8 +134,8 @@ Routine fit_wgmma(const Gemm& gemm, const Stage& stage, WgmmaParts parts) {
                             {"kBarriers", sizes.shared_bytes - sizes.barrier_bytes},
                             {"kRegisters", grows ? sizes.most_registers : 0},
                             {"kMoverRegisters", sizes.mover_registers}});
-  routine.members += fmt::format("  template <class P>\n  using Tile = kf::{}<P>;\n{}", parts.tile_type,
-                                 multiply_member(conv.math.dtype, tile.pixels));
+  routine.members += fmt::format("  template <class P>\n  using Tile = kf::{}<P>;\n", parts.tile_type);
+  use_wgmma(conv.math.dtype, tile.pixels, routine);
   const bool residual = conv.math.epilogue.has(Epilogue::Kind::Add);
   routine.buffers = {"input_map", "packed_weight", routine.buffers[2], residual ? "residual_map" : "",
                      "output_map"};
@@ -176,10 +150,7 @@ Routine fit_wgmma(const Gemm& gemm, const Stage& stage, WgmmaParts parts) {
                     {"barriers", sizes.barrier_bytes}};
   routine.header = "kernels/device/wgmma_gemm.cuh";
   routine.type = "kf::WgmmaGemm";
-  routine.lanes = routine.producers = 128;
-  routine.least_arch = routine.last_arch = 90;
-  routine.feature = "wgmma";
-  routine.awaits = true;
+  routine.producers = 128;
   return routine;
 }
 

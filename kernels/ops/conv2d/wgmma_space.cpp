@@ -1,20 +1,15 @@
 // The knobs, rules, costs and steps that the wgmma families share.
 
 #include <algorithm>
-#include <numeric>
 
 #include "core/arithmetic.h"
 #include "kernels/ops/conv2d/wgmma_sizes.h"
+#include "kernels/ops/hopper.h"
 #include "kernfit/errors.h"
 
 namespace kernfit::conv2d {
 namespace {
 
-// Every board with wgmma has these.
-constexpr std::int64_t kSharedPerSm = 233472;
-constexpr std::int64_t kReservedShared = 1024;
-
-constexpr std::int64_t kMostSms = 144;
 constexpr std::int64_t kMostSlots = 16;
 
 /// Grows whichever ring holds fewer steps, until one has no room.
@@ -24,8 +19,7 @@ bool fill_shared_memory(const Conv2d& conv, bool resident, WgmmaTiling& tiling) 
   const std::int64_t steps = resident ? least.steps : least.rounds * least.steps;
   tiling.input_slots = std::min<std::int64_t>(loads, 2);
   tiling.weight_slots = resident ? steps : std::min<std::int64_t>(steps, 2);
-  std::int64_t free =
-      kSharedPerSm / tiling.occupancy - kReservedShared - WgmmaSizes(conv, tiling).shared_bytes;
+  std::int64_t free = hopper_shared_bytes(tiling.occupancy) - WgmmaSizes(conv, tiling).shared_bytes;
   const auto grow = [&](std::int64_t& slots, std::int64_t wanted, std::int64_t bytes) {
     if (slots >= std::min(wanted, kMostSlots) || free < bytes + 16) return false;
     free -= bytes + 16;
@@ -50,8 +44,6 @@ double epilogue_instructions(const Epilogue& epilogue) {
 }  // namespace
 
 void add_wgmma_knobs(Family& family) {
-  std::vector<std::int64_t> sms(kMostSms);
-  std::iota(sms.begin(), sms.end(), 1);
   family.knobs.insert(family.knobs.end(), {{"warpgroups", {1, 2, 3, 4}},
                                            {"slabs", {1, 2}},
                                            {"teams", {1, 2}},
@@ -59,18 +51,13 @@ void add_wgmma_knobs(Family& family) {
                                            {"cluster_n", {1, 2}},
                                            {"output_slots", {1, 2, 3, 4, 6, 8}},
                                            {"resident", {0, 1}},
-                                           {"occupancy", {1, 2}},
-                                           {"sms", sms}});
-  family.narrowed = [all = family.knobs](const Target& target) {
-    std::vector<Knob> knobs = all;
-    knobs.back().values = {std::min(target.sm_count, kMostSms)};
-    return knobs;
-  };
+                                           {"occupancy", {1, 2}}});
+  add_sms_knob(family);
 }
 
 bool wgmma_suits(const Conv2d& conv, const Target& target) {
-  return target.arch == 90 && (target.cuda == 0 || target.cuda >= 12010) && conv.element_bytes() == 2 &&
-         conv.groups == 1 && conv.c % 8 == 0 && conv.k % 8 == 0;
+  return has_wgmma(target) && conv.element_bytes() == 2 && conv.groups == 1 && conv.c % 8 == 0 &&
+         conv.k % 8 == 0;
 }
 
 std::optional<WgmmaTiling> wgmma_tiling(const Conv2d& conv, const PixelTile& tile, const WgmmaKnobs& knobs) {
@@ -121,7 +108,7 @@ KernelCost wgmma_cost(const Conv2d& conv, const Target& target, const WgmmaTilin
 
   // The constants are fitted to trials on an H200. A step takes a while, however small its products, and an
   // SM receives bytes only so fast.
-  const double math = std::max({products * real(tile.pixels) * 1100 / real(target.tensor_lanes), steps * 225,
+  const double math = std::max({products * real(tile.pixels) * 1170 / real(target.tensor_lanes), steps * 245,
                                 (input_bytes + weight_bytes) / 75});
   const double epilogue = outputs * epilogue_instructions(conv.math.epilogue) / 100 + rounds * 200;
   const std::int64_t blocks = tiling.clusters * sizes.peers;
@@ -143,7 +130,7 @@ KernelCost wgmma_cost(const Conv2d& conv, const Target& target, const WgmmaTilin
           .issue_cycles = hidden ? std::max(epilogue, stores) : stores,
           .shared_cycles = (products * real(2048 + 32 * tile.pixels) + input_bytes + weight_bytes) / 285,
           .l2_bytes = loaded + 1.15 * output_bytes,
-          .trips = 4.7 + (sizes.peers > 1 ? 2 : 0) + real(sizes.part_bytes) / 5850,
+          .trips = 4.1 + (sizes.peers > 1 ? 1.7 : 0) + real(sizes.part_bytes) / 4200,
           .footprint_bytes = conv.footprint_bytes()};
 }
 

@@ -1,0 +1,188 @@
+// Attention on Hopper: kernels/device/wgmma_attention.cuh.
+
+#include <algorithm>
+#include <numbers>
+#include <numeric>
+
+#include "core/arithmetic.h"
+#include "kernels/ir/tiling.h"
+#include "kernels/ops/attention/attention_families.h"
+#include "kernels/ops/hopper.h"
+
+namespace kernfit {
+namespace {
+
+struct Knobs {
+  std::int64_t warpgroups;
+  std::int64_t tile_kv;
+  std::int64_t stages;
+  std::int64_t occupancy;
+  std::int64_t sms;
+};
+
+struct Tiling {
+  Tiling(const Attention& shape, std::int64_t warpgroups, std::int64_t keys, std::int64_t most_blocks,
+         std::int64_t stages)
+      : chunks(ceil_div(shape.d, 64)),
+        steps(ceil_div(shape.kv, keys)),
+        tiles(shape.b * shape.h * ceil_div(shape.s, 64 * warpgroups)),
+        blocks(std::min(tiles, most_blocks)),
+        all_steps(ceil_div(tiles, blocks) * steps),
+        slots(std::min(stages, all_steps)),
+        ahead(slots == all_steps ? slots : std::max<std::int64_t>(slots - 2, 1)),
+        query_slots(std::min(ceil_div(ahead, steps) + 1, all_steps / steps)),
+        registers(keys / 2 + 32 * chunks + 40),
+        shared{{"queries", product({query_slots, chunks, warpgroups, 8192})},
+               {"keys and values", product({slots, chunks, keys, 256})},
+               {"results", warpgroups * 8192},
+               {"barriers", 16 * (query_slots + slots)}} {}
+
+  /// Of 64 elements of the depth.
+  std::int64_t chunks;
+  std::int64_t steps;
+  std::int64_t tiles;
+  std::int64_t blocks;
+  std::int64_t all_steps;
+  std::int64_t slots;
+  /// The steps that are loaded before their use. The slots beyond those let warpgroups drift apart.
+  std::int64_t ahead;
+  std::int64_t query_slots;
+  std::int64_t registers;
+  std::vector<Routine::SharedUse> shared;
+};
+
+Tiling tiling_of(const Attention& shape, const Knobs& knobs) {
+  return {shape, knobs.warpgroups, knobs.tile_kv, knobs.sms * knobs.occupancy, knobs.stages};
+}
+
+bool copy_engine_reads(const Attention& shape) {
+  return size_of(shape.dtype) == 2 && shape.d % 8 == 0 && shape.d <= 128 && shape.layout.back() == 'd';
+}
+
+bool suits(const Attention& shape, const Target& target) {
+  return has_wgmma(target) && copy_engine_reads(shape);
+}
+
+std::optional<KernelCost> cost(const Attention& shape, const Target& target, KnobValues values) {
+  const auto knobs = knobs_from<Knobs>(values);
+  const Tiling tiling = tiling_of(shape, knobs);
+  const std::int64_t shared = Routine{.shared = tiling.shared}.shared_bytes();
+  if (shared > hopper_shared_bytes(knobs.occupancy) ||
+      tiling.registers * knobs.warpgroups * knobs.occupancy > 512 ||
+      is_oversized(64 * knobs.warpgroups, 64, shape.s) || tiling.steps * (knobs.tile_kv - 16) >= shape.kv) {
+    return std::nullopt;
+  }
+  const auto real = [](std::int64_t value) { return static_cast<double>(value); };
+  const double scores = real(64 * knobs.warpgroups * knobs.tile_kv * tiling.all_steps);
+  const double products = scores * real(128 * tiling.chunks) / real(target.tensor_lanes);
+  const double softmax = scores / 16 + real(knobs.warpgroups * tiling.all_steps) * 150;
+  // A warpgroup does those two in turn, so only others can overlap them.
+  const double together = real(knobs.warpgroups * ceil_div(tiling.blocks, target.sm_count));
+  const double rounds = real(tiling.all_steps) / real(tiling.steps);
+  return KernelCost{.blocks = tiling.blocks,
+                    .threads = 128 * knobs.warpgroups,
+                    .registers = tiling.registers,
+                    .shared_bytes = shared,
+                    .occupancy = knobs.occupancy,
+                    .asynchronous = true,
+                    .math_cycles = std::max(products, softmax) + std::min(products, softmax) / together * 1.5,
+                    .l2_bytes = rounds * real((shape.kv + 64 * knobs.warpgroups) * shape.d * 4),
+                    .trips = 4 + (tiling.ahead == 1 ? 0.2 * real(tiling.all_steps - 1) : 0),
+                    .footprint_bytes = 4 * real(shape.b * shape.h * (shape.s + shape.kv) * shape.d)};
+}
+
+Schedule schedule(const Attention& shape, KnobValues values) {
+  const auto knobs = knobs_from<Knobs>(values);
+  const Tiling tiling = tiling_of(shape, knobs);
+  return {{step::Split{"s", 64 * knobs.warpgroups, "s_block", "s_tile"},
+           step::Split{"s_tile", 64, "warpgroup", "s_part"},
+           step::Split{"kv", knobs.tile_kv, "kv_step", "kv_part"}, step::Fuse{{"b", "h", "s_block"}, "tile"},
+           step::Split{"tile", tiling.blocks, "round", "block"}, step::Bind{"block", LaunchAxis::BlockX},
+           step::Bind{"warpgroup", LaunchAxis::ThreadX},
+           step::Stage{shape.is_packed() ? "qkv" : "key", MemorySpace::Shared, tiling.slots},
+           step::Occupancy{knobs.occupancy},
+           step::Call{"wgmma_attention", {"round", "kv_step", "kv_part", "s_part", "d"}}}};
+}
+
+/// A map cannot start within its buffer, so the parts of a packed tensor lie along the heads' axis, in these
+/// units.
+std::int64_t head_unit(const Attention::Strides& strides) { return std::gcd(strides.head, strides.part); }
+
+TensorMap map_of(const Attention& shape, const Attention::Strides& strides, std::int64_t rows,
+                 std::int64_t box_rows) {
+  const std::int64_t unit = head_unit(strides);
+  return {.sizes = {shape.d, rows, ((shape.h - 1) * strides.head + 2 * strides.part) / unit + 1, shape.b},
+          .strides = {2 * strides.row, 2 * unit, 2 * strides.batch},
+          .box = {64, box_rows, 1, 1}};
+}
+
+Routine fit(const Attention& shape, const Stage& stage) {
+  require(copy_engine_reads(shape), "it needs f16 or bf16, and a depth that is a multiple of 8, up to 128");
+  const auto [query_tiles, queries] = halves_of(stage, axis_of(stage, {"s"}));
+  const auto [groups, rows] = halves_of(stage, queries);
+  const std::int64_t warpgroups = warpgroups_at(stage, groups);
+  const auto [steps, keys] = levels_of(stage, {"kv"}, kInRoutine, kInRoutine);
+  const auto [rounds, blocks] =
+      halves_of(stage, fusion_of(stage, {axis_of(stage, {"b"}), axis_of(stage, {"h"}), query_tiles}));
+  for (const LoopId inner : {rounds, axis_of(stage, {"d"})}) level_at(stage, inner, kInRoutine);
+  require(level_at(stage, rows, kInRoutine).extent == 64 && stage.loops[queries].extent == 64 * warpgroups &&
+              warpgroups <= 4,
+          "it has up to 4 warpgroups, of 64 queries each");
+  require(keys.extent % 16 == 0 && keys.extent <= 256, "a step's keys are a multiple of 16, up to 256");
+  const Level block = level_at(stage, blocks, kOnBlocks);
+  const Tiling tiling(shape, warpgroups, keys.extent, block.extent,
+                      slots_of(stage, shape.is_packed() ? "qkv" : "key", MemorySpace::Shared));
+  require(tiling.blocks == block.extent, "there are more blocks than tiles");
+  require(tiling.slots > 1 || tiling.all_steps == 1, "more than one step needs at least 2 slots");
+  require(tiling.registers * warpgroups * std::max<std::int64_t>(stage.occupancy, 1) <= 512,
+          "a warpgroup's scores do not fit its registers");
+
+  const auto [query, key, output] =
+      std::array{shape.query_strides(), shape.key_strides(), shape.output_strides()};
+  Routine routine{.header = "kernels/device/wgmma_attention.cuh",
+                  .type = "kf::WgmmaAttention",
+                  .constants = {{"kHeads", shape.h},
+                                {"kQueries", shape.s},
+                                {"kKeys", shape.kv},
+                                {"kDepth", shape.d},
+                                {"kHeadUnits", key.head / head_unit(key)},
+                                {"kPartUnits", key.part / head_unit(key)},
+                                {"kOutBatchStride", output.batch},
+                                {"kOutHeadStride", output.head},
+                                {"kOutRowStride", output.row},
+                                {"kWarpgroups", warpgroups},
+                                {"kTileKeys", keys.extent},
+                                {"kSteps", tiling.steps},
+                                {"kTiles", tiling.tiles},
+                                {"kBlocks", tiling.blocks},
+                                {"kSlots", tiling.slots},
+                                {"kAhead", tiling.ahead},
+                                {"kQuerySlots", tiling.query_slots}},
+                  .members = element_member(shape.dtype) +
+                             float_member("kScaleInBits", shape.scale * std::numbers::log2e_v<float>),
+                  .buffers = {"query_map", "key_map", "value_map", "output"},
+                  .coordinates = {block.id},
+                  .shared = tiling.shared};
+  use_wgmma(shape.dtype, keys.extent, routine);
+  const auto buffer = [&](std::string_view name) { return shape.is_packed() ? "qkv" : name; };
+  add_map(map_of(shape, query, shape.s, 64 * warpgroups), "query_map", buffer("query"), routine);
+  add_map(map_of(shape, key, shape.kv, keys.extent), "key_map", buffer("key"), routine);
+  add_map(map_of(shape, key, shape.kv, keys.extent), "value_map", buffer("value"), routine);
+  return routine;
+}
+
+}  // namespace
+
+Family wgmma_attention_family(const Attention& attention) {
+  Family family =
+      family_for(attention, "wgmma", "wgmma_attention",
+                 {{"warpgroups", {1, 2, 3, 4}},
+                  {"tile_kv", {16, 32, 48, 64, 80, 96, 112, 128, 144, 160, 176, 192, 208, 224, 240, 256}},
+                  {"stages", {2, 3, 4, 5, 6}},
+                  {"occupancy", {1, 2, 3, 4}}},
+                 suits, cost, schedule, fit);
+  add_sms_knob(family);
+  return family;
+}
+
+}  // namespace kernfit
