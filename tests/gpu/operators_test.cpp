@@ -4,8 +4,12 @@
 namespace kernfit::test {
 namespace {
 
-TEST_F(Gpu, RandomShapesUnderRandomConfigsMatchTheReference) {
-  std::vector<Job> jobs;
+/// One in `thinning` of the cases of each family that is `wanted`.
+std::vector<RandomCase> random_cases(Target target, std::int64_t most_flops, unsigned thinning,
+                                     const std::function<bool(std::string_view)>& wanted) {
+  // With few SMs, even small shapes give each block several tiles.
+  if (thinning > 1) target.sm_count = 5;
+  std::vector<RandomCase> drawn;
   for (const auto& [op, family, cases] : {std::tuple{"conv2d", "mma", 40U},
                                           {"conv2d", "simt", 30},
                                           {"conv2d", "stem", 20},
@@ -30,17 +34,43 @@ TEST_F(Gpu, RandomShapesUnderRandomConfigsMatchTheReference) {
                                           {"nms", "scan", 30},
                                           {"nms", "mask", 20}}) {
     const std::string_view name = family;
-    if (((name == "mma" || name == "stem" || name == "strip") && bench.target.arch < 75) ||
-        (name.starts_with("wgmma") && bench.target.arch != 90) ||
-        (name.ends_with("_cluster") && bench.target.cluster_blocks == 0)) {
+    if (!wanted(name) || ((name == "mma" || name == "stem" || name == "strip") && target.arch < 75) ||
+        (name.starts_with("wgmma") && target.arch != 90) ||
+        (name.ends_with("_cluster") && target.cluster_blocks == 0)) {
       continue;
     }
-    for (std::uint64_t seed = 0; seed < cases; ++seed) {
-      const RandomCase drawn = random_case(op, family, bench.target, 2000000000, seed);
-      jobs.push_back({drawn.operation, drawn.emitted, drawn.describe()});
-    }
+    for (std::uint64_t seed = 0; seed < cases / thinning; ++seed)
+      drawn.push_back(random_case(op, family, target, most_flops, seed));
   }
-  expect_all_correct(jobs);
+  return drawn;
+}
+
+bool is_for_hopper(std::string_view family) {
+  return family.starts_with("wgmma") || family.ends_with("_cluster");
+}
+
+class RandomGpu : public Gpu {
+ protected:
+  void expect_correct(const std::vector<RandomCase>& cases) const {
+    std::vector<Job> jobs;
+    jobs.reserve(cases.size());
+    for (const RandomCase& drawn : cases) jobs.push_back({drawn.operation, drawn.emitted, drawn.describe()});
+    expect_all_correct(jobs);
+  }
+};
+
+TEST_F(RandomGpu, LargeShapesMatchTheReference) {
+  expect_correct(random_cases(bench.target, 2000000000, 1, [](std::string_view /*family*/) { return true; }));
+}
+
+// These two are small enough for compute-sanitizer.
+TEST_F(RandomGpu, SmallShapesOfHopperFamiliesMatchTheReference) {
+  if (bench.target.cluster_blocks == 0) GTEST_SKIP() << "this GPU has no clusters";
+  expect_correct(random_cases(bench.target, 12000000, 5, is_for_hopper));
+}
+
+TEST_F(RandomGpu, SmallShapesOfOtherFamiliesMatchTheReference) {
+  expect_correct(random_cases(bench.target, 12000000, 5, std::not_fn(is_for_hopper)));
 }
 
 TEST_F(Gpu, FieldConvolutionsAreCorrectInEveryDtype) {

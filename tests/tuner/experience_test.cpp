@@ -19,9 +19,9 @@ class FromTheLog : public testing::Test {
     const OperationPtr operation = parse_workload(workload);
     const Target target = find_target(board);
     Experience experience(log, target);
-    TaskSearch search({operation},
-                      {operation->workload(), operation->core_workload(), board, board, "nvrtc", mode},
-                      target, log, experience, {*operation, target, experience.correction(), {.strategy = kind}});
+    TaskSearch search(
+        {operation}, {operation->workload(), operation->core_workload(), board, board, "nvrtc", mode}, target,
+        log, experience, {*operation, target, experience.correction(), {.strategy = kind}});
     while (search.progress().trials < trials) {
       const std::optional<Candidate> candidate = search.next_trial();
       if (!candidate) break;
