@@ -48,7 +48,8 @@ std::int64_t pitch_for(std::int64_t rows) { return rows | kRun; }
 
 /// Staging the input term by term takes four times the copies, which only a large tile's arithmetic repays.
 bool takes_outer_products(const Gemm& gemm, const Knobs& knobs) {
-  return gemm.conv.element_bytes() == 4 && knobs.thread_m >= 8 && knobs.thread_n >= 8 &&
+  const bool repays = knobs.thread_n * knobs.threads_n >= 64 || gemm.input_vector == 1;
+  return repays && gemm.conv.element_bytes() == 4 && knobs.thread_m >= 8 && knobs.thread_n >= 8 &&
          knobs.thread_m * knobs.thread_depth <= 24 * knobs.threads_n;
 }
 
