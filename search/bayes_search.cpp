@@ -9,6 +9,12 @@
 namespace kernfit {
 namespace {
 
+/// Estimates err more between families than within one. So after some trials, each family whose best estimate is
+/// within this factor of the best time gets a few.
+constexpr std::size_t kTrialsBeforeHearing = 8;
+constexpr std::size_t kTrialsOfHearing = 2;
+constexpr double kHearingRatio = 1.6;
+
 class BayesSearch final : public Strategy {
  public:
   BayesSearch(std::vector<Space> spaces, std::uint64_t seed, const Correction& correction) {
@@ -26,6 +32,7 @@ class BayesSearch final : public Strategy {
     SpaceModel::Choice best;
     for (SpaceModel& model : models_) {
       std::optional<SpaceModel::Choice> choice = model.choose(now);
+      if (choice && is_due_a_hearing(model, now)) return start(model, choice->point);
       if (!choice || (chosen != nullptr && choice->gain <= best.gain)) continue;
       chosen = &model;
       best = std::move(*choice);
@@ -61,7 +68,14 @@ class BayesSearch final : public Strategy {
     return model.space().config_of(point);
   }
 
-  std::optional<Located> find(const Config& config) {
+  bool is_due_a_hearing(SpaceModel& model, const Standing& now) {
+    std::size_t trials = 0;
+    for (const SpaceModel& each : models_) trials += each.observations().size();
+    return trials >= kTrialsBeforeHearing && model.observations().size() < kTrialsOfHearing &&
+           model.least_log_prior() + now.bias < now.best_log_time + std::log(kHearingRatio);
+  }
+
+std::optional<Located> find(const Config& config) {
     for (SpaceModel& model : models_) {
       std::optional<Point> point = model.space().values_of(config);
       if (point && model.space().allows(*point)) return Located(&model, std::move(*point));

@@ -70,6 +70,27 @@ TEST(Bayes, MovesFromTheBestEstimateToTheMeasuredBest) {
   EXPECT_EQ(std::ranges::count(trials, Point(4, 32)), 1);
 }
 
+TEST(Bayes, TriesAFamilyThatIsEstimatedSomewhatSlowerButNotAHopelessOne) {
+  std::vector<Space> spaces;
+  for (const double factor : {1.0, 1.5, 3.0}) {
+    spaces.push_back(estimated_space(4));
+    spaces.back().family = std::to_string(factor);
+    spaces.back().estimate = [factor](KnobValues values) { return std::optional(factor * bowl(values, 16)); };
+  }
+  const std::unique_ptr<Strategy> search = make_strategy(StrategyKind::Bayes, spaces, 0);
+  std::vector<int> trials(spaces.size());
+  for (int i = 0; i < 12; ++i) {
+    const Config config = search->propose().value_or(Config());
+    for (std::size_t family = 0; family < spaces.size(); ++family) {
+      const std::optional<Point> point = spaces[family].values_of(config);
+      if (!point) continue;
+      ++trials[family];
+      search->report(config, spaces[family].estimate(*point));
+    }
+  }
+  EXPECT_EQ(trials, (std::vector{10, 2, 0}));
+}
+
 TEST(Bayes, FindsOnePointInTenThousandWithoutAnEstimateEvenInBatches) {
   const Space space = plain_space(4);
   for (const std::size_t batch : {1U, 8U}) {
