@@ -9,8 +9,8 @@
 namespace kernfit {
 namespace {
 
-/// Estimates err more between families than within one. So after some trials, each family whose best estimate is
-/// within this factor of the best time gets a few.
+/// Estimates err more between families than within one. So after some trials, each family whose best estimate
+/// is within this factor of the best time gets a few.
 constexpr std::size_t kTrialsBeforeHearing = 8;
 constexpr std::size_t kTrialsOfHearing = 2;
 constexpr double kHearingRatio = 1.6;
@@ -75,7 +75,7 @@ class BayesSearch final : public Strategy {
            model.least_log_prior() + now.bias < now.best_log_time + std::log(kHearingRatio);
   }
 
-std::optional<Located> find(const Config& config) {
+  std::optional<Located> find(const Config& config) {
     for (SpaceModel& model : models_) {
       std::optional<Point> point = model.space().values_of(config);
       if (point && model.space().allows(*point)) return Located(&model, std::move(*point));
