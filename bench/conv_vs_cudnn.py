@@ -2,7 +2,7 @@
 """Tunes models, then times their convolutions beside cuDNN's. docs/performance.md gives the method.
 
 Each case is MODEL,DTYPE,BATCH,SECONDS, such as resnet50.onnx,f16,1,60. With 0 seconds, the log is used as
-it is. It needs a GPU and PyTorch.
+it is. A list of workloads gets no batch: other_layers.toml,f16,,60. It needs a GPU and PyTorch.
 
 The "portable" columns are the best of the families that every board runs. Those are tuned first, into a
 second log (kernfit.portable.db), whose trials the main one then takes over.
@@ -149,9 +149,8 @@ def print_case(case: dict[str, Any]) -> None:
     }
     layers = [cells_of(name_of(row), row["config"]["family"], row) for row in rows]
     worst = min(layers, key=lambda cells: cells["ratio"])
-    print(
-        f"\n{case['model']}, {case['dtype']}, batch {case['batch']}; tuning: {case.get('tuning', 'none')}\n"
-    )
+    batch = f", batch {case['batch']}" if case["batch"] else ""
+    print(f"\n{case['model']}, {case['dtype']}{batch}; tuning: {case.get('tuning', 'none')}\n")
     print_table([*layers, cells_of("all", "", totals | {"count": sum(row["count"] for row in rows)})])
     print(f"\nThe worst layer is {worst['layer']}, with a ratio of {worst['ratio']:.2f}.", flush=True)
 
@@ -169,9 +168,9 @@ def main() -> None:
     report["cases"] = []
     for text in arguments.cases:
         model, dtype, batch, seconds = text.rsplit(",", 3)
-        work = [model, "--dtype", dtype, "--batch", batch]
+        work = [model, "--dtype", dtype, *(["--batch", batch] if batch else [])]
         layers = kernfit.layers(work)
-        case: dict[str, Any] = {"model": Path(model).stem, "dtype": dtype, "batch": int(batch)}
+        case: dict[str, Any] = {"model": Path(model).stem, "dtype": dtype, "batch": int(batch or 0)}
         if float(seconds) > 0:
             case["tuning"] = tune(kernfit, work, layers, float(seconds))
         case["layers"] = time_layers(kernfit, layers)

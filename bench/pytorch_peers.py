@@ -1,6 +1,5 @@
 """PyTorch's ways to run a whole model. Each is made ready in a process of its own, and all at once."""
 
-import fcntl
 import functools
 import multiprocessing
 import os
@@ -8,10 +7,9 @@ import signal
 import sys
 import tarfile
 import time
-from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
@@ -21,6 +19,7 @@ from typing import Any
 import numpy as np
 import torch
 from export_models import IMAGE_SHAPE, has_batch_norm, random_model, stem_of
+from gpu_turn import gpu_alone
 from graph_timing import capture, queued_us
 from torch.fx.experimental.optimization import fuse
 
@@ -48,30 +47,6 @@ def error_of(output: torch.Tensor, expected: torch.Tensor) -> float:
     return float((output.float() - expected).norm() / expected.norm())
 
 
-_lock_depth: Counter[Path] = Counter()
-
-
-@functools.cache
-def _lock_file(lock: Path) -> int:
-    return os.open(lock, os.O_CREAT | os.O_WRONLY, 0o600)
-
-
-@contextmanager
-def gpu_alone(lock: Path) -> Iterator[None]:
-    """Keeps the other processes off the GPU, so that nobody's autotuning is disturbed."""
-    # What inductor times may itself begin by tuning a kernel.
-    file = _lock_file(lock)
-    _lock_depth[lock] += 1
-    try:
-        fcntl.flock(file, fcntl.LOCK_EX)
-        yield
-        torch.cuda.synchronize()
-    finally:
-        _lock_depth[lock] -= 1
-        if _lock_depth[lock] == 0:
-            fcntl.flock(file, fcntl.LOCK_UN)
-
-
 def _start_compilers() -> Callable[[], None]:
     """Gives what waits for them. Without them, inductor compiles in threads, which starve its benchmarks."""
     from torch._inductor.async_compile import AsyncCompile
@@ -81,12 +56,12 @@ def _start_compilers() -> Callable[[], None]:
     return functools.partial(AsyncCompile.wait_pool_ready, timeout=600)
 
 
-def _compiled(model: torch.nn.Module, lock: Path) -> Callable[[torch.Tensor], torch.Tensor]:
+def _compiled(model: torch.nn.Module) -> Callable[[torch.Tensor], torch.Tensor]:
     from torch._inductor import config
     from torch._inductor.runtime.benchmarking import benchmarker
     from torch._inductor.select_algorithm import ExternKernelCaller
 
-    benchmark = gpu_alone(lock)(benchmarker.benchmark_gpu)
+    benchmark = gpu_alone()(benchmarker.benchmark_gpu)
 
     def load_and_benchmark(run: Callable[[], object], *arguments: object, **options: object) -> object:
         run()  # The first call may compile, which nobody should wait for.
@@ -94,7 +69,7 @@ def _compiled(model: torch.nn.Module, lock: Path) -> Callable[[torch.Tensor], to
 
     benchmarker.benchmark_gpu = load_and_benchmark
     # cuDNN tunes itself in its first call.
-    ExternKernelCaller.benchmark = gpu_alone(lock)(ExternKernelCaller.benchmark)
+    ExternKernelCaller.benchmark = gpu_alone()(ExternKernelCaller.benchmark)
     config.freezing = True
     # The kernels of "max-autotune". They are captured like every other side's, which spares them the copy of
     # the input that its own graphs begin with.
@@ -121,17 +96,16 @@ def _serve(pipe: Connection, case: Case, way: str, folder: Path, cache: Path, st
     model = (fuse(model) if has_batch_norm(model) else model).to(dtype).requires_grad_(False).cuda()
     channels_last = deepcopy(model).to(memory_format=torch.channels_last)
     image = torch.randn(case.batch, *IMAGE_SHAPE, dtype=dtype).cuda()
-    lock = folder / "gpu.lock"
     with torch.inference_mode():
         if await_compilers:
             await_compilers()
             note("compiling")
-            runs = {way: _compiled(channels_last, lock)}
+            runs = {way: _compiled(channels_last)}
             runs[way](image)
             torch.cuda.synchronize()
         else:
             runs = {f"{way}, nchw": model, f"{way}, nhwc": channels_last}
-            with gpu_alone(lock):
+            with gpu_alone():
                 for run in runs.values():
                     run(image)
         note("ready")
@@ -155,8 +129,8 @@ def _without_listings(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
 class Peers:
     """Inductor's caches come from `archives`, and go back there however far it has got.
 
-    Triton's hold their own paths, so `folder` should be the same each time. Another program keeps the peers'
-    benchmarks waiting while it locks FOLDER/gpu.lock.
+    Triton's hold their own paths, so `folder` should be the same each time. The peers' autotuning takes turns
+    with kernfit's tuners, so those may run meanwhile.
     """
 
     def __init__(self, cases: list[Case], folder: Path, archives: Path, ways: list[str]) -> None:
