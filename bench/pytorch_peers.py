@@ -174,10 +174,11 @@ class Peers:
 
     def times(self, wanted: Case) -> list[PeerTime]:
         found = []
-        for case, _, pipe in self._children:
+        for case, child, pipe in self._children:
             if case == wanted:
                 pipe.send(None)
                 found += pipe.recv()
+                _end(child)  # Memory that it freed later would show in the next case's figures.
         return found
 
     def _save(self, case: Case) -> None:

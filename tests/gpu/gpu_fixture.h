@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include <iostream>
+
 #include "core/mix.h"
 #include "measure/boards/contest.h"
 #include "tests/support/programs.h"
@@ -30,8 +32,12 @@ class Gpu : public testing::Test {
     std::string description;
   };
 
-  /// Compiles all at once. Each must pass on both kinds of input.
-  void expect_all_correct(const std::vector<Job>& jobs) const {
+  /// compute-sanitizer takes seconds for a launch, so it gets one kind of input, and a line for each job.
+  enum class Checks : std::uint8_t { Both, ForSanitizer };
+
+  /// Compiles all at once.
+  void expect_all_correct(const std::vector<Job>& jobs, Checks checks = Checks::Both) const {
+    constexpr Timing kUntimed{.give_up_us = 1e-3};
     std::vector<std::pair<CompilePool::Result, CompilePool::Result>> compiled;
     compiled.reserve(jobs.size());
     for (const Job& job : jobs) {
@@ -42,10 +48,17 @@ class Gpu : public testing::Test {
       const Operation& operation = *jobs[i].operation;
       const VerifiedBinary reference = bench.trust(operation.reference().plan, std::move(compiled[i].first));
       const VerifiedBinary candidate = bench.trust(jobs[i].emitted.plan, std::move(compiled[i].second));
-      for (const CheckKind kind : {strictest_check(candidate.plan()), CheckKind::Random}) {
+      const auto expect_correct = [&](CheckKind kind, const Timing& timing) {
         const TrialResult result = measure(*bench.boards, task_data(operation, reference, kind, 0), candidate,
-                                           {2, 1}, std::chrono::seconds(10));
+                                           timing, std::chrono::seconds(60));
         EXPECT_EQ(problem_of(result), "") << jobs[i].description;
+      };
+      if (checks == Checks::ForSanitizer) {
+        std::cout << i + 1 << " of " << jobs.size() << ": " << jobs[i].description << '\n' << std::flush;
+        expect_correct(strictest_check(candidate.plan()), kUntimed);
+      } else {
+        for (const CheckKind kind : {strictest_check(candidate.plan()), CheckKind::Random})
+          expect_correct(kind, {2, 1});
       }
     }
   }

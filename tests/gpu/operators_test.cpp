@@ -51,11 +51,11 @@ bool is_for_hopper(std::string_view family) {
 
 class RandomGpu : public Gpu {
  protected:
-  void expect_correct(const std::vector<RandomCase>& cases) const {
+  void expect_correct(const std::vector<RandomCase>& cases, Checks checks = Checks::Both) const {
     std::vector<Job> jobs;
     jobs.reserve(cases.size());
     for (const RandomCase& drawn : cases) jobs.push_back({drawn.operation, drawn.emitted, drawn.describe()});
-    expect_all_correct(jobs);
+    expect_all_correct(jobs, checks);
   }
 };
 
@@ -66,11 +66,11 @@ TEST_F(RandomGpu, LargeShapesMatchTheReference) {
 // These two are small enough for compute-sanitizer.
 TEST_F(RandomGpu, SmallShapesOfHopperFamiliesMatchTheReference) {
   if (bench.target.cluster_blocks == 0) GTEST_SKIP() << "this GPU has no clusters";
-  expect_correct(random_cases(bench.target, 12000000, 5, is_for_hopper));
+  expect_correct(random_cases(bench.target, 12000000, 5, is_for_hopper), Checks::ForSanitizer);
 }
 
 TEST_F(RandomGpu, SmallShapesOfOtherFamiliesMatchTheReference) {
-  expect_correct(random_cases(bench.target, 12000000, 5, std::not_fn(is_for_hopper)));
+  expect_correct(random_cases(bench.target, 4000000, 5, std::not_fn(is_for_hopper)), Checks::ForSanitizer);
 }
 
 TEST_F(Gpu, FieldConvolutionsAreCorrectInEveryDtype) {

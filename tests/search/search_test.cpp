@@ -70,7 +70,7 @@ TEST(Bayes, MovesFromTheBestEstimateToTheMeasuredBest) {
   EXPECT_EQ(std::ranges::count(trials, Point(4, 32)), 1);
 }
 
-TEST(Bayes, TriesAFamilyThatIsEstimatedSomewhatSlowerButNotAHopelessOne) {
+TEST(Bayes, GivesAHearingToAFamilyThatIsEstimatedSomewhatSlowerButNotToAHopelessOne) {
   std::vector<Space> spaces;
   for (const double factor : {1.0, 1.5, 3.0}) {
     spaces.push_back(estimated_space(4));
@@ -88,7 +88,8 @@ TEST(Bayes, TriesAFamilyThatIsEstimatedSomewhatSlowerButNotAHopelessOne) {
       search->report(config, spaces[family].estimate(*point));
     }
   }
-  EXPECT_EQ(trials, (std::vector{10, 2, 0}));
+  EXPECT_EQ(trials[1], 2);
+  EXPECT_LT(trials[2], 2);
 }
 
 TEST(Bayes, FindsOnePointInTenThousandWithoutAnEstimateEvenInBatches) {

@@ -205,7 +205,7 @@ TEST(CommandLine, TasksPrintsThePromisedKeys) {
 TEST(CommandLine, BadArgumentsExitWith2AndNameTheCause) {
   const Workspace here;
   for (const auto& [words, cause] : std::vector<std::pair<Command, std::string>>{
-           {{"tuen"}, "choose from tune"},
+           {{"tuen"}, "did you mean tune?"},
            {{"tune"}, "name the work"},
            {{"tune", kLayer, "--trails", "3"}, "did you mean --trials?"},
            {{"tune", kLayer, "--trials", "0"}, "--trials takes a whole number"},
