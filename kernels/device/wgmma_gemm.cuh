@@ -32,9 +32,10 @@ class WgmmaGemm {
       if (warp == kMultiplyingWarps && is_elected()) prefetch_map(input_);
       Memory::init(warp - kMultiplyingWarps, thread_ % 32);
     }
-    if (kSharesLoads || P::kSplits > 1) announce_block();
+    if (kHasPeers) announce_block();
     __syncthreads();  // The barriers are set up.
-    if (kSharesLoads) await_cluster();
+    // Splits could wait until they send, but racecheck hangs unless all of a block's threads wait together.
+    if (kHasPeers) await_cluster();
 
     if (warp >= kMultiplyingWarps) {
       if (P::kRegisters > 0) shrink_registers<P::kMoverRegisters>();
@@ -55,7 +56,7 @@ class WgmmaGemm {
   using Outputs = typename Memory::Outputs;
 
   static constexpr unsigned kMultiplyingWarps = 4 * P::kTeams * P::kWarpgroups;
-  static constexpr bool kSharesLoads = P::kRowPeers * P::kColumnPeers > 1;
+  static constexpr bool kHasPeers = P::kRowPeers * P::kColumnPeers * P::kSplits > 1;
   // A thread has four sums for every 8 pixels: two adjacent pixels of one channel, and of the channel 8 on.
   static constexpr int kSums = P::kTilePixels / 2;
   // Each of the blocks that split the terms finishes some of the pixels.
@@ -231,7 +232,6 @@ class WgmmaGemm {
       return Memory::kParts + ((from * P::kOwnSlabs + own) * kOwnSums + i) * (4 * 128 * P::kWarpgroups) +
              thread_ * 16;
     };
-    await_cluster();
 #pragma unroll
     for (int own = 0; own < P::kOwnSlabs; ++own) {
 #pragma unroll

@@ -50,7 +50,7 @@ class Gpu : public testing::Test {
       const VerifiedBinary candidate = bench.trust(jobs[i].emitted.plan, std::move(compiled[i].second));
       const auto expect_correct = [&](CheckKind kind, const Timing& timing) {
         const TrialResult result = measure(*bench.boards, task_data(operation, reference, kind, 0), candidate,
-                                           timing, std::chrono::seconds(60));
+                                           timing, std::chrono::seconds(15));
         EXPECT_EQ(problem_of(result), "") << jobs[i].description;
       };
       if (checks == Checks::ForSanitizer) {

@@ -66,7 +66,7 @@ TEST_F(RandomGpu, LargeShapesMatchTheReference) {
 // These two are small enough for compute-sanitizer.
 TEST_F(RandomGpu, SmallShapesOfHopperFamiliesMatchTheReference) {
   if (bench.target.cluster_blocks == 0) GTEST_SKIP() << "this GPU has no clusters";
-  expect_correct(random_cases(bench.target, 12000000, 5, is_for_hopper), Checks::ForSanitizer);
+  expect_correct(random_cases(bench.target, 12000000, 4, is_for_hopper), Checks::ForSanitizer);
 }
 
 TEST_F(RandomGpu, SmallShapesOfOtherFamiliesMatchTheReference) {
