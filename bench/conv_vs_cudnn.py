@@ -4,8 +4,8 @@
 Each case is MODEL,DTYPE,BATCH,SECONDS, such as resnet50.onnx,f16,1,60. With 0 seconds, the log is used as
 it is. A list of workloads gets no batch: other_layers.toml,f16,,60. It needs a GPU and PyTorch.
 
-The "portable" columns are the best of the families that every board runs. Those are tuned first, into a
-second log (kernfit.portable.db), whose trials the main one then takes over.
+The "portable" columns are the best of the mma.sync and SIMT families, without clusters or Winograd. Those are
+tuned first, into a second log (kernfit.portable.db), whose trials the main one then takes over.
 """
 
 import json

@@ -2,14 +2,23 @@
 
 #include <array>
 
+// GCC defines the first. Clang 19 has only the second.
 #ifdef __SANITIZE_ADDRESS__
+#define KERNFIT_UNDER_ASAN
+#elif defined(__has_feature)
+#if __has_feature(address_sanitizer)
+#define KERNFIT_UNDER_ASAN
+#endif
+#endif
+
+#ifdef KERNFIT_UNDER_ASAN
 #include <sanitizer/common_interface_defs.h>
 #endif
 
 namespace kernfit::emulate {
 namespace {
 
-#ifdef __SANITIZE_ADDRESS__
+#ifdef KERNFIT_UNDER_ASAN
 constexpr auto& kStartSwitch = __sanitizer_start_switch_fiber;
 constexpr auto& kFinishSwitch = __sanitizer_finish_switch_fiber;
 #else
