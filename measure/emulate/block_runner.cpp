@@ -243,7 +243,7 @@ class ClusterRunner final : public Host {
 
   /// Lets the threads go on if all wait in `state`.
   template <class Iterator>
-  static bool release(Iterator first, Iterator last, Thread::State state) {
+  static bool release(const Iterator& first, const Iterator& last, Thread::State state) {
     if (!std::all_of(first, last, [&](const Thread& member) { return member.state == state; })) return false;
     std::for_each(first, last, [](Thread& member) { member.state = Thread::State::Ready; });
     return true;

@@ -19,8 +19,9 @@ TEST(Install, TheProgramsBuildABundleAndACProgramFoundByCMakeRunsIt) {
   output_of({"my prefix/bin/kernfit", "build", "model.onnx", "-o", "model.kfb"});
   output_of({"my prefix/bin/kernfit-run", "model.kfb", "--bench"});
 
-  output_of({KERNFIT_CMAKE, "-S", KERNFIT_SOURCE_DIR "/configs/examples/deploy", "-B", "app", "-G",
-             KERNFIT_GENERATOR, "-DCMAKE_PREFIX_PATH=" + here.path("my prefix")});
+  const std::string example = KERNFIT_SOURCE_DIR "/configs/examples/deploy";
+  output_of({KERNFIT_CMAKE, "-S", example, "-B", "app", "-G", KERNFIT_GENERATOR,
+             "-DCMAKE_PREFIX_PATH=" + here.path("my prefix")});
   output_of({KERNFIT_CMAKE, "--build", "app"});
   EXPECT_THAT(output_of({"env", std::string("LD_PRELOAD=") + KERNFIT_PRELOAD, "app/classify", "model.kfb"}),
               Mentions("class 0 of 256"));
