@@ -86,8 +86,14 @@ TEST(Floor, IsTheLargerOfArithmeticAndTraffic) {
   const Target h100 = find_target("h100");
   // 2 * 4096^3 FLOP at 132 * 128 * 2 * 1.98 GFLOP/s.
   EXPECT_NEAR(floor_us(*parse_workload("conv2d:c=4096,h=64,k=4096"), h100), 2055, 1);
-  // Two tensors of 512 MiB, less the 50 MiB of L2, at 3350 GB/s.
-  EXPECT_NEAR(floor_us(*parse_workload("conv2d:n=16,c=16,h=1024,k=16,dtype=f16"), h100), 306, 1);
+  // Two tensors of 512 MiB at 3350 GB/s.
+  EXPECT_NEAR(floor_us(*parse_workload("conv2d:n=16,c=16,h=1024,k=16,dtype=f16"), h100), 321, 1);
+  // Those of 16 MiB stay in L2, which leaves the launch.
+  EXPECT_NEAR(floor_us(*parse_workload("softmax:m=4096,n=1024"), h100), 0.8, 0.01);
+  // Windows that cover 512 MiB and give 128, and ones that stride over some of it.
+  EXPECT_NEAR(floor_us(*parse_workload("pool2d:mode=max,n=16,c=16,h=1024,r=2,stride=2,dtype=f16"), h100), 201,
+              1);
+  EXPECT_NEAR(floor_us(*parse_workload("conv2d:n=16,c=16,h=1024,k=16,stride=2,dtype=f16"), h100), 41, 1);
 }
 
 TEST(WorkloadShape, SizesCountForMoreThanEpiloguesAndLessThanTypes) {

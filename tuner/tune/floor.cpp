@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/text.h"
 #include "kernels/ops/conv2d/winograd.h"
 #include "tuner/tune/own_kernel.h"
 #include "tuner/tune/workload_shape.h"
@@ -23,6 +24,29 @@ double least_flops(const Operation& operation, const Target& target) {
   return static_cast<double>(operation.flops()) / (has_winograd ? conv2d::kMostWinogradSaving : 1);
 }
 
+/// NMS reads only the boxes that score, and a window may stride over some pixels.
+bool reads_all_inputs(const WorkloadShape& shape) {
+  if (!shape.at("boxes").empty()) return false;
+  if (shape.at("stride").empty()) return true;
+  const std::vector<std::string_view> strides = split(shape.at("stride"), 'x');
+  const auto covers = [&](std::string_view side, std::string_view stride) {
+    return stride == "1" ||
+           (shape.at("dilation") == "1" && parse_integer(stride) <= parse_integer(shape.at(side)));
+  };
+  return covers("r", strides.front()) && covers("s", strides.back());
+}
+
+/// Trials are timed with a warm L2, but data that overflows it evicts itself before its next use.
+double bytes_from_memory(const Operation& operation, const Target& target) {
+  const bool reads_all = reads_all_inputs(WorkloadShape(operation.workload()));
+  double bytes = 0;
+  for (const Buffer& buffer : operation.program().plan.buffers) {
+    if (buffer.role == BufferRole::Output || (buffer.role == BufferRole::Input && reads_all))
+      bytes += static_cast<double>(buffer.bytes());
+  }
+  return bytes > 1024.0 * static_cast<double>(target.l2_kib) ? bytes : 0;
+}
+
 }  // namespace
 
 double peak_flops_per_us(const Operation& operation, const Target& target) {
@@ -32,18 +56,9 @@ double peak_flops_per_us(const Operation& operation, const Target& target) {
 
 double floor_us(const Operation& operation, const Target& target) {
   if (as_own(operation) != nullptr) return 0;
-  const WorkloadShape shape(operation.workload());
-  // Only sums read all of their inputs, and only without a stride.
-  const std::string_view stride = shape.at("stride");
-  const bool reads_all = operation.flops() > 0 && (stride.empty() || stride == "1" || stride == "1x1");
-  // Trials are timed with a warm L2.
-  double bytes = -1024.0 * static_cast<double>(target.l2_kib);
-  for (const Buffer& buffer : operation.program().plan.buffers) {
-    if (buffer.role == BufferRole::Output || (buffer.role == BufferRole::Input && reads_all))
-      bytes += static_cast<double>(buffer.bytes());
-  }
-  return kLeastLaunchUs + std::max(least_flops(operation, target) / peak_flops_per_us(operation, target),
-                                   bytes / static_cast<double>(target.bandwidth_mb_s));
+  return kLeastLaunchUs +
+         std::max(least_flops(operation, target) / peak_flops_per_us(operation, target),
+                  bytes_from_memory(operation, target) / static_cast<double>(target.bandwidth_mb_s));
 }
 
 }  // namespace kernfit
