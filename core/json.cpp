@@ -80,12 +80,13 @@ Json launch_json(const Launch& launch, const Plan& plan) {
     const char* kind = plan.map(name) != nullptr ? "map" : "buffer";
     arguments.push_back(JsonObject{{plan.scalar(name) != nullptr ? "scalar" : kind, name}});
   }
-  return {{"kernel", launch.kernel},
-          {"grid", JsonArray(launch.grid.begin(), launch.grid.end())},
-          {"block", JsonArray(launch.block.begin(), launch.block.end())},
-          {"dynamic_shared", launch.dynamic_shared},
-          {"arguments", arguments},
-          {"starts_early", launch.starts_early}};
+  JsonObject json{{"kernel", launch.kernel},
+                  {"grid", JsonArray(launch.grid.begin(), launch.grid.end())},
+                  {"block", JsonArray(launch.block.begin(), launch.block.end())},
+                  {"dynamic_shared", launch.dynamic_shared},
+                  {"arguments", arguments}};
+  if (launch.starts_early) json["starts_early"] = true;
+  return json;
 }
 
 Launch launch_from_json(const Json& json) {
@@ -193,8 +194,10 @@ Json to_json(const Plan& plan) {
     scalars.push_back(
         JsonObject{{"name", scalar.name}, {"dtype", to_string(scalar.dtype)}, {"value", scalar.value}});
   }
-  return JsonObject{
-      {"buffers", buffers}, {"launches", launches}, {"scalars", scalars}, {"maps", to_json(plan.maps)}};
+  JsonObject json{{"buffers", buffers}, {"launches", launches}, {"scalars", scalars}};
+  // What a plan does not use is left out, so that an earlier release's export comes out unchanged.
+  if (!plan.maps.empty()) json["maps"] = to_json(plan.maps);
+  return json;
 }
 
 Plan plan_from_json(const Json& json) {
