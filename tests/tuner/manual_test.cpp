@@ -72,7 +72,7 @@ class ReadersMachine {
     for (const std::string_view word : split_words(line)) {
       if (!word.starts_with("scripts/") && !word.starts_with("bench/") && !word.starts_with("configs/"))
         continue;
-      EXPECT_TRUE(fs::exists(kRoot / word)) << line;
+      EXPECT_TRUE(fs::exists(kRoot / split(word, ',').front())) << line;
     }
     if (!line.starts_with("kernfit ") && !line.starts_with("kernfit-run ")) return;
     std::string command(line.substr(0, line.find(" #")));
