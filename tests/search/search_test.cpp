@@ -71,8 +71,9 @@ TEST(Bayes, MovesFromTheBestEstimateToTheMeasuredBest) {
 }
 
 TEST(Bayes, GivesAHearingToAFamilyThatIsEstimatedSomewhatSlowerButNotToAHopelessOne) {
+  const std::vector factors = {1.0, 1.5, 3.0};
   std::vector<Space> spaces;
-  for (const double factor : {1.0, 1.5, 3.0}) {
+  for (const double factor : factors) {
     spaces.push_back(estimated_space(4));
     spaces.back().family = std::to_string(factor);
     spaces.back().estimate = [factor](KnobValues values) { return std::optional(factor * bowl(values, 16)); };
@@ -85,11 +86,11 @@ TEST(Bayes, GivesAHearingToAFamilyThatIsEstimatedSomewhatSlowerButNotToAHopeless
       const std::optional<Point> point = spaces[family].values_of(config);
       if (!point) continue;
       ++trials[family];
-      search->report(config, spaces[family].estimate(*point));
+      // Far from the estimate, so that the first family keeps promising more, and only the rule leaves it.
+      search->report(config, factors[family] * bowl(*point, 64));
     }
   }
-  EXPECT_EQ(trials[1], 2);
-  EXPECT_LT(trials[2], 2);
+  EXPECT_EQ(trials, (std::vector{10, 2, 0}));
 }
 
 TEST(Bayes, FindsOnePointInTenThousandWithoutAnEstimateEvenInBatches) {
