@@ -48,17 +48,17 @@ class Gpu : public testing::Test {
       const Operation& operation = *jobs[i].operation;
       const VerifiedBinary reference = bench.trust(operation.reference().plan, std::move(compiled[i].first));
       const VerifiedBinary candidate = bench.trust(jobs[i].emitted.plan, std::move(compiled[i].second));
-      const auto expect_correct = [&](CheckKind kind, const Timing& timing) {
-        const TrialResult result = measure(*bench.boards, task_data(operation, reference, kind, 0), candidate,
-                                           timing, std::chrono::seconds(15));
+      const auto expect_correct = [&](CheckKind kind, const Timing& timing, Seconds limit) {
+        const TrialResult result =
+            measure(*bench.boards, task_data(operation, reference, kind, 0), candidate, timing, limit);
         EXPECT_EQ(problem_of(result), "") << jobs[i].description;
       };
       if (checks == Checks::ForSanitizer) {
         std::cout << i + 1 << " of " << jobs.size() << ": " << jobs[i].description << '\n' << std::flush;
-        expect_correct(strictest_check(candidate.plan()), kUntimed);
+        expect_correct(strictest_check(candidate.plan()), kUntimed, Seconds(15));
       } else {
         for (const CheckKind kind : {strictest_check(candidate.plan()), CheckKind::Random})
-          expect_correct(kind, {2, 1});
+          expect_correct(kind, {2, 1}, Seconds(10));
       }
     }
   }
