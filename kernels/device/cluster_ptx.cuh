@@ -20,8 +20,7 @@ KF_DEVICE void init_barrier(SharedOffset barrier, unsigned arrivals) {
                : "memory");
 }
 
-// Every thread of the cluster calls the first. After the second, all blocks run, and their barriers are set
-// up.
+// Every thread of the cluster calls both. After the second, all blocks run, and their barriers are set up.
 KF_DEVICE void announce_block() {
   asm volatile("fence.mbarrier_init.release.cluster; barrier.cluster.arrive.relaxed;" ::: "memory");
 }

@@ -6,6 +6,7 @@
 #include "tests/support/expect.h"
 #include "tests/support/onnx_text.h"
 #include "tests/support/random_workloads.h"
+#include "tests/support/stand_in_gpu.h"
 #include "tuner/deploy/memory_plan.h"
 #include "tuner/runtime/session.h"
 
@@ -24,12 +25,6 @@ class Build : public testing::Test {
     return here.run(flags);
   }
 
-  void save_zeros(const HostTensor& like) const {
-    write_npy(here.path("x.npy"),
-              {like.dtype, like.shape,
-               std::string(static_cast<std::size_t>(like.elements() * size_of(like.dtype)), '\0')});
-  }
-
   Workspace here;
 };
 
@@ -45,7 +40,7 @@ TEST_F(Build, APredictionIsUsedOnlyIfAskedForAndIsRemembered) {
   ASSERT_EQ(here.run({"tune", save_model(here, kOneConv), "--target", "h100", "--trials", "1"}).status, 0);
   EXPECT_THAT(build(kOneConv).err, Mentions("the log has only: predicted for h100"));
   ASSERT_EQ(build(kOneConv, {"--allow-untuned"}).status, 0);
-  save_zeros({DType::F32, {1, 4, 6, 6}});
+  save_zeros(here, "x.npy", DType::F32, {1, 4, 6, 6});
   const Finished ran = here.run({"run", "m.kfb", "--emulate", "--input", "x.npy"});
   EXPECT_THAT(ran.err, Mentions("1 layer untuned", "Conv node 'c'"));
   EXPECT_THAT(ran.out, Mentions("y: f32 [1, 4, 6, 6]", "Emulated"));
@@ -198,7 +193,7 @@ TEST_F(Bundles, EveryCutAndEveryAlteredByteIsRefused) {
 
 TEST_F(Bundles, AWrongInputIsNamedWithWhatItShouldBe) {
   for (const HostTensor& wrong : {HostTensor{DType::F32, {3, 2}}, HostTensor{DType::F64, {2, 3}}}) {
-    save_zeros(wrong);
+    save_zeros(here, "x.npy", wrong.dtype, wrong.shape);
     const Finished refused = here.run({"run", "m.kfb", "--emulate", "--input", "x=x.npy"});
     EXPECT_EQ(refused.status, 2);
     EXPECT_THAT(refused.err, Mentions("'x' must be f32 [2, 3], not " + wrong.type_text()));

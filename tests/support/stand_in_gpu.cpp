@@ -1,5 +1,6 @@
 #include "tests/support/stand_in_gpu.h"
 
+#include "core/arithmetic.h"
 #include "measure/rpc/messages.h"
 #include "tests/support/onnx_text.h"
 #include "tests/support/test_board.h"
@@ -10,6 +11,12 @@ void use_test_driver(Workspace& here, const std::string& settings) {
   here.set("LD_LIBRARY_PATH", test_driver() + ":" + environment("LD_LIBRARY_PATH"));
   here.set("KERNFIT_NVRTC", test_nvrtc());
   here.write("test-gpu", "uuid=" + unique_token().substr(0, 8) + "\n" + settings);
+}
+
+void save_zeros(const Workspace& here, const std::string& name, DType dtype,
+                const std::vector<std::int64_t>& shape) {
+  write_npy(here.path(name),
+            {dtype, shape, std::string(static_cast<std::size_t>(size_of(dtype) * product(shape)), '\0')});
 }
 
 void save_zero_model(const Workspace& here, const std::string& name) {

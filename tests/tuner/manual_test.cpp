@@ -4,8 +4,6 @@
 
 #include <cctype>
 
-#include "core/arithmetic.h"
-#include "core/npy.h"
 #include "core/text.h"
 #include "tests/support/stand_in_gpu.h"
 
@@ -60,8 +58,8 @@ class ReadersMachine {
     here_.set("PATH", this_program().parent_path().string() + ":" + environment("PATH"));
     use_test_driver(here_);
     for (const char* name : {"resnet50.onnx", "model.onnx"}) save_zero_model(here_, name);
-    save_zeros("image.npy", DType::F32, kZeroModelInput);
-    save_zeros("w.npy", DType::F16, {1, 768, 768});
+    save_zeros(here_, "image.npy", DType::F32, kZeroModelInput);
+    save_zeros(here_, "w.npy", DType::F16, {1, 768, 768});
     here_.set("board", "unused");
     for (const char* name : {"kernfit.db", "last-month.db"}) here_.write(name, "");
   }
@@ -92,11 +90,6 @@ class ReadersMachine {
   }
 
  private:
-  void save_zeros(const std::string& name, DType dtype, const std::vector<std::int64_t>& shape) const {
-    write_npy(here_.path(name),
-              {dtype, shape, std::string(static_cast<std::size_t>(size_of(dtype) * product(shape)), '\0')});
-  }
-
   Workspace here_;
 };
 

@@ -87,7 +87,7 @@ class AttentionOperation final : public FamilyOperation {
   }
 
   [[nodiscard]] double expected(const Check& check, std::int64_t index) const override {
-    const auto fill = [&](const char* name) { return check.fills.at(shape_.is_packed() ? "qkv" : name); };
+    const auto fill = [&](const char* name) { return check.fills.at(shape_.buffer_of(name)); };
     const auto [queries, keys, values] = std::array{fill("query"), fill("key"), fill("value")};
     const auto [query, key, output] =
         std::array{shape_.query_strides(), shape_.key_strides(), shape_.output_strides()};

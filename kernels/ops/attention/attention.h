@@ -34,6 +34,10 @@ struct Attention {
   static bool takes_scale(double scale) { return std::abs(scale) >= 1e-6 && std::abs(scale) <= 1e3; }
 
   [[nodiscard]] bool is_packed() const { return layout.find('3') != std::string::npos; }
+  /// The buffer that holds "query", "key" or "value".
+  [[nodiscard]] std::string buffer_of(std::string_view part) const {
+    return std::string(is_packed() ? "qkv" : part);
+  }
   [[nodiscard]] Strides query_strides() const;
   [[nodiscard]] Strides key_strides() const;
   [[nodiscard]] Strides output_strides() const;

@@ -98,8 +98,7 @@ Schedule schedule(const Variant& variant, KnobValues values) {
            step::Split{"kv_tile", knobs.warp_kv, "kv_slice", "kv_part"},
            step::Fuse{{"b", "h", "s_block"}, "block"}, step::Fuse{{"kv_slice", "s_warp"}, "warp"},
            step::Bind{"block", LaunchAxis::BlockX}, step::Bind{"warp", LaunchAxis::ThreadX},
-           step::Stage{variant.is_packed() ? "qkv" : "key", MemorySpace::Shared, knobs.stages},
-           step::Vectorize{"d"},
+           step::Stage{variant.buffer_of("key"), MemorySpace::Shared, knobs.stages}, step::Vectorize{"d"},
            step::Call{std::string(variant.routine()), {"kv_step", "kv_part", "s_part", "d"}}}};
 }
 
@@ -110,7 +109,7 @@ Routine fit(const Variant& variant, const Stage& stage) {
   const auto [steps, slices, keys] = levels_of(stage, {"kv"}, kInRoutine, kOnThreads, kInRoutine);
   const auto [depth] = levels_of(stage, {"d"}, kInRoutine);
   require_no_idle_threads(stage);
-  const std::int64_t slots = slots_of(stage, variant.is_packed() ? "qkv" : "key", MemorySpace::Shared);
+  const std::int64_t slots = slots_of(stage, variant.buffer_of("key"), MemorySpace::Shared);
   require(slots <= 2, "the keys take 1 or 2 slots");
   require(rows.extent <= 64 && keys.extent <= 256, "a warp takes at most 64 queries and 256 keys");
 
@@ -149,8 +148,7 @@ Routine fit(const Variant& variant, const Stage& stage) {
                        {"kSlices", slices.extent},
                        {"kSteps", steps.extent},
                        {"kSlots", slots}};
-  routine.members = element_member(variant.dtype) +
-                    float_member("kScaleInBits", variant.scale * std::numbers::log2e_v<float>);
+  routine.members = attention_members(variant);
   routine.buffers = {"query", "key", "value", "output"};
   if (variant.is_packed()) routine.buffers = {"qkv", "output"};
   routine.coordinates = {batch.id, head.id, tiles.id, warps.id, slices.id};
@@ -159,6 +157,11 @@ Routine fit(const Variant& variant, const Stage& stage) {
 }
 
 }  // namespace
+
+std::string attention_members(const Attention& attention) {
+  return element_member(attention.dtype) +
+         float_member("kScaleInBits", attention.scale * std::numbers::log2e_v<float>);
+}
 
 std::vector<Family> attention_families(const Attention& attention) {
   std::vector<Family> families;

@@ -5,7 +5,10 @@
 
 namespace kernfit {
 
-/// `mma` and `simt`, which differ only in their core.
+/// The element type, and the scale for powers of two, which every routine takes.
+std::string attention_members(const Attention& attention);
+
+/// `mma` and `simt`, which differ only in their core, and `wgmma`.
 std::vector<Family> attention_families(const Attention& attention);
 
 /// The last of those.

@@ -1,7 +1,6 @@
 // Attention on Hopper: kernels/device/wgmma_attention.cuh.
 
 #include <algorithm>
-#include <numbers>
 #include <numeric>
 
 #include "core/arithmetic.h"
@@ -32,6 +31,7 @@ struct Tiling {
         ahead(slots == all_steps ? slots : std::max<std::int64_t>(slots - 2, 1)),
         query_slots(std::min(ceil_div(ahead, steps) + 1, all_steps / steps)),
         registers(keys / 2 + 32 * chunks + 40),
+        most_occupancy(512 / (registers * warpgroups)),
         shared{{"queries", product({query_slots, chunks, warpgroups, 8192})},
                {"keys and values", product({slots, chunks, keys, 256})},
                {"results", warpgroups * 8192},
@@ -48,6 +48,8 @@ struct Tiling {
   std::int64_t ahead;
   std::int64_t query_slots;
   std::int64_t registers;
+  /// The blocks that an SM has registers for.
+  std::int64_t most_occupancy;
   std::vector<Routine::SharedUse> shared;
 };
 
@@ -67,8 +69,7 @@ std::optional<KernelCost> cost(const Attention& shape, const Target& target, Kno
   const auto knobs = knobs_from<Knobs>(values);
   const Tiling tiling = tiling_of(shape, knobs);
   const std::int64_t shared = Routine{.shared = tiling.shared}.shared_bytes();
-  if (shared > hopper_shared_bytes(knobs.occupancy) ||
-      tiling.registers * knobs.warpgroups * knobs.occupancy > 512 ||
+  if (shared > hopper_shared_bytes(knobs.occupancy) || knobs.occupancy > tiling.most_occupancy ||
       is_oversized(64 * knobs.warpgroups, 64, shape.s) || tiling.steps * (knobs.tile_kv - 16) >= shape.kv) {
     return std::nullopt;
   }
@@ -99,7 +100,7 @@ Schedule schedule(const Attention& shape, KnobValues values) {
            step::Split{"kv", knobs.tile_kv, "kv_step", "kv_part"}, step::Fuse{{"b", "h", "s_block"}, "tile"},
            step::Split{"tile", tiling.blocks, "round", "block"}, step::Bind{"block", LaunchAxis::BlockX},
            step::Bind{"warpgroup", LaunchAxis::ThreadX},
-           step::Stage{shape.is_packed() ? "qkv" : "key", MemorySpace::Shared, tiling.slots},
+           step::Stage{shape.buffer_of("key"), MemorySpace::Shared, tiling.slots},
            step::Occupancy{knobs.occupancy},
            step::Call{"wgmma_attention", {"round", "kv_step", "kv_part", "s_part", "d"}}}};
 }
@@ -131,10 +132,10 @@ Routine fit(const Attention& shape, const Stage& stage) {
   require(keys.extent % 16 == 0 && keys.extent <= 256, "a step's keys are a multiple of 16, up to 256");
   const Level block = level_at(stage, blocks, kOnBlocks);
   const Tiling tiling(shape, warpgroups, keys.extent, block.extent,
-                      slots_of(stage, shape.is_packed() ? "qkv" : "key", MemorySpace::Shared));
+                      slots_of(stage, shape.buffer_of("key"), MemorySpace::Shared));
   require(tiling.blocks == block.extent, "there are more blocks than tiles");
   require(tiling.slots > 1 || tiling.all_steps == 1, "more than one step needs at least 2 slots");
-  require(tiling.registers * warpgroups * std::max<std::int64_t>(stage.occupancy, 1) <= 512,
+  require(std::max<std::int64_t>(stage.occupancy, 1) <= tiling.most_occupancy,
           "a warpgroup's scores do not fit its registers");
 
   const auto [query, key, output] =
@@ -158,16 +159,14 @@ Routine fit(const Attention& shape, const Stage& stage) {
                                 {"kSlots", tiling.slots},
                                 {"kAhead", tiling.ahead},
                                 {"kQuerySlots", tiling.query_slots}},
-                  .members = element_member(shape.dtype) +
-                             float_member("kScaleInBits", shape.scale * std::numbers::log2e_v<float>),
+                  .members = attention_members(shape),
                   .buffers = {"query_map", "key_map", "value_map", "output"},
                   .coordinates = {block.id},
                   .shared = tiling.shared};
   use_wgmma(shape.dtype, keys.extent, routine);
-  const auto buffer = [&](std::string_view name) { return shape.is_packed() ? "qkv" : name; };
-  add_map(map_of(shape, query, shape.s, 64 * warpgroups), "query_map", buffer("query"), routine);
-  add_map(map_of(shape, key, shape.kv, keys.extent), "key_map", buffer("key"), routine);
-  add_map(map_of(shape, key, shape.kv, keys.extent), "value_map", buffer("value"), routine);
+  add_map(map_of(shape, query, shape.s, 64 * warpgroups), "query_map", shape.buffer_of("query"), routine);
+  add_map(map_of(shape, key, shape.kv, keys.extent), "key_map", shape.buffer_of("key"), routine);
+  add_map(map_of(shape, key, shape.kv, keys.extent), "value_map", shape.buffer_of("value"), routine);
   return routine;
 }
 
