@@ -29,7 +29,7 @@ endif()
 
 include(cmake/sanitizers.cmake)
 
-# One library a folder, which names what it may use: the linker then enforces docs/architecture.md.
+# A static library of the given sources, or of all in a folder but main.cpp.
 function(kernfit_library name)
   cmake_parse_arguments(ARG "" "FOLDER" "SOURCES;USES" ${ARGN})
   if(ARG_FOLDER)
@@ -44,6 +44,17 @@ function(kernfit_library name)
   endif()
 endfunction()
 
+# Builds the text files that match the globs into a library, behind `function`. See core/embedded.h.
+function(kernfit_embed name function)
+  list(TRANSFORM ARGN PREPEND ${PROJECT_SOURCE_DIR}/)
+  file(GLOB_RECURSE files CONFIGURE_DEPENDS ${ARGN})
+  set(script ${PROJECT_SOURCE_DIR}/cmake/embed.cmake)
+  add_custom_command(OUTPUT ${function}.cpp DEPENDS ${files} ${script} VERBATIM
+    COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} "-DFILES=${files}" -DFUNCTION=${function} -P ${script})
+  target_sources(kernfit_${name} PRIVATE ${function}.cpp)
+endfunction()
+
+find_package(OpenSSL 1.1.1 REQUIRED)
 find_package(Threads REQUIRED)
 if(KERNFIT_BOARD)
   include(cmake/board.cmake)
@@ -60,11 +71,9 @@ find_package(tomlplusplus REQUIRED)
 
 include(cmake/precompile.cmake)
 
-add_subdirectory(core)
-add_subdirectory(kernels)
-add_subdirectory(search)
-add_subdirectory(measure)
-add_subdirectory(tuner)
+foreach(folder core kernels search measure verify model runtime tuner interop cli)
+  add_subdirectory(${folder})
+endforeach()
 include(cmake/packages.cmake)
 
 if(KERNFIT_TESTS)

@@ -11,7 +11,7 @@ add_executable(log_benchmark log_benchmark.cpp)
 target_link_libraries(log_benchmark PRIVATE kernfit_test_support)
 
 add_executable(search_benchmark search_benchmark.cpp)
-target_link_libraries(search_benchmark PRIVATE kernfit_own benchmark::benchmark_main)
+target_link_libraries(search_benchmark PRIVATE kernfit_interop benchmark::benchmark_main)
 
 add_executable(prediction_error prediction_error.cpp)
-target_link_libraries(prediction_error PRIVATE kernfit_tune)
+target_link_libraries(prediction_error PRIVATE kernfit_tuner)

@@ -5,10 +5,10 @@
 #include <list>
 
 #include "core/text.h"
-#include "measure/boards/contest.h"
+#include "measure/boards/measurement_batch.h"
 #include "tests/support/random_cases.h"
 #include "tests/support/test_board.h"
-#include "tuner/tune/bench.h"
+#include "tuner/tune/measurement_context.h"
 
 namespace kernfit::test {
 namespace {
@@ -89,21 +89,22 @@ class Trials {
  public:
   Trials(const HostPort& server, const std::string& key_file, const std::string& nvrtc,
          const std::string& workload)
-      : bench_(open_bench({.toolchains = {toolchain_search().service, nvrtc},
-                           .compiling = {.processes = 1, .cache = {}},
-                           .remotes = {{parse_remote(to_string(server))}, {read_key_file(key_file)}}})),
+      : measurement_(
+            open_measurement({.toolchains = {toolchain_search().service, nvrtc},
+                              .compiling = {.processes = 1, .cache = {}},
+                              .remotes = {{parse_remote(to_string(server))}, {read_key_file(key_file)}}})),
         operation_(parse_workload(workload)),
-        good_(std::get<Emitted>(first_candidate(*operation_, bench_.target).emitted)),
+        good_(std::get<Emitted>(first_candidate(*operation_, measurement_.target).emitted)),
         data_(task_data(*operation_, build({operation_->reference().plan, operation_->reference().source}),
                         CheckKind::Exact, 0)),
         good_binary_(build(good_)) {}
 
   [[nodiscard]] const Emitted& good() const { return good_; }
   [[nodiscard]] VerifiedBinary build(const Emitted& emitted) const {
-    return bench_.trust(emitted.plan, bench_.pool->submit(emitted.source));
+    return measurement_.trust(emitted.plan, measurement_.pool->submit(emitted.source));
   }
   [[nodiscard]] TrialResult run(const VerifiedBinary& binary, Seconds limit) const {
-    return measure(*bench_.boards, data_, binary, {.repeats = 20, .replays = 5}, limit);
+    return measure(*measurement_.boards, data_, binary, {.repeats = 20, .replays = 5}, limit);
   }
   void run_good() const {
     if (!std::holds_alternative<Measurement>(run(good_binary_, Seconds(60))))
@@ -111,7 +112,7 @@ class Trials {
   }
 
  private:
-  Bench bench_;
+  MeasurementContext measurement_;
   OperationPtr operation_;
   Emitted good_;
   TaskData data_;

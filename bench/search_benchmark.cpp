@@ -6,8 +6,8 @@
 #include <cmath>
 
 #include "core/target_catalog.h"
-#include "tuner/t1/config_space.h"
-#include "tuner/tune/experience.h"
+#include "interop/t1/config_space.h"
+#include "tuner/tune/transfer_model.h"
 
 namespace kernfit {
 namespace {
@@ -62,13 +62,13 @@ void choose_for_t1(benchmark::State& state, const std::vector<std::string>& cond
 void choose_for_layer(benchmark::State& state) {
   const std::vector<Space> spaces =
       parse_workload("conv2d:c=256,h=14,k=256,r=3,pad=1,dtype=f16")->spaces(find_target("h100"));
-  Experience experience;
-  const auto search = make_strategy(StrategyKind::Bayes, spaces, 0, experience.correction());
+  TransferModel transfer;
+  const auto search = make_strategy(StrategyKind::Bayes, spaces, 0, transfer.correction());
   while (state.KeepRunning()) {
     const Config config = search->propose().value_or(Config());
     const double time_us = 5 * roughness(config);
     search->report(config, time_us);
-    experience.add({.config = config, .outcome = Measurement{time_us}}, spaces);
+    transfer.add({.config = config, .outcome = Measurement{time_us}}, spaces);
   }
   note_memory(state);
 }

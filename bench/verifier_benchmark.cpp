@@ -4,11 +4,11 @@
 
 #include <random>
 
+#include "cli/shared_flags.h"
 #include "core/files.h"
 #include "core/target_catalog.h"
 #include "kernels/verify/verify.h"
 #include "measure/compile/compile_pool.h"
-#include "tuner/cli/shared_flags.h"
 #include "tuner/tune/candidate.h"
 
 namespace kernfit {

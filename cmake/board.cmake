@@ -25,7 +25,7 @@ set(CMAKE_INSTALL_RPATH "$ORIGIN/../lib")
 
 add_subdirectory(core)
 add_subdirectory(measure)
-add_subdirectory(tuner/runtime)
+add_subdirectory(runtime)
 add_subdirectory(tests/driver EXCLUDE_FROM_ALL)
 
 install(TARGETS kernfit-run kernfit-server kernfit_runtime)

@@ -1,15 +1,11 @@
-# Writes OUTPUT, a C++ table of the text files in FILES (comma-separated, relative to ROOT).
-string(REPLACE "," ";" files "${FILES}")
-set(rows "")
-foreach(file IN LISTS files)
-  file(READ "${ROOT}/${file}" text)
-  string(APPEND rows "      {\"${file}\", R\"kernfit_file(${text})kernfit_file\"},\n")
+# Writes FUNCTION.cpp, a C++ table of the text files in FILES, by their paths below ROOT.
+foreach(file IN LISTS FILES)
+  file(READ "${file}" text)
+  file(RELATIVE_PATH path "${ROOT}" "${file}")
+  string(APPEND rows "    {\"${path}\", R\"kernfit_file(${text})kernfit_file\"},\n")
 endforeach()
-file(WRITE "${OUTPUT}" "#include \"core/embedded.h\"
-
-std::span<const kernfit::EmbeddedFile> kernfit::embedded_files() {
-  static constexpr EmbeddedFile kFiles[] = {
-${rows}  };
-  return kFiles;
-}
-")
+file(WRITE ${FUNCTION}.cpp "#include \"core/embedded.h\"
+namespace kernfit {
+constexpr EmbeddedFile kFiles[] = {\n${rows}};
+EmbeddedFiles ${FUNCTION}() { return kFiles; }
+}\n")

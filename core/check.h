@@ -15,7 +15,7 @@ struct Fill {
   /// Added to every element. Users' kernels have one; their data need not be exact.
   double offset = 0;
 
-  /// The twin of `fill` in kernels/device/harness.cuh.
+  /// The twin of `fill` in measure/device/harness.cuh.
   [[nodiscard]] float at(std::int64_t index) const;
 };
 

@@ -7,9 +7,9 @@
 namespace kernfit {
 namespace {
 
-void append_once(std::string_view path, std::set<std::string_view>& seen, std::string& out) {
+void append_once(EmbeddedFiles files, std::string_view path, std::set<std::string_view>& seen,
+                 std::string& out) {
   if (!seen.insert(path).second) return;
-  const auto files = embedded_files();
   const auto file = std::ranges::find(files, path, &EmbeddedFile::path);
   if (file == files.end()) throw std::logic_error("no embedded file " + std::string(path));
 
@@ -18,7 +18,7 @@ void append_once(std::string_view path, std::set<std::string_view>& seen, std::s
     const std::string_view line = rest.substr(0, rest.find('\n'));
     rest.remove_prefix(std::min(rest.size(), line.size() + 1));
     if (line.starts_with(kInclude)) {
-      append_once(line.substr(kInclude.size(), line.rfind('"') - kInclude.size()), seen, out);
+      append_once(files, line.substr(kInclude.size(), line.rfind('"') - kInclude.size()), seen, out);
     } else if (line != "#pragma once" && !(line.empty() && (out.empty() || out.ends_with("\n\n")))) {
       out.append(line) += '\n';
     }
@@ -27,10 +27,10 @@ void append_once(std::string_view path, std::set<std::string_view>& seen, std::s
 
 }  // namespace
 
-std::string amalgamate(const std::vector<std::string_view>& paths) {
+std::string amalgamate(EmbeddedFiles files, const std::vector<std::string_view>& paths) {
   std::set<std::string_view> seen;
   std::string out;
-  for (const std::string_view path : paths) append_once(path, seen, out);
+  for (const std::string_view path : paths) append_once(files, path, seen, out);
   return out;
 }
 

@@ -13,9 +13,12 @@ struct EmbeddedFile {
   std::string_view text;
 };
 
-std::span<const EmbeddedFile> embedded_files();
+/// A library's table of them. CMake's kernfit_embed defines the function that returns it.
+using EmbeddedFiles = std::span<const EmbeddedFile>;
+
+EmbeddedFiles target_files();
 
 /// The files, in order, with each `#include "path"` of another embedded file replaced by its text, once.
-std::string amalgamate(const std::vector<std::string_view>& paths);
+std::string amalgamate(EmbeddedFiles files, const std::vector<std::string_view>& paths);
 
 }  // namespace kernfit

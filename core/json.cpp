@@ -43,9 +43,9 @@ Json buffer_json(const Buffer& buffer) {
     }
     json["packing"] = {
         {"source", buffer.packing->source}, {"view", to_json(buffer.packing->view)}, {"dims", dims}};
-    if (!buffer.packing->mix.empty()) {
+    if (!buffer.packing->transform.empty()) {
       json["packing"].as_object().insert(
-          {{"mix", to_json(buffer.packing->mix)}, {"mixed_axis", buffer.packing->mixed_axis}});
+          {{"mix", to_json(buffer.packing->transform)}, {"mixed_axis", buffer.packing->transform_axis}});
     }
   }
   return json;
@@ -66,9 +66,9 @@ Buffer buffer_from_json(const Json& json) {
       buffer.packing->dims.push_back(
           {integer_at(dim, "axis"), integer_at(dim, "step"), integer_at(dim, "extent")});
     }
-    if (const Json* mix = packing->as_object().if_contains("mix")) {
-      buffer.packing->mix = numbers_from_json<double>(*mix);
-      buffer.packing->mixed_axis = integer_at(*packing, "mixed_axis");
+    if (const Json* transform = packing->as_object().if_contains("mix")) {
+      buffer.packing->transform = numbers_from_json<double>(*transform);
+      buffer.packing->transform_axis = integer_at(*packing, "mixed_axis");
     }
   }
   return buffer;

@@ -29,8 +29,8 @@ struct Packing {
   std::vector<Dim> dims;
   /// A row-major matrix, or none. Before the gather, it multiplies each line of the view along `mixed_axis`,
   /// which is then as long as the matrix has rows.
-  std::vector<double> mix;
-  std::int64_t mixed_axis = 0;
+  std::vector<double> transform;
+  std::int64_t transform_axis = 0;
 };
 
 enum class BufferRole {

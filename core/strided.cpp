@@ -5,7 +5,7 @@
 #include <numeric>
 
 #include "core/arithmetic.h"
-#include "core/mix.h"
+#include "core/weight_transform.h"
 
 namespace kernfit {
 namespace {
@@ -144,9 +144,9 @@ HostTensor gather(const HostTensor& source, const Strided& view) {
 }
 
 HostTensor pack(const HostTensor& source, const Packing& packing) {
-  const Strided view = Strided::dense(mixed_view(packing));
-  if (packing.mix.empty()) return Gatherer(source, view, packing.dims).run();
-  return Gatherer(mixed(source, packing), view, packing.dims).run();
+  const Strided view = Strided::dense(transformed_view(packing));
+  if (packing.transform.empty()) return Gatherer(source, view, packing.dims).run();
+  return Gatherer(transformed(source, packing), view, packing.dims).run();
 }
 
 }  // namespace kernfit

@@ -57,7 +57,7 @@ Target parse_target(std::string_view text, const std::string& origin);
 
 Target embedded_target(std::string_view name) {
   std::vector<std::string> names;
-  for (const EmbeddedFile& file : embedded_files()) {
+  for (const EmbeddedFile& file : target_files()) {
     if (!file.path.starts_with(kFolder)) continue;
     names.push_back(stem_of(file.path));
     if (name_key(names.back()) == name_key(name)) return parse_target(file.text, std::string(file.path));
@@ -130,7 +130,7 @@ std::span<const TargetField> target_fields() { return kFields; }
 const std::vector<Target>& known_targets() {
   static const std::vector<Target> targets = [] {
     std::vector<Target> all;
-    for (const EmbeddedFile& file : embedded_files()) {
+    for (const EmbeddedFile& file : target_files()) {
       if (file.path.starts_with(kFolder)) all.push_back(parse_target(file.text, std::string(file.path)));
     }
     std::ranges::sort(all, {}, [](const Target& target) {

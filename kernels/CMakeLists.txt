@@ -1,7 +1,4 @@
-kernfit_library(ir FOLDER ir USES kernfit_core)
-kernfit_library(verify FOLDER verify USES kernfit_ir)
-kernfit_library(emit FOLDER emit USES kernfit_verify)
-kernfit_library(user FOLDER user USES kernfit_verify)
-kernfit_library(ops FOLDER ops USES kernfit_ir)
+kernfit_library(kernels FOLDER . USES kernfit_core)
+kernfit_embed(kernels kernel_files core/*.cuh kernels/*.cuh)
 # The reference for NMS rounds after every operation, as its kernels do.
-target_compile_options(kernfit_ops PRIVATE -ffp-contract=off)
+target_compile_options(kernfit_kernels PRIVATE -ffp-contract=off)

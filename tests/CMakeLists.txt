@@ -31,7 +31,7 @@ add_executable(kernfit_tests ${test_sources})
 target_link_libraries(kernfit_tests PRIVATE kernfit_test_support kernfit_api kernfit_runtime GTest::gmock_main ${ONNX_LIBRARY})
 target_compile_definitions(kernfit_tests PRIVATE KERNFIT_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_compile_options(kernfit_tests PRIVATE $<$<CONFIG:Release>:-O1>)
-set_source_files_properties(tuner/install_test.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON COMPILE_DEFINITIONS
+set_source_files_properties(cli/install_test.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON COMPILE_DEFINITIONS
   "KERNFIT_CMAKE=\"${CMAKE_COMMAND}\";KERNFIT_GENERATOR=\"${CMAKE_GENERATOR}\";KERNFIT_PRELOAD=\"${ASAN_LIBRARY}\"")
 target_include_directories(kernfit_tests SYSTEM PRIVATE ${CUDA_HEADERS})
 target_precompile_headers(kernfit_tests PRIVATE ${PROJECT_SOURCE_DIR}/cmake/common_headers.h <gmock/gmock.h>)

@@ -1,6 +1,6 @@
 #pragma once
 
-// What the routines share in which a group of threads reduces each item: see kernels/device/groups.cuh.
+// What the routines share in which a group of threads reduces each item: see kernels/ops/groups.cuh.
 
 #include "kernels/ir/tiling.h"
 #include "kernels/ops/family.h"

@@ -7,7 +7,7 @@
 #include "core/binary.h"
 #include "core/check.h"
 #include "core/space.h"
-#include "kernels/ir/program.h"
+#include "kernels/ir/emit_cuda.h"
 
 namespace kernfit {
 
@@ -59,5 +59,8 @@ using OperationPtr = std::shared_ptr<const Operation>;
 OperationPtr parse_workload(std::string_view text);
 
 Outcome<Program> lower(const Operation& operation, const Schedule& schedule);
+
+/// Lowers, verifies and emits.
+Outcome<Emitted> emit_schedule(const Operation& operation, const Schedule& schedule, const Target& target);
 
 }  // namespace kernfit

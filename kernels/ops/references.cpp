@@ -35,7 +35,7 @@ Reference framed(std::vector<Buffer> buffers, const NaiveKernel& kernel, std::st
   constexpr std::int64_t kThreads = 256;
   Launch launch{"reference", {ceil_div(kernel.items, kThreads), 1, 1}, {kThreads, 1, 1}};
   for (const Buffer& buffer : buffers) launch.arguments.push_back(buffer.name);
-  std::string source = amalgamate({kernel.header}) + "struct Shape {\n";
+  std::string source = amalgamate(kernel_files(), {kernel.header}) + "struct Shape {\n";
   for (const auto& [name, value] : kernel.constants)
     source += fmt::format("  static constexpr int {} = {};\n", name, value);
   source += fmt::format(

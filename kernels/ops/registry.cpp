@@ -61,4 +61,8 @@ Outcome<Program> lower(const Operation& operation, const Schedule& schedule) {
                [&](const Stage& stage) { return operation.fit_routine(stage); });
 }
 
+Outcome<Emitted> emit_schedule(const Operation& operation, const Schedule& schedule, const Target& target) {
+  return emit_program(lower(operation, schedule), target);
+}
+
 }  // namespace kernfit

@@ -42,10 +42,10 @@ Strike Board::strike(const BoardLost& lost) {
 }
 
 bool Board::observe(double control_us) {
-  const bool throttled = pace_.observe(control_us);
+  const bool throttled = throttle_.observe(control_us);
   double unset = 0;
   sets_standard_ = sets_standard_ || standard_->control_us.compare_exchange_strong(unset, control_us);
-  if (sets_standard_) standard_->control_us = pace_.best_us();
+  if (sets_standard_) standard_->control_us = throttle_.best_us();
   return throttled;
 }
 
@@ -57,24 +57,24 @@ TrialResult Board::measure(const TaskData& task, const VerifiedBinary& candidate
     const double control_us = std::get<Measurement>(result).control_us;
     if (!observe(control_us)) break;
     const auto start = Patience::Clock::now();
-    const std::optional<Seconds> pause = pace_.next_pause(start - created_);
+    const std::optional<Seconds> pause = throttle_.next_pause(start - created_);
     if (!pause) {
       if (std::exchange(has_warned_, true)) break;
       standard_->notify(fmt::format(
           "{} is throttled or shared: the control kernel takes {:.0f}% longer than at its best. Trials are "
           "ranked with that allowed for, and finalists keep the times that were measured",
-          name(), 100 * (control_us / pace_.best_us() - 1)));
+          name(), 100 * (control_us / throttle_.best_us() - 1)));
       break;
     }
     if (!sleep_for(*pause, stop)) throw ChannelError(ChannelError::Cause::Stopped, "stopped");
     result = client_.run(task, candidate, timing, limit, stop);
-    pace_.spend(Patience::Clock::now() - start);
+    throttle_.spend(Patience::Clock::now() - start);
   }
   return result;
 }
 
 Measurement Board::calibrated(Measurement measurement) const {
-  measurement.scale = pace_.scale(measurement.control_us, standard_->control_us);
+  measurement.scale = throttle_.scale(measurement.control_us, standard_->control_us);
   measurement.time_us *= measurement.scale;
   measurement.spread_us *= measurement.scale;
   return measurement;

@@ -2,7 +2,7 @@
 
 #include <atomic>
 
-#include "measure/boards/pace.h"
+#include "measure/boards/throttle_detector.h"
 #include "measure/rpc/worker_client.h"
 
 namespace kernfit {
@@ -60,7 +60,7 @@ class Board {
   bool sets_standard_ = false;
   bool has_warned_ = false;
   int blames_in_a_row_ = 0;
-  Pace pace_;
+  ThrottleDetector throttle_;
   Patience::Clock::time_point created_ = Patience::Clock::now();
   /// The last strike, and the server's instance at that time.
   Strike doubtful_;

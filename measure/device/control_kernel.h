@@ -4,7 +4,7 @@
 
 namespace kernfit {
 
-/// The host's side of kernels/device/control.cuh. Members throw DeviceError.
+/// The host's side of measure/device/control.cuh. Members throw DeviceError.
 class ControlKernel {
  public:
   /// Runs it for a while, which wakes a GPU that idles at a low clock.

@@ -6,7 +6,7 @@
 #include <numeric>
 
 #include "core/arithmetic.h"
-#include "core/mix.h"
+#include "core/weight_transform.h"
 #include "kernfit/errors.h"
 
 namespace kernfit {
@@ -73,7 +73,7 @@ void Harness::copy(const Buffer& buffer, DeviceAddress to, DeviceAddress from) {
 
 void Harness::pack(const Buffer& buffer, const Packing& packing, DeviceAddress packed, DeviceAddress source) {
   const auto narrow = [](auto value) { return static_cast<std::int32_t>(value); };
-  const std::vector<std::int64_t> view = mixed_view(packing);
+  const std::vector<std::int64_t> view = transformed_view(packing);
   PackingTable table{narrow(view.size()), narrow(packing.dims.size())};
   for (std::size_t i = 0; i < view.size(); ++i) table.view.at(i) = narrow(view[i]);
   for (std::size_t i = 0; i < packing.dims.size(); ++i) {
@@ -81,13 +81,13 @@ void Harness::pack(const Buffer& buffer, const Packing& packing, DeviceAddress p
     table.step.at(i) = narrow(packing.dims[i].step);
     table.extent.at(i) = narrow(packing.dims[i].extent);
   }
-  if (packing.mix.empty())
+  if (packing.transform.empty())
     return launch("pack", buffer.elements(), packed, source, type_of(buffer), buffer.elements(), table);
 
-  const auto axis = static_cast<std::size_t>(packing.mixed_axis);
-  const auto mix = std::as_bytes(std::span(packing.mix));
-  const GuardedBuffer matrix(device_, std::ssize(mix));
-  device_.write(matrix.address(), mix);
+  const auto axis = static_cast<std::size_t>(packing.transform_axis);
+  const auto transform = std::as_bytes(std::span(packing.transform));
+  const GuardedBuffer matrix(device_, std::ssize(transform));
+  device_.write(matrix.address(), transform);
   launch("pack_mixed", buffer.elements(), packed, source, type_of(buffer), buffer.elements(), table,
          matrix.address(), view[axis], packing.view[axis], product(std::span(view).subspan(axis + 1)));
   // A read waits for the kernel, which needs the matrix until it ends.

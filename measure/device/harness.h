@@ -5,7 +5,7 @@
 
 namespace kernfit {
 
-/// The host's side of kernels/device/harness.cuh.
+/// The host's side of measure/device/harness.cuh.
 class Harness {
  public:
   struct Comparison {

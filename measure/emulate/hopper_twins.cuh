@@ -1,6 +1,6 @@
 #pragma once
 
-// A twin of each wrapper in kernels/device/cluster_ptx.cuh and wgmma_ptx.cuh. Whatever is asynchronous
+// A twin of each wrapper in kernels/ptx/cluster_ptx.cuh and wgmma_ptx.cuh. Whatever is asynchronous
 // happens as late as it may, and its destination holds poison until then.
 
 #include "measure/emulate/host_twins.cuh"

@@ -9,6 +9,10 @@
 #include "kernfit/errors.h"
 #include "measure/rpc/child_process.h"
 
+namespace kernfit {
+EmbeddedFiles emulator_files();
+}
+
 namespace kernfit::emulate {
 namespace {
 
@@ -55,7 +59,8 @@ std::unique_ptr<Module> compile_for_host(const std::string& source, std::int64_t
   const TemporaryFolder folder;
   const std::filesystem::path file = folder.path() / "kernel.cpp";
   const std::filesystem::path library = folder.path() / "kernel.so";
-  write_file(file, amalgamate({"measure/emulate/hopper_twins.cuh"}) + source + exports_of(source));
+  write_file(file, amalgamate(emulator_files(), {"measure/emulate/released_names.cuh"}) + source +
+                       exports_of(source));
 
   const std::string named = environment("CXX");
   const auto words = split_words(named.empty() ? std::string_view("c++") : named);

@@ -1,7 +1,7 @@
 #pragma once
 
 // Makes emitted CUDA compile as host C++: CUDA's keywords and built-ins, and a twin of each wrapper in
-// kernels/device/ptx.cuh. It includes no system header, since those would double the time to compile.
+// kernels/ptx/ptx.cuh. It includes no system header, since those would double the time to compile.
 
 #include "measure/emulate/host_abi.h"
 
@@ -172,7 +172,7 @@ inline unsigned sum_of_lanes(unsigned value) {
   return sum;
 }
 
-inline float power_of_two(float exponent) { return __builtin_exp2f(exponent); }
+inline float exp2(float exponent) { return __builtin_exp2f(exponent); }
 
 // The library's conversion would take most of a product's time.
 inline float half_to_float(unsigned short half) {

@@ -17,8 +17,9 @@ constexpr std::array<Feature, 2> kFeatures = {{
     {"maps", [](const Plan& plan) { return !plan.maps.empty(); }},
     {"mix",
      [](const Plan& plan) {
-       return std::ranges::any_of(
-           plan.buffers, [](const Buffer& buffer) { return buffer.packing && !buffer.packing->mix.empty(); });
+       return std::ranges::any_of(plan.buffers, [](const Buffer& buffer) {
+         return buffer.packing && !buffer.packing->transform.empty();
+       });
      }},
 }};
 

@@ -5,7 +5,7 @@
 
 #include "measure/compile/toolchain.h"
 #include "measure/rpc/messages.h"
-#include "measure/server/station.h"
+#include "measure/server/worker_pool.h"
 
 namespace kernfit {
 
@@ -38,8 +38,8 @@ class Services {
   std::vector<Toolchain> toolchains_;
   /// Guards `compilers_`, to which a worker's thread adds.
   std::mutex mutex_;
-  std::map<std::int64_t, Station> compilers_;
-  std::map<std::int64_t, Station> workers_;
+  std::map<std::int64_t, WorkerPool> compilers_;
+  std::map<std::int64_t, WorkerPool> workers_;
 };
 
 }  // namespace kernfit

@@ -19,14 +19,14 @@ class Worker {
     if (type == "hello") return hello(request);
     if (type == "inspect") return inspect(request);
     if (type == "start") return start(request);
-    if (type == "task" && bench_) return load_task(request);
+    if (type == "task" && measurement_) return load_task(request);
     if (type == "trial") return trial(request);
     throw EnvironmentError(fmt::format("the request '{}' is unknown or out of order", type));
   }
 
  private:
-  struct Bench {
-    Bench(Device& device, const Binary& harness)
+  struct MeasurementContext {
+    MeasurementContext(Device& device, const Binary& harness)
         : cubin(harness.cubin), runner(device, harness), control(device, harness) {}
 
     std::string cubin;
@@ -72,9 +72,9 @@ class Worker {
     try {
       const Binary harness = binary_of(request);
       // Clients with one harness leave each other's tasks loaded.
-      if (bench_ && bench_->cubin != harness.cubin) bench_.reset();
-      if (!bench_) bench_ = std::make_unique<Bench>(device(), harness);
-      return {JsonObject{{"control_us", bench_->control.time_us()}}};
+      if (measurement_ && measurement_->cubin != harness.cubin) measurement_.reset();
+      if (!measurement_) measurement_ = std::make_unique<MeasurementContext>(device(), harness);
+      return {JsonObject{{"control_us", measurement_->control.time_us()}}};
     } catch (const DeviceError& error) {
       return reply_with(
           reject(Verdict::DeviceFault, error.what(),
@@ -83,7 +83,7 @@ class Worker {
   }
 
   Message load_task(const Message& request) {
-    const auto samples = bench_->runner.load_task(
+    const auto samples = measurement_->runner.load_task(
         text_at(request.head, "task"), plan_from_json(request.head.at("plan")), binary_of(request),
         check_of(request), numbers_from_json<std::int64_t>(request.head.at("samples")));
     if (const auto* rejection = std::get_if<Rejection>(&samples)) return reply_with(*rejection);
@@ -92,18 +92,18 @@ class Worker {
 
   Message trial(const Message& request) {
     const std::string task = text_at(request.head, "task");
-    if (!bench_ || !bench_->runner.has_task(task)) return {JsonObject{{"needs_task", true}}};
-    auto outcome = bench_->runner.run(task, plan_from_json(request.head.at("plan")), binary_of(request),
-                                      timing_from_json(request.head.at("timing")));
+    if (!measurement_ || !measurement_->runner.has_task(task)) return {JsonObject{{"needs_task", true}}};
+    auto outcome = measurement_->runner.run(task, plan_from_json(request.head.at("plan")), binary_of(request),
+                                            timing_from_json(request.head.at("timing")));
     if (const auto* rejection = std::get_if<Rejection>(&outcome)) return reply_with(*rejection);
     auto& measurement = std::get<Measurement>(outcome);
-    measurement.control_us = bench_->control.time_us();
+    measurement.control_us = measurement_->control.time_us();
     return {to_json(measurement)};
   }
 
   const std::function<std::unique_ptr<Device>()>& open_device_;
   std::unique_ptr<Device> device_;
-  std::unique_ptr<Bench> bench_;
+  std::unique_ptr<MeasurementContext> measurement_;
 };
 
 }  // namespace

@@ -1,6 +1,6 @@
 #pragma once
 
-// kernels/device/harness.cuh as host code. Its kernels loop over their whole input, so one thread does it
+// measure/device/harness.cuh as host code. Its kernels loop over their whole input, so one thread does it
 // all.
 
 #include <algorithm>
@@ -24,7 +24,7 @@ inline void atomicAdd(unsigned long long* sum, unsigned long long value) { *sum 
 inline void atomicMax(unsigned long long* most, unsigned long long value) { *most = std::max(*most, value); }
 // NOLINTEND
 
-#include "kernels/device/harness.cuh"
+#include "measure/device/harness.cuh"
 
 /// Takes a pointer to each argument, as cuLaunchKernel does.
 using Kernel = std::function<void(void**)>;

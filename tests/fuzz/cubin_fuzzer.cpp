@@ -1,4 +1,4 @@
-// Links: kernfit_compile kernfit_targets kernfit_verify
+// Links: kernfit_targets kernfit_verify
 
 #include "core/target_catalog.h"
 #include "kernels/verify/launch_limits.h"

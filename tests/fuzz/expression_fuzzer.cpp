@@ -1,10 +1,10 @@
-// Links: kernfit_t1
+// Links: kernfit_interop
 
 #include <array>
 #include <cstdlib>
 #include <optional>
 
-#include "tuner/t1/expression.h"
+#include "interop/t1/expression.h"
 
 // Any text is refused or evaluated within the limits, and what it gives at a point lies within its bounds for
 // a box around that point. The solver would otherwise drop valid configs.

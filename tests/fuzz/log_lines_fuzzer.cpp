@@ -1,9 +1,9 @@
-// Links: kernfit_autotvm kernfit_targets
+// Links: kernfit_interop
 
 #include "core/files.h"
 #include "core/target_catalog.h"
+#include "interop/autotvm/carry_over.h"
 #include "kernfit/errors.h"
-#include "tuner/autotvm/carry_over.h"
 #include "tuner/log/json_lines.h"
 #include "tuner/log/text_forms.h"
 

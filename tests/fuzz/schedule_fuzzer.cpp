@@ -1,9 +1,9 @@
-// Links: kernfit_emit kernfit_ops kernfit_targets
+// Links: kernfit_kernels kernfit_targets
 
 #include <cstdlib>
 
 #include "core/target_catalog.h"
-#include "kernels/emit/emit_cuda.h"
+#include "kernels/ir/emit_cuda.h"
 #include "kernels/ops/operation.h"
 #include "kernfit/errors.h"
 

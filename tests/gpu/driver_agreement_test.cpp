@@ -84,8 +84,8 @@ bool driver_accepts(Device& device, Module& module, const Launch& launch) {
 
 TEST_F(Gpu, TheVerifierAndTheDriverAgreeOnEveryLaunch) {
   std::vector<CompilePool::Result> compiled;
-  for (std::string& source : subjects(bench.target))
-    compiled.push_back(bench.pool->submit(std::move(source)));
+  for (std::string& source : subjects(measurement.target))
+    compiled.push_back(measurement.pool->submit(std::move(source)));
   const std::unique_ptr<Device> device = open_cuda_device(0);
   const GuardedBuffer witness(*device, 4);
   std::mt19937 random(1);
@@ -96,9 +96,9 @@ TEST_F(Gpu, TheVerifierAndTheDriverAgreeOnEveryLaunch) {
     const Binary binary = std::get<Binary>(result.get());
     const KernelResources& kernel = binary.kernels.at(0);
     const std::unique_ptr<Module> module = device->load(binary);
-    for (const auto& [launch, is_near] : probes(kernel, bench.target, random)) {
+    for (const auto& [launch, is_near] : probes(kernel, measurement.target, random)) {
       const bool accepted = driver_accepts(*device, *module, launch);
-      EXPECT_EQ(check_launch(launch, kernel, bench.target).empty(), accepted)
+      EXPECT_EQ(check_launch(launch, kernel, measurement.target).empty(), accepted)
           << fmt::format("grid {}, block {}, {} + {} shared bytes, {} registers, stack {}",
                          fmt::join(launch.grid, ","), fmt::join(launch.block, ","), kernel.static_shared,
                          launch.dynamic_shared, kernel.registers, kernel.stack);

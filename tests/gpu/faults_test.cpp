@@ -14,17 +14,18 @@ class GpuFaults : public Gpu {
   /// What a good candidate gives with `statement` added at its end. The good one must then run again.
   std::string problem_with(const std::string& statement, const std::vector<Buffer>& extra = {}) {
     const OperationPtr operation = parse_workload("conv2d:c=16,h=8,k=16,r=3");
-    const Emitted good = std::get<Emitted>(first_candidate(*operation, bench.target).emitted);
+    const Emitted good = std::get<Emitted>(first_candidate(*operation, measurement.target).emitted);
     Emitted bad = good;
     bad.source.insert(bad.source.rfind('}'), statement);
     bad.plan.buffers.insert(bad.plan.buffers.end(), extra.begin(), extra.end());
 
     const Reference reference = operation->reference();
-    const TaskData data = task_data(
-        *operation, bench.trust(reference.plan, bench.pool->submit(reference.source)), CheckKind::Exact, 0);
+    const TaskData data =
+        task_data(*operation, measurement.trust(reference.plan, measurement.pool->submit(reference.source)),
+                  CheckKind::Exact, 0);
     const auto run = [&](const Emitted& emitted) {
-      return problem_of(measure(*bench.boards, data,
-                                bench.trust(emitted.plan, bench.pool->submit(emitted.source)), {},
+      return problem_of(measure(*measurement.boards, data,
+                                measurement.trust(emitted.plan, measurement.pool->submit(emitted.source)), {},
                                 std::chrono::seconds(1)));
     };
     const std::string problem = run(bad);

@@ -4,12 +4,12 @@
 
 #include <iostream>
 
-#include "core/mix.h"
-#include "measure/boards/contest.h"
+#include "cli/shared_flags.h"
+#include "core/weight_transform.h"
+#include "measure/boards/measurement_batch.h"
 #include "tests/support/programs.h"
-#include "tuner/cli/shared_flags.h"
-#include "tuner/tune/bench.h"
 #include "tuner/tune/candidate.h"
+#include "tuner/tune/measurement_context.h"
 
 namespace kernfit::test {
 
@@ -18,8 +18,9 @@ class Gpu : public testing::Test {
  protected:
   void SetUp() override {
     try {
-      bench = open_bench({.worker = {built_program("kernfit"), std::string(cli::kWorkerWord), "0"},
-                          .toolchains = toolchain_search()});
+      measurement =
+          open_measurement({.worker = {built_program("kernfit"), std::string(cli::kWorkerWord), "0"},
+                            .toolchains = toolchain_search()});
     } catch (const EnvironmentError& error) {
       ASSERT_EQ(environment("KERNFIT_REQUIRE_GPU"), "") << error.what();
       GTEST_SKIP() << "this test needs a GPU";
@@ -41,16 +42,17 @@ class Gpu : public testing::Test {
     std::vector<std::pair<CompilePool::Result, CompilePool::Result>> compiled;
     compiled.reserve(jobs.size());
     for (const Job& job : jobs) {
-      compiled.emplace_back(bench.pool->submit(job.operation->reference().source),
-                            bench.pool->submit(job.emitted.source));
+      compiled.emplace_back(measurement.pool->submit(job.operation->reference().source),
+                            measurement.pool->submit(job.emitted.source));
     }
     for (std::size_t i = 0; i < jobs.size(); ++i) {
       const Operation& operation = *jobs[i].operation;
-      const VerifiedBinary reference = bench.trust(operation.reference().plan, std::move(compiled[i].first));
-      const VerifiedBinary candidate = bench.trust(jobs[i].emitted.plan, std::move(compiled[i].second));
+      const VerifiedBinary reference =
+          measurement.trust(operation.reference().plan, std::move(compiled[i].first));
+      const VerifiedBinary candidate = measurement.trust(jobs[i].emitted.plan, std::move(compiled[i].second));
       const auto expect_correct = [&](CheckKind kind, const Timing& timing, Seconds limit) {
         const TrialResult result =
-            measure(*bench.boards, task_data(operation, reference, kind, 0), candidate, timing, limit);
+            measure(*measurement.boards, task_data(operation, reference, kind, 0), candidate, timing, limit);
         EXPECT_EQ(problem_of(result), "") << jobs[i].description;
       };
       if (checks == Checks::ForSanitizer) {
@@ -71,7 +73,7 @@ class Gpu : public testing::Test {
     return std::string(to_string(finding.verdict)) + ": " + finding.message;
   }
 
-  Bench bench;
+  MeasurementContext measurement;
 };
 
 }  // namespace kernfit::test

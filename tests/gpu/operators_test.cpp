@@ -60,17 +60,19 @@ class RandomGpu : public Gpu {
 };
 
 TEST_F(RandomGpu, LargeShapesMatchTheReference) {
-  expect_correct(random_cases(bench.target, 2000000000, 1, [](std::string_view /*family*/) { return true; }));
+  expect_correct(
+      random_cases(measurement.target, 2000000000, 1, [](std::string_view /*family*/) { return true; }));
 }
 
 // These two are small enough for compute-sanitizer.
 TEST_F(RandomGpu, SmallShapesOfHopperFamiliesMatchTheReference) {
-  if (bench.target.cluster_blocks == 0) GTEST_SKIP() << "this GPU has no clusters";
-  expect_correct(random_cases(bench.target, 12000000, 4, is_for_hopper), Checks::ForSanitizer);
+  if (measurement.target.cluster_blocks == 0) GTEST_SKIP() << "this GPU has no clusters";
+  expect_correct(random_cases(measurement.target, 12000000, 4, is_for_hopper), Checks::ForSanitizer);
 }
 
 TEST_F(RandomGpu, SmallShapesOfOtherFamiliesMatchTheReference) {
-  expect_correct(random_cases(bench.target, 4000000, 5, std::not_fn(is_for_hopper)), Checks::ForSanitizer);
+  expect_correct(random_cases(measurement.target, 4000000, 5, std::not_fn(is_for_hopper)),
+                 Checks::ForSanitizer);
 }
 
 TEST_F(Gpu, FieldConvolutionsAreCorrectInEveryDtype) {
@@ -78,7 +80,7 @@ TEST_F(Gpu, FieldConvolutionsAreCorrectInEveryDtype) {
   for (const std::string& workload : field_convolutions(true)) {
     for (const char* dtype : {"f32", "tf32", "f16", "bf16"}) {
       const OperationPtr operation = parse_workload(workload + ",epilogue=bias+relu,dtype=" + dtype);
-      jobs.push_back({operation, std::get<Emitted>(first_candidate(*operation, bench.target).emitted),
+      jobs.push_back({operation, std::get<Emitted>(first_candidate(*operation, measurement.target).emitted),
                       operation->workload()});
     }
   }
@@ -86,13 +88,13 @@ TEST_F(Gpu, FieldConvolutionsAreCorrectInEveryDtype) {
 }
 
 TEST_F(Gpu, TheLargestTensorThatIsAcceptedIsIndexedRightly) {
-  if (bench.target.memory_mib < 40000) GTEST_SKIP() << "this test needs 40 GB of device memory";
+  if (measurement.target.memory_mib < 40000) GTEST_SKIP() << "this test needs 40 GB of device memory";
   std::vector<Job> jobs;
   for (const char* workload : {"conv2d:n=127,c=16,h=1024,k=16,r=1,s=2,dtype=f16",
                                "conv2d:n=127,c=16,h=1024,k=16,r=3,pad=1,groups=16,dtype=f16"}) {
     const OperationPtr operation = parse_workload(workload);
     jobs.push_back(
-        {operation, std::get<Emitted>(first_candidate(*operation, bench.target).emitted), workload});
+        {operation, std::get<Emitted>(first_candidate(*operation, measurement.target).emitted), workload});
   }
   expect_all_correct(jobs);
 }

@@ -1,14 +1,14 @@
 #include <boost/algorithm/string/replace.hpp>
 
-#include "core/mix.h"
 #include "core/npy.h"
 #include "core/strided.h"
 #include "core/target_catalog.h"
+#include "core/weight_transform.h"
 #include "tests/driver/native_harness.h"
 #include "tests/support/emulation.h"
 #include "tests/support/expect.h"
 #include "tests/support/programs.h"
-#include "tuner/tune/floor.h"
+#include "tuner/tune/roofline.h"
 
 namespace kernfit::test {
 namespace {
@@ -83,9 +83,9 @@ TEST(MixedPacking, TheHostAndTheHarnessMultiplyAndThenGather) {
 
   std::vector<float> packed(expected.size());
   native::pack_mixed(packed.data(), source.bytes.data(), 0, 16,
-                     {3, 3, {2, 3, 2}, {1, 0, 2}, {1, 1, 1}, {4, 2, 2}}, packing.mix.data(), 3, 2, 2);
+                     {3, 3, {2, 3, 2}, {1, 0, 2}, {1, 1, 1}, {4, 2, 2}}, packing.transform.data(), 3, 2, 2);
   EXPECT_EQ(std::vector<double>(packed.begin(), packed.end()), expected);
-  EXPECT_THROW(mixed_view({"", {4}, {}, {1, 2, 3}}), std::invalid_argument);
+  EXPECT_THROW(transformed_view({"", {4}, {}, {1, 2, 3}}), std::invalid_argument);
 }
 
 TEST(Winograd, ABundleMixesConstantWeightsOnceAndOthersOnEveryRun) {

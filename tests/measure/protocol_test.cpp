@@ -3,7 +3,7 @@
 
 #include "core/target_catalog.h"
 #include "kernels/verify/verify.h"
-#include "measure/boards/pace.h"
+#include "measure/boards/throttle_detector.h"
 #include "measure/device/time_calls.h"
 #include "measure/emulate/emulated_device.h"
 #include "measure/rpc/supervisor.h"
@@ -104,8 +104,8 @@ TEST(Timing, GivesUpOnASlowCandidateAndBoundsItsEffortOnALongOne) {
   EXPECT_EQ(timed_with({5e5, 4e5, 5e5, 6e5}), std::tuple(5e5, 2e5, 3));
 }
 
-TEST(Pace, PausesAThrottledBoardOnlyWhileThatHelps) {
-  Pace pace;
+TEST(ThrottleDetector, PausesAThrottledBoardOnlyWhileThatHelps) {
+  ThrottleDetector pace;
   EXPECT_FALSE(pace.observe(110));
   EXPECT_FALSE(pace.observe(100));
   EXPECT_FALSE(pace.observe(105));
@@ -158,8 +158,9 @@ TEST(Worker, IsSentNoPlanWithAFeatureThatItLacks) {
     const auto candidate = std::get<VerifiedBinary>(verify_binary(plan, {}, find_target("h100")));
     return client.run({"task", candidate}, candidate, {}, Seconds(1));
   };
-  const Plan mixed{{packed_buffer("packed", DType::F32, {"weight", {1}, {{}}, {2.0}})}};
-  for (const auto& [plan, feature] : {std::pair{Plan{.maps = {{"rows"}}}, "'maps'"}, {mixed, "'mix'"}}) {
+  const Plan transformed{{packed_buffer("packed", DType::F32, {"weight", {1}, {{}}, {2.0}})}};
+  for (const auto& [plan, feature] :
+       {std::pair{Plan{.maps = {{"rows"}}}, "'maps'"}, {transformed, "'mix'"}}) {
     const Finding finding = std::get<Rejection>(run(plan)).findings.at(0);
     EXPECT_EQ(finding.verdict, Verdict::Unsupported);
     EXPECT_THAT(finding.message + finding.fix, Mentions(feature, "update kernfit-server"));

@@ -2,9 +2,9 @@
 // GPU's.
 
 #include "core/npy.h"
+#include "runtime/bundle.h"
 #include "tests/support/expect.h"
 #include "tests/support/onnx_text.h"
-#include "tuner/runtime/bundle.h"
 
 namespace kernfit::test {
 namespace {

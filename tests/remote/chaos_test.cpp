@@ -3,10 +3,10 @@
 #include <csignal>
 #include <random>
 
+#include "cli/output.h"
 #include "core/text.h"
 #include "tests/support/expect.h"
 #include "tests/support/test_board.h"
-#include "tuner/cli/output.h"
 #include "tuner/log/tuning_log.h"
 
 namespace kernfit::test {

@@ -5,10 +5,10 @@
 #include <set>
 
 #include "core/text.h"
+#include "runtime/bundle.h"
 #include "tests/support/expect.h"
 #include "tests/support/stand_in_gpu.h"
 #include "tests/support/test_board.h"
-#include "tuner/runtime/bundle.h"
 
 namespace kernfit::test {
 namespace {
@@ -130,9 +130,9 @@ TEST_F(RemoteTune, LikeBoardsShareTheTrialsAndAreCalibrated) {
 TEST_F(RemoteTune, UnlikeBoardsNeverMix) {
   const TestBoard h100;
   const TestBoard t4("name=Tesla T4\narch=75\nsm_count=40");
-  const Finished mixed = tune(2, {h100.address(), t4.address()});
-  EXPECT_EQ(mixed.status, 2);
-  EXPECT_THAT(mixed.err, Mentions("not alike", "Tesla T4", "Simulated H100", "--target"));
+  const Finished transformed = tune(2, {h100.address(), t4.address()});
+  EXPECT_EQ(transformed.status, 2);
+  EXPECT_THAT(transformed.err, Mentions("not alike", "Tesla T4", "Simulated H100", "--target"));
   EXPECT_EQ(tune(2, {h100.address(), t4.address()}, {"--target", "t4"}).json().at("target"), "t4");
   EXPECT_EQ(tally("board"), (Tally{{t4.address(), 2}}));
   EXPECT_EQ(tune(1, {t4.address()}, {"--target", "a100"}).json().at("mode"), "predicted");

@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 
 #include "core/json.h"
-#include "core/mix.h"
 #include "core/strided.h"
+#include "core/weight_transform.h"
 #include "measure/emulate/emulated_device.h"
 
 namespace kernfit::test {

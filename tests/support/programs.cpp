@@ -2,7 +2,7 @@
 
 #include <atomic>
 
-#include "tuner/cli/shared_flags.h"
+#include "cli/shared_flags.h"
 
 namespace kernfit::test {
 

@@ -8,7 +8,7 @@
 #include "core/hash.h"
 #include "core/text.h"
 #include "kernfit/errors.h"
-#include "tuner/lowering/lower_model.h"
+#include "model/lowering/lower_model.h"
 
 namespace kernfit {
 namespace {
@@ -60,8 +60,8 @@ class Assembler {
  public:
   Assembler(Network network, const KernelSources& sources, KernelChoices choices)
       : network_(std::move(network)),
-        bench_(sources.bench),
-        overlap_(sources.overlap && bench_.target.arch >= kFirstOverlappingArch),
+        measurement_(sources.measurement),
+        overlap_(sources.overlap && measurement_.target.arch >= kFirstOverlappingArch),
         tuned_(std::move(choices)) {}
 
   Built run() && {
@@ -103,7 +103,7 @@ class Assembler {
   /// A layer's finalists mostly pack its weights alike.
   StorageId packed_constant(StorageId source, const Packing& packing) {
     std::string key = fmt::format("{} {} {} {}", source, fmt::join(packing.view, ","),
-                                  fmt::join(packing.mix, ","), packing.mixed_axis);
+                                  fmt::join(packing.transform, ","), packing.transform_axis);
     for (const auto& [axis, step, extent] : packing.dims) key += fmt::format(" {},{},{}", axis, step, extent);
     const auto [known, is_new] = packed_.try_emplace(key);
     if (is_new) known->second = network_.add_constant(pack(network_.storages[source].data, packing)).storage;
@@ -143,7 +143,7 @@ class Assembler {
     for (const Network::Job& job : network_.jobs) {
       if (!job.operation) jobs.push_back(&job);
     }
-    generated_ = generate_kernels(jobs, network_, bench_);
+    generated_ = generate_kernels(jobs, network_, measurement_);
     for (std::size_t next = 0; const Network::Job& job : network_.jobs)
       kernels_.push_back(job.operation
                              ? &tuned_.at(job.operation->workload())[built_.choices[kernels_.size()]]
@@ -266,8 +266,8 @@ class Assembler {
   }
 
   void describe_target() {
-    bundle().target = bench_.target.name;
-    bundle().arch = bench_.target.arch;
+    bundle().target = measurement_.target.name;
+    bundle().arch = measurement_.target.arch;
     std::set<std::string> devices;
     std::set<std::string> toolchains;
     for (const Kernel* kernel : kernels_) {
@@ -286,12 +286,12 @@ class Assembler {
     if (devices.size() > 1)
       built_.notices.push_back(fmt::format("the layers were measured on unlike GPUs: {}",
                                            printable(fmt::format("{}", fmt::join(devices, "; ")))));
-    if (bench_.pool) check_toolchains(toolchains);
+    if (measurement_.pool) check_toolchains(toolchains);
   }
 
   void check_toolchains(const std::set<std::string>& of_records) {
-    const std::string used = bench_.toolchain.name();
-    const bool too_new = bundle().cuda / 1000 > bench_.target.cuda / 1000;
+    const std::string used = measurement_.toolchain.name();
+    const bool too_new = bundle().cuda / 1000 > measurement_.target.cuda / 1000;
     for (const std::string& toolchain : of_records) {
       if (too_new && release_of(toolchain) / 1000 < bundle().cuda / 1000) {
         throw EnvironmentError(
@@ -307,12 +307,12 @@ class Assembler {
     if (too_new && of_records.empty()) {
       built_.notices.push_back(fmt::format(
           "{} ships with CUDA {}, whose driver does not load cubins of {}; with --remote, the board compiles",
-          bench_.target.name, cuda_version_text(bench_.target.cuda), used));
+          measurement_.target.name, cuda_version_text(measurement_.target.cuda), used));
     }
   }
 
   Network network_;
-  const Bench& bench_;
+  const MeasurementContext& measurement_;
   bool overlap_;
   KernelChoices tuned_;
   std::map<std::string, StorageId> packed_;

@@ -1,8 +1,8 @@
 #pragma once
 
+#include "runtime/bundle.h"
 #include "tuner/deploy/kernels.h"
 #include "tuner/deploy/memory_plan.h"
-#include "tuner/runtime/bundle.h"
 
 namespace kernfit {
 

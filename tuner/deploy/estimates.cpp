@@ -9,11 +9,11 @@ constexpr int kMostAttempts = 5000;
 
 }  // namespace
 
-Estimates::Estimates(const Operation& operation, const Target& target, Experience& experience)
+Estimates::Estimates(const Operation& operation, const Target& target, TransferModel& transfer)
     : operation_(operation),
       target_(target),
-      ranking_(make_strategy(StrategyKind::Bayes, operation.spaces(target), 0, experience.correction())) {
-  for (const Config& config : experience.study(operation)) ranking_->favour(config);
+      ranking_(make_strategy(StrategyKind::Bayes, operation.spaces(target), 0, transfer.correction())) {
+  for (const Config& config : transfer.study(operation)) ranking_->favour(config);
   const OwnKernel* own = as_own(operation);
   if (const auto usual = own != nullptr ? own->default_config() : std::nullopt) ranking_->suggest(*usual);
 }

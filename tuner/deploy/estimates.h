@@ -1,7 +1,7 @@
 #pragma once
 
 #include "tuner/tune/candidate.h"
-#include "tuner/tune/experience.h"
+#include "tuner/tune/transfer_model.h"
 
 namespace kernfit {
 
@@ -9,7 +9,7 @@ namespace kernfit {
 class Estimates {
  public:
   /// All three must outlive it.
-  Estimates(const Operation& operation, const Target& target, Experience& experience);
+  Estimates(const Operation& operation, const Target& target, TransferModel& transfer);
 
   /// The next that passes the verifier's first stage. Once none is left, the first rejection.
   Outcome<Candidate> next();

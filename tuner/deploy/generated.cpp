@@ -30,7 +30,7 @@ Outcome<Emitted> emit_generated(const lowering::Network::Job& job, const lowerin
   const Schedule schedule{{step::Bind{"block", LaunchAxis::BlockX}, step::Bind{"thread", LaunchAxis::ThreadX},
                            step::Call{"map", {"formula"}}}};
   const auto fit = [&](const Stage& stage) {
-    Routine routine{.header = "kernels/device/map.cuh",
+    Routine routine{.header = "kernels/ops/map/map.cuh",
                     .type = "kf::Map",
                     .constants = {{"kInputs", std::ssize(buffers) - 1},
                                   {"kElements", elements},

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "tuner/lowering/network.h"
+#include "model/lowering/network.h"
 #include "tuner/tune/candidate.h"
 
 namespace kernfit {

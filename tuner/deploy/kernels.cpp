@@ -54,8 +54,10 @@ Outcome<Kernel> logged_kernel(const TuningLog& log, const Record& record, const 
 /// Goes down the cost model's ranking until a candidate passes both stages of the verifier.
 class Prediction {
  public:
-  Prediction(const Operation& operation, const Bench& bench, Experience& experience)
-      : operation_(operation), bench_(bench), estimates_(operation, bench.target, experience) {
+  Prediction(const Operation& operation, const MeasurementContext& measurement, TransferModel& transfer)
+      : operation_(operation),
+        measurement_(measurement),
+        estimates_(operation, measurement.target, transfer) {
     start_next();
   }
 
@@ -63,8 +65,9 @@ class Prediction {
     for (; compiled_.valid(); start_next()) {
       Outcome<Binary> binary = compiled_.get();
       if (binary.index() == 0 &&
-          verify_binary(emitted_.plan, std::get<Binary>(binary), bench_.target).index() == 0) {
-        return {emitted_.plan, std::get<Binary>(std::move(binary)), std::nullopt, bench_.toolchain.name()};
+          verify_binary(emitted_.plan, std::get<Binary>(binary), measurement_.target).index() == 0) {
+        return {emitted_.plan, std::get<Binary>(std::move(binary)), std::nullopt,
+                measurement_.toolchain.name()};
       }
     }
     return {emitted_.plan, {emitted_.source}};
@@ -74,15 +77,15 @@ class Prediction {
   void start_next() {
     Outcome<Candidate> next = estimates_.next();
     if (const auto* rejection = std::get_if<Rejection>(&next)) {
-      throw NotTuned(fmt::format("no kernel for {} fits {}: {}", operation_.workload(), bench_.target.name,
-                                 cause_of(*rejection)));
+      throw NotTuned(fmt::format("no kernel for {} fits {}: {}", operation_.workload(),
+                                 measurement_.target.name, cause_of(*rejection)));
     }
     emitted_ = std::get<Emitted>(std::move(std::get<Candidate>(next).emitted));
-    if (bench_.pool) compiled_ = bench_.pool->submit(emitted_.source);
+    if (measurement_.pool) compiled_ = measurement_.pool->submit(emitted_.source);
   }
 
   const Operation& operation_;
-  const Bench& bench_;
+  const MeasurementContext& measurement_;
   Estimates estimates_;
   Emitted emitted_;
   CompilePool::Result compiled_;
@@ -90,7 +93,7 @@ class Prediction {
 
 /// Nothing unless there is a record that may be used. Where that stops the build, `lack` says why.
 std::optional<Kernel> from_log(const std::string& workload, const KernelSources& sources, std::string& lack) {
-  const Target& target = sources.bench.target;
+  const Target& target = sources.measurement.target;
   const std::vector<Record> winners =
       sources.log != nullptr ? sources.log->winners({workload, target.name}) : std::vector<Record>{};
   if (winners.empty() || (winners.front().context.mode != Mode::Measured && !sources.allow_untuned)) {
@@ -107,7 +110,7 @@ std::optional<Kernel> from_log(const std::string& workload, const KernelSources&
 
 KernelChoices choose_kernels(const lowering::Network& network, const KernelSources& sources) {
   KernelChoices kernels;
-  std::optional<Experience> experience;
+  std::optional<TransferModel> transfer;
   std::map<std::string, Prediction> predictions;
   std::set<std::string> seen;
   std::vector<std::string> missing;
@@ -118,10 +121,10 @@ KernelChoices choose_kernels(const lowering::Network& network, const KernelSourc
     if (std::optional<Kernel> kernel = from_log(workload, sources, lack)) {
       kernels[workload].push_back(std::move(*kernel));
     } else if (sources.allow_untuned) {
-      if (!experience)
-        sources.log != nullptr ? experience.emplace(*sources.log, sources.bench.target)
-                               : experience.emplace();
-      predictions.try_emplace(workload, *job.operation, sources.bench, *experience);
+      if (!transfer)
+        sources.log != nullptr ? transfer.emplace(*sources.log, sources.measurement.target)
+                               : transfer.emplace();
+      predictions.try_emplace(workload, *job.operation, sources.measurement, *transfer);
     } else {
       missing.push_back(fmt::format("{} ({}): {}", job.name, job.operation->label(), lack));
     }
@@ -133,14 +136,14 @@ KernelChoices choose_kernels(const lowering::Network& network, const KernelSourc
     throw NotTuned(
         fmt::format("these layers have no measured record for {}:\n  {}\nOn that board, or with --remote, "
                     "run: {}\nOr add --allow-untuned to use predictions.",
-                    sources.bench.target.name, fmt::join(missing, "\n  "), sources.tune_command));
+                    sources.measurement.target.name, fmt::join(missing, "\n  "), sources.tune_command));
   }
   for (auto& [workload, prediction] : predictions) kernels[workload].push_back(prediction.finish());
   return kernels;
 }
 
 void add_finalists(const lowering::Network& network, const KernelSources& sources, KernelChoices& choices) {
-  const Bench& bench = sources.bench;
+  const MeasurementContext& measurement = sources.measurement;
   std::map<std::string, OperationPtr> operations;
   for (const lowering::Network::Job& job : network.jobs) {
     if (job.operation) operations[job.operation->workload()] = job.operation;
@@ -148,26 +151,26 @@ void add_finalists(const lowering::Network& network, const KernelSources& source
   std::vector<std::tuple<Record, Plan, CompilePool::Result>> compiling;
   for (const auto& [workload, operation] : operations) {
     const Kernel& winner = choices.at(workload).front();
-    if (!winner.measured || winner.toolchain != bench.toolchain.name()) continue;
+    if (!winner.measured || winner.toolchain != measurement.toolchain.name()) continue;
     std::vector<Record> records = sources.log->trials(*winner.measured);
     std::erase_if(records,
                   [&](const Record& record) { return !record.confirmed || record.config == winner.config; });
     std::ranges::sort(records, {}, &Record::time_us);
-    const std::vector<Space> spaces = operation->spaces(bench.target);
+    const std::vector<Space> spaces = operation->spaces(measurement.target);
     for (std::size_t count = 1; Record & record : records) {
       const auto has_it = [&](const Space& space) { return space.values_of(record.config).has_value(); };
       if (count == kMostFinalists || std::ranges::none_of(spaces, has_it)) continue;
-      Candidate today = make_candidate(*operation, record.config, bench.target);
+      Candidate today = make_candidate(*operation, record.config, measurement.target);
       auto* emitted = std::get_if<Emitted>(&today.emitted);
       if (emitted == nullptr || today.source_hash != record.source_hash) continue;
       compiling.emplace_back(std::move(record), std::move(emitted->plan),
-                             bench.pool->submit(emitted->source));
+                             measurement.pool->submit(emitted->source));
       ++count;
     }
   }
   for (auto& [record, plan, compiled] : compiling) {
     Outcome<Binary> binary = compiled.get();
-    if (binary.index() != 0 || verify_binary(plan, std::get<Binary>(binary), bench.target).index() != 0)
+    if (binary.index() != 0 || verify_binary(plan, std::get<Binary>(binary), measurement.target).index() != 0)
       continue;
     choices[record.context.workload].push_back({std::move(plan), std::get<Binary>(std::move(binary)),
                                                 record.context, record.context.toolchain, record.config,
@@ -176,20 +179,21 @@ void add_finalists(const lowering::Network& network, const KernelSources& source
 }
 
 std::vector<Kernel> generate_kernels(const std::vector<const lowering::Network::Job*>& jobs,
-                                     const lowering::Network& network, const Bench& bench) {
+                                     const lowering::Network& network,
+                                     const MeasurementContext& measurement) {
   std::vector<Kernel> kernels;
   std::vector<CompilePool::Result> compiled;
   for (const lowering::Network::Job* job : jobs) {
-    Outcome<Emitted> outcome = emit_generated(*job, network, bench.target);
+    Outcome<Emitted> outcome = emit_generated(*job, network, measurement.target);
     if (const auto* rejection = std::get_if<Rejection>(&outcome))
       throw NotTuned(
-          fmt::format("{} does not fit {}: {}", job->name, bench.target.name, cause_of(*rejection)));
+          fmt::format("{} does not fit {}: {}", job->name, measurement.target.name, cause_of(*rejection)));
     auto& [plan, source] = std::get<Emitted>(outcome);
-    if (bench.pool) compiled.push_back(bench.pool->submit(source));
-    kernels.push_back({std::move(plan), {std::move(source)}, std::nullopt, bench.toolchain.name()});
+    if (measurement.pool) compiled.push_back(measurement.pool->submit(source));
+    kernels.push_back({std::move(plan), {std::move(source)}, std::nullopt, measurement.toolchain.name()});
   }
   for (std::size_t i = 0; i < compiled.size(); ++i)
-    kernels[i].binary = bench.trust(kernels[i].plan, std::move(compiled[i])).binary();
+    kernels[i].binary = measurement.trust(kernels[i].plan, std::move(compiled[i])).binary();
   return kernels;
 }
 

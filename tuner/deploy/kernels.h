@@ -1,15 +1,15 @@
 #pragma once
 
+#include "model/lowering/network.h"
 #include "tuner/log/tuning_log.h"
-#include "tuner/lowering/network.h"
-#include "tuner/tune/bench.h"
+#include "tuner/tune/measurement_context.h"
 
 namespace kernfit {
 
 /// Where a build gets its kernels.
 struct KernelSources {
   /// Its target is the build's. Without a pool nothing is compiled, which is enough for the emulator.
-  const Bench& bench;
+  const MeasurementContext& measurement;
   /// Null where there is none.
   const TuningLog* log = nullptr;
   bool allow_untuned = false;
@@ -50,6 +50,6 @@ void add_finalists(const lowering::Network& network, const KernelSources& source
 
 /// One for each of these jobs, which are generated ones.
 std::vector<Kernel> generate_kernels(const std::vector<const lowering::Network::Job*>& jobs,
-                                     const lowering::Network& network, const Bench& bench);
+                                     const lowering::Network& network, const MeasurementContext& measurement);
 
 }  // namespace kernfit

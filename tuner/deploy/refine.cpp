@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "measure/rpc/gpu_turn.h"
-#include "tuner/runtime/session.h"
+#include "runtime/session.h"
 
 namespace kernfit {
 namespace {

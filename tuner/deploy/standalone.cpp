@@ -8,11 +8,11 @@
 #include <map>
 
 #include "core/arithmetic.h"
-#include "core/mix.h"
 #include "core/text.h"
+#include "core/weight_transform.h"
 #include "kernfit/errors.h"
 #include "measure/device/cuda_tensor_map.h"
-#include "tuner/runtime/bundle.h"
+#include "runtime/bundle.h"
 
 namespace kernfit {
 namespace {
@@ -24,12 +24,12 @@ std::string shape_comment(const Buffer& buffer) {
 
 /// A gather only moves bits. A mix computes, and only FP32 weights have one.
 std::string_view packed_type(const Buffer& buffer, const Packing& packing) {
-  if (!packing.mix.empty()) return "float";
+  if (!packing.transform.empty()) return "float";
   return size_of(buffer.dtype) == 2 ? "short" : "int";
 }
 
 std::string pack_kernel(const Buffer& buffer, const Packing& packing) {
-  const std::vector<std::int64_t> view = mixed_view(packing);
+  const std::vector<std::int64_t> view = transformed_view(packing);
   std::string text = fmt::format(
       "__global__ void make_{0}(const {1}* source, {1}* packed) {{\n  const long long index = 256ll * "
       "blockIdx.x + threadIdx.x;\n  long long place[{2}] = {{}};\n",
@@ -43,20 +43,20 @@ std::string pack_kernel(const Buffer& buffer, const Packing& packing) {
     inside += fmt::format(" && place[{}] < {}", axis, view[axis]);
     from = fmt::format("({}) * {} + place[{}]", from, packing.view[axis], axis);
   }
-  if (packing.mix.empty()) {
+  if (packing.transform.empty()) {
     return text + fmt::format("  if (index < {}) packed[index] = {} ? source[{}] : 0;\n}}\n\n",
                               buffer.elements(), inside, from);
   }
-  return text + fmt::format(R"(  static const double mix[] = {{{0}}};
+  return text + fmt::format(R"(  static const double transform[] = {{{0}}};
   const int row = place[{1}], length = {2} ? {3} : 0;
   double sum = 0;
-  for (place[{1}] = 0; place[{1}] < length; ++place[{1}]) sum += mix[row * length + place[{1}]] * source[{4}];
+  for (place[{1}] = 0; place[{1}] < length; ++place[{1}]) sum += transform[row * length + place[{1}]] * source[{4}];
   if (index < {5}) packed[index] = sum;
 }}
 
 )",
-                            fmt::join(packing.mix, ", "), packing.mixed_axis, inside,
-                            packing.view.at(static_cast<std::size_t>(packing.mixed_axis)), from,
+                            fmt::join(packing.transform, ", "), packing.transform_axis, inside,
+                            packing.view.at(static_cast<std::size_t>(packing.transform_axis)), from,
                             buffer.elements());
 }
 

@@ -8,6 +8,9 @@
 #include "tuner/report/charts.h"
 
 namespace kernfit {
+
+EmbeddedFiles report_files();
+
 namespace {
 
 constexpr const char* kHead = R"(<!doctype html>
@@ -192,7 +195,8 @@ class Section {
 
 std::string report_page(const std::string& title, const ReportedLog& reported, const TuningLog& log,
                         const ReportedLog& other) {
-  std::string page = fmt::format(kHead, html_text(title), amalgamate({"tuner/report/style.css"}));
+  std::string page =
+      fmt::format(kHead, html_text(title), amalgamate(report_files(), {"tuner/report/style.css"}));
   if (reported.boards.empty())
     page += fmt::format("<p>{} has no trials for this report.</p>", html_text(reported.name));
   for (std::size_t i = 0; i < reported.boards.size(); ++i)

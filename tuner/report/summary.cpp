@@ -5,7 +5,7 @@
 
 #include "core/target_catalog.h"
 #include "kernfit/errors.h"
-#include "tuner/tune/floor.h"
+#include "tuner/tune/roofline.h"
 
 namespace kernfit {
 namespace {

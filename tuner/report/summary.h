@@ -4,7 +4,7 @@
 
 #include <map>
 
-#include "tuner/graph/tasks.h"
+#include "model/graph/tasks.h"
 #include "tuner/log/tuning_log.h"
 
 namespace kernfit {

@@ -2,22 +2,9 @@
 
 #include "core/hash.h"
 #include "core/json.h"
-#include "kernels/emit/emit_cuda.h"
 #include "tuner/tune/own_kernel.h"
 
 namespace kernfit {
-
-Outcome<Emitted> emit_schedule(const Operation& operation, const Schedule& schedule, const Target& target) {
-  return emit_program(lower(operation, schedule), target);
-}
-
-Outcome<Emitted> emit_program(Outcome<Program> program, const Target& target) {
-  if (auto* rejection = std::get_if<Rejection>(&program)) return std::move(*rejection);
-  Outcome<VerifiedProgram> checked = verify_program(std::get<Program>(std::move(program)), target);
-  if (auto* rejection = std::get_if<Rejection>(&checked)) return std::move(*rejection);
-  const auto& verified = std::get<VerifiedProgram>(checked);
-  return Emitted{verified.program().plan, emit_cuda(verified)};
-}
 
 Candidate make_candidate(const Operation& operation, Config config, const Target& target) {
   Candidate candidate{std::move(config)};

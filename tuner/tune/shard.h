@@ -1,6 +1,6 @@
 #pragma once
 
-#include "tuner/graph/tasks.h"
+#include "model/graph/tasks.h"
 
 namespace kernfit {
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "tuner/tune/floor.h"
 #include "tuner/tune/own_kernel.h"
+#include "tuner/tune/roofline.h"
 #include "tuner/tune/starting_points.h"
 
 namespace kernfit {
@@ -41,19 +41,19 @@ RankedSpaces::RankedSpaces(const Operation& operation, const Target& target, con
     : spaces(among(operation.spaces(target), options.families)),
       strategy(make_strategy(options.strategy, spaces, options.seed, correction)) {}
 
-TaskSearch::TaskSearch(Task task, Context context, Target target, TuningLog& log, Experience& experience,
+TaskSearch::TaskSearch(Task task, Context context, Target target, TuningLog& log, TransferModel& transfer,
                        RankedSpaces ranked)
     : task_(std::move(task)),
       context_(std::move(context)),
       target_(std::move(target)),
       log_(log),
-      experience_(experience),
+      transfer_(transfer),
       spaces_(std::move(ranked.spaces)),
       strategy_(std::move(ranked.strategy)),
       progress_{.count = task_.count,
                 .floor_us = context_.mode == Mode::Measured ? floor_us(operation(), target_) : 0} {
   if (context_.mode != Mode::Replayed) {
-    for (const Config& config : experience_.study(operation())) strategy_->favour(config);
+    for (const Config& config : transfer_.study(operation())) strategy_->favour(config);
     resume();
     seed();
   }
@@ -66,7 +66,7 @@ bool TaskSearch::only_ranks() const {
 }
 
 void TaskSearch::resume() {
-  if (context_.mode == Mode::Predicted && experience_.has_measurements()) {
+  if (context_.mode == Mode::Predicted && transfer_.has_measurements()) {
     // Earlier predictions may not have known them. Only their winner can still win, so that is predicted
     // anew.
     if (const std::optional<Record> winner = log_.winner(context_)) strategy_->suggest(winner->config);
@@ -113,7 +113,7 @@ std::optional<Candidate> TaskSearch::next_trial() {
   if (is_at_floor(progress_)) return std::nullopt;
   if (progress_.trials >= next_look_at_leader_) {
     next_look_at_leader_ = progress_.trials + kTrialsBetweenLooks;
-    if (const auto leader = experience_.leader(context_.core_workload)) strategy_->suggest(*leader);
+    if (const auto leader = transfer_.leader(context_.core_workload)) strategy_->suggest(*leader);
   }
   for (int rejected = 0; rejected < kMostRejectionsInARow;) {
     const std::optional<Config> config = strategy_->propose();
@@ -158,7 +158,7 @@ const Record& TaskSearch::finish(const Candidate& candidate, Outcome<Measurement
                                  const std::string& cubin, bool finalist) {
   if (auto* predicted = std::get_if<Measurement>(&outcome);
       predicted != nullptr && context_.mode == Mode::Predicted)
-    predicted->time_us = experience_.predict(operation(), spaces_, candidate.config, predicted->time_us);
+    predicted->time_us = transfer_.predict(operation(), spaces_, candidate.config, predicted->time_us);
   Record record{context_, candidate.source_hash, candidate.config, std::move(outcome)};
   const std::optional<double> time = record.time_us();
   record.confirmed = finalist && time;
@@ -174,7 +174,7 @@ const Record& TaskSearch::finish(const Candidate& candidate, Outcome<Measurement
     log_.add(record);
   }
   if (!finalist && !only_ranks()) strategy_->report(record.config, time);
-  if (!finalist && context_.mode == Mode::Measured) experience_.add(record, spaces_);
+  if (!finalist && context_.mode == Mode::Measured) transfer_.add(record, spaces_);
   return remember(std::move(record));
 }
 

@@ -2,13 +2,13 @@
 
 #include <set>
 
+#include "model/graph/tasks.h"
 #include "search/budget.h"
 #include "search/strategy.h"
-#include "tuner/graph/tasks.h"
 #include "tuner/log/tuning_log.h"
 #include "tuner/tune/candidate.h"
-#include "tuner/tune/experience.h"
 #include "tuner/tune/search_setup.h"
+#include "tuner/tune/transfer_model.h"
 
 namespace kernfit {
 
@@ -38,7 +38,7 @@ class TaskSearch {
  public:
   /// Takes up the log's trials of this context, where today's generator still gives the same kernel. A replay
   /// always starts afresh.
-  TaskSearch(Task task, Context context, Target target, TuningLog& log, Experience& experience,
+  TaskSearch(Task task, Context context, Target target, TuningLog& log, TransferModel& transfer,
              RankedSpaces ranked);
 
   [[nodiscard]] const Operation& operation() const { return *task_.operation; }
@@ -74,7 +74,7 @@ class TaskSearch {
   Context context_;
   Target target_;
   TuningLog& log_;
-  Experience& experience_;
+  TransferModel& transfer_;
   std::vector<Space> spaces_;
   std::unique_ptr<Strategy> strategy_;
   TaskProgress progress_;

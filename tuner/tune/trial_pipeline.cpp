@@ -2,7 +2,7 @@
 
 #include "kernels/verify/verify.h"
 #include "kernfit/errors.h"
-#include "measure/boards/contest.h"
+#include "measure/boards/measurement_batch.h"
 
 namespace kernfit {
 
@@ -27,13 +27,13 @@ void TrialPipeline::poll() {
 
 void TrialPipeline::build_own(std::function<Outcome<VerifiedBinary>()> build,
                               std::function<void(Outcome<VerifiedBinary>)> then) {
-  if (bench_.board_compilers) {
+  if (measurement_.board_compilers) {
     throw EnvironmentError(
         "your own kernels are compiled where their files are, and the boards compile in this run; install an "
         "NVRTC here that suits their driver");
   }
   using Built = std::future<Outcome<VerifiedBinary>>;
-  bench_.pool->run(
+  measurement_.pool->run(
       [build = std::move(build),
        done = on_this_thread<Built>([then = std::move(then)](Built built) { then(built.get()); })] {
         std::packaged_task<Outcome<VerifiedBinary>()> task(build);
@@ -45,28 +45,28 @@ void TrialPipeline::build_own(std::function<Outcome<VerifiedBinary>()> build,
 void TrialPipeline::compile_reference(const Operation& operation,
                                       std::function<void(Outcome<VerifiedBinary>)> done) {
   if (const OwnKernel* own = as_own(operation))
-    return build_own([own, setup = bench_.own_builds] { return own->build_reference(setup); },
+    return build_own([own, setup = measurement_.own_builds] { return own->build_reference(setup); },
                      std::move(done));
   const Reference reference = operation.reference();
-  bench_.pool->submit(reference.source,
-                      on_this_thread<CompilePool::Result>(
-                          [this, plan = reference.plan, done = std::move(done)](CompilePool::Result result) {
-                            done(bench_.trust(plan, std::move(result)));
-                          }));
+  measurement_.pool->submit(reference.source, on_this_thread<CompilePool::Result>(
+                                                  [this, plan = reference.plan,
+                                                   done = std::move(done)](CompilePool::Result result) {
+                                                    done(measurement_.trust(plan, std::move(result)));
+                                                  }));
 }
 
 void TrialPipeline::build(const Operation& operation, const Emitted& emitted,
                           std::function<void(Outcome<VerifiedBinary>)> then) {
   if (const OwnKernel* own = as_own(operation))
-    return build_own([own, emitted, setup = bench_.own_builds] { return own->build(emitted, setup); },
+    return build_own([own, emitted, setup = measurement_.own_builds] { return own->build(emitted, setup); },
                      std::move(then));
   const auto verify = [this, plan = emitted.plan, then = std::move(then)](CompilePool::Result result) {
     Outcome<Binary> binary = result.get();
     then(std::holds_alternative<Binary>(binary)
-             ? verify_binary(plan, std::get<Binary>(std::move(binary)), bench_.target)
+             ? verify_binary(plan, std::get<Binary>(std::move(binary)), measurement_.target)
              : std::get<Rejection>(std::move(binary)));
   };
-  bench_.pool->submit(emitted.source, on_this_thread<CompilePool::Result>(verify));
+  measurement_.pool->submit(emitted.source, on_this_thread<CompilePool::Result>(verify));
 }
 
 void TrialPipeline::start(Trials trials) {
@@ -84,12 +84,13 @@ void TrialPipeline::built(const std::shared_ptr<UnderWay>& work, std::size_t ind
   const Candidate& candidate = trials.candidates[index];
   if (auto* rejection = std::get_if<Rejection>(&binary)) {
     trials.done(candidate, std::move(*rejection), "");
-  } else if (bench_.boards) {
+  } else if (measurement_.boards) {
     work->binaries.push_back(std::get<VerifiedBinary>(std::move(binary)));
     work->indices.push_back(index);
   } else {
     const Binary& compiled = std::get<VerifiedBinary>(binary).binary();
-    trials.done(candidate, Measurement{trials.operation->predict(candidate.config, compiled, bench_.target)},
+    trials.done(candidate,
+                Measurement{trials.operation->predict(candidate.config, compiled, measurement_.target)},
                 compiled.cubin);
   }
   if (--work->unbuilt == 0 && !work->binaries.empty()) measure_all(work);
@@ -104,7 +105,7 @@ void TrialPipeline::measure_all(const std::shared_ptr<UnderWay>& work) {
     }
   };
   const Trials& trials = work->trials;
-  measure(*bench_.boards, {trials.data, work->binaries, trials.timing, trial_limit_, trials.rounds},
+  measure(*measurement_.boards, {trials.data, work->binaries, trials.timing, trial_limit_, trials.rounds},
           on_this_thread<ContestResults>(report));
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "tuner/tune/bench.h"
 #include "tuner/tune/candidate.h"
+#include "tuner/tune/measurement_context.h"
 
 namespace kernfit {
 
@@ -21,9 +21,10 @@ class TrialPipeline {
     std::function<void(const Candidate&, TrialResult, const std::string& cubin)> done;
   };
 
-  TrialPipeline(Bench bench, Seconds trial_limit) : trial_limit_(trial_limit), bench_(std::move(bench)) {}
+  TrialPipeline(MeasurementContext measurement, Seconds trial_limit)
+      : trial_limit_(trial_limit), measurement_(std::move(measurement)) {}
 
-  [[nodiscard]] const Bench& bench() const { return bench_; }
+  [[nodiscard]] const MeasurementContext& measurement() const { return measurement_; }
 
   /// Only a user's own reference can be rejected.
   void compile_reference(const Operation& operation, std::function<void(Outcome<VerifiedBinary>)> done);
@@ -50,7 +51,7 @@ class TrialPipeline {
   // The bench's threads post to the queue, so that is destroyed last.
   BlockingQueue<std::function<void()>> due_;
   Seconds trial_limit_;
-  Bench bench_;
+  MeasurementContext measurement_;
 };
 
 }  // namespace kernfit

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <deque>
 
-#include "core/mix.h"
+#include "core/weight_transform.h"
 #include "tuner/tune/trial_pipeline.h"
 
 namespace kernfit {
@@ -38,17 +38,18 @@ struct ActiveTask {
 
 class Run {
  public:
-  Run(const std::vector<Task>& tasks, Bench bench, TuningLog& log, const TuneOptions& options)
+  Run(const std::vector<Task>& tasks, MeasurementContext measurement, TuningLog& log,
+      const TuneOptions& options)
       : tasks_(tasks),
         log_(log),
         options_(options),
-        measuring_(bench.mode == Mode::Measured),
+        measuring_(measurement.mode == Mode::Measured),
         // More than the compilers, so that none idles while a board is busy; not many more, or answers
         // come late.
-        capacity_(bench.compilers + bench.compilers / 2 +
-                  (bench.boards ? 2 * static_cast<int>(bench.boards->names().size()) - 1 : 1)),
-        experience_(log, bench.target),
-        pipeline_(std::move(bench), options.trial_limit) {
+        capacity_(measurement.compilers + measurement.compilers / 2 +
+                  (measurement.boards ? 2 * static_cast<int>(measurement.boards->names().size()) - 1 : 1)),
+        transfer_(log, measurement.target),
+        pipeline_(std::move(measurement), options.trial_limit) {
     const std::int64_t fallback = options.time ? INT64_MAX : kDefaultMeasuredTrials;
     trials_ = options.trials.value_or(measuring_ ? fallback : kDefaultPredictedTrials);
   }
@@ -58,7 +59,8 @@ class Run {
     if (measuring_) finals();
     TuneResult result{.interrupted = interrupted_};
     for (const ActiveTask& task : active_) {
-      if (!interrupted_) log_.drop_beaten_kernels(pipeline_.bench().context_of(task.search.operation()));
+      if (!interrupted_)
+        log_.drop_beaten_kernels(pipeline_.measurement().context_of(task.search.operation()));
       result.tasks.push_back(task.search.result());
     }
     for (std::size_t i = active_.size(); i < tasks_.size(); ++i) result.tasks.push_back({tasks_[i]});
@@ -79,7 +81,7 @@ class Run {
       finals_us +=
           3e4 + kFinalists * kFinalRounds * (4e3 + 3 * once_us + (kFinalTiming.replays + 1) * replay_us);
     }
-    const BoardPool* boards = pipeline_.bench().boards.get();
+    const BoardPool* boards = pipeline_.measurement().boards.get();
     finals_us = boards != nullptr
                     ? finals_us / static_cast<double>(std::min(boards->names().size(), tasks_.size()))
                     : 0;
@@ -88,20 +90,20 @@ class Run {
 
   /// On the compilers' threads, which have nothing else to do yet.
   std::future<RankedSpaces> start_ranking(const Task& task) {
-    const Bench& bench = pipeline_.bench();
+    const MeasurementContext& measurement = pipeline_.measurement();
     auto work = std::make_shared<std::packaged_task<RankedSpaces()>>(
-        [operation = task.operation, target = bench.target, correction = experience_.correction(),
+        [operation = task.operation, target = measurement.target, correction = transfer_.correction(),
          options = options_.search] { return RankedSpaces(*operation, target, correction, options); });
     std::future<RankedSpaces> ranked = work->get_future();
-    bench.pool->run([work] { (*work)(); });
+    measurement.pool->run([work] { (*work)(); });
     return ranked;
   }
 
   void open_next_task(RankedSpaces ranked) {
     const Task& task = tasks_[active_.size()];
-    const Bench& bench = pipeline_.bench();
-    active_.push_back({TaskSearch(task, bench.context_of(*task.operation), bench.target, log_, experience_,
-                                  std::move(ranked))});
+    const MeasurementContext& measurement = pipeline_.measurement();
+    active_.push_back({TaskSearch(task, measurement.context_of(*task.operation), measurement.target, log_,
+                                  transfer_, std::move(ranked))});
     ActiveTask& opened = active_.back();
     resumed_ += std::min(trials_, opened.search.progress().trials);
     if (!measuring_) return;
@@ -232,7 +234,7 @@ class Run {
   bool measuring_;
   int capacity_;
   std::int64_t trials_ = 0;
-  Experience experience_;
+  TransferModel transfer_;
   /// Callbacks hold references to these, which a deque keeps valid.
   std::deque<ActiveTask> active_;
   TrialPipeline pipeline_;
@@ -245,8 +247,9 @@ class Run {
 
 }  // namespace
 
-TuneResult tune(const std::vector<Task>& tasks, Bench bench, TuningLog& log, const TuneOptions& options) {
-  return Run(tasks, std::move(bench), log, options).finish();
+TuneResult tune(const std::vector<Task>& tasks, MeasurementContext measurement, TuningLog& log,
+                const TuneOptions& options) {
+  return Run(tasks, std::move(measurement), log, options).finish();
 }
 
 }  // namespace kernfit

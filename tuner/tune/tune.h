@@ -1,6 +1,6 @@
 #pragma once
 
-#include "tuner/tune/bench.h"
+#include "tuner/tune/measurement_context.h"
 #include "tuner/tune/task_search.h"
 
 namespace kernfit {
@@ -40,6 +40,7 @@ struct TuneResult {
 
 /// Searches all tasks at once, with compiling and measuring overlapped, then confirms each task's finalists.
 /// Every trial is in the log as soon as it ends. Throws EnvironmentError if the set-up breaks.
-TuneResult tune(const std::vector<Task>& tasks, Bench bench, TuningLog& log, const TuneOptions& options);
+TuneResult tune(const std::vector<Task>& tasks, MeasurementContext measurement, TuningLog& log,
+                const TuneOptions& options);
 
 }  // namespace kernfit

@@ -66,7 +66,7 @@ class AttentionOperation final : public FamilyOperation {
   [[nodiscard]] Reference reference() const override {
     const auto [query, key, output] =
         std::array{shape_.query_strides(), shape_.key_strides(), shape_.output_strides()};
-    return naive_reference(buffers(), {"kernels/device/attention_reference.cuh",
+    return naive_reference(buffers(), {"kernels/ops/attention/attention_reference.cuh",
                                        "attention_row",
                                        shape_.b * shape_.h * shape_.s,
                                        {{"h", shape_.h},

@@ -4,8 +4,8 @@
 #include <numbers>
 
 #include "core/arithmetic.h"
+#include "kernels/gemm/tensor_cores.h"
 #include "kernels/ir/tiling.h"
-#include "kernels/ops/tensor_cores.h"
 
 namespace kernfit {
 namespace {
@@ -113,12 +113,13 @@ Routine fit(const Variant& variant, const Stage& stage) {
   require(slots <= 2, "the keys take 1 or 2 slots");
   require(rows.extent <= 64 && keys.extent <= 256, "a warp takes at most 64 queries and 256 keys");
 
-  Routine routine{.header = "kernels/device/simt_attention.cuh", .type = "kf::SimtAttention", .lanes = 32};
+  Routine routine{
+      .header = "kernels/ops/attention/simt_attention.cuh", .type = "kf::SimtAttention", .lanes = 32};
   if (variant.tensor_cores) {
     require(size_of(variant.dtype) == 2, "it takes f16 and bf16; use simt_attention");
     require(rows.extent % 16 == 0 && keys.extent % 16 == 0,
             "a warp's queries and keys must be multiples of 16");
-    routine = {.header = "kernels/device/mma_attention.cuh", .type = "kf::MmaAttention"};
+    routine = {.header = "kernels/ops/attention/mma_attention.cuh", .type = "kf::MmaAttention"};
     use_tensor_cores(variant.dtype, routine);
   }
   require(rows.extent % 8 == 0 && keys.extent % 4 == 0,

@@ -1,12 +1,12 @@
-// Attention on Hopper: kernels/device/wgmma_attention.cuh.
+// Attention on Hopper: kernels/ops/attention/wgmma_attention.cuh.
 
 #include <algorithm>
 #include <numeric>
 
 #include "core/arithmetic.h"
+#include "kernels/gemm/hopper.h"
 #include "kernels/ir/tiling.h"
 #include "kernels/ops/attention/attention_families.h"
-#include "kernels/ops/hopper.h"
 
 namespace kernfit {
 namespace {
@@ -140,7 +140,7 @@ Routine fit(const Attention& shape, const Stage& stage) {
 
   const auto [query, key, output] =
       std::array{shape.query_strides(), shape.key_strides(), shape.output_strides()};
-  Routine routine{.header = "kernels/device/wgmma_attention.cuh",
+  Routine routine{.header = "kernels/ops/attention/wgmma_attention.cuh",
                   .type = "kf::WgmmaAttention",
                   .constants = {{"kHeads", shape.h},
                                 {"kQueries", shape.s},

@@ -1,6 +1,6 @@
 #include "kernels/ops/conv2d/conv2d.h"
 
-#include "kernels/ops/conv2d/wgmma.h"
+#include "kernels/gemm/wgmma.h"
 #include "kernels/ops/conv2d/winograd.h"
 #include "kernels/ops/references.h"
 
@@ -54,7 +54,7 @@ class Conv2dOperation final : public FamilyOperation {
   }
 
   [[nodiscard]] Reference reference() const override {
-    return sums_.reference("kernels/device/conv2d_reference.cuh", "conv2d_sum",
+    return sums_.reference("kernels/ops/conv2d/conv2d_reference.cuh", "conv2d_sum",
                            conv2d_constants(conv_, conv_.p(), conv_.q()));
   }
 

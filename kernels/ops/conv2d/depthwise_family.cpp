@@ -1,4 +1,4 @@
-// Groups of few input channels: kernels/device/depthwise_conv.cuh.
+// Groups of few input channels: kernels/ops/conv2d/depthwise_conv.cuh.
 
 #include "core/arithmetic.h"
 #include "kernels/ir/tiling.h"
@@ -170,7 +170,7 @@ Routine fit(const Conv2d& conv, const Stage& stage) {
 
   const PixelInputs inputs(conv, run.extent);
   Routine routine = base_routine(conv, {conv.k, run.extent, run.extent}, "packed_weight");
-  routine.header = "kernels/device/depthwise_conv.cuh";
+  routine.header = "kernels/ops/conv2d/depthwise_conv.cuh";
   routine.type = "kf::DepthwiseConv";
   routine.awaits = true;
   routine.constants.insert(routine.constants.end(), {{"kRun", run.extent},

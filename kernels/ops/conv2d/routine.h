@@ -2,9 +2,9 @@
 
 // What the routines of convolutions share.
 
+#include "kernels/gemm/tensor_cores.h"
 #include "kernels/ops/conv2d/shape.h"
 #include "kernels/ops/family.h"
-#include "kernels/ops/tensor_cores.h"
 
 namespace kernfit::conv2d {
 
@@ -19,7 +19,7 @@ struct OutputTiling {
   std::int64_t tile_columns = 1;
   /// The most adjacent columns that are stored as one.
   std::int64_t vector = 1;
-  /// One of the types in kernels/device/layouts.cuh.
+  /// One of the types in kernels/gemm/layouts.cuh.
   std::string_view layout = "ChannelsLast";
 };
 

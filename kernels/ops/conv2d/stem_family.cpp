@@ -1,4 +1,4 @@
-// Few input channels on tensor cores: kernels/device/stem_conv.cuh.
+// Few input channels on tensor cores: kernels/ops/conv2d/stem_conv.cuh.
 
 #include "core/arithmetic.h"
 #include "kernels/ir/tiling.h"
@@ -144,7 +144,7 @@ Routine fit(const Conv2d& conv, const Stage& stage) {
   Routine routine = base_routine(
       conv, {conv.k, columns.extent, columns.vectorized ? widest_vector(conv.math.dtype, conv.k) : 1},
       "packed_weight");
-  routine.header = "kernels/device/stem_conv.cuh";
+  routine.header = "kernels/ops/conv2d/stem_conv.cuh";
   routine.type = "kf::StemConv";
   use_warp_mma(conv, columns.extent, false, routine);
   routine.constants.insert(routine.constants.end(),

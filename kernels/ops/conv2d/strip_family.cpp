@@ -1,4 +1,4 @@
-// Few input channels on tensor cores, straight from registers: kernels/device/stem_strip.cuh.
+// Few input channels on tensor cores, straight from registers: kernels/ops/conv2d/stem_strip.cuh.
 
 #include "core/arithmetic.h"
 #include "kernels/ir/tiling.h"
@@ -130,7 +130,7 @@ Routine fit(const Conv2d& conv, const Stage& stage) {
   Routine routine = base_routine(
       conv, {conv.k, columns.extent, columns.vectorized ? widest_vector(conv.math.dtype, conv.k) : 1},
       "packed_weight");
-  routine.header = "kernels/device/stem_strip.cuh";
+  routine.header = "kernels/ops/conv2d/stem_strip.cuh";
   routine.type = "kf::StemStrip";
   routine.awaits = true;
   use_warp_mma(conv, columns.extent, false, routine);

@@ -1,10 +1,10 @@
 // Hopper's convolution on whole rows of images, loaded once for all taps: PatchTile in
-// kernels/device/wgmma_tiles.cuh.
+// kernels/gemm/wgmma_tiles.cuh.
 
 #include <algorithm>
 
 #include "core/arithmetic.h"
-#include "kernels/ops/conv2d/wgmma.h"
+#include "kernels/gemm/wgmma.h"
 
 namespace kernfit::conv2d {
 namespace {

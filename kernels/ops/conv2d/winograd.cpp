@@ -6,7 +6,7 @@
 #include <map>
 
 #include "core/arithmetic.h"
-#include "kernels/ops/conv2d/gemm.h"
+#include "kernels/gemm/gemm.h"
 #include "kernels/ops/conv2d/toom_cook.h"
 
 namespace kernfit::conv2d {
@@ -161,7 +161,7 @@ struct TransformTiling {
   [[nodiscard]] Routine routine(const Conv2d& conv, std::string_view type,
                                 const ToomCook::Matrix& matrix) const {
     Routine routine = base_routine(conv, {conv.k, run, run}, "");
-    routine.header = "kernels/device/winograd.cuh";
+    routine.header = "kernels/ops/conv2d/winograd.cuh";
     routine.type = type;
     routine.constants.insert(routine.constants.end(), {{"kRun", run},
                                                        {"kTile", variant->tile},
@@ -206,8 +206,8 @@ Routine fit_product(const Conv2d& conv, const Stage& stage) {
     // The product sees [point, k, c], and mixing the taps of the weights gives [k, point, c].
     Packing& packing = *workspace.packing;
     packing.view = {conv.k, conv.r * conv.s, conv.c};
-    packing.mix = on_both_axes(ToomCook(variant.points).filter);
-    packing.mixed_axis = 1;
+    packing.transform = on_both_axes(ToomCook(variant.points).filter);
+    packing.transform_axis = 1;
     for (Packing::Dim& dim : packing.dims)
       dim.axis = dim.axis == kTermAxis ? kTermAxis : kColumnAxis - dim.axis;
   }

@@ -1,7 +1,8 @@
 #pragma once
 
-// FP32 3 by 3 convolutions in fewer multiplications: kernels/device/winograd.cuh. Two optional stages, which
-// transform the input and multiply it, come before the operator's own, which then only transforms the output.
+// FP32 3 by 3 convolutions in fewer multiplications: kernels/ops/conv2d/winograd.cuh. Two optional stages,
+// which transform the input and multiply it, come before the operator's own, which then only transforms the
+// output.
 
 #include "kernels/ops/conv2d/shape.h"
 #include "kernels/ops/family.h"

@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 
 #include "core/arithmetic.h"
+#include "kernels/gemm/gemm.h"
 #include "kernels/ops/conv2d/conv2d.h"
-#include "kernels/ops/conv2d/gemm.h"
 #include "kernels/ops/references.h"
 #include "kernfit/errors.h"
 
@@ -104,7 +104,7 @@ class ConvTransposeOperation final : public FamilyOperation {
   }
 
   [[nodiscard]] Reference reference() const override {
-    return sums_.reference("kernels/device/conv2d_reference.cuh", "conv_transpose_sum",
+    return sums_.reference("kernels/ops/conv2d/conv2d_reference.cuh", "conv_transpose_sum",
                            conv2d_constants(conv_.keys, conv_.height(), conv_.width()));
   }
 

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "kernels/ops/conv2d/wgmma.h"
+#include "kernels/gemm/wgmma.h"
 #include "kernels/ops/references.h"
 
 namespace kernfit {
@@ -68,7 +68,7 @@ class MatmulOperation final : public FamilyOperation {
   }
 
   [[nodiscard]] Reference reference() const override {
-    return sums_.reference("kernels/device/matmul_reference.cuh", "matmul_sum",
+    return sums_.reference("kernels/ops/matmul/matmul_reference.cuh", "matmul_sum",
                            {{"m", matmul_.m},
                             {"n", matmul_.n},
                             {"k", matmul_.k},

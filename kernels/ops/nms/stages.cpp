@@ -44,7 +44,7 @@ Routine fit_sort(const Nms& nms, const Stage& stage) {
   require_threads(stage, threads.extent);
   require(std::has_single_bit(static_cast<std::uint64_t>(run)) && passes.extent >= 2 && passes.extent <= 64,
           "a run must be a power of two, with 2 to 64 boxes a thread");
-  Routine routine = routine_for(nms, "kernels/device/nms_sort.cuh", "kf::NmsSort",
+  Routine routine = routine_for(nms, "kernels/ops/nms/nms_sort.cuh", "kf::NmsSort",
                                 {{"kRun", run}, {"kRuns", runs.extent}, {"kThreads", threads.extent}});
   routine.buffers = {"scores", "score_threshold", "keys", "run_sizes"};
   routine.coordinates = {list.id, runs.id};
@@ -62,7 +62,7 @@ Routine fit_rank(const Nms& nms, const Stage& stage) {
   const std::int64_t at_once = ceil_div(runs.extent, ceil_div(runs.extent, 13));
   levels_of(stage, {"rank_search"}, kInRoutine);
   Routine routine =
-      routine_for(nms, "kernels/device/nms_sort.cuh", "kf::NmsRank",
+      routine_for(nms, "kernels/ops/nms/nms_sort.cuh", "kf::NmsRank",
                   {{"kRun", passes.extent * threads.extent}, {"kRuns", runs.extent}, {"kAtOnce", at_once}});
   routine.buffers = {"keys", "run_sizes", "order", "state", "selected", "counts"};
   routine.coordinates = {list.id, slot.id};
@@ -76,7 +76,7 @@ Routine fit_pairs(const Nms& nms, const Stage& stage) {
   const auto [tiles, threads] = levels_of(stage, {"pairs_box"}, kAcrossBlocks, kOnThreads);
   const auto [word_tiles, words] = levels_of(stage, {"pairs_word"}, kAcrossBlocks, kInRoutine);
   require_threads(stage, threads.extent);
-  Routine routine = routine_for(nms, "kernels/device/nms_mask.cuh", "kf::NmsPairs",
+  Routine routine = routine_for(nms, "kernels/ops/nms/nms_mask.cuh", "kf::NmsPairs",
                                 {{"kThreads", threads.extent}, {"kWords", words.extent}});
   routine.buffers = {"boxes", "order", "state", "iou_threshold", "mask"};
   routine.coordinates = {list.id, tiles.id, word_tiles.id};
@@ -92,7 +92,7 @@ Routine fit_mask(const Nms& nms, const Stage& stage) {
   const auto [tiles, threads] = levels_of(stage, {"select_box"}, kInRoutine, kOnThreads);
   require_threads(stage, threads.extent);
   Routine routine =
-      routine_for(nms, "kernels/device/nms_mask.cuh", "kf::NmsMask", {{"kThreads", threads.extent}});
+      routine_for(nms, "kernels/ops/nms/nms_mask.cuh", "kf::NmsMask", {{"kThreads", threads.extent}});
   routine.buffers = {"mask", "order", "state", "max_boxes", "selected", "counts"};
   routine.coordinates = {list.id};
   routine.shared = {{"decisions", tiles.extent * threads.extent / 8}};
@@ -104,7 +104,7 @@ Routine fit_scan(const Nms& nms, const Stage& stage) {
   const auto [tiles, threads, each] = levels_of(stage, {"select_box"}, kAcrossBlocks, kOnThreads, kInRoutine);
   require_threads(stage, threads.extent);
   require(each.extent <= 16, "a thread takes at most 16 boxes");
-  Routine routine = routine_for(nms, "kernels/device/nms_scan.cuh", "kf::NmsScan",
+  Routine routine = routine_for(nms, "kernels/ops/nms/nms_scan.cuh", "kf::NmsScan",
                                 {{"kThreads", threads.extent}, {"kEach", each.extent}});
   routine.buffers = {"boxes", "order", "state", "iou_threshold", "max_boxes", "kept", "selected", "counts"};
   routine.coordinates = {list.id};

@@ -43,7 +43,7 @@ class PoolOperation final : public FamilyOperation {
                                        {"q", pool_.q()},
                                        {"average", flag(pool_.average)},
                                        {"count_pad", flag(pool_.count_pad)}});
-    return naive_reference(buffers(), {"kernels/device/pool_reference.cuh", "pool_output",
+    return naive_reference(buffers(), {"kernels/ops/pool2d/pool_reference.cuh", "pool_output",
                                        buffers().back().elements(), constants});
   }
 

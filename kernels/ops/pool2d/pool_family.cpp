@@ -54,7 +54,7 @@ Routine fit(const Pool2d& pool, const Stage& stage) {
   const auto [steps, lanes] = levels_of(stage, {"r", "s"}, kInRoutine, kOnThreads);
   require(widest_vector(pool.dtype, pool.c) % run.extent == 0 && (run.vectorized || run.extent == 1),
           "a run must be vectorized, at most 16 bytes, and a power of two that divides the channels");
-  Routine routine{.header = "kernels/device/pool.cuh",
+  Routine routine{.header = "kernels/ops/pool2d/pool.cuh",
                   .type = "kf::Pool",
                   .constants = pool.routine_constants(),
                   .buffers = {"input", "output"},

@@ -41,7 +41,7 @@ class LayerNormOperation final : public FamilyOperation {
   }
 
   [[nodiscard]] Reference reference() const override {
-    return naive_reference(buffers(), {"kernels/device/rows_reference.cuh",
+    return naive_reference(buffers(), {"kernels/ops/rows/rows_reference.cuh",
                                        "layer_norm_row",
                                        rows_.m,
                                        {{"n", rows_.n}},

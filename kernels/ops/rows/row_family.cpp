@@ -72,7 +72,7 @@ Routine fit(const Rows& rows, Routine routine, const Stage& stage) {
       std::ranges::find(stage.stagings, MemorySpace::Registers, &Staging::space) != stage.stagings.end();
   slots_of(stage, "input", held ? MemorySpace::Registers : MemorySpace::Global);
   require(!held || steps.extent <= kMostHeldSteps, "a thread can keep at most 32 runs in registers");
-  routine.header = "kernels/device/rows.cuh";
+  routine.header = "kernels/ops/rows/rows.cuh";
   routine.constants = {{"kRows", rows.count()},    {"kLength", rows.n},      {"kInner", rows.inner},
                        {"kTileRows", tile.extent}, {"kSteps", steps.extent}, {"kRun", run.extent},
                        {"kHeld", flag(held)}};

@@ -35,7 +35,7 @@ class SoftmaxOperation final : public FamilyOperation {
   }
 
   [[nodiscard]] Reference reference() const override {
-    return naive_reference(buffers(), {"kernels/device/rows_reference.cuh",
+    return naive_reference(buffers(), {"kernels/ops/rows/rows_reference.cuh",
                                        "softmax_row",
                                        rows_.count(),
                                        {{"n", rows_.n}, {"inner", rows_.inner}}});

@@ -1,0 +1,5 @@
+kernfit_library(cli FOLDER . USES kernfit_emulate kernfit_interop kernfit_run kernfit_server Boost::program_options)
+
+add_executable(kernfit main.cpp)
+target_link_libraries(kernfit PRIVATE kernfit_cli)
+target_compile_definitions(kernfit PRIVATE KERNFIT_VERSION="${PROJECT_VERSION}")

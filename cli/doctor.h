@@ -1,0 +1,22 @@
+#pragma once
+
+#include "tuner/tune/measurement_context.h"
+
+namespace kernfit {
+
+struct Diagnosis {
+  enum class Status { Ok, Warning, Failed, Skipped };
+
+  std::string check;
+  Status status = Status::Ok;
+  std::string detail;
+  std::string remedy;
+};
+
+std::string_view to_string(Diagnosis::Status status);
+
+/// Goes through all that tuning needs, and on past a failure wherever the next check can still tell
+/// something. With a target in the options, a machine without a GPU passes if it can predict for that target.
+std::vector<Diagnosis> examine(const MeasurementOptions& options);
+
+}  // namespace kernfit

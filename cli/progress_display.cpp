@@ -1,0 +1,75 @@
+#include "cli/progress_display.h"
+
+#include <fmt/format.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <cmath>
+
+#include "cli/output.h"
+#include "core/files.h"
+
+namespace kernfit::cli {
+namespace {
+
+constexpr Seconds kRedrawEvery{0.1};
+constexpr Seconds kLineEvery{5};
+constexpr const char* kClearLine = "\r\x1b[K";
+
+bool has_terminal() { return isatty(STDERR_FILENO) != 0 && environment("TERM") != "dumb"; }
+
+std::size_t terminal_width() {
+  winsize size{};
+  return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+}
+
+std::string status_text(const TuneProgress& progress, Mode mode) {
+  std::string text = fmt::format("{:3.0f}%", std::floor(100 * progress.fraction));
+  if (progress.in_finals) {
+    text += "  confirming finalists";
+  } else if (progress.trials > 0 && progress.fraction > 0) {
+    text +=
+        fmt::format("  {} left", clock_text(progress.elapsed * (1 - progress.fraction) / progress.fraction));
+  }
+  text += "  " + counted(progress.trials, "trial");
+  if (progress.tasks_with_a_time < progress.tasks) {
+    return text + fmt::format("  {} of {} tasks have a time", progress.tasks_with_a_time, progress.tasks);
+  }
+  return text + fmt::format("  {} total {} us", to_string(mode), figure(progress.total_us));
+}
+
+}  // namespace
+
+ProgressDisplay::ProgressDisplay(Mode mode)
+    : mode_(mode), terminal_(has_terminal()), next_(terminal_ ? Seconds() : kLineEvery) {}
+
+ProgressDisplay::~ProgressDisplay() {
+  if (terminal_) std::fputs(kClearLine, stderr);
+}
+
+void ProgressDisplay::show(const TuneProgress& progress) {
+  if (progress.elapsed < next_) return;
+  // A long run's log file gets about a hundred lines, not thousands.
+  next_ = progress.elapsed + (terminal_ ? kRedrawEvery : std::max(kLineEvery, progress.elapsed / 20));
+  const std::string status = status_text(progress, mode_);
+  if (!terminal_) {
+    fmt::print(stderr, "{}\n", status);
+    return;
+  }
+  constexpr std::size_t kBarWidth = 20;
+  const auto filled = static_cast<std::size_t>(progress.fraction * kBarWidth);
+  const std::string line = fmt::format("[{:.<{}}] {}", std::string(filled, '#'), kBarWidth, status);
+  fmt::print(stderr, "{}{}", kClearLine, line.substr(0, terminal_width() - 1));
+}
+
+void print_line(const std::string& line) {
+  std::fputs(fmt::format("{}{}\n", has_terminal() ? kClearLine : "", line).c_str(), stderr);
+}
+
+std::string clock_text(Seconds time) {
+  const std::int64_t seconds = std::llround(time.count());
+  if (seconds < 3600) return fmt::format("{}:{:02}", seconds / 60, seconds % 60);
+  return fmt::format("{}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60);
+}
+
+}  // namespace kernfit::cli

@@ -1,0 +1,66 @@
+#include <fmt/format.h>
+
+#include "cli/log_actions.h"
+#include "cli/output.h"
+#include "cli/shared_flags.h"
+#include "core/files.h"
+#include "kernfit/errors.h"
+#include "tuner/report/page.h"
+
+namespace kernfit::cli {
+namespace {
+
+std::string file_name(const std::string& path) { return std::filesystem::path(path).filename(); }
+
+Json boards_json(const std::vector<BoardSummary>& boards) {
+  JsonArray all;
+  for (const BoardSummary& board : boards) {
+    all.push_back(JsonObject{{"target", board.target},
+                             {"mode", to_string(board.mode)},
+                             {"total_us", board.total_us()},
+                             {"tasks", board.layers.size()},
+                             {"trials", board.trials},
+                             {"missing", to_json(board.missing)}});
+  }
+  return all;
+}
+
+ExitCode run(const Arguments& arguments) {
+  const std::string output = arguments.text("output").value_or("report.html");
+  refuse_to_replace_log(output);
+  for (const std::string& source : arguments.positional()) {
+    if (std::error_code absent; std::filesystem::equivalent(output, source, absent))
+      throw InputError(fmt::format("-o would overwrite {}", source));
+  }
+  const std::vector<Task> tasks =
+      arguments.positional().empty() ? std::vector<Task>() : work_of(arguments).tasks();
+  const TuningLog log(log_path(arguments), LogAccess::Read);
+  const ReportedLog reported{file_name(log_path(arguments)),
+                             summarize(log, tasks, filter_of(arguments).target)};
+  ReportedLog other;
+  if (const auto path = arguments.text("compare"))
+    other = {file_name(*path), summarize(TuningLog(*path, LogAccess::Read), tasks, {})};
+
+  std::vector<std::string> names;
+  std::ranges::transform(arguments.positional(), std::back_inserter(names), file_name);
+  write_file(output, report_page(names.empty() ? reported.name : fmt::format("{}", fmt::join(names, ", ")),
+                                 reported, log, other));
+  if (reported.boards.empty())
+    fmt::print(stderr, "note: {} has no trials for this report\n", log_path(arguments));
+  arguments.has("json") ? print_json(JsonObject{{"output", output}, {"boards", boards_json(reported.boards)}})
+                        : fmt::print("Wrote {}.\n", output);
+  return kDone;
+}
+
+}  // namespace
+
+Subcommand report_command() {
+  return {"report", "[WORK...]", "write a log's results as one HTML page",
+          with_model_flags({log_flag(),
+                            {"output,o", "FILE", "the page (default report.html)"},
+                            {"target", "NAME", "only this target"},
+                            {"compare", "FILE", "another log, to set each layer's time against"}}),
+          run};
+}
+
+}  // namespace kernfit::cli

@@ -1,0 +1,145 @@
+#include "cli/shared_flags.h"
+
+#include <fmt/format.h>
+
+#include <set>
+
+#include "cli/progress_display.h"
+#include "cli/work.h"
+#include "core/files.h"
+#include "core/target_catalog.h"
+#include "core/text.h"
+#include "core/typing.h"
+#include "kernfit/errors.h"
+#include "measure/compile/compile_pool.h"
+#include "tuner/log/tuning_log.h"
+
+namespace kernfit::cli {
+namespace {
+
+RemoteOptions remote_options(const Arguments& arguments) {
+  RemoteOptions options{.gpu = arguments.integer("device", 0)};
+  for (const std::string& address : arguments.all("remote"))
+    options.addresses.push_back(parse_remote(address));
+  if (options.addresses.empty() && arguments.has("key-file"))
+    throw InputError("--key-file goes with --remote");
+  options.link.timeout = arguments.duration("link-timeout").value_or(options.link.timeout);
+  if (options.link.timeout < Seconds(0.1)) throw InputError("--link-timeout takes 100ms or more");
+  options.patience = arguments.duration("board-timeout").value_or(options.patience);
+  const std::string key_file = arguments.text("key-file").value_or(environment("KERNFIT_KEY_FILE"));
+  if (options.addresses.empty() || (key_file.empty() && !arguments.has("key-file"))) return options;
+  options.link.key = read_key_file(key_file);
+  if (const std::string warning = key_file_warning(key_file); !warning.empty())
+    print_line("warning: " + warning);
+  return options;
+}
+
+std::set<std::string> imported_workloads(const std::string& log) {
+  std::set<std::string> workloads;
+  for (const Start& start : TuningLog(log, LogAccess::Read).starts()) workloads.insert(start.workload);
+  if (workloads.empty())
+    throw InputError(
+        fmt::format("{} has no imported tasks; 'kernfit log import' takes them from an AutoTVM log", log));
+  return workloads;
+}
+
+void add_shape(const std::string& text, ModelOptions& options) {
+  const std::size_t equals = text.rfind('=');
+  const Shape shape = parse_sizes(equals == std::string::npos ? "" : text.substr(equals + 1));
+  if (std::ranges::any_of(shape, [](std::int64_t size) { return size < 1 || size > INT32_MAX; })) {
+    throw InputError(
+        fmt::format("--shape takes INPUT=1x3x224x224, with sizes of 1 or more, not '{}'", printable(text)));
+  }
+  options.shapes[std::string(trim(text.substr(0, equals)))] = shape;
+}
+
+}  // namespace
+
+std::vector<Flag> with_model_flags(std::vector<Flag> others) {
+  others.insert(
+      others.begin(),
+      {{"dtype", "TYPE", "f32, tf32, f16 or bf16; by default the model's own type"},
+       {"batch", "N", "the model's batch size"},
+       {"shape", "INPUT=SHAPE", "a model input's shape, such as input=1x3x224x224; may be repeated", true},
+       {"nms-boxes", "N", "the most boxes that reach the model's NMS, where that depends on the data"},
+       {"nms-data", "clustered|sparse|FILE.npy", "the boxes that the model's NMS is tuned on"}});
+  return others;
+}
+
+ModelOptions model_options(const Arguments& arguments) {
+  ModelOptions options{.batch = arguments.integer("batch", 1)};
+  if (const auto dtype = arguments.text("dtype")) options.dtype = parse_dtype(*dtype);
+  options.nms_boxes = arguments.integer("nms-boxes", 0);
+  options.nms_data = arguments.text("nms-data").value_or("");
+  for (const std::string& shape : arguments.all("shape")) add_shape(shape, options);
+  return options;
+}
+
+TaskList work_of(const Arguments& arguments) {
+  std::vector<std::string> items = arguments.positional();
+  if (arguments.has("imported"))
+    std::ranges::copy(imported_workloads(log_path(arguments)), std::back_inserter(items));
+  if (items.empty()) {
+    throw InputError(
+        "name the work: an ONNX file, a T1 file, a TOML list, builtin:resnet18, or a workload such as "
+        "conv2d:c=64,h=56,k=64,r=3,pad=1");
+  }
+  TaskList list = load_work(items, model_options(arguments));
+  for (const std::string& notice : list.notices()) fmt::print(stderr, "note: {}\n", notice);
+  return list;
+}
+
+Flag log_flag() { return {"log", "FILE", "the tuning log (default kernfit.db)"}; }
+
+std::string log_path(const Arguments& arguments) { return arguments.text("log").value_or("kernfit.db"); }
+
+Flag nvrtc_flag() {
+  return {"nvrtc", "WHICH",
+          "the NVRTC to use: a release such as 12.9, a libnvrtc.so or its folder, or 'board' for the "
+          "remotes' own; by default one is chosen for the target"};
+}
+
+ToolchainSearch toolchain_search(const Arguments& arguments) {
+  return {compiler_helper(), arguments.text("nvrtc").value_or("")};
+}
+
+Flag compile_timeout_flag() { return {"compile-timeout", "TIME", "the limit on one compile (default 60s)"}; }
+
+std::chrono::duration<double> compile_limit(const Arguments& arguments) {
+  return arguments.duration("compile-timeout").value_or(CompilePool::Options().limit);
+}
+
+Flag device_flag() {
+  return {"device", "N", "which GPU to use (default: 0 of this machine, or all of a remote)"};
+}
+
+Command worker_command(const Arguments& arguments) {
+  Command command = worker_helper();
+  command.push_back(std::to_string(arguments.integer("device", 0).value_or(0)));
+  return command;
+}
+
+std::vector<Flag> with_remote_flags(std::vector<Flag> others) {
+  others.insert(
+      others.end(),
+      {{"remote", "ADDRESS",
+        "measure on a kernfit-server at HOST:PORT or ssh://USER@HOST[/PATH]; may be repeated", true},
+       {"key-file", "FILE", "the servers' key (default: the file that KERNFIT_KEY_FILE names)"},
+       {"link-timeout", "TIME", "the silence after which a board counts as lost (default 5s)"},
+       {"board-timeout", "TIME", "how long to wait when every board is lost (default 90s)"}});
+  return others;
+}
+
+MeasurementOptions measurement_options(const Arguments& arguments) {
+  MeasurementOptions options{.worker = worker_command(arguments),
+                             .toolchains = toolchain_search(arguments),
+                             .remotes = remote_options(arguments),
+                             .notify = [](const std::string& line) { print_line("note: " + line); }};
+  if (const auto target = arguments.text("target")) options.target = find_target(*target);
+  if (const auto jobs = arguments.integer("jobs", 1, 1024))
+    options.compiling.processes = static_cast<int>(*jobs);
+  options.compiling.limit = compile_limit(arguments);
+  return options;
+}
+
+}  // namespace kernfit::cli

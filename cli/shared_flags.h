@@ -1,0 +1,39 @@
+#pragma once
+
+// Flags that several commands take, and what they mean.
+
+#include "cli/arguments.h"
+#include "measure/rpc/helpers.h"
+#include "model/graph/tasks.h"
+#include "tuner/tune/measurement_context.h"
+
+namespace kernfit::cli {
+
+using kernfit::kCompilerWord;
+using kernfit::kWorkerWord;
+
+/// `others`, after the flags that describe a model.
+std::vector<Flag> with_model_flags(std::vector<Flag> others);
+ModelOptions model_options(const Arguments& arguments);
+/// Loads the positional arguments, and prints the notices.
+TaskList work_of(const Arguments& arguments);
+
+Flag log_flag();
+std::string log_path(const Arguments& arguments);
+
+Flag nvrtc_flag();
+ToolchainSearch toolchain_search(const Arguments& arguments);
+
+Flag compile_timeout_flag();
+std::chrono::duration<double> compile_limit(const Arguments& arguments);
+
+Flag device_flag();
+Command worker_command(const Arguments& arguments);
+
+/// `others`, then --remote and what goes with it.
+std::vector<Flag> with_remote_flags(std::vector<Flag> others);
+
+/// From those of --target, --jobs and the flags above that the command has.
+MeasurementOptions measurement_options(const Arguments& arguments);
+
+}  // namespace kernfit::cli

@@ -1,0 +1,108 @@
+#include <fmt/format.h>
+
+#include "cli/command.h"
+#include "cli/output.h"
+#include "cli/shared_flags.h"
+#include "cli/work.h"
+#include "core/target_catalog.h"
+#include "kernfit/errors.h"
+#include "tuner/deploy/estimates.h"
+#include "tuner/deploy/standalone.h"
+#include "tuner/tune/own_kernel.h"
+
+namespace kernfit::cli {
+namespace {
+
+struct Shown {
+  Config config;
+  StoredKernel kernel;
+  /// Nothing for a kernel that only the cost model chose.
+  std::optional<Record> record;
+};
+
+Outcome<Shown> best_estimate(const Operation& operation, const Target& target, TransferModel transfer) {
+  Outcome<Candidate> first = Estimates(operation, target, transfer).next();
+  if (auto* rejection = std::get_if<Rejection>(&first)) return std::move(*rejection);
+  const auto& candidate = std::get<Candidate>(first);
+  const auto& [plan, source] = std::get<Emitted>(candidate.emitted);
+  return Shown{candidate.config, {candidate.schedule, plan, source}};
+}
+
+Outcome<Shown> best_known(const Arguments& arguments, const Operation& operation, const Target& target) {
+  if (!arguments.has("log") && !std::filesystem::exists(log_path(arguments)))
+    return best_estimate(operation, target, {});
+  const TuningLog log(log_path(arguments), LogAccess::Read);
+  const std::vector<Record> winners = log.winners({operation.workload(), target.name});
+  if (winners.empty()) return best_estimate(operation, target, {log, target});
+  return Shown{winners.front().config, log.kernel_of(winners.front()), winners.front()};
+}
+
+std::string origin_of(const Shown& shown, const Operation& operation) {
+  if (!shown.record && as_own(operation) != nullptr)
+    return "untuned: the default config if it fits, and neither compiled nor run";
+  if (!shown.record) return "untuned: predicted to be best by the cost model, and neither compiled nor run";
+  const Context& context = shown.record->context;
+  return fmt::format("{} {} us ({}; {})", to_string(context.mode),
+                     figure(shown.record->time_us().value_or(0)), context.device, context.toolchain);
+}
+
+ExitCode run(const Arguments& arguments) {
+  if (arguments.positional().size() != 1) {
+    throw InputError(
+        "show takes a T1 file or one workload, such as conv2d:c=64,h=56,k=64,r=3,pad=1; 'kernfit tasks' "
+        "lists a model's");
+  }
+  const std::string& work = arguments.positional().front();
+  const OperationPtr operation =
+      is_t1_file(work) ? load_work({work}, {}).tasks().front().operation : parse_workload(work);
+  const Target target = find_target(arguments.required("target"));
+  const Outcome<Shown> outcome = best_known(arguments, *operation, target);
+
+  JsonObject json{{"workload", operation->workload()}, {"target", target.name}};
+  if (const auto* rejection = std::get_if<Rejection>(&outcome)) {
+    fmt::print(stderr, "no schedule fits {}: {}: {}\n", target.name, to_string(rejection->verdict()),
+               rejection->findings.front().message);
+    json.insert({{"verdict", to_string(rejection->verdict())}, {"findings", to_json(rejection->findings)}});
+    if (arguments.has("json")) print_json(json);
+    return kRejected;
+  }
+  Shown shown = std::get<Shown>(outcome);
+  if (const auto name = arguments.text("standalone")) {
+    if (as_own(*operation) != nullptr)
+      throw InputError(
+          "--standalone is for workloads; 'kernfit log export' writes a header for your own kernel");
+    shown.kernel.source =
+        standalone_source(*name, operation->workload(), shown.kernel.plan, shown.kernel.source);
+  }
+  const bool wants_source = arguments.has("cuda") || arguments.has("standalone");
+  if (!arguments.has("json")) {
+    fmt::print(stderr, "{}\n{}\n", to_string(shown.config), origin_of(shown, *operation));
+    fmt::print("{}", wants_source ? shown.kernel.source : shown.kernel.schedule);
+    return kDone;
+  }
+  if (shown.record) json = record_json(*shown.record);
+  json.insert({{"mode", to_string(Mode::Predicted)},
+               {"tuned", shown.record.has_value()},
+               {"config", to_json(shown.config)},
+               {"schedule", shown.kernel.schedule},
+               {"plan", to_json(shown.kernel.plan)}});
+  if (wants_source) json["cuda"] = shown.kernel.source;
+  print_json(json);
+  return kDone;
+}
+
+}  // namespace
+
+Subcommand show_command() {
+  return {
+      "show",
+      "WORKLOAD --target NAME",
+      "print the best known schedule, or its CUDA",
+      {{"target", "NAME", "a board, an architecture or a TOML file"},
+       log_flag(),
+       {"cuda", "", "print the source instead of the schedule"},
+       {"standalone", "NAME", "print the source with host functions NAME_prepare and NAME_launch, for nvcc"}},
+      run};
+}
+
+}  // namespace kernfit::cli

@@ -1,0 +1,56 @@
+#include <fmt/format.h>
+
+#include "cli/command.h"
+#include "cli/output.h"
+#include "cli/shared_flags.h"
+#include "core/text.h"
+
+namespace kernfit::cli {
+namespace {
+
+Json tasks_json(const TaskList& list) {
+  JsonArray tasks;
+  JsonArray others;
+  for (const auto& [operation, count] : list.tasks()) {
+    tasks.push_back(JsonObject{{"workload", operation->workload()},
+                               {"op", operation->op()},
+                               {"count", count},
+                               {"flops", operation->flops()}});
+  }
+  for (const auto& [op, count] : list.other_ops()) others.push_back(JsonObject{{"op", op}, {"count", count}});
+  return {{"tasks", tasks}, {"other_ops", others}, {"notices", to_json(list.notices())}};
+}
+
+void print_tasks(const TaskList& list) {
+  Table table({">count", ">MFLOP", "workload"});
+  std::int64_t layers = 0;
+  double flops = 0;
+  for (const auto& [operation, count] : list.tasks()) {
+    const auto each = static_cast<double>(operation->flops());
+    table.add({std::to_string(count), figure(each / 1e6), operation->workload()});
+    layers += count;
+    flops += each * static_cast<double>(count);
+  }
+  if (layers > 0) table.print();
+  fmt::print("{} for {}, {} GFLOP in all\n", counted(std::ssize(list.tasks()), "task"),
+             counted(layers, "layer"), figure(flops / 1e9));
+
+  std::vector<std::string> others;
+  for (const auto& [op, count] : list.other_ops())
+    others.push_back(fmt::format("{} {}", count, printable(op)));
+  if (!others.empty()) fmt::print("not tuned: {}\n", fmt::join(others, ", "));
+}
+
+ExitCode run(const Arguments& arguments) {
+  const TaskList list = work_of(arguments);
+  arguments.has("json") ? print_json(tasks_json(list)) : print_tasks(list);
+  return kDone;
+}
+
+}  // namespace
+
+Subcommand tasks_command() {
+  return {"tasks", "WORK...", "list what would be tuned", with_model_flags({}), run};
+}
+
+}  // namespace kernfit::cli

@@ -1,0 +1,123 @@
+#include "cli/tune_output.h"
+
+#include <fmt/format.h>
+
+#include "cli/output.h"
+#include "cli/progress_display.h"
+#include "core/text.h"
+
+namespace kernfit::cli {
+namespace {
+
+double gflops_of(const TaskResult& result, double time_us) {
+  return static_cast<double>(result.task.operation->flops()) / time_us / 1e3;
+}
+
+Json task_json(const TaskResult& result) {
+  JsonObject verdicts;
+  for (const auto& [verdict, count] : result.verdicts) verdicts[to_string(verdict)] = count;
+  const Operation& operation = *result.task.operation;
+  JsonObject json{{"workload", operation.workload()}, {"op", operation.op()}, {"count", result.task.count},
+                  {"flops", operation.flops()},       {"best", nullptr},      {"verdicts", verdicts}};
+  if (result.best) {
+    JsonObject best = record_json(*result.best);
+    if (operation.flops() > 0)
+      best["gflops"] = gflops_of(result, std::get<Measurement>(result.best->outcome).time_us);
+    json["best"] = best;
+  }
+  if (result.cause) json["cause"] = to_json(*result.cause);
+  if (result.is_at_floor) json["at_floor"] = true;
+  if (const OwnKernel* own = as_own(operation); own != nullptr && !own->notice().empty())
+    json["notice"] = own->notice();
+  return json;
+}
+
+std::vector<std::string> task_row(const TaskResult& result) {
+  std::vector<std::string> rejections;
+  std::int64_t tried = 0;
+  for (const auto& [verdict, count] : result.verdicts) {
+    tried += count;
+    if (verdict != Verdict::Valid) rejections.push_back(fmt::format("{} {}", count, to_string(verdict)));
+  }
+  const std::optional<double> time = result.best ? result.best->time_us() : std::nullopt;
+  return {result.task.operation->label(),
+          std::to_string(result.task.count),
+          time ? figure(*time) : "none",
+          time && result.task.operation->flops() > 0 ? figure(gflops_of(result, *time)) : "-",
+          tried > 0 ? std::to_string(tried) : "-",
+          rejections.empty() ? "-" : fmt::format("{}", fmt::join(rejections, ", "))};
+}
+
+std::string origin_of(const Context& context) {
+  if (context.mode == Mode::Replayed) return "replayed from a recording";
+  return context.mode == Mode::Measured ? "measured on " + context.target
+                                        : fmt::format("predicted for {} and never run on it", context.target);
+}
+
+}  // namespace
+
+Json result_json(const TuneResult& result, const Context& context, Seconds elapsed) {
+  JsonArray tasks;
+  for (const TaskResult& task : result.tasks) tasks.push_back(task_json(task));
+  return {{"mode", to_string(context.mode)},
+          {"target", context.target},
+          {"device", context.device},
+          {"toolchain", context.toolchain},
+          {"seconds", elapsed.count()},
+          {"interrupted", result.interrupted},
+          {"tasks", tasks}};
+}
+
+void print_result(const TuneResult& result, const Context& context, Seconds elapsed) {
+  const bool measured = context.mode == Mode::Measured;
+  Table table({"layer", ">count", fmt::format(">{} us", measured ? "best" : to_string(context.mode)),
+               ">GFLOP/s", ">tried", "rejected"});
+  double total_us = 0;
+  std::int64_t missing = 0;
+  for (const TaskResult& task : result.tasks) {
+    table.add(task_row(task));
+    total_us += task.best ? task.best->time_us().value_or(0) * static_cast<double>(task.task.count) : 0;
+    missing += task.best ? 0 : 1;
+  }
+  table.print();
+  for (const TaskResult& task : result.tasks) {
+    const Operation& operation = *task.task.operation;
+    if (task.is_at_floor)
+      fmt::print("\n{} stopped early: it is within 10% of the board's peak rates.\n", operation.label());
+    if (task.best && as_own(operation) != nullptr)
+      fmt::print("\nBest config of {}: {}\n", operation.label(), to_string(task.best->config));
+    if (!task.cause) continue;
+    fmt::print("\n{} has no valid configuration: {}: {}\n", task.task.operation->label(),
+               to_string(task.cause->verdict), task.cause->message);
+    if (!task.cause->fix.empty()) fmt::print("  fix: {}\n", task.cause->fix);
+  }
+  if (total_us == 0) return;
+  fmt::print("\nTotal: {} us{}, {}. Tuning took {}.\n", figure(total_us),
+             missing > 0 ? fmt::format(" without the {} that found nothing", counted(missing, "task")) : "",
+             origin_of(context), clock_text(elapsed));
+}
+
+void announce(const MeasurementContext& measurement, std::int64_t task_count) {
+  const std::string tasks = counted(task_count, "task");
+  if (measurement.mode == Mode::Measured) {
+    const std::vector<std::string>& boards = measurement.boards->names();
+    fmt::print(stderr, "Measuring {} on {}{}, with {}{}.\n", tasks, measurement.device,
+               boards.front() == "local" ? "" : fmt::format(", at {}", fmt::join(boards, ", ")),
+               measurement.board_compilers ? "the boards' " : "", measurement.toolchain.name());
+  } else {
+    fmt::print(stderr,
+               "Predicting {} for {}, with {}: kernels are verified and compiled, and their times "
+               "estimated.\nnote: {}\n",
+               tasks, measurement.target.name, measurement.toolchain.name(), measurement.reason);
+  }
+}
+
+void print_trial(const Record& record, bool finalist) {
+  const auto* measurement = std::get_if<Measurement>(&record.outcome);
+  print_line(fmt::format(
+      "{} {} {} {} {} {} {}", finalist ? "finalist" : "trial", record.source_hash,
+      to_string(record.verdict()), measurement != nullptr ? figure(measurement->time_us) : "-",
+      to_string(record.context.mode), record.context.workload, printable(to_string(record.config))));
+}
+
+}  // namespace kernfit::cli

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "core/json.h"
+#include "tuner/tune/tune.h"
+
+namespace kernfit::cli {
+
+/// Says what is about to be measured or predicted, and where.
+void announce(const MeasurementContext& measurement, std::int64_t task_count);
+/// The line of --verbose.
+void print_trial(const Record& record, bool finalist);
+
+void print_result(const TuneResult& result, const Context& context, Seconds elapsed);
+Json result_json(const TuneResult& result, const Context& context, Seconds elapsed);
+
+}  // namespace kernfit::cli

@@ -1,0 +1,102 @@
+#include "cli/work.h"
+
+#include <fmt/format.h>
+
+#include <filesystem>
+
+#include "core/files.h"
+#include "core/text.h"
+#include "core/toml_file.h"
+#include "core/typing.h"
+#include "interop/user_kernel/t1_kernel.h"
+#include "kernfit/errors.h"
+#include "model/graph/builtin_models.h"
+#include "model/onnx/read_onnx.h"
+
+namespace kernfit {
+namespace {
+
+constexpr std::int64_t kLargestCount = 1000000;
+
+OperationPtr workload_with_dtype(std::string_view text, const ModelOptions& options) {
+  if (!options.dtype || contains(name_key(text), "dtype=")) return parse_workload(text);
+  return parse_workload(fmt::format("{},dtype={}", text, to_string(*options.dtype)));
+}
+
+/// A workload in quotes, or a table of `workload` and `count`.
+void add_entry(const toml::node& entry, const ModelOptions& options, TaskList& list) {
+  std::optional<std::string> text = entry.value<std::string>();
+  std::int64_t count = 1;
+  if (const toml::table* table = entry.as_table()) {
+    const auto given = toml_keys(*table, {"workload", "count"});
+    if (given.contains("workload")) text = given.at("workload")->value<std::string>();
+    if (given.contains("count")) count = toml_integer(*given.at("count"), "count", 1, kLargestCount);
+  }
+  if (!text) refuse_toml(entry, R"(each entry is "conv2d:...", or {workload = "conv2d:...", count = 2})");
+
+  try {
+    list.add(workload_with_dtype(*text, options), count);
+  } catch (const InputError& error) {
+    refuse_toml(entry, error.what());
+  }
+}
+
+void add_list(const std::string& path, const ModelOptions& options, TaskList& list) {
+  const toml::table table = parse_toml(read_text_file(path), path);
+  const auto given = toml_keys(table, {"workloads"});
+  const toml::array* entries = given.empty() ? nullptr : given.at("workloads")->as_array();
+  if (entries == nullptr || entries->empty())
+    throw InputError(fmt::format(R"({} lists no workloads; write workloads = ["conv2d:..."])", path));
+  for (const toml::node& entry : *entries) add_entry(entry, options, list);
+}
+
+}  // namespace
+
+bool is_workload(const std::string& item) {
+  std::error_code ignored;
+  const std::string text = lower_case(plain_typing(item));
+  const std::string_view head = std::string_view(text).substr(0, text.find(':'));
+  return !text.starts_with(kBuiltinPrefix) && !std::filesystem::exists(item, ignored) &&
+         head.find_first_of("./\\") == std::string_view::npos &&
+         (head.size() < text.size() || contains(text, "=")) && (contains(text, "=") || !contains(text, "."));
+}
+
+bool is_t1_file(const std::string& item) {
+  const std::string lowered = lower_case(item);
+  return lowered.ends_with(".json") || lowered.ends_with(".t1");
+}
+
+std::string workload_key(const std::string& item) {
+  if (is_t1_file(item)) return T1Kernel(t1::read_problem(item, t1::Need::SpaceOnly)).workload();
+  return trim(item).starts_with("t1:") ? std::string(trim(item)) : parse_workload(item)->workload();
+}
+
+TaskList load_work(const std::vector<std::string>& items, const ModelOptions& options) {
+  TaskList list;
+  bool has_model = false;
+  for (const std::string& item : items) {
+    const std::string lowered = lower_case(item);
+    const bool builtin = lowered.starts_with(kBuiltinPrefix);
+    if (is_workload(item)) {
+      list.add(workload_with_dtype(item, options));
+    } else if (is_t1_file(item)) {
+      list.add(std::make_shared<T1Kernel>(t1::read_problem(item, t1::Need::Kernel)));
+    } else if (lowered.ends_with(".toml")) {
+      add_list(item, options, list);
+    } else {
+      Graph graph = builtin ? builtin_model(item.substr(kBuiltinPrefix.size())) : read_onnx(item);
+      has_model = true;
+      try {
+        list.add_model(std::move(graph), options);
+      } catch (const InputError& error) {
+        throw InputError(fmt::format("{}: {}", item, error.what()));
+      }
+    }
+  }
+  if (!has_model && (options.batch || !options.shapes.empty())) {
+    throw InputError("--batch and --shape are for models; a workload gives its sizes as keys, such as n=32");
+  }
+  return list;
+}
+
+}  // namespace kernfit

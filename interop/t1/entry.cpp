@@ -1,0 +1,173 @@
+#include "interop/t1/entry.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <boost/json/monotonic_resource.hpp>
+#include <boost/json/parser.hpp>
+#include <cmath>
+
+#include "core/text.h"
+#include "core/typing.h"
+#include "kernfit/errors.h"
+
+namespace kernfit::t1 {
+namespace {
+
+/// Enough for a comprehension over a million elements.
+constexpr std::int64_t kMostSteps = std::int64_t{1} << 23;
+
+/// Python's json module writes these, and no other parser reads them.
+std::string without_non_numbers(std::string text) {
+  if (!contains(text, "NaN") && !contains(text, "Infinity")) return text;
+  std::string result;
+  bool in_string = false;
+  for (std::string_view rest = text; !rest.empty();) {
+    std::size_t word = 0;
+    for (const std::string_view known : {"NaN", "Infinity", "-Infinity"}) {
+      if (!in_string && rest.starts_with(known)) word = known.size();
+    }
+    const std::string_view piece = rest.substr(0, word > 0 ? word : (rest[0] == '\\' ? 2 : 1));
+    in_string = in_string != (piece == "\"");
+    result += word > 0 ? "null" : piece;
+    rest.remove_prefix(piece.size());
+  }
+  return result;
+}
+
+}  // namespace
+
+Json parse_lenient_json(std::string text, const std::string& file) {
+  text = without_non_numbers(std::move(text));
+  if (trim(text).empty()) throw InputError(fmt::format("{} is empty", file));
+  boost::json::parse_options options;
+  options.allow_comments = options.allow_trailing_commas = options.allow_invalid_utf8 = true;
+  boost::json::parser parser({}, options);
+  parser.reset(boost::json::make_shared_resource<boost::json::monotonic_resource>());
+  boost::json::error_code error;
+  const auto read = static_cast<std::ptrdiff_t>(parser.write(text, error));
+  if (!error) return parser.release();
+  // Only as a second try, so that a valid file's strings stay as they are.
+  if (std::string plain = plain_typing(text); plain.size() < text.size() && plain == plain_typing(plain))
+    return parse_lenient_json(std::move(plain), file);
+  if (error == boost::json::error::too_deep)
+    throw InputError(fmt::format("{} is nested more than {} deep", file, options.max_depth));
+  throw InputError(fmt::format("{}:{}: this is not JSON: {}", file,
+                               std::count(text.begin(), text.begin() + read, '\n') + 1, error.message()));
+}
+
+void Entry::refuse(std::string_view problem) const {
+  throw InputError(fmt::format("{}{} {}", place_, place_.ends_with(':') ? "" : ":", problem));
+}
+
+Entry Entry::child(const Json& json, std::string_view step) const {
+  Entry entry = *this;
+  entry.json_ = &json;
+  if (!step.starts_with('[')) entry.place_ += place_.ends_with(':') ? ' ' : '.';
+  entry.place_ += step;
+  return entry;
+}
+
+std::optional<Entry> Entry::find(std::string_view key) const {
+  if (!json_->is_object()) refuse(fmt::format("expected an object, with keys such as '{}'", key));
+  const JsonObject& object = json_->get_object();
+  const auto* found = object.find(key);
+  if (found == object.end()) {
+    const std::string wanted = name_key(key);
+    found =
+        std::ranges::find_if(object, [&](const auto& member) { return name_key(member.key()) == wanted; });
+  }
+  if (found == object.end() || found->value().is_null()) return std::nullopt;
+  return child(found->value(), key);
+}
+
+Entry Entry::at(std::string_view key) const {
+  std::optional<Entry> entry = find(key);
+  if (!entry) refuse(fmt::format("the key '{}' is missing", key));
+  return *entry;
+}
+
+void Entry::refuse_slips(std::initializer_list<std::string_view> known) const {
+  if (!json_->is_object()) refuse(fmt::format("expected an object, with keys such as '{}'", *known.begin()));
+  for (const auto& member : json_->get_object()) {
+    const std::string typed = name_key(member.key());
+    if (std::ranges::any_of(known, [&](std::string_view key) { return name_key(key) == typed; })) continue;
+    for (const std::string_view key : known) {
+      if (typed.size() <= key.size() + 1 && edit_distance(typed, name_key(key)) == 1 && !find(key))
+        refuse(fmt::format("unknown key '{}'; did you mean {}?", printable(member.key()), key));
+    }
+  }
+}
+
+std::vector<Entry> Entry::elements() const {
+  if (!json_->is_array()) return {*this};
+  std::vector<Entry> entries;
+  for (const Json& element : json_->get_array())
+    entries.push_back(child(element, fmt::format("[{}]", entries.size())));
+  return entries;
+}
+
+std::vector<Entry> Entry::members() const {
+  if (!json_->is_object()) refuse("expected an object");
+  std::vector<Entry> entries;
+  for (const auto& member : json_->get_object())
+    entries.push_back(child(member.value(), printable(member.key())));
+  return entries;
+}
+
+std::vector<Entry> Entry::elements_at(std::string_view key) const {
+  const std::optional<Entry> entry = find(key);
+  return entry ? entry->elements() : std::vector<Entry>();
+}
+
+std::string Entry::text() const {
+  if (!json_->is_string()) refuse("expected a string");
+  return std::string(trim(json_->get_string()));
+}
+
+double Entry::number() const {
+  if (json_->is_bool()) return json_->get_bool() ? 1 : 0;
+  const auto number = json_->is_number()   ? json_->to_number<double>()
+                      : json_->is_string() ? parse_number(text())
+                                           : std::nullopt;
+  if (!number || !std::isfinite(*number)) refuse("expected a number");
+  return *number;
+}
+
+std::string_view Entry::choice(const std::vector<std::string_view>& choices) const {
+  const std::string typed = text();
+  for (const std::string_view known : choices) {
+    if (name_key(known) == name_key(typed)) return known;
+  }
+  refuse(
+      fmt::format("'{}' is unknown; {}", printable(typed), suggest(typed, {choices.begin(), choices.end()})));
+}
+
+python::Expression Entry::expression(std::span<const std::string> names) const {
+  const std::string source = json_->is_string() ? std::string(json_->get_string()) : json_text(*json_);
+  try {
+    return {source, names};
+  } catch (const python::Error& error) {
+    refuse(fmt::format("in '{}', {}", printable(source), error.what()));
+  }
+}
+
+python::Value Entry::evaluate(std::span<const std::string> names,
+                              std::span<const python::Value> values) const {
+  try {
+    python::Fuel fuel(kMostSteps);
+    return expression(names).evaluate(values, fuel);
+  } catch (const python::Error& error) {
+    refuse(error.what());
+  }
+}
+
+std::optional<std::int64_t> whole_number(const python::Value& value) {
+  if (const auto* integer = value.if_integer()) return *integer;
+  if (!value.is_number() || value.number() != std::floor(value.number()) ||
+      std::abs(value.number()) >= 0x1p63)
+    return std::nullopt;
+  return static_cast<std::int64_t>(value.number());
+}
+
+}  // namespace kernfit::t1

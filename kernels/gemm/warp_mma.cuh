@@ -1,0 +1,122 @@
+#pragma once
+
+#include "kernels/ptx/elements.cuh"
+
+namespace kf {
+
+// One lane's share of a 16 by 8 tile of sums: two adjacent columns, in a row and in the row eight below it.
+template <class Element, bool InHalves>
+struct MmaSums {
+  float value[4];
+
+  KF_DEVICE void set(float even, float odd) {
+    value[0] = value[2] = even;
+    value[1] = value[3] = odd;
+  }
+  KF_DEVICE float get(int lower, int column) const { return value[2 * lower + column]; }
+  KF_DEVICE void add(F16, const Bits<16>& a, unsigned b0, unsigned b1) { mma_f16(value, a, b0, b1); }
+#if __CUDA_ARCH__ >= 800
+  KF_DEVICE void add(Bf16, const Bits<16>& a, unsigned b0, unsigned b1) { mma_bf16(value, a, b0, b1); }
+  KF_DEVICE void add(Tf32, const Bits<16>& a, unsigned b0, unsigned b1) { mma_tf32(value, a, b0, b1); }
+#endif
+};
+
+template <>
+struct MmaSums<F16, true> {
+  unsigned pair[2];
+
+  KF_DEVICE void set(float even, float odd) { pair[0] = pair[1] = F16::pack(even, odd); }
+  KF_DEVICE float get(int lower, int column) const { return F16::unpack(pair[lower], column); }
+  KF_DEVICE void add(F16, const Bits<16>& a, unsigned b0, unsigned b1) { mma_f16_in_f16(pair, a, b0, b1); }
+};
+
+template <class Element>
+KF_DEVICE Bits<16> load_fragment(Element, SharedOffset row) {
+  return load_matrices(row);
+}
+
+#if __CUDA_ARCH__ >= 800
+KF_DEVICE Bits<16> load_fragment(Tf32, SharedOffset row) {
+  Bits<16> bits = load_matrices(row);
+#pragma unroll
+  for (int i = 0; i < 4; ++i) bits.word[i] = round_to_tf32(bits.word[i]);
+  return bits;
+}
+#endif
+
+// A warp's tile of `Rows` by `Columns` sums on tensor cores.
+//
+// The weights are packed with their columns permuted (see mma_weight_dims), such that a lane's sums are runs
+// of P::kRun adjacent channels. The epilogue can then store 16 bytes at a time without a trip through shared
+// memory.
+template <class P, int Rows, int Columns>
+class WarpMma {
+ public:
+  static constexpr int kRun = P::kRun;
+  static constexpr int kRunsPerRow = Columns / (4 * kRun);
+  static constexpr int kRuns = Rows / 8 * kRunsPerRow;
+
+  // The operands for 32 bytes of depth.
+  struct Fragments {
+    Bits<16> a[Rows / 16];
+    Bits<16> b[Columns / 16];
+  };
+
+  // `input_of(i)` is this lane's row of the i-th 16 rows, and `weights` the start of the warp's columns.
+  template <class InputOf>
+  static KF_DEVICE Fragments load(InputOf input_of, SharedOffset weights, unsigned lane) {
+    Fragments fragments;
+#pragma unroll
+    for (int i = 0; i < Rows / 16; ++i) fragments.a[i] = load_fragment(Element(), input_of(i));
+#pragma unroll
+    for (int j = 0; j < Columns / 16; ++j) {
+      const SharedOffset row = weights + j * 512 + lane * 16;
+      fragments.b[j] = P::kTransposedWeights ? load_transposed_matrices(row) : load_fragment(Element(), row);
+    }
+    return fragments;
+  }
+
+  KF_DEVICE void multiply(const Fragments& fragments) {
+#pragma unroll
+    for (int j = 0; j < Columns / 8; ++j) {
+      const Bits<16>& b = fragments.b[j / 2];
+#pragma unroll
+      for (int down = 0; down < Rows / 16; ++down) {
+        // Turning round at each column's end keeps an operand in the reuse cache.
+        const int i = j % 2 == 0 ? down : Rows / 16 - 1 - down;
+        sums_[i][j].add(Element(), fragments.a[i], b.word[j % 2 * 2], b.word[j % 2 * 2 + 1]);
+      }
+    }
+  }
+
+  static KF_DEVICE unsigned row(unsigned run, unsigned lane) { return run / kRunsPerRow * 8 + lane / 4; }
+  static KF_DEVICE unsigned column(unsigned run, unsigned lane) {
+    return (run % kRunsPerRow * 4 + lane % 4) * kRun;
+  }
+
+  // Starts every row's sums in the columns of `run` from `values`.
+  KF_DEVICE void set_columns(int run, const float (&values)[kRun]) {
+#pragma unroll
+    for (int i = 0; i < Rows / 16; ++i) {
+#pragma unroll
+      for (int j = 0; j < kRun / 2; ++j) sums_[i][run * (kRun / 2) + j].set(values[2 * j], values[2 * j + 1]);
+    }
+  }
+
+  KF_DEVICE void get(float (&runs)[kRuns][kRun]) const {
+#pragma unroll
+    for (int run = 0; run < kRuns; ++run) {
+      const int eighth = run / kRunsPerRow;
+#pragma unroll
+      for (int i = 0; i < kRun; ++i) {
+        runs[run][i] = sums_[eighth / 2][run % kRunsPerRow * (kRun / 2) + i / 2].get(eighth % 2, i % 2);
+      }
+    }
+  }
+
+ private:
+  using Element = typename P::Element;
+  MmaSums<Element, P::kSumInHalves> sums_[Rows / 16][Columns / 8];
+};
+
+}  // namespace kf

@@ -1,0 +1,188 @@
+#include "kernels/ir/emit_cuda.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "core/arithmetic.h"
+#include "core/embedded.h"
+
+namespace kernfit {
+namespace {
+
+class KernelWriter {
+ public:
+  KernelWriter(const Stage& stage, const Launch& launch, const Plan& plan, std::string& out)
+      : stage_(stage), launch_(launch), plan_(plan), out_(out) {}
+
+  void write() {
+    write_parameters();
+    write_signature();
+    write_routine();
+    const int serial_loops = open_serial_loops();
+    write_tile(serial_loops > 0);
+    while (depth_ > 0) close();
+  }
+
+ private:
+  template <class... Arguments>
+  void line(fmt::format_string<Arguments...> format, Arguments&&... arguments) {
+    out_.append(2 * depth_, ' ');
+    out_ += fmt::format(format, std::forward<Arguments>(arguments)...) + '\n';
+  }
+
+  void close() {
+    --depth_;
+    line("}}");
+  }
+
+  /// The prefix keeps users' loop names apart from keywords and buffers.
+  [[nodiscard]] std::string variable(LoopId id) const { return "i_" + stage_.loops[id].name; }
+
+  void write_parameters() {
+    line("\nstruct {}_params {{", stage_.name);
+    for (const Routine::Constant& constant : stage_.routine.constants) {
+      line("  static constexpr int {} = {};", constant.name, constant.value);
+    }
+    line("{}}};\n", stage_.routine.members);
+  }
+
+  void write_signature() {
+    std::vector<std::string> parameters;
+    for (const std::string& name : launch_.arguments) {
+      if (const Scalar* scalar = plan_.scalar(name)) {
+        parameters.push_back(fmt::format("{} {}", scalar->dtype == DType::I32 ? "int" : "float", name));
+        continue;
+      }
+      if (plan_.map(name) != nullptr) {
+        parameters.push_back("const __grid_constant__ kf::TensorMap " + name);
+        continue;
+      }
+      const BufferRole role = std::ranges::find(plan_.buffers, name, &Buffer::name)->role;
+      const bool read_only = role == BufferRole::Input || role == BufferRole::Packed;
+      parameters.push_back(fmt::format("{}char* __restrict__ {}", read_only ? "const " : "", name));
+    }
+    line("// Launch with grid ({}), block ({}) and {} bytes of dynamic shared memory.",
+         fmt::join(launch_.grid, ", "), fmt::join(launch_.block, ", "), launch_.dynamic_shared);
+    const Dim3 cluster = stage_.cluster();
+    line("extern \"C\" __global__ void __launch_bounds__({}{}) {}{}(", product(launch_.block),
+         stage_.occupancy > 0 ? fmt::format(", {}", stage_.occupancy) : "",
+         product(cluster) > 1 ? fmt::format("__cluster_dims__({}) ", fmt::join(cluster, ", ")) : "",
+         stage_.name);
+    line("    {}) {{", fmt::join(parameters, ",\n    "));
+    ++depth_;
+  }
+
+  void write_routine() {
+    std::string thread = "threadIdx.x";
+    if (launch_.block[1] > 1) thread += fmt::format(" + threadIdx.y * {}", launch_.block[0]);
+    if (launch_.block[2] > 1)
+      thread += fmt::format(" + threadIdx.z * {}", launch_.block[0] * launch_.block[1]);
+    std::vector<std::string> buffers;
+    buffers.reserve(stage_.routine.buffers.size());
+    for (const std::string_view name : stage_.routine.buffers)
+      buffers.push_back(
+          fmt::format("{}{}", plan_.map(name) != nullptr ? "&" : "", name.empty() ? "nullptr" : name));
+    if (!stage_.routine.awaits) line("kf::await_earlier_kernels();\n  kf::release_later_kernels();");
+    line("{}<{}_params> routine({}, {});", stage_.routine.type, stage_.name, thread,
+         fmt::join(buffers, ", "));
+  }
+
+  int open_serial_loops() {
+    int opened = 0;
+    for (const LoopId id : stage_.order) {
+      const Loop& loop = stage_.loops[id];
+      if (loop.placement != kSerial) continue;
+      out_ += loop.unrolled ? "#pragma unroll\n" : "#pragma unroll 1\n";
+      line("for (unsigned {0} = 0; {0} < {1}; ++{0}) {{", variable(id), loop.extent);
+      ++depth_;
+      ++opened;
+    }
+    return opened;
+  }
+
+  [[nodiscard]] std::string index_of(LoopId id) const {
+    const Loop& loop = stage_.loops[id];
+    if (loop.split_into) {
+      const auto [outer, inner] = *loop.split_into;
+      return fmt::format("{} * {} + {}", variable(outer), stage_.loops[inner].extent, variable(inner));
+    }
+    if (loop.extent == 1) return "0";
+    if (loop.fused_into) return index_in_fusion(id, *loop.fused_into);
+    const LaunchAxis axis = loop.axis.value_or(LaunchAxis::BlockX);
+    const bool shares_lanes = axis == LaunchAxis::ThreadX && stage_.routine.lanes > 1;
+    return shares_lanes ? fmt::format("threadIdx.x / {}", stage_.routine.lanes)
+                        : std::string(to_string(axis));
+  }
+
+  [[nodiscard]] std::string index_in_fusion(LoopId id, LoopId fused) const {
+    const std::vector<LoopId>& parts = stage_.loops[fused].fused_from;
+    std::int64_t stride = 1;
+    for (auto part = parts.rbegin(); *part != id; ++part) stride *= stage_.loops[*part].extent;
+    std::string index = variable(fused);
+    if (stride > 1) index += fmt::format(" / {}", stride);
+    const std::int64_t extent = stage_.loops[id].extent;
+    return stride * extent < stage_.loops[fused].extent ? fmt::format("{} % {}", index, extent) : index;
+  }
+
+  /// The routine's coordinates and the loops that they are computed from.
+  [[nodiscard]] std::vector<bool> needed_loops() const {
+    std::vector<bool> needed(stage_.loops.size());
+    for (const LoopId id : stage_.routine.coordinates) needed[id] = true;
+    for (LoopId id = 0; id < needed.size(); ++id) {
+      const Loop& loop = stage_.loops[id];
+      if (needed[id] && loop.fused_into) needed[*loop.fused_into] = true;
+      if (needed[id] && loop.split_into)
+        needed[loop.split_into->outer] = needed[loop.split_into->inner] = true;
+    }
+    return needed;
+  }
+
+  void write_tile(bool repeated) {
+    const std::vector<bool> needed = needed_loops();
+    for (LoopId id = needed.size(); id-- > 0;) {
+      const Loop& loop = stage_.loops[id];
+      if (!needed[id] || (loop.is_leaf() && loop.placement == kSerial)) continue;
+      line("const unsigned {} = {};", variable(id), index_of(id));
+      if (loop.split_into && loop.extent % stage_.loops[loop.split_into->inner].extent != 0) {
+        line("if ({} >= {}) {};", variable(id), loop.extent, repeated ? "continue" : "return");
+      }
+    }
+    std::vector<std::string> coordinates;
+    coordinates.reserve(stage_.routine.coordinates.size());
+    for (const LoopId id : stage_.routine.coordinates) coordinates.push_back(variable(id));
+    line("routine.run({});", fmt::join(coordinates, ", "));
+    if (repeated && launch_.dynamic_shared > 0)
+      line("__syncthreads();  // The next tile reuses shared memory.");
+  }
+
+  const Stage& stage_;
+  const Launch& launch_;
+  const Plan& plan_;
+  std::string& out_;
+  std::size_t depth_ = 0;
+};
+
+}  // namespace
+
+std::string emit_cuda(const VerifiedProgram& verified) {
+  const Program& program = verified.program();
+  std::vector<std::string_view> headers(program.stages.size());
+  std::ranges::transform(program.stages, headers.begin(),
+                         [](const Stage& stage) { return stage.routine.header; });
+  std::string source = amalgamate(kernel_files(), headers);
+  for (std::size_t i = 0; i < program.stages.size(); ++i) {
+    KernelWriter(program.stages[i], program.plan.launches[i], program.plan, source).write();
+  }
+  return source;
+}
+
+Outcome<Emitted> emit_program(Outcome<Program> program, const Target& target) {
+  if (auto* rejection = std::get_if<Rejection>(&program)) return std::move(*rejection);
+  Outcome<VerifiedProgram> checked = verify_program(std::get<Program>(std::move(program)), target);
+  if (auto* rejection = std::get_if<Rejection>(&checked)) return std::move(*rejection);
+  const auto& verified = std::get<VerifiedProgram>(checked);
+  return Emitted{verified.program().plan, emit_cuda(verified)};
+}
+
+}  // namespace kernfit

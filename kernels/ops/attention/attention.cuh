@@ -1,0 +1,194 @@
+#pragma once
+
+#include "kernels/ptx/elements.cuh"
+
+namespace kf {
+
+// softmax(Q K' * scale) V for a tile of one head's queries, without the scores ever leaving the registers.
+//
+// Tiles of keys and values stream through shared memory. A warp takes P::kWarpRows queries and one slice of
+// each tile, and keeps a running softmax. Lane 4g + t holds rows g, g + 8 and so on, and a quarter of their
+// scores and outputs: `Core` says which quarter, and does the two products.
+template <class P, class Core>
+class Attention {
+ public:
+  KF_DEVICE Attention(unsigned thread, const char* query, const char* key, const char* value, char* output)
+      : thread_(thread), query_(query), key_(key), value_(value), output_(output) {}
+  KF_DEVICE Attention(unsigned thread, const char* all_three, char* output)
+      : Attention(thread, all_three, element_at<Element>(all_three, P::kPartStride),
+                  element_at<Element>(all_three, 2u * P::kPartStride), output) {}
+
+  KF_DEVICE void run(unsigned batch, unsigned head, unsigned tile, unsigned warp_row, unsigned slice) const {
+    const unsigned keys = batch * P::kKeyBatchStride + head * P::kKeyHeadStride;
+    const auto start_step = [&](int step) {
+      const SharedOffset slot = slot_of(step);
+      copy_rows<kTileKeys, P::kKeyRowStride, P::kKeys>(element_at<Element>(key_, keys), step * kTileKeys,
+                                                       slot);
+      copy_rows<kTileKeys, P::kKeyRowStride, P::kKeys>(element_at<Element>(value_, keys), step * kTileKeys,
+                                                       slot + kKeyBytes);
+    };
+    copy_rows<P::kTileRows, P::kQueryRowStride, P::kQueries>(
+        element_at<Element>(query_, batch * P::kQueryBatchStride + head * P::kQueryHeadStride),
+        tile * P::kTileRows, 0);
+    start_step(0);
+
+    State state;
+#pragma unroll 1
+    for (int step = 0; step < P::kSteps; ++step) {
+      if (P::kSlots == 1 && step > 0) {
+        __syncthreads();  // The one slot is free.
+        start_step(step);
+      }
+      commit_copies();
+      wait_copies<0>();
+      __syncthreads();  // The keys are there.
+      if (P::kSlots > 1 && step + 1 < P::kSteps) start_step(step + 1);
+      const unsigned first_key = step * kTileKeys + slice * P::kWarpKeys;
+      if (first_key < P::kKeys) {
+        consume(warp_row * P::kWarpRows * P::kRowBytes, slot_of(step) + slice * P::kWarpKeys * P::kRowBytes,
+                first_key, state);
+      }
+    }
+    __syncthreads();  // The tiles are no longer read.
+    leave(state, slice * P::kTileRows + warp_row * P::kWarpRows);
+    __syncthreads();  // Every slice's results are there.
+    merge(batch * P::kOutBatchStride + head * P::kOutHeadStride, tile * P::kTileRows);
+  }
+
+ private:
+  using Element = typename P::Element;
+  static constexpr int kRows = P::kWarpRows / 8;
+  static constexpr int kTileKeys = P::kWarpKeys * P::kSlices;
+  static constexpr int kKeyBytes = kTileKeys * P::kRowBytes;
+  // A row's outputs, its largest score and its total weight.
+  static constexpr int kResultBytes = (P::kPaddedDepth + 4) * 4;
+
+  struct State {
+    float sums[kRows][P::kPaddedDepth / 4] = {};
+    float most[kRows];
+    float total[kRows] = {};
+
+    KF_DEVICE State() {
+#pragma unroll
+      for (int r = 0; r < kRows; ++r) most[r] = -infinity();
+    }
+  };
+
+  static KF_DEVICE SharedOffset slot_of(int step) {
+    return P::kTileRows * P::kRowBytes + step % P::kSlots * 2 * kKeyBytes;
+  }
+
+  // What scores are measured from. It keeps a row whose scores are all minus infinity so far from becoming
+  // NaN.
+  static KF_DEVICE float origin(float most) { return most == -infinity() ? 0.0f : most; }
+
+  // What lies beyond the matrix reads as zero.
+  template <int Rows, int Stride, int Count>
+  KF_DEVICE void copy_rows(const char* matrix, unsigned first, SharedOffset to) const {
+    constexpr int kBytes = P::kVector * Element::kBytes;
+    constexpr int kPieces = P::kPaddedDepth / P::kVector;
+    constexpr int kPasses = ceil_div(Rows * kPieces, P::kThreads);
+    constexpr int kUnroll = min(kPasses, 16);
+#pragma unroll(kUnroll)
+    for (int pass = 0; pass < kPasses; ++pass) {
+      const unsigned piece = pass * P::kThreads + thread_;
+      const unsigned row = piece / kPieces;
+      const unsigned column = piece % kPieces * P::kVector;
+      const char* from = element_at<Element>(matrix, (first + row) * Stride + column);
+      const SharedOffset place = to + row * P::kRowBytes + column * Element::kBytes;
+      const bool valid = first + row < Count && column < P::kDepth;
+      const bool wanted = Rows * kPieces % P::kThreads == 0 || row < Rows;
+      if (kHasAsyncCopy && kBytes >= 4) {
+        copy_async<kBytes>(place, from, valid, wanted);
+      } else if (wanted) {
+        store_shared(place, load_or_zero<kBytes>(from, valid));
+      }
+    }
+  }
+
+  KF_DEVICE void consume(SharedOffset queries, SharedOffset keys, unsigned first_key, State& state) const {
+    const unsigned lane = thread_ % 32;
+    float scores[kRows][P::kWarpKeys / 4] = {};
+    Core::score(queries, keys, lane, scores);
+#pragma unroll
+    for (int r = 0; r < kRows; ++r) {
+      float most = state.most[r];
+#pragma unroll
+      for (int i = 0; i < P::kWarpKeys / 4; ++i) {
+        const bool exists = P::kKeys % P::kWarpKeys == 0 || first_key + Core::key(i, lane) < P::kKeys;
+        scores[r][i] = exists ? scores[r][i] * P::kScaleInBits : -infinity();
+        most = fmaxf(most, scores[r][i]);
+      }
+      most = across_lanes<4>(most, Larger());
+      if (P::kSteps > 1) {
+        const float shrink = exp2(state.most[r] - origin(most));
+        state.total[r] *= shrink;
+#pragma unroll
+        for (int j = 0; j < P::kPaddedDepth / 4; ++j) state.sums[r][j] *= shrink;
+      }
+      state.most[r] = most;
+#pragma unroll
+      for (int i = 0; i < P::kWarpKeys / 4; ++i) {
+        scores[r][i] = exp2(scores[r][i] - origin(most));
+        state.total[r] += scores[r][i];
+      }
+    }
+    Core::weigh(scores, keys + kKeyBytes, lane, state.sums);
+  }
+
+  KF_DEVICE void leave(const State& state, unsigned first_row) const {
+    const unsigned lane = thread_ % 32;
+#pragma unroll
+    for (int r = 0; r < kRows; ++r) {
+      const SharedOffset row = (first_row + r * 8 + lane / 4) * kResultBytes;
+#pragma unroll
+      for (int j = 0; j < P::kPaddedDepth / 4; j += 2) {
+        store_shared(row + Core::column(j, lane) * 4, from_floats<F32, 2>(state.sums[r] + j));
+      }
+      const float softmax[2] = {state.most[r], across_lanes<4>(state.total[r], Sum())};
+      if (lane % 4 == 0) store_shared(row + P::kPaddedDepth * 4, from_floats<F32, 2>(softmax));
+    }
+  }
+
+  KF_DEVICE void merge(unsigned outputs, unsigned first_row) const {
+    constexpr int kWidth = min(P::kVector, 4);
+    constexpr int kPieces = P::kDepth / kWidth;
+    for (unsigned piece = thread_; piece < P::kTileRows * kPieces; piece += P::kThreads) {
+      const unsigned row = piece / kPieces;
+      const unsigned column = piece % kPieces * kWidth;
+      if (first_row + row >= P::kQueries) break;
+      const auto results = [&](int slice) { return (slice * P::kTileRows + row) * kResultBytes; };
+      float softmax[P::kSlices][2];
+      float most = -infinity();
+#pragma unroll
+      for (int slice = 0; slice < P::kSlices; ++slice) {
+        to_floats<F32>(load_shared<8>(results(slice) + P::kPaddedDepth * 4), softmax[slice]);
+        most = fmaxf(most, softmax[slice][0]);
+      }
+      float total = 0.0f;
+      float sums[kWidth] = {};
+#pragma unroll
+      for (int slice = 0; slice < P::kSlices; ++slice) {
+        const float weight = exp2(softmax[slice][0] - most);
+        float part[kWidth];
+        to_floats<F32>(load_shared<kWidth * 4>(results(slice) + column * 4), part);
+        total += weight * softmax[slice][1];
+#pragma unroll
+        for (int i = 0; i < kWidth; ++i) sums[i] += weight * part[i];
+      }
+      const float share = __fdividef(1.0f, total);
+#pragma unroll
+      for (int i = 0; i < kWidth; ++i) sums[i] *= share;
+      store_global(element_at<Element>(output_, outputs + (first_row + row) * P::kOutRowStride + column),
+                   from_floats<Element, kWidth>(sums));
+    }
+  }
+
+  unsigned thread_;
+  const char* query_;
+  const char* key_;
+  const char* value_;
+  char* output_;
+};
+
+}  // namespace kf

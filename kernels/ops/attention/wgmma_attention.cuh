@@ -1,0 +1,215 @@
+#pragma once
+
+#include "kernels/ptx/tma_pipeline.cuh"
+
+namespace kf {
+
+// softmax(Q K' * scale) V on Hopper, in blocks that take tile after tile of queries. A warpgroup has 64 of
+// them and keeps a running softmax. One thread also starts the loads, some steps ahead: a warp of its own
+// would cost the others registers. A thread holds two rows, 8 apart, and of every 8 columns two of each.
+template <class P>
+class WgmmaAttention {
+ public:
+  KF_DEVICE WgmmaAttention(unsigned thread, const TensorMap* query, const TensorMap* key,
+                           const TensorMap* value, char* output)
+      : thread_(thread), query_(query), key_(key), value_(value), output_(output) {}
+
+  KF_DEVICE void run(unsigned block) const {
+    const unsigned warp = from_lane(thread_ / 32, 0);
+    const unsigned rounds = (P::kTiles - 1 - block) / P::kBlocks + 1;
+    if (warp == 0 && is_elected()) {
+      prefetch_map(query_);
+      prefetch_map(key_);
+      prefetch_map(value_);
+      Queries::init(4 * P::kWarpgroups);
+      Keys::init(4 * P::kWarpgroups);
+    }
+    __syncthreads();  // The barriers are set up.
+    await_earlier_kernels();
+    release_later_kernels();
+    const auto fetch = [&](unsigned number) {
+      if (warp == 0 && number < rounds * P::kSteps && is_elected()) load(block, number);
+      warp_barrier();
+    };
+#pragma unroll 1
+    for (int number = 0; number < P::kAhead; ++number) fetch(number);
+
+#pragma unroll 1
+    for (unsigned round = 0; round < rounds; ++round) {
+      const Queries queries(0, round);
+      State state;
+#pragma unroll 1
+      for (int step = 0; step < P::kSteps; ++step) {
+        const Keys keys(0, round * P::kSteps + step);
+        fetch(round * P::kSteps + step + P::kAhead);
+        queries.await_filled();
+        keys.await_filled();  // The keys are there.
+        float scores[kScores];
+        score(queries.slot() + warp / 4 * 64 * 128, keys.slot(), scores);
+        if (step == P::kSteps - 1) {
+          queries.release(thread_ % 32);
+          drop_absent_keys(scores);
+        }
+        weigh(scores, keys.slot() + kChunks * kKeyBytes, state);
+        keys.release(thread_ % 32);
+      }
+      store(Tile(round * P::kBlocks + block), warp, state);
+    }
+  }
+
+ private:
+  using Element = typename P::Element;
+  static constexpr int kChunks = ceil_div(P::kDepth, 64);
+  static constexpr int kRows = 64 * P::kWarpgroups;
+  static constexpr int kScores = P::kTileKeys / 2;
+  // Of one chunk.
+  static constexpr int kQueryBytes = kRows * 128;
+  static constexpr int kKeyBytes = P::kTileKeys * 128;
+  static constexpr int kResults = kChunks * (P::kQuerySlots * kQueryBytes + P::kSlots * 2 * kKeyBytes);
+  using Queries = Ring<0, kChunks * kQueryBytes, P::kQuerySlots, kResults + kQueryBytes, 1, 1, true>;
+  using Keys = Ring<Queries::kEnd, 2 * kChunks * kKeyBytes, P::kSlots, Queries::kBarriersEnd, 1, 1, true>;
+  static constexpr float kSign = P::kScaleInBits < 0 ? -1.0f : 1.0f;
+
+  struct Tile {
+    static constexpr unsigned kTilesDown = ceil_div(P::kQueries, kRows);
+    KF_DEVICE explicit Tile(unsigned number)
+        : batch(number / kTilesDown / P::kHeads),
+          head(number / kTilesDown % P::kHeads),
+          row(number % kTilesDown * kRows) {}
+
+    int batch;
+    int head;
+    int row;
+  };
+
+  struct State {
+    float sums[kChunks][32] = {};
+    // Scaled, and never minus infinity, so that differences from it are never NaN.
+    float most[2] = {-3e38f, -3e38f};
+    float total[2] = {};
+  };
+
+  KF_DEVICE void load(unsigned block, unsigned number) const {
+    const Tile tile(number / P::kSteps * P::kBlocks + block);
+    const int step = number % P::kSteps;
+    const auto load_part = [&](Delivery delivery, const TensorMap* map, int part, int row, int chunk_bytes) {
+#pragma unroll
+      for (int chunk = 0; chunk < kChunks; ++chunk, delivery.to += chunk_bytes)
+        load_box<false>(delivery, map,
+                        {{chunk * 64, row, tile.head * P::kHeadUnits + part * P::kPartUnits, tile.batch}});
+    };
+    if (step == 0) {
+      Queries(0, number / P::kSteps).fill(kChunks * kQueryBytes, [&](Delivery delivery) {
+        load_part(delivery, query_, 0, tile.row, kQueryBytes);
+      });
+    }
+    Keys(0, number).fill(2 * kChunks * kKeyBytes, [&](Delivery delivery) {
+      load_part(delivery, key_, 1, step * P::kTileKeys, kKeyBytes);
+      delivery.to += kChunks * kKeyBytes;
+      load_part(delivery, value_, 2, step * P::kTileKeys, kKeyBytes);
+    });
+  }
+
+  static KF_DEVICE void score(SharedOffset queries, SharedOffset keys, float (&scores)[kScores]) {
+    const unsigned long long left = describe(kSwizzledRows, queries);
+    const unsigned long long right = describe(kSwizzledRows, keys);
+    begin_products();
+#pragma unroll
+    for (int i = 0; i < ceil_div(P::kDepth, 16); ++i)
+      P::multiply(scores, left + i / 4 * kQueryBytes / 16 + i % 4 * 2,
+                  right + i / 4 * kKeyBytes / 16 + i % 4 * 2, i > 0);
+    commit_products();
+    wait_products<0>();
+#pragma unroll
+    for (int i = 0; i < kScores; ++i) pin(scores[i]);
+  }
+
+  KF_DEVICE void drop_absent_keys(float (&scores)[kScores]) const {
+    constexpr int kPresent = P::kKeys - (P::kSteps - 1) * P::kTileKeys;
+#pragma unroll
+    for (int i = kPresent / 8 * 4; i < kScores; ++i) {
+      if (i / 4 * 8 + thread_ % 4 * 2 + i % 2 >= kPresent) scores[i] = -kSign * infinity();
+    }
+  }
+
+  static KF_DEVICE void weigh(float (&scores)[kScores], SharedOffset values, State& state) {
+#pragma unroll
+    for (int row = 0; row < 2; ++row) {
+      float largest[2] = {-infinity(), -infinity()};
+#pragma unroll
+      for (int i = 0; i < kScores / 2; ++i)
+        largest[i % 2] = fmaxf(largest[i % 2], kSign * scores[i / 2 * 4 + row * 2 + i % 2]);
+      const float most = fmaxf(state.most[row], across_lanes<4>(fmaxf(largest[0], largest[1]), Larger()) *
+                                                    (kSign * P::kScaleInBits));
+      if (P::kSteps > 1) {
+        const float shrink = exp2(state.most[row] - most);
+        state.total[row] *= shrink;
+#pragma unroll
+        for (int i = 0; i < kChunks * 16; ++i) state.sums[i / 16][i % 16 / 2 * 4 + row * 2 + i % 2] *= shrink;
+      }
+      state.most[row] = most;
+    }
+    Bits<16> weights[kScores / 8];
+#pragma unroll
+    for (int i = 0; i < kScores; ++i) {
+      scores[i] = exp2(fmaf(scores[i], P::kScaleInBits, -state.most[i / 2 % 2]));
+      state.total[i / 2 % 2] += scores[i];
+      if (i % 2 == 1) weights[i / 8].word[i % 8 / 2] = Element::pack(scores[i - 1], scores[i]);
+    }
+    const auto pin_operands = [&] {
+#pragma unroll
+      for (int i = 0; i < kChunks * 32; ++i) pin(state.sums[i / 32][i % 32]);
+#pragma unroll
+      for (int i = 0; i < kScores / 2; ++i) pin(weights[i / 4].word[i % 4]);
+    };
+    const unsigned long long right = describe(kSwizzledRows, values);
+    pin_operands();
+    begin_products();
+#pragma unroll
+    for (int i = 0; i < kScores / 8 * kChunks; ++i) {
+      add_weighted_rows(Element(), state.sums[i % kChunks], weights[i / kChunks],
+                        right + (i % kChunks * kKeyBytes + i / kChunks * 16 * 128) / 16);
+    }
+    commit_products();
+    wait_products<0>();
+    pin_operands();
+  }
+
+  // A warp turns its 16 rows through shared memory, so as to store whole lines.
+  KF_DEVICE void store(Tile tile, unsigned warp, const State& state) const {
+    const unsigned lane = thread_ % 32;
+    const auto place = [&](unsigned row, unsigned piece) {
+      return kResults + (warp * 16 + row) * 128 + (piece ^ row % 8) * 16;
+    };
+    const float share[2] = {__fdividef(1.0f, across_lanes<4>(state.total[0], Sum())),
+                            __fdividef(1.0f, across_lanes<4>(state.total[1], Sum()))};
+#pragma unroll
+    for (int chunk = 0; chunk < kChunks; ++chunk) {
+#pragma unroll
+      for (int i = 0; i < 16; ++i) {
+        const float* sums = state.sums[chunk] + 2 * i;
+        store_shared(place(i % 2 * 8 + lane / 4, i / 2) + lane % 4 * 4,
+                     Bits<4>{{Element::pack(sums[0] * share[i % 2], sums[1] * share[i % 2])}});
+      }
+      warp_barrier();
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        const unsigned row = tile.row + warp * 16 + i * 4 + lane / 8;
+        const unsigned column = chunk * 64 + lane % 8 * 8;
+        const unsigned index = 1u * tile.batch * P::kOutBatchStride + 1u * tile.head * P::kOutHeadStride +
+                               row * P::kOutRowStride + column;
+        const Bits<16> piece = load_shared<16>(place(i * 4 + lane / 8, lane % 8));
+        if (row < P::kQueries && column < P::kDepth) store_global(element_at<Element>(output_, index), piece);
+      }
+      warp_barrier();
+    }
+  }
+
+  unsigned thread_;
+  const TensorMap* query_;
+  const TensorMap* key_;
+  const TensorMap* value_;
+  char* output_;
+};
+
+}  // namespace kf

@@ -1,0 +1,195 @@
+#pragma once
+
+#include "kernels/gemm/output.cuh"
+
+namespace kf {
+
+// One axis of a thread's window: `Tile` outputs of `Outputs`, each of `Taps` taps. Every call has a constant
+// argument once the loops unroll.
+template <int Tile, int Taps, int Stride, int Dilation, int Pad, int Inputs, int Outputs>
+struct WindowAxis {
+  static constexpr int kSize = (Tile - 1) * Stride + (Taps - 1) * Dilation + 1;
+
+  // The output to which a tap adds the input at `place`, or -1.
+  static KF_DEVICE int output_of(int place, int tap) {
+    const int first = place - tap * Dilation;
+    return first >= 0 && first % Stride == 0 && first / Stride < Tile ? first / Stride : -1;
+  }
+
+  static KF_DEVICE bool is_read(int place) {
+    bool read = false;
+#pragma unroll
+    for (int tap = 0; tap < Taps; ++tap) read = read || output_of(place, tap) >= 0;
+    return read;
+  }
+
+  // Whether the place is within the image for every tile's first taps, which saves a predicate.
+  static KF_DEVICE bool is_always_inside(int place) {
+    return place >= Pad && 1ll * ((Outputs - 1) / Tile * Tile) * Stride - Pad + place < Inputs;
+  }
+};
+
+// One thread's tile of a convolution whose groups have few input channels: a few rows and columns of a run of
+// channels. Such layers are bound by memory, so each input that the tile needs is loaded once, as a vector,
+// and P::kRowsAhead rows before its use. A row of outputs is stored as soon as it is whole, so a tall tile
+// takes no more registers than a short one. A filter too large for the registers is taken a few taps at a
+// time.
+template <class P>
+class DepthwiseConv {
+ public:
+  KF_DEVICE DepthwiseConv(unsigned, const char* input, const char* weights, const char* bias,
+                          const char* residual, char* output)
+      : input_(input), weights_(weights), out_{bias, residual, output} {}
+
+  KF_DEVICE void run(unsigned image, unsigned tile_y, unsigned tile_x, unsigned channel_run) const {
+    const unsigned channel = channel_run * kRun;
+    const unsigned first_y = tile_y * P::kTileHeight;
+    const unsigned first_x = tile_x * P::kTileWidth;
+    Taps taps;
+    if (kOneRound) load_taps(0, channel, taps);
+    await_earlier_kernels();
+    release_later_kernels();
+
+    // From the tile's corner on, every address is a constant away.
+    const unsigned corner =
+        ((image * P::kOutHeight + first_y) * P::kOutWidth + first_x) * P::kOutChannels + channel;
+    const Output<P, kRun> output(
+        {element_at<F32>(out_.bias, channel), element_at<Element>(out_.residual, corner),
+         element_at<Element>(out_.output, corner)},
+        0);
+    Sums sums;
+    output.initial(0, true, sums[0][0]);
+#pragma unroll
+    for (int i = kRun; i < P::kTileHeight * P::kTileWidth * kRun; ++i)
+      sums[i / kRun / P::kTileWidth][i / kRun % P::kTileWidth][i % kRun] = sums[0][0][i % kRun];
+    const auto store_row = [&](int y) {
+      output.store(sums[y], [&](int x) {
+        return Site{static_cast<unsigned>(y * P::kOutWidth + x), 0,
+                    (y <= (P::kOutHeight - 1) % P::kTileHeight || first_y + y < P::kOutHeight) &&
+                        (x <= (P::kOutWidth - 1) % P::kTileWidth || first_x + x < P::kOutWidth)};
+      });
+    };
+
+#pragma unroll 1
+    for (int r = 0; r < P::kFilterHeight; r += P::kTapsDown) {
+#pragma unroll 1
+      for (int s = 0; s < P::kFilterWidth; s += P::kTapsAcross) {
+        if (!kOneRound) load_taps(r * P::kFilterWidth + s, channel, taps);
+        add_taps({image, first_y * P::kStrideY - P::kPadTop + r * P::kDilationY,
+                  first_x * P::kStrideX - P::kPadLeft + s * P::kDilationX, channel},
+                 taps, sums, store_row);
+      }
+    }
+#pragma unroll
+    for (int y = 0; y < P::kTileHeight; ++y) {
+      if (!kOneRound) store_row(y);
+    }
+  }
+
+ private:
+  using Element = typename P::Element;
+  using Down = WindowAxis<P::kTileHeight, P::kTapsDown, P::kStrideY, P::kDilationY, P::kPadTop, P::kHeight,
+                          P::kOutHeight>;
+  using Across = WindowAxis<P::kTileWidth, P::kTapsAcross, P::kStrideX, P::kDilationX, P::kPadLeft, P::kWidth,
+                            P::kOutWidth>;
+  static constexpr int kRun = P::kRun;
+  static constexpr int kTaps = P::kTapsDown * P::kTapsAcross;
+  static constexpr bool kOneRound = kTaps == P::kFilterHeight * P::kFilterWidth;
+  static constexpr int kGroupOutputs = P::kOutChannels * P::kGroupChannels / P::kChannels;
+  // A run that cuts into groups loads a group for each output. Any other has adjacent inputs.
+  static constexpr bool kCutsGroups = kRun % kGroupOutputs != 0 && kGroupOutputs % kRun != 0;
+  static constexpr int kPieces = P::kPixelInputs / P::kInVector;
+  static constexpr int kPieceBytes = P::kInVector * Element::kBytes;
+  static constexpr int kTerms = kTaps * P::kGroupChannels;
+  using Taps = Bits<kRun * Element::kBytes>[kTerms];
+  using Row = Bits<kPieceBytes>[Across::kSize][kPieces];
+  using Sums = float[P::kTileHeight][P::kTileWidth][kRun];
+
+  // A window's first input. A place in the padding wraps, and so fails the unsigned comparisons.
+  struct Corner {
+    unsigned image;
+    unsigned top;
+    unsigned left;
+    unsigned channel;
+  };
+
+  KF_DEVICE void load_taps(unsigned first, unsigned channel, Taps& taps) const {
+    const char* from = element_at<Element>(weights_, first * P::kGroupChannels * P::kOutChannels + channel);
+#pragma unroll
+    for (int i = 0; i < kTerms; ++i) {
+      constexpr int kRowTerms = P::kTapsAcross * P::kGroupChannels;
+      const unsigned term = i / kRowTerms * P::kFilterWidth * P::kGroupChannels + i % kRowTerms;
+      taps[i] = load_global<kRun * Element::kBytes>(element_at<Element>(from, term * P::kOutChannels));
+    }
+  }
+
+  KF_DEVICE void load_row(Corner corner, int down, Row& row) const {
+    const long long line = 1ll * (corner.image * P::kHeight) + static_cast<int>(corner.top);
+    const long long first = (line * P::kWidth + static_cast<int>(corner.left)) * P::kChannels;
+    const bool has_row = (kOneRound && Down::is_always_inside(down)) || corner.top + down < P::kHeight;
+#pragma unroll
+    for (int right = 0; right < Across::kSize; ++right) {
+      const bool has_column =
+          (kOneRound && Across::is_always_inside(right)) || corner.left + right < P::kWidth;
+#pragma unroll
+      for (int piece = 0; piece < kPieces; ++piece) {
+        const int own = kCutsGroups ? piece * P::kInVector / P::kGroupChannels : 0;
+        const unsigned group = (corner.channel + own) / kGroupOutputs;
+        const char* origin = input_ + (first + group * P::kGroupChannels) * Element::kBytes;
+        const int further = piece * P::kInVector - own * P::kGroupChannels;
+        const char* address =
+            origin + ((1ll * down * P::kWidth + right) * P::kChannels + further) * Element::kBytes;
+        row[right][piece] = load_or_zero<kPieceBytes>(
+            address, Down::is_read(down) && Across::is_read(right) && has_row && has_column);
+      }
+    }
+  }
+
+  // Every index into an array is a constant once the loops unroll.
+  template <class StoreRow>
+  KF_DEVICE void add_taps(Corner corner, const Taps& taps, Sums& sums, StoreRow store_row) const {
+    Row rows[Down::kSize];
+#pragma unroll
+    for (int down = 0; down < min(P::kRowsAhead, Down::kSize); ++down) load_row(corner, down, rows[down]);
+    float weights[kTerms][kRun];
+#pragma unroll
+    for (int term = 0; term < kTerms; ++term) to_floats<Element>(taps[term], weights[term]);
+#pragma unroll
+    for (int down = 0; down < Down::kSize; ++down) {
+      const int next = down + P::kRowsAhead;
+      if (next < Down::kSize) load_row(corner, next, rows[min(next, Down::kSize - 1)]);
+      add_row(rows[down], down, weights, sums);
+      const int finished = Down::output_of(down, P::kTapsDown - 1);
+      if (kOneRound && finished >= 0) store_row(finished);
+    }
+  }
+
+  static KF_DEVICE void add_row(const Row& row, int down, const float (&weights)[kTerms][kRun], Sums& sums) {
+#pragma unroll
+    for (int right = 0; right < Across::kSize; ++right) {
+      float values[P::kPixelInputs];
+#pragma unroll
+      for (int piece = 0; piece < kPieces; ++piece)
+        to_floats<Element>(row[right][piece], values + piece * P::kInVector);
+#pragma unroll
+      for (int term = 0; term < kTerms; ++term) {
+        const int tap = term / P::kGroupChannels;
+        const int y = Down::output_of(down, tap / P::kTapsAcross);
+        const int x = Across::output_of(right, tap % P::kTapsAcross);
+        if (y < 0 || x < 0) continue;
+#pragma unroll
+        for (int i = 0; i < kRun; ++i) {
+          const int group = kCutsGroups ? i : i / kGroupOutputs;
+          sums[y][x][i] = fmaf(values[group * P::kGroupChannels + term % P::kGroupChannels], weights[term][i],
+                               sums[y][x][i]);
+        }
+      }
+    }
+  }
+
+  const char* input_;
+  const char* weights_;
+  OutputBuffers out_;
+};
+
+}  // namespace kf

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "core/plain_elements.cuh"
+
+// The definition of matmul, one output at a time. It shares no code with the routines.
+template <class S>
+__device__ float matmul_sum(long long index, const void* input, const void* weight) {
+  const long long batch = index / S::n / S::m;
+  const long long row = index / S::n % S::m;
+  const long long column = index % S::n;
+  float sum = 0.0f;
+  for (long long term = 0; term < S::k; ++term) {
+    sum += plain::read(input, S::type,
+                       batch * S::m * S::k + (S::trans_a ? term * S::m + row : row * S::k + term)) *
+           plain::read(weight, S::type,
+                       batch * S::n * S::k + (S::trans_b ? column * S::k + term : term * S::n + column));
+  }
+  return sum;
+}

@@ -1,0 +1,169 @@
+#pragma once
+
+#include "kernels/ptx/elements.cuh"
+
+// Puts each list of scores, one class of one image, in falling order: blocks sort runs of it, and then each
+// box finds its rank among all runs.
+
+namespace kf {
+
+// The score above the inverted index. No two are equal and none is 0, so there is only one order.
+using SortKey = unsigned long long;
+
+KF_DEVICE SortKey key_of(const Bits<8>& bits) { return 1ull * bits.word[1] << 32 | bits.word[0]; }
+
+// A list's words in the buffer `state`. The last two are one value, which the blocks of a scan publish.
+enum ListState { kLiveBoxes, kNextTile, kKeptBoxes, kFinishedTiles, kStateWords };
+
+template <class P>
+class NmsSort {
+ public:
+  KF_DEVICE NmsSort(unsigned thread, const char* scores, float threshold, char* keys, char* run_sizes)
+      : thread_(thread), scores_(scores), threshold_(threshold), keys_(keys), run_sizes_(run_sizes) {}
+
+  KF_DEVICE void run(unsigned list, unsigned run) const {
+    const unsigned count = filter(list, run);
+    unsigned size = 1;
+    while (size < count) size *= 2;
+    for (unsigned i = count + thread_; i < size; i += P::kThreads) store_shared(i * 8, Bits<8>{});
+    sort(size);
+    for (unsigned i = thread_; i < count; i += P::kThreads) {
+      store_global(keys_ + 8ull * (list * P::kBoxes + run * P::kRun + i), load_shared<8>(i * 8));
+    }
+    if (thread_ == 0) store_word(run_sizes_, list * P::kRuns + run, count);
+  }
+
+ private:
+  using Element = typename P::Element;
+  static constexpr SharedOffset kCounter = P::kRun * 8;
+  static constexpr int kPasses = P::kRun / P::kThreads;
+
+  // Leaves the keys that pass the threshold at the start of shared memory, in any order, and gives their
+  // number.
+  KF_DEVICE unsigned filter(unsigned list, unsigned run) const {
+    const auto box_at = [&](int pass) { return run * P::kRun + pass * P::kThreads + thread_; };
+    Bits<Element::kBytes> loaded[kPasses];
+#pragma unroll
+    for (int pass = 0; pass < kPasses; ++pass) {
+      loaded[pass] = load_or_zero<Element::kBytes>(
+          element_at<Element>(scores_, list * P::kBoxes + box_at(pass)), box_at(pass) < P::kBoxes);
+    }
+    if (thread_ == 0) store_shared(kCounter, Bits<4>{});
+    __syncthreads();  // The counter is 0.
+#pragma unroll
+    for (int pass = 0; pass < kPasses; ++pass) {
+      const float score = Element::unpack(loaded[pass].word[0], 0);
+      // The lowest finite threshold stands for none, which lets every score but a NaN through.
+      const bool passes = box_at(pass) < P::kBoxes &&
+                          (score > threshold_ || (threshold_ <= -3.40282347e38f && score == score));
+      const unsigned votes = ballot(passes);
+      const unsigned first =
+          from_lane(thread_ % 32 == 0 ? take_shared_tickets(kCounter, __popc(votes)) : 0, 0);
+      const unsigned bits = score == 0.0f ? 0 : __float_as_uint(score);
+      const Bits<8> key = {{~box_at(pass), bits >> 31 != 0 ? ~bits : bits | 0x80000000u}};
+      if (passes) store_shared((first + __popc(votes & lanes_below(thread_))) * 8, key);
+    }
+    __syncthreads();  // All keys are there.
+    return load_shared<4>(kCounter).word[0];
+  }
+
+  // A bitonic network. While partners are at most 32 apart, a warp stays within its own 64 keys.
+  KF_DEVICE void sort(unsigned size) const {
+    __syncthreads();  // The padding is there.
+    for (unsigned span = 2; span <= size; span *= 2) {
+      for (unsigned gap = span / 2; gap > 0; gap /= 2) {
+        if (gap > 32) __syncthreads();  // Other warps' keys are settled.
+#pragma unroll
+        for (int pass = 0; pass < kPasses / 2; ++pass) {
+          const unsigned pair = pass * P::kThreads + thread_;
+          if (pair < size / 2) order_pair(2 * pair - (pair & (gap - 1)), gap, span);
+        }
+        gap > 32 ? __syncthreads() : warp_barrier();
+      }
+    }
+    __syncthreads();  // The run is sorted.
+  }
+
+  static KF_DEVICE void order_pair(unsigned low, unsigned gap, unsigned span) {
+    const Bits<8> first = load_shared<8>(low * 8);
+    const Bits<8> second = load_shared<8>((low + gap) * 8);
+    if ((key_of(first) < key_of(second)) != ((low & span) == 0)) return;
+    store_shared(low * 8, second);
+    store_shared((low + gap) * 8, first);
+  }
+
+  unsigned thread_;
+  const char* scores_;
+  float threshold_;
+  char* keys_;
+  char* run_sizes_;
+};
+
+// It also clears the outputs and the state, which saves a launch.
+template <class P>
+class NmsRank {
+ public:
+  KF_DEVICE NmsRank(unsigned, const char* keys, const char* run_sizes, char* order, char* state,
+                    char* selected, char* counts)
+      : keys_(keys),
+        run_sizes_(run_sizes),
+        order_(order),
+        state_(state),
+        selected_(selected),
+        counts_(counts) {}
+
+  KF_DEVICE void run(unsigned list, unsigned slot) const {
+    if (slot < P::kCapacity) store_word(selected_, list * P::kCapacity + slot, ~0u);
+    if (slot == 0) {
+      unsigned live = 0;
+      for (int run = 0; run < P::kRuns; ++run) live += size_of(list, run);
+      store_global(state_ + 4ull * kStateWords * list, Bits<16>{{live, 0, 0, 0}});
+      store_word(counts_, list, 0);
+    }
+    if (slot % P::kRun >= size_of(list, slot / P::kRun)) return;
+    const Bits<8> key = key_at(list, slot);
+    unsigned rank = P::kRuns == 1 ? slot : 0;
+    for (int first = 0; P::kRuns > 1 && first < P::kRuns; first += P::kAtOnce)
+      rank += larger_keys(list, first, key_of(key));
+    store_word(order_, list * P::kBoxes + rank, ~key.word[0]);
+  }
+
+ private:
+  KF_DEVICE unsigned size_of(unsigned list, unsigned run) const {
+    return load_word(run_sizes_, list * P::kRuns + run);
+  }
+  KF_DEVICE Bits<8> key_at(unsigned list, unsigned slot, bool exists = true) const {
+    return load_or_zero<8>(keys_ + 8ull * (list * P::kBoxes + slot), exists);
+  }
+
+  // Binary searches in several runs at once, so that their loads overlap.
+  KF_DEVICE unsigned larger_keys(unsigned list, int first_run, SortKey key) const {
+    unsigned sizes[P::kAtOnce];
+    unsigned found[P::kAtOnce] = {};
+#pragma unroll
+    for (int i = 0; i < P::kAtOnce; ++i)
+      sizes[i] = first_run + i < P::kRuns ? size_of(list, first_run + i) : 0;
+#pragma unroll 1
+    for (unsigned step = P::kRun; step > 0; step /= 2) {
+#pragma unroll
+      for (int i = 0; i < P::kAtOnce; ++i) {
+        const unsigned next = found[i] + step;
+        if (key_of(key_at(list, (first_run + i) * P::kRun + next - 1, next <= sizes[i])) > key)
+          found[i] = next;
+      }
+    }
+    unsigned total = 0;
+#pragma unroll
+    for (int i = 0; i < P::kAtOnce; ++i) total += found[i];
+    return total;
+  }
+
+  const char* keys_;
+  const char* run_sizes_;
+  char* order_;
+  char* state_;
+  char* selected_;
+  char* counts_;
+};
+
+}  // namespace kf

@@ -1,0 +1,64 @@
+#pragma once
+
+#include "kernels/ops/groups.cuh"
+
+namespace kf {
+
+// P::kLanes threads share the taps of one output pixel, for a run of adjacent channels.
+template <class P>
+class Pool {
+ public:
+  KF_DEVICE Pool(unsigned thread, const char* input, char* output)
+      : thread_(thread), input_(input), output_(output) {}
+
+  KF_DEVICE void run(unsigned tile) const {
+    const unsigned item = tile * P::kTileItems + thread_ / P::kLanes;
+    const unsigned pixel = item / kRuns;
+    const unsigned image = pixel / (P::kOutHeight * P::kOutWidth);
+    const int top = pixel / P::kOutWidth % P::kOutHeight * P::kStrideY - P::kPadTop;
+    const int left = pixel % P::kOutWidth * P::kStrideX - P::kPadLeft;
+
+    // The last is the number of taps that count.
+    float results[P::kRun + 1] = {};
+#pragma unroll
+    for (int i = 0; i < P::kRun; ++i) results[i] = P::kAverage ? 0.0f : -infinity();
+    constexpr int kUnroll = P::kSteps <= 16 ? P::kSteps : 8;
+#pragma unroll(kUnroll)
+    for (int step = 0; step < P::kSteps; ++step) {
+      const unsigned tap = step * P::kLanes + thread_ % P::kLanes;
+      const int y = top + tap / P::kFilterWidth * P::kDilationY;
+      const int x = left + tap % P::kFilterWidth * P::kDilationX;
+      const bool is_tap = item < P::kItems && tap < P::kFilterHeight * P::kFilterWidth;
+      const bool inside = is_tap && y >= 0 && y < P::kHeight && x >= 0 && x < P::kWidth;
+      const unsigned index = (((image * P::kHeight + y) * P::kWidth + x) * kRuns + item % kRuns) * P::kRun;
+      float values[P::kRun];
+      to_floats<Element>(load_or_zero<P::kRun * Element::kBytes>(element_at<Element>(input_, index), inside),
+                         values);
+#pragma unroll
+      for (int i = 0; i < P::kRun; ++i) results[i] = inside ? Combine()(results[i], values[i]) : results[i];
+      const bool counts =
+          P::kCountPad ? is_tap && y < P::kHeight + P::kPadBottom && x < P::kWidth + P::kPadRight : inside;
+      results[P::kRun] = Combine()(results[P::kRun], counts ? 1.0f : 0.0f);
+    }
+    across_group<P::kLanes>(results, thread_, Combine());
+
+    const float count = results[P::kRun];
+#pragma unroll
+    for (int i = 0; i < P::kRun; ++i)
+      results[i] = count == 0.0f ? 0.0f : P::kAverage ? results[i] * (1.0f / count) : results[i];
+    if (item < P::kItems && thread_ % P::kLanes == 0) {
+      store_global(element_at<Element>(output_, item * P::kRun), from_floats<Element, P::kRun>(results));
+    }
+  }
+
+ private:
+  using Element = typename P::Element;
+  using Combine = typename P::Combine;
+  static constexpr int kRuns = P::kChannels / P::kRun;
+
+  unsigned thread_;
+  const char* input_;
+  char* output_;
+};
+
+}  // namespace kf

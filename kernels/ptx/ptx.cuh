@@ -1,0 +1,377 @@
+#pragma once
+
+// Named wrappers for every memory access and every PTX instruction that routines use. The emulator supplies a
+// host twin of each, which checks bounds and alignment. Device code keeps to C++14 and includes no toolkit
+// header, so that NVRTC 10 can build it.
+
+#define KF_DEVICE __device__ __forceinline__
+
+namespace kf {
+
+// Raw data that moves in one instruction.
+template <int Bytes>
+struct alignas(Bytes) Bits {
+  unsigned word[Bytes / 4];
+};
+
+template <>
+struct Bits<2> {
+  unsigned short word[1];
+};
+
+template <>
+struct Bits<1> {
+  unsigned char word[1];
+};
+
+// A place in the block's dynamic shared memory, in bytes from its start.
+using SharedOffset = unsigned;
+
+constexpr bool kHasAsyncCopy = __CUDA_ARCH__ >= 800;
+
+#ifndef KERNFIT_EMULATOR
+
+template <int Bytes>
+struct Register;
+template <>
+struct Register<1> {
+  using Type = unsigned char;
+};
+template <>
+struct Register<2> {
+  using Type = unsigned short;
+};
+template <>
+struct Register<4> {
+  using Type = unsigned;
+};
+template <>
+struct Register<8> {
+  using Type = uint2;
+};
+template <>
+struct Register<16> {
+  using Type = uint4;
+};
+
+template <int Bytes>
+KF_DEVICE typename Register<Bytes>::Type& as_register(Bits<Bytes>& bits) {
+  return *reinterpret_cast<typename Register<Bytes>::Type*>(&bits);
+}
+
+#if __CUDA_ARCH__ >= 900
+
+// A kernel may start while those before it still run. This returns once they are done and their writes
+// visible.
+KF_DEVICE void await_earlier_kernels() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
+// The next kernel may start once every block of this one has said so.
+KF_DEVICE void release_later_kernels() { asm volatile("griddepcontrol.launch_dependents;" ::: "memory"); }
+
+// Ordinary loads: the compiler would move read-only ones ahead of the wait.
+KF_DEVICE void load_into(unsigned char& value, const char* address) {
+  unsigned word;
+  asm volatile("ld.global.u8 %0, [%1];" : "=r"(word) : "l"(address));
+  value = word;
+}
+KF_DEVICE void load_into(unsigned short& value, const char* address) {
+  asm volatile("ld.global.u16 %0, [%1];" : "=h"(value) : "l"(address));
+}
+KF_DEVICE void load_into(unsigned& value, const char* address) {
+  asm volatile("ld.global.u32 %0, [%1];" : "=r"(value) : "l"(address));
+}
+KF_DEVICE void load_into(uint2& value, const char* address) {
+  asm volatile("ld.global.v2.u32 {%0, %1}, [%2];" : "=r"(value.x), "=r"(value.y) : "l"(address));
+}
+KF_DEVICE void load_into(uint4& value, const char* address) {
+  asm volatile("ld.global.v4.u32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(value.x), "=r"(value.y), "=r"(value.z), "=r"(value.w)
+               : "l"(address));
+}
+
+#else
+
+template <class Value>
+KF_DEVICE void load_into(Value& value, const char* address) {
+  value = __ldg(reinterpret_cast<const Value*>(address));
+}
+
+#endif
+
+// For data that no thread of this launch writes.
+template <int Bytes>
+KF_DEVICE Bits<Bytes> load_global(const char* address) {
+  Bits<Bytes> bits;
+  load_into(as_register(bits), address);
+  return bits;
+}
+
+// For data that another block of this launch wrote: it bypasses L1. Gives zeros unless `valid`.
+KF_DEVICE Bits<16> load_coherent(const char* address, bool valid) {
+  Bits<16> bits = {};
+  asm volatile("{.reg .pred p; setp.ne.b32 p, %5, 0; @p ld.global.cg.v4.u32 {%0, %1, %2, %3}, [%4];}"
+               : "+r"(bits.word[0]), "+r"(bits.word[1]), "+r"(bits.word[2]), "+r"(bits.word[3])
+               : "l"(address), "r"(static_cast<int>(valid))
+               : "memory");
+  return bits;
+}
+
+template <int Bytes>
+KF_DEVICE void store_global(char* address, Bits<Bytes> bits) {
+  *reinterpret_cast<typename Register<Bytes>::Type*>(address) = as_register(bits);
+}
+
+KF_DEVICE char* shared_memory() {
+  extern __shared__ __align__(128) char pool[];
+  return pool;
+}
+
+template <int Bytes>
+KF_DEVICE Bits<Bytes> load_shared(SharedOffset offset) {
+  Bits<Bytes> bits;
+  as_register(bits) = *reinterpret_cast<const typename Register<Bytes>::Type*>(shared_memory() + offset);
+  return bits;
+}
+
+template <int Bytes>
+KF_DEVICE void store_shared(SharedOffset offset, Bits<Bytes> bits) {
+  *reinterpret_cast<typename Register<Bytes>::Type*>(shared_memory() + offset) = as_register(bits);
+}
+
+// Counts one arrival, wrapping to 0 after `last`, and returns the count before it. Writes before an arrival
+// are visible after every later one.
+KF_DEVICE unsigned count_arrival(unsigned* counter, unsigned last) {
+#if __CUDA_ARCH__ >= 700
+  unsigned before;
+  asm volatile("atom.acq_rel.gpu.global.inc.u32 %0, [%1], %2;"
+               : "=r"(before)
+               : "l"(counter), "r"(last)
+               : "memory");
+#else
+  __threadfence();
+  const unsigned before = atomicInc(counter, last);
+  __threadfence();
+#endif
+  return before;
+}
+
+// Each of these adds to a counter, and returns the count before.
+KF_DEVICE unsigned take_ticket(char* counter) { return atomicAdd(reinterpret_cast<unsigned*>(counter), 1u); }
+KF_DEVICE unsigned take_shared_tickets(SharedOffset counter, unsigned count) {
+  return atomicAdd(reinterpret_cast<unsigned*>(shared_memory() + counter), count);
+}
+
+// What was written before `publish` is visible to a block that has observed the value.
+KF_DEVICE void publish(char* address, Bits<8> bits) {
+  const unsigned long long value = 1ull * bits.word[1] << 32 | bits.word[0];
+#if __CUDA_ARCH__ >= 700
+  asm volatile("st.release.gpu.global.u64 [%0], %1;" ::"l"(address), "l"(value) : "memory");
+#else
+  __threadfence();
+  *reinterpret_cast<volatile unsigned long long*>(address) = value;
+#endif
+}
+
+KF_DEVICE Bits<8> observe(const char* address) {
+  unsigned long long value;
+#if __CUDA_ARCH__ >= 700
+  asm volatile("ld.acquire.gpu.global.u64 %0, [%1];" : "=l"(value) : "l"(address) : "memory");
+#else
+  value = *reinterpret_cast<const volatile unsigned long long*>(address);
+  __threadfence();
+#endif
+  return {{static_cast<unsigned>(value), static_cast<unsigned>(value >> 32)}};
+}
+
+// These are for all 32 lanes of a warp together.
+KF_DEVICE void warp_barrier() { __syncwarp(); }
+KF_DEVICE unsigned ballot(bool vote) { return __ballot_sync(~0u, vote); }
+KF_DEVICE unsigned from_lane(unsigned value, unsigned lane) { return __shfl_sync(~0u, value, lane); }
+KF_DEVICE float from_partner(float value, int distance) { return __shfl_xor_sync(~0u, value, distance); }
+
+KF_DEVICE unsigned sum_of_lanes(unsigned value) {
+#if __CUDA_ARCH__ >= 800
+  return __reduce_add_sync(~0u, value);
+#else
+  for (int distance = 16; distance > 0; distance /= 2) value += __shfl_xor_sync(~0u, value, distance);
+  return value;
+#endif
+}
+
+KF_DEVICE float exp2(float exponent) {
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(exponent));
+  return exponent;
+}
+
+KF_DEVICE float half_to_float(unsigned short half) {
+  float value;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(half));
+  return value;
+}
+
+KF_DEVICE unsigned floats_to_halves(float low, float high) {
+  unsigned pair;
+#if __CUDA_ARCH__ >= 800
+  asm("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(pair) : "f"(low), "f"(high));
+#else
+  asm("{.reg .b16 l, h; cvt.rn.f16.f32 l, %1; cvt.rn.f16.f32 h, %2; mov.b32 %0, {l, h};}"
+      : "=r"(pair)
+      : "f"(low), "f"(high));
+#endif
+  return pair;
+}
+
+#if __CUDA_ARCH__ >= 750
+
+KF_DEVICE unsigned shared_address(SharedOffset offset) {
+  return static_cast<unsigned>(__cvta_generic_to_shared(shared_memory())) + offset;
+}
+
+// Four matrices of 8 rows by 16 bytes. Lane i names row i % 8 of matrix i / 8, and receives word i % 4 of row
+// i / 4 of each.
+KF_DEVICE Bits<16> load_matrices(SharedOffset row) {
+  Bits<16> bits;
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(bits.word[0]), "=r"(bits.word[1]), "=r"(bits.word[2]), "=r"(bits.word[3])
+               : "r"(shared_address(row))
+               : "memory");
+  return bits;
+}
+
+// The same, with each matrix of 2-byte elements transposed.
+KF_DEVICE Bits<16> load_transposed_matrices(SharedOffset row) {
+  Bits<16> bits;
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(bits.word[0]), "=r"(bits.word[1]), "=r"(bits.word[2]), "=r"(bits.word[3])
+               : "r"(shared_address(row))
+               : "memory");
+  return bits;
+}
+
+// Each mma_* adds a product of 16 rows by 8 columns, 32 bytes deep, to `sum`. Turing takes two steps for it.
+KF_DEVICE void mma_f16(float (&sum)[4], const Bits<16>& a, unsigned b0, unsigned b1) {
+#if __CUDA_ARCH__ >= 800
+  asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, "
+      "{%0,%1,%2,%3};"
+#else
+  asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5}, {%8}, {%0,%1,%2,%3};"
+      "mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%6,%7}, {%9}, {%0,%1,%2,%3};"
+#endif
+      : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])
+      : "r"(a.word[0]), "r"(a.word[1]), "r"(a.word[2]), "r"(a.word[3]), "r"(b0), "r"(b1));
+}
+
+KF_DEVICE void mma_f16_in_f16(unsigned (&sum)[2], const Bits<16>& a, unsigned b0, unsigned b1) {
+#if __CUDA_ARCH__ >= 800
+  asm("mma.sync.aligned.m16n8k16.row.col.f16.f16.f16.f16 {%0,%1}, {%2,%3,%4,%5}, {%6,%7}, {%0,%1};"
+#else
+  asm("mma.sync.aligned.m16n8k8.row.col.f16.f16.f16.f16 {%0,%1}, {%2,%3}, {%6}, {%0,%1};"
+      "mma.sync.aligned.m16n8k8.row.col.f16.f16.f16.f16 {%0,%1}, {%4,%5}, {%7}, {%0,%1};"
+#endif
+      : "+r"(sum[0]), "+r"(sum[1])
+      : "r"(a.word[0]), "r"(a.word[1]), "r"(a.word[2]), "r"(a.word[3]), "r"(b0), "r"(b1));
+}
+
+#endif
+#if __CUDA_ARCH__ >= 800
+
+KF_DEVICE void mma_bf16(float (&sum)[4], const Bits<16>& a, unsigned b0, unsigned b1) {
+  asm("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, "
+      "{%0,%1,%2,%3};"
+      : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])
+      : "r"(a.word[0]), "r"(a.word[1]), "r"(a.word[2]), "r"(a.word[3]), "r"(b0), "r"(b1));
+}
+
+KF_DEVICE void mma_tf32(float (&sum)[4], const Bits<16>& a, unsigned b0, unsigned b1) {
+  asm("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, "
+      "{%0,%1,%2,%3};"
+      : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])
+      : "r"(a.word[0]), "r"(a.word[1]), "r"(a.word[2]), "r"(a.word[3]), "r"(b0), "r"(b1));
+}
+
+// Tensor cores would otherwise cut the low bits off, which biases every sum towards zero.
+KF_DEVICE unsigned round_to_tf32(unsigned value) {
+  unsigned rounded;
+  asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(rounded) : "f"(__uint_as_float(value)));
+  return rounded;
+}
+
+KF_DEVICE unsigned floats_to_bfloats(float low, float high) {
+  unsigned pair;
+  asm("cvt.rn.bf16x2.f32 %0, %2, %1;" : "=r"(pair) : "f"(low), "f"(high));
+  return pair;
+}
+
+// Unlike fmaxf and fminf, these leave a NaN a NaN.
+KF_DEVICE float max_nan(float x, float bound) {
+  asm("max.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(bound));
+  return x;
+}
+
+KF_DEVICE float min_nan(float x, float bound) {
+  asm("min.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(bound));
+  return x;
+}
+
+// Starts a copy into shared memory: of zeros unless `valid`, and none at all unless `wanted`. Both are
+// predicates, not branches, so that the compiler can spread copies among the arithmetic.
+template <int Bytes>
+KF_DEVICE void copy_async(SharedOffset to, const char* from, bool valid, bool wanted) {
+  const unsigned address = shared_address(to);
+  const int size = valid ? Bytes : 0;
+  if (Bytes == 16) {
+    asm volatile("{.reg .pred p; setp.ne.b32 p, %3, 0; @p cp.async.cg.shared.global [%0], [%1], 16, %2;}"
+                 :
+                 : "r"(address), "l"(from), "r"(size), "r"(static_cast<int>(wanted))
+                 : "memory");
+  } else {
+    asm volatile("{.reg .pred p; setp.ne.b32 p, %3, 0; @p cp.async.ca.shared.global [%0], [%1], %4, %2;}"
+                 :
+                 : "r"(address), "l"(from), "r"(size), "r"(static_cast<int>(wanted)), "n"(Bytes == 8 ? 8 : 4)
+                 : "memory");
+  }
+}
+
+KF_DEVICE void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+
+// Waits until at most `Pending` of this thread's committed groups are still on their way.
+template <int Pending>
+KF_DEVICE void wait_copies() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory");
+}
+
+#endif
+#endif  // KERNFIT_EMULATOR
+
+#if __CUDA_ARCH__ < 800
+
+// Never reached: C++14 has no `if constexpr` to leave the calls out.
+template <int Bytes>
+KF_DEVICE void copy_async(SharedOffset, const char*, bool, bool) {}
+KF_DEVICE void commit_copies() {}
+template <int Pending>
+KF_DEVICE void wait_copies() {}
+
+#endif
+#if __CUDA_ARCH__ < 900 || defined(KERNFIT_EMULATOR)
+
+KF_DEVICE void await_earlier_kernels() {}
+KF_DEVICE void release_later_kernels() {}
+
+#endif
+#if __CUDA_ARCH__ < 800 || defined(KERNFIT_EMULATOR)
+
+KF_DEVICE float max_nan(float x, float bound) { return x < bound ? bound : x; }
+KF_DEVICE float min_nan(float x, float bound) { return x > bound ? bound : x; }
+
+KF_DEVICE unsigned float_to_bfloat(float value) {
+  const unsigned bits = __float_as_uint(value);
+  return value != value ? 0x7fffu : (bits + 0x7fffu + (bits >> 16 & 1u)) >> 16;
+}
+
+KF_DEVICE unsigned floats_to_bfloats(float low, float high) {
+  return float_to_bfloat(low) | float_to_bfloat(high) << 16;
+}
+
+#endif
+
+}  // namespace kf

@@ -1,0 +1,92 @@
+#include <algorithm>
+#include <utility>
+
+#include "core/arithmetic.h"
+#include "kernels/ops/attention/attention.h"
+#include "model/graph/layer.h"
+#include "model/graph/patterns.h"
+
+namespace kernfit {
+namespace {
+
+/// Queries, keys or values as [b, h, rows, d].
+struct Heads {
+  Operand root;
+  Strided view;
+};
+
+/// The view of all three operands as one tensor [b, h, s, d, 3], if they are its thirds.
+std::optional<Strided> as_one(const std::array<Heads, 3>& operands) {
+  Strided all = operands[0].view;
+  const std::int64_t step = operands[1].view.offset;
+  for (std::int64_t offset = 0; const auto& [root, view] : operands) {
+    if (root.value != operands[0].root.value || view.shape != all.shape ||
+        view.offset != std::exchange(offset, offset + step))
+      return std::nullopt;
+    for (std::size_t axis = 0; axis < 4; ++axis) {
+      if (view.shape[axis] > 1 && view.strides[axis] != all.strides[axis]) return std::nullopt;
+    }
+  }
+  all.shape.push_back(3);
+  all.strides.push_back(step);
+  const Shape order = all.memory_order();
+  const bool whole =
+      product(all.shape) == product(operands[0].root.shape) && std::ranges::min(all.strides) >= 0;
+  return whole && order.back() == 3 && all.permuted(order).is_dense() ? std::optional(all) : std::nullopt;
+}
+
+}  // namespace
+
+std::optional<Layer> attention_layer(const LayerContext& context) {
+  const Node& node = context.node;
+  if (node.op != kAttentionOp) return std::nullopt;
+  const std::span<const std::int64_t> queries = context.shape(0);
+  const auto leading = queries.first(queries.size() - 2);
+  const std::int64_t heads = leading.empty() ? 1 : leading.back();
+  Attention attention{product(leading) / std::max<std::int64_t>(heads, 1),
+                      heads,
+                      queries[queries.size() - 2],
+                      context.shape(1).back(),
+                      queries.back(),
+                      static_cast<float>(node.number("scale", 1)),
+                      "",
+                      context.dtype()};
+  const auto& [b, h, s, kv, d, scale, layout, dtype] = attention;
+  const std::array<Shape, 3> shapes = {Shape{b, h, s, d}, Shape{b, h, d, kv}, Shape{b, h, kv, d}};
+  std::array<Heads, 3> operands;
+  for (std::size_t i = 0; i < operands.size(); ++i) {
+    const Traced traced = context.trace(node.inputs[i]);
+    const std::optional<Strided> view = traced.arrangement.view.reshaped(shapes.at(i));
+    operands.at(i) = view ? Heads{traced.root, *view}
+                          : Heads{{node.inputs[i], shapes.at(i)}, Strided::dense(shapes.at(i))};
+  }
+  operands[1].view = operands[1].view.permuted({0, 1, 3, 2});
+
+  // The layout is the one that the queries already have, so that nothing is copied.
+  const std::optional<Strided> packed = as_one(operands);
+  Shape order = packed.value_or(operands[0].view).memory_order();
+  std::erase(order, 3);
+  order.push_back(3);
+  for (const std::int64_t axis : order)
+    attention.layout += std::string_view("bhsd3").at(static_cast<std::size_t>(axis));
+  std::erase(order, 4);
+  Layer layer = context.plain_layer(make_attention(attention), {}, {node.outputs[0], shapes[0], order});
+  if (packed) {
+    layer.inputs["qkv"] = operands[0].root;
+    return layer;
+  }
+  Shape key_order = order;
+  for (std::int64_t& axis : key_order) axis = axis < 2 ? axis : 5 - axis;
+  layer.inputs = {{"query", {node.inputs[0], shapes[0], order}},
+                  {"key", {node.inputs[1], shapes[1], key_order}},
+                  {"value", {node.inputs[2], shapes[2], order}}};
+  // One that is a whole buffer in that layout is taken as that, whatever changes of shape lie in between.
+  for (std::size_t i = 0; const char* name : {"query", "key", "value"}) {
+    const auto& [root, view] = operands.at(i++);
+    if (view.offset == 0 && product(view.shape) == product(root.shape) && view.permuted(order).is_dense())
+      layer.inputs[name] = root;
+  }
+  return layer;
+}
+
+}  // namespace kernfit

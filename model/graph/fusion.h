@@ -1,0 +1,62 @@
+#pragma once
+
+#include <unordered_set>
+
+#include "kernels/ops/epilogue.h"
+#include "model/graph/arrangement.h"
+#include "model/graph/connections.h"
+
+namespace kernfit {
+
+/// The nodes after a layer that it can compute itself.
+struct Fused {
+  Epilogue epilogue;
+  const Node* last = nullptr;
+  /// The value that the step `add` adds, if a node asked for it.
+  std::string residual;
+  /// The nodes, in order, that scale and shift each channel by constants. They fold into the weights and the
+  /// bias.
+  std::vector<const Node*> affine;
+  /// Of the last node's output, in the layer's.
+  Arrangement arrangement;
+};
+
+/// Each node is absorbed once, by the first layer to ask.
+class Fusion {
+ public:
+  /// Which axis of a layer's output has its channels.
+  enum class Channels { Second, Last, None };
+
+  explicit Fusion(const Graph& graph) : graph_(graph), connections_(graph) {}
+
+  /// For a layer whose inputs are data, weights and perhaps what `start` adds. `arrangement` is
+  /// that of its own output, if that is not the usual one. Nothing is absorbed yet.
+  Fused fuse_after(const Node& layer, const Epilogue& start, Channels channels,
+                   std::optional<Arrangement> arrangement = {});
+  /// Absorbs a layer that has turned out to be tunable, with any nodes that fuse_after found for it.
+  void absorb(const Node& layer);
+
+  [[nodiscard]] bool is_absorbed(const Node& node) const { return absorbed_.contains(&node); }
+  [[nodiscard]] const Connections& connections() const { return connections_; }
+
+ private:
+  [[nodiscard]] const std::vector<const Node*>& readers_of(const std::string& value) const;
+  [[nodiscard]] std::optional<Arrangement> rearranged(const Node& node, const std::string& value,
+                                                      const Arrangement& before, std::int64_t row) const;
+  [[nodiscard]] bool is_per_channel_constant(const std::string& name, const Shape& output) const;
+  [[nodiscard]] std::optional<Epilogue::Step> activation_of(const Node& node) const;
+  bool fold_affine(const Node& node, const std::string& value, Fused& fused) const;
+  bool fuse_single(const Node& node, const std::string& value, Fused& fused) const;
+  const Node* fuse_gate(const std::string& value, Epilogue& epilogue);
+
+  const Graph& graph_;
+  Connections connections_;
+  std::unordered_set<const Node*> absorbed_;
+
+  // Of the last layer to ask.
+  std::vector<const Node*> chain_;
+  Channels channels_ = Channels::None;
+  std::int64_t channel_count_ = 0;
+};
+
+}  // namespace kernfit

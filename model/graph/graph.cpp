@@ -1,0 +1,106 @@
+#include "model/graph/graph.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "core/text.h"
+
+namespace kernfit {
+
+bool is_floating(int type) {
+  return type == kFloat || type == kFloat16 || type == kDouble || type == kBfloat16;
+}
+
+std::optional<DType> dtype_of(int type) {
+  using Known = std::pair<int, DType>;
+  constexpr std::array kKnown = {
+      Known{kFloat, DType::F32},    Known{2, DType::U8},       Known{3, DType::I8},
+      Known{4, DType::U16},         Known{5, DType::I16},      Known{6, DType::I32},
+      Known{kInt64, DType::I64},    Known{kBool, DType::Bool}, Known{kFloat16, DType::F16},
+      Known{kDouble, DType::F64},   Known{12, DType::U32},     Known{13, DType::U64},
+      Known{kBfloat16, DType::Bf16}};
+  const auto* found = std::ranges::find(kKnown, type, &Known::first);
+  return found != kKnown.end() ? std::optional(found->second) : std::nullopt;
+}
+
+Selection Selection::whole(std::size_t rank) {
+  Selection all{Shape(rank)};
+  for (std::size_t axis = 0; axis < rank; ++axis) all.axes.push_back({axis, 1});
+  return all;
+}
+
+std::optional<Strided> Tensor::view_from(const Strided& input) const {
+  if (!shape || (!selection && !reshaped)) return std::nullopt;
+  if (!selection) return input.reshaped(*shape);
+  Strided view{*shape, {}, input.offset};
+  for (std::size_t axis = 0; axis < input.shape.size(); ++axis)
+    view.offset += selection->start[axis] * input.strides[axis];
+  for (const auto [along, step] : selection->axes)
+    view.strides.push_back(step == 0 ? 0 : step * input.strides[along]);
+  return view;
+}
+
+const Attribute* Node::find(std::string_view attribute) const {
+  const auto found = attributes.find(attribute);
+  return found != attributes.end() ? &found->second : nullptr;
+}
+
+double Node::number(std::string_view attribute, double fallback) const {
+  const Attribute* found = find(attribute);
+  return found != nullptr && !found->numbers.empty() ? found->numbers.front() : fallback;
+}
+
+std::int64_t Node::integer(std::string_view attribute, std::int64_t fallback) const {
+  return to_integer(number(attribute, static_cast<double>(fallback)));
+}
+
+Shape Node::integers(std::string_view attribute, Shape fallback) const {
+  const Attribute* found = find(attribute);
+  if (found == nullptr) return fallback;
+  Shape values(found->numbers.size());
+  std::ranges::transform(found->numbers, values.begin(), to_integer);
+  return values;
+}
+
+std::string Node::text(std::string_view attribute, std::string_view fallback) const {
+  const Attribute* found = find(attribute);
+  return found != nullptr && !found->text.empty() ? found->text : std::string(fallback);
+}
+
+std::string Node::describe() const {
+  return fmt::format("{} node '{}'", printable(op),
+                     printable(name.empty() && !outputs.empty() ? outputs.front() : name));
+}
+
+const Tensor& Graph::tensor(const std::string& name) const {
+  static const Tensor unknown;
+  for (const Graph* scope = this; scope != nullptr; scope = scope->parent) {
+    if (const auto found = scope->tensors.find(name); found != scope->tensors.end()) return found->second;
+  }
+  return unknown;
+}
+
+std::optional<double> Graph::scalar(const std::string& name) const {
+  const Tensor& found = tensor(name);
+  return found.constant && found.values && found.values->size() == 1 ? std::optional(found.values->front())
+                                                                     : std::nullopt;
+}
+
+bool Graph::is_folded(const Node& node) const {
+  return std::ranges::all_of(node.outputs,
+                             [&](const std::string& name) { return name.empty() || tensor(name).constant; });
+}
+
+std::int64_t to_integer(double value) {
+  constexpr double kLimit = 0x1p63;
+  if (std::isnan(value)) return 0;
+  if (std::abs(value) >= kLimit) return value > 0 ? INT64_MAX : -INT64_MAX;
+  return static_cast<std::int64_t>(value);
+}
+
+std::string shape_text(const Shape& shape) { return fmt::format("[{}]", fmt::join(shape, ", ")); }
+
+}  // namespace kernfit

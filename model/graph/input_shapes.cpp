@@ -1,0 +1,137 @@
+#include "model/graph/input_shapes.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+#include <utility>
+
+#include "core/text.h"
+#include "kernfit/errors.h"
+
+namespace kernfit {
+namespace {
+
+using Dims = std::vector<DeclaredTensor::Dim>;
+
+std::string dims_text(const Dims& dims) {
+  std::vector<std::string> words;
+  for (const auto& dim : dims) {
+    words.push_back(dim.size ? std::to_string(*dim.size) : printable(dim.symbol.empty() ? "?" : dim.symbol));
+  }
+  return fmt::format("{}", fmt::join(words, "x"));
+}
+
+/// Weights may arrive as inputs, and their first axis is no batch.
+std::set<std::string> weight_names(const Graph& graph) {
+  std::set<std::string> names;
+  for (const Node& node : graph.nodes) {
+    const bool has_weights =
+        node.op.starts_with("Conv") || node.op == "Gemm" || node.op.ends_with("Normalization");
+    if (has_weights && !node.inputs.empty()) names.insert(node.inputs.begin() + 1, node.inputs.end());
+  }
+  return names;
+}
+
+class InputBinder {
+ public:
+  InputBinder(Graph& graph, const ModelOptions& options, std::vector<std::string>& notices)
+      : graph_(graph), options_(options), notices_(notices), weights_(weight_names(graph)) {}
+
+  InputSizes bind() {
+    for (const auto& [name, shape] : options_.shapes) bind_given(name, shape);
+    for (const DeclaredTensor& input : graph_.inputs) {
+      if (!graph_.tensors.contains(input.name)) bind_declared(input);
+    }
+    return sizes_;
+  }
+
+ private:
+  void bind_given(const std::string& name, Shape shape) {
+    const auto input = std::ranges::find(graph_.inputs, name, &DeclaredTensor::name);
+    if (input == graph_.inputs.end()) {
+      std::vector<std::string> names;
+      names.reserve(graph_.inputs.size());
+      for (const DeclaredTensor& known : graph_.inputs) names.push_back(printable(known.name));
+      throw InputError(
+          fmt::format("--shape: the model has no input '{}'; {}", printable(name), suggest(name, names)));
+    }
+    if (options_.batch && !weights_.contains(name)) shape.front() = *options_.batch;
+    if (const std::optional<Dims>& dims = input->dims) {
+      if (dims->size() != shape.size()) {
+        throw InputError(fmt::format("--shape: input '{}' has {} axes ({}), not {}", printable(name),
+                                     dims->size(), dims_text(*dims), shape.size()));
+      }
+      for (std::size_t axis = 0; axis < shape.size(); ++axis) settle((*dims)[axis], axis, shape[axis]);
+    }
+    graph_.tensors[name] = {input->type, std::move(shape)};
+  }
+
+  void bind_declared(const DeclaredTensor& input) {
+    const std::string name = printable(input.name);
+    if (!input.dims) {
+      throw InputError(
+          fmt::format("input '{0}' has no shape; give it one, as in --shape {0}=1x3x224x224", name));
+    }
+    Shape shape;
+    for (const DeclaredTensor::Dim& dim : *input.dims) {
+      const std::optional<std::int64_t> size = shape.empty() ? first_size(input.name, dim) : known_size(dim);
+      if (!size) {
+        throw InputError(
+            fmt::format("input '{0}' has the shape {1}, with axis {2} left open; give every size with "
+                        "--shape {0}={1}",
+                        name, dims_text(*input.dims), shape.size()));
+      }
+      settle(dim, shape.size(), *size);
+      shape.push_back(*size);
+    }
+    graph_.tensors[input.name] = {input.type, std::move(shape)};
+  }
+
+  [[nodiscard]] std::optional<std::int64_t> known_size(const DeclaredTensor::Dim& dim) const {
+    const auto bound = sizes_.symbols.find(dim.symbol);
+    return bound != sizes_.symbols.end() && !dim.size ? bound->second : dim.size;
+  }
+
+  std::optional<std::int64_t> first_size(const std::string& input, const DeclaredTensor::Dim& dim) {
+    if (weights_.contains(input)) return known_size(dim);
+    if (dim.size) {
+      // The first input's first axis is the batch, and so is any other input's that equals it.
+      if (!std::exchange(saw_batch_, true)) fixed_batch_ = dim.size;
+      return dim.size == fixed_batch_ && options_.batch ? options_.batch : dim.size;
+    }
+    saw_batch_ = true;
+    if (known_size(dim)) return known_size(dim);
+    if (!options_.batch) {
+      notices_.push_back(
+          fmt::format("input '{}' has a symbolic batch size; using batch 1 (choose another with --batch)",
+                      printable(input)));
+    }
+    return options_.batch.value_or(1);
+  }
+
+  void settle(const DeclaredTensor::Dim& dim, std::size_t axis, std::int64_t size) {
+    if (!dim.symbol.empty()) sizes_.symbols[dim.symbol] = size;
+    if (!dim.size || *dim.size == size) return;
+    sizes_.overridden = true;
+    if (axis > 0) return;
+    sizes_.old_batch = *dim.size;
+    sizes_.new_batch = size;
+  }
+
+  Graph& graph_;
+  const ModelOptions& options_;
+  std::vector<std::string>& notices_;
+  std::set<std::string> weights_;
+  InputSizes sizes_;
+  bool saw_batch_ = false;
+  std::optional<std::int64_t> fixed_batch_;
+};
+
+}  // namespace
+
+InputSizes bind_inputs(Graph& graph, const ModelOptions& options, std::vector<std::string>& notices) {
+  return InputBinder(graph, options, notices).bind();
+}
+
+}  // namespace kernfit

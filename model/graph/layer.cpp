@@ -1,0 +1,98 @@
+#include "model/graph/layer.h"
+
+#include <fmt/format.h>
+
+#include <numeric>
+
+#include "core/arithmetic.h"
+#include "kernfit/errors.h"
+#include "model/graph/node_context.h"
+
+namespace kernfit {
+
+const Shape& LayerContext::shape(const std::string& value) const {
+  const Tensor& tensor = graph.tensor(value);
+  if (!tensor.shape) throw NotTunable{"its input's shape is not known"};
+  if (tensor.bounded) throw NotTunable{"its input's size depends on the data"};
+  return *tensor.shape;
+}
+
+DType LayerContext::dtype() const {
+  const int type = graph.tensor(input(0)).type;
+  if (type != kUnknownType && !is_floating(type)) throw NotTunable{"it is on integers"};
+  if (options.dtype) return *options.dtype;
+  if (type == kDouble) throw NotTunable{"it is in double precision, and no --dtype is given"};
+  return dtype_of(type).value_or(DType::F32);
+}
+
+Traced LayerContext::trace(const std::string& value, int depth) const {
+  if (const auto made = outputs.find(value); made != outputs.end())
+    return {made->second, Arrangement::stored(made->second.shape, made->second.order)};
+  const Tensor& tensor = graph.tensor(value);
+  const Node* producer = fusion.connections().producer(value);
+  if (producer != nullptr && depth > 0 && (tensor.selection || tensor.reshaped)) {
+    const Tensor& input = graph.tensor(producer->inputs[0]);
+    if (input.shape && !input.bounded) {
+      const Traced before = trace(producer->inputs[0], depth - 1);
+      if (const auto after = before.arrangement.after(tensor, *input.shape)) return {before.root, *after};
+    }
+  }
+  return {{value, shape(value)}, {Strided::dense(shape(value))}};
+}
+
+std::optional<Traced> LayerContext::reordered_rows(const std::string& value, std::int64_t row) const {
+  Traced traced = trace(value);
+  if (!outputs.contains(traced.root.value) || traced.arrangement.view.is_dense() ||
+      !traced.arrangement.only_reorders_rows(product(traced.root.shape), row))
+    return std::nullopt;
+  return traced;
+}
+
+Operand arranged_as(std::string value, const Arrangement& arrangement) {
+  return {std::move(value), arrangement.view.shape, arrangement.view.memory_order()};
+}
+
+Layer LayerContext::plain_layer(OperationPtr operation, std::map<std::string, Operand> inputs,
+                                Operand output) const {
+  return {std::move(operation), &node, &node, std::move(inputs), std::move(output)};
+}
+
+Operand channels_last(std::string value, const Shape& shape) {
+  Shape order(shape.size());
+  std::iota(order.begin() + 1, order.end(), 2);
+  order.back() = 1;
+  return {std::move(value), shape, order};
+}
+
+Layers::Layers(const Graph& graph, const ModelOptions& options) : fusion_(graph) {
+  for (const Node& node : graph.nodes) {
+    if (graph.is_folded(node) || covers(node)) continue;
+    try {
+      add({node, graph, fusion_, options, outputs_});
+    } catch (const NotTunable& refusal) {
+      left_out_.emplace_back(&node, refusal.reason);
+    } catch (const Mismatch& mismatch) {
+      left_out_.emplace_back(&node, mismatch.what());
+    } catch (const InputError& error) {
+      // The other layers are worth tuning without this one, unless it is the user's own option that is at
+      // fault.
+      if (node.op == "Conv" || (node.op == "NonMaxSuppression" && !options.nms_data.empty()))
+        throw InputError(fmt::format("{}: {}", node.describe(), error.what()));
+      left_out_.emplace_back(&node, error.what());
+    }
+  }
+}
+
+void Layers::add(const LayerContext& context) {
+  for (const auto make :
+       {convolution_layer, matmul_layer, attention_layer, pool_layer, row_layer, nms_layer}) {
+    if (std::optional<Layer> layer = make(context)) {
+      fusion_.absorb(context.node);
+      if (!layer->output.shape.empty()) outputs_[layer->output.value] = layer->output;
+      layers_.push_back(std::move(*layer));
+      return;
+    }
+  }
+}
+
+}  // namespace kernfit

@@ -1,0 +1,111 @@
+#pragma once
+
+#include "kernels/ops/operation.h"
+#include "model/graph/fusion.h"
+#include "model/graph/input_shapes.h"
+
+namespace kernfit {
+
+/// A value of the graph as one of an operation's buffers, which is dense.
+struct Operand {
+  /// Empty for a buffer that is `factor` throughout.
+  std::string value;
+  /// What the value is reshaped to or, if it is smaller, broadcast to.
+  Shape shape;
+  /// The axes of `shape` in the buffer's order. Empty for their own.
+  Shape order;
+  double factor = 1;
+};
+
+/// A value as a view of the earliest one that only changes of shape lead to it from.
+struct Traced {
+  /// The buffer that the view is of: a layer's output, or else a value in its own order.
+  Operand root;
+  Arrangement arrangement;
+};
+
+/// The nodes that one tuned operation stands for.
+struct Layer {
+  OperationPtr operation;
+  const Node* first = nullptr;
+  /// It runs in the place of this one, by when all its operands exist.
+  const Node* last = nullptr;
+  /// By buffer.
+  std::map<std::string, Operand> inputs;
+  /// The buffer "output". NMS has others.
+  Operand output;
+  /// See Fused.
+  std::vector<const Node*> affine;
+  /// For the user.
+  std::string notice;
+};
+
+/// Thrown for a node of a tuned kind that cannot be tuned, with the reason.
+struct NotTunable {
+  std::string reason;
+};
+
+/// What turning a node into a layer looks at.
+struct LayerContext {
+  const Node& node;
+  const Graph& graph;
+  Fusion& fusion;
+  const ModelOptions& options;
+  /// The outputs of the layers so far, by value.
+  const std::unordered_map<std::string, Operand>& outputs;
+
+  /// An empty name where the operand is left out.
+  [[nodiscard]] std::string input(std::size_t index) const {
+    return node.has_input(index) ? node.inputs[index] : "";
+  }
+  // These throw NotTunable.
+  [[nodiscard]] const Shape& shape(const std::string& value) const;
+  [[nodiscard]] const Shape& shape(std::size_t index) const { return shape(input(index)); }
+  [[nodiscard]] DType dtype() const;
+
+  [[nodiscard]] Traced trace(const std::string& value, int depth = 32) const;
+  /// Nothing unless the value is an earlier layer's output with its rows out of order, as after a transpose
+  /// of batch and sequence. A layer that treats all rows alike takes them as they lie, and leaves its own so.
+  [[nodiscard]] std::optional<Traced> reordered_rows(const std::string& value, std::int64_t row) const;
+
+  /// One that stands for this node alone.
+  [[nodiscard]] Layer plain_layer(OperationPtr operation, std::map<std::string, Operand> inputs,
+                                  Operand output) const;
+};
+
+/// A value that is all of its buffer.
+Operand arranged_as(std::string value, const Arrangement& arrangement);
+
+/// Channels last, for a value of two or more axes.
+Operand channels_last(std::string value, const Shape& shape);
+
+// Each of these gives nothing for a node that is not of its kind. They throw NotTunable, or InputError past a
+// limit.
+std::optional<Layer> convolution_layer(const LayerContext& context);
+std::optional<Layer> matmul_layer(const LayerContext& context);
+std::optional<Layer> attention_layer(const LayerContext& context);
+std::optional<Layer> pool_layer(const LayerContext& context);
+std::optional<Layer> row_layer(const LayerContext& context);
+std::optional<Layer> nms_layer(const LayerContext& context);
+
+/// The tuned layers of a graph, without its subgraphs', in the order of their first nodes.
+class Layers {
+ public:
+  /// Throws InputError, naming the node, for a convolution that makes no sense or is past a limit.
+  Layers(const Graph& graph, const ModelOptions& options);
+
+  [[nodiscard]] const std::vector<Layer>& all() const { return layers_; }
+  [[nodiscard]] bool covers(const Node& node) const { return fusion_.is_absorbed(node); }
+  /// The nodes of tuned kinds that are no layers, each with the reason.
+  [[nodiscard]] const std::vector<std::pair<const Node*, std::string>>& left_out() const { return left_out_; }
+
+ private:
+  void add(const LayerContext& context);
+
+  Fusion fusion_;
+  std::vector<Layer> layers_;
+  std::unordered_map<std::string, Operand> outputs_;
+  std::vector<std::pair<const Node*, std::string>> left_out_;
+};
+
+}  // namespace kernfit

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "kernels/ops/operation.h"
+#include "model/graph/input_shapes.h"
+
+namespace kernfit {
+
+struct Task {
+  OperationPtr operation;
+  /// How many equal layers it stands for.
+  std::int64_t count = 1;
+};
+
+/// What there is to tune, in the order of first appearance.
+class TaskList {
+ public:
+  /// Merges equal workloads.
+  void add(OperationPtr operation, std::int64_t count = 1);
+
+  /// Infers shapes, folds constants and fuses epilogues. Throws InputError as infer_shapes does.
+  void add_model(Graph graph, const ModelOptions& options);
+
+  [[nodiscard]] const std::vector<Task>& tasks() const { return tasks_; }
+  /// The operators that run in the models and are not tuned, with their counts.
+  [[nodiscard]] const std::map<std::string, std::int64_t>& other_ops() const { return other_ops_; }
+  /// What the user should know: an assumed batch size, an unknown operator, a layer that was left out.
+  [[nodiscard]] const std::vector<std::string>& notices() const { return notices_; }
+
+ private:
+  void add_layers(const Graph& graph, const ModelOptions& options,
+                  std::map<std::string, std::vector<std::string>>& left_out);
+
+  std::vector<Task> tasks_;
+  std::unordered_map<std::string, std::size_t> positions_;
+  std::map<std::string, std::int64_t> other_ops_;
+  std::vector<std::string> notices_;
+};
+
+}  // namespace kernfit

@@ -1,0 +1,210 @@
+// Gives a tuned layer its buffers.
+
+#include <bit>
+#include <cmath>
+
+#include "core/arithmetic.h"
+#include "core/text.h"
+#include "kernels/ops/family.h"
+#include "model/lowering/lowering.h"
+
+namespace kernfit::lowering {
+namespace {
+
+using Kind = Network::Storage::Kind;
+
+/// What the folded nodes make of each channel: x * scale + shift.
+struct Affine {
+  std::vector<double> scale;
+  std::vector<double> shift;
+};
+
+HostTensor required_constant(const Scope& scope, const Graph& graph, const std::string& name) {
+  std::optional<HostTensor> data = scope.constants.evaluate(name, graph);
+  if (!data)
+    throw Mismatch(fmt::format(
+        "the constant '{}' takes an operator that kernfit does not fold; simplify the model first",
+        printable(name)));
+  return std::move(*data);
+}
+
+void apply(const Node& node, const Scope& scope, const Graph& graph, Affine& affine) {
+  const bool on_left = graph.tensor(node.inputs[0]).constant;
+  std::vector<HostTensor> operands;
+  for (const std::string& input : node.inputs) {
+    if (graph.tensor(input).constant) operands.push_back(required_constant(scope, graph, input));
+  }
+  for (std::size_t channel = 0; channel < affine.scale.size(); ++channel) {
+    const auto operand = [&](std::size_t i) {
+      return operands[i].at(static_cast<std::int64_t>(channel) % operands[i].elements());
+    };
+    double scale = 1;
+    double shift = 0;
+    if (node.op == "BatchNormalization") {
+      scale = operand(0) / std::sqrt(operand(3) + node.number("epsilon", 1e-5));
+      shift = operand(1) - operand(2) * scale;
+    } else if (node.op == "Mul" || node.op == "Div") {
+      scale = node.op == "Mul" ? operand(0) : 1 / operand(0);
+    } else {
+      scale = node.op == "Sub" && on_left ? -1 : 1;
+      shift = node.op == "Sub" && !on_left ? -operand(0) : operand(0);
+    }
+    affine.scale[channel] *= scale;
+    affine.shift[channel] = affine.shift[channel] * scale + shift;
+  }
+}
+
+class LayerBinder {
+ public:
+  LayerBinder(Scope& scope, const Layer& layer, const Graph& graph)
+      : scope_(scope), layer_(layer), graph_(graph), plan_(layer.operation->program().plan) {
+    if (layer.affine.empty()) return;
+    const auto channels = static_cast<std::size_t>(plan_.buffers.back().shape.back());
+    affine_ = {std::vector(channels, 1.0), std::vector(channels, 0.0)};
+    for (const Node* node : layer.affine) apply(*node, scope, graph, affine_);
+  }
+
+  void bind() {
+    Network::Job job{scope_.network.current_name, layer_.operation};
+    std::map<std::string, Value> outputs;
+    for (const Buffer& buffer : plan_.buffers) {
+      const bool is_output = buffer.role == BufferRole::Output;
+      const Value value =
+          is_output ? scope_.network.add_storage(Kind::Activation, storage_type(buffer.dtype), buffer.shape)
+                    : input(buffer);
+      if (is_output) outputs[buffer.name] = value;
+      job.buffers[buffer.name] = Network::place_of(value);
+    }
+    scope_.network.jobs.push_back(std::move(job));
+    if (outputs.contains("output")) scope_.buffers[layer_.output.value] = {layer_.output, outputs["output"]};
+    scope_.values[layer_.output.value] = layer_.operation->op() == "nms"
+                                             ? selected_rows(outputs["selected"], outputs["counts"])
+                                             : as_in_model(outputs["output"]);
+  }
+
+ private:
+  static Strided arranged(const Strided& view, const Operand& operand) {
+    const Strided shaped = product(view.shape) == product(operand.shape) ? Strided::dense(operand.shape)
+                                                                         : view.broadcast_to(operand.shape);
+    return operand.order.empty() ? shaped : shaped.permuted(operand.order);
+  }
+
+  /// Every constant weight and bias has its channels outermost.
+  [[nodiscard]] HostTensor folded(const Buffer& buffer, const Operand& operand,
+                                  const HostTensor& data) const {
+    const HostTensor source = gather(data, arranged(Strided::dense(data.shape), operand));
+    const bool is_affine = !affine_.scale.empty() && (buffer.name == "weight" || buffer.name == "bias");
+    if (!is_affine && operand.factor == 1) return source.as(storage_type(buffer.dtype));
+    HostTensor result{storage_type(buffer.dtype), source.shape};
+    const std::int64_t count = source.elements();
+    for (std::int64_t i = 0; i < count; ++i) {
+      const auto channel = static_cast<std::size_t>(i * std::ssize(affine_.scale) / count);
+      const double value = source.at(i) * operand.factor;
+      result.append(is_affine ? value * affine_.scale[channel] +
+                                    (buffer.name == "bias" ? affine_.shift[channel] : 0)
+                              : value);
+    }
+    return result;
+  }
+
+  Value input(const Buffer& buffer) {
+    const Operand& operand = layer_.inputs.at(buffer.name);
+    const Shape shape = graph_.tensor(operand.value).shape.value_or(Shape{});
+    expect(product(shape) == product(operand.shape) || broadcast(shape, operand.shape) == operand.shape,
+           fmt::format("its {} is too large", buffer.name));
+    std::optional<HostTensor> data = scope_.constants.evaluate(operand.value, graph_);
+    if (operand.value.empty()) (data = HostTensor{}).value().append(1);
+    if (!data && !affine_.scale.empty() && (buffer.name == "weight" || buffer.name == "bias"))
+      data = required_constant(scope_, graph_, operand.value);
+    if (data) return scope_.network.add_constant(folded(buffer, operand, *data));
+
+    if (const auto made = scope_.buffers.find(operand.value); made != scope_.buffers.end()) {
+      const auto& [output, stored] = made->second;
+      if (output.shape == operand.shape && output.order == operand.order && operand.factor == 1)
+        return scope_.network.dense(stored, storage_type(buffer.dtype));
+    }
+    const Value given = scope_.value_of(operand.value, graph_);
+    expect(!given.count, "the size of its input depends on the data");
+    const bool whole = product(given.shape()) == product(operand.shape);
+    Value value =
+        (whole ? given.reshaped(operand.shape) : given.broadcast_to(operand.shape)).permuted(operand.order);
+    if (operand.factor != 1) {
+      const auto scaled = [value, factor = literal(DType::F32, operand.factor)](Code& code,
+                                                                                const Index& place) {
+        return code.let(DType::F32, "{} * {}", value.at(code, place), factor);
+      };
+      value = Value::computed(value.dtype, value.shape(), scaled);
+    }
+    Value stored = scope_.network.dense(value, storage_type(buffer.dtype));
+    // Later readers take what has been computed.
+    if (given.formula && whole && operand.factor == 1)
+      scope_.values[operand.value] = stored.permuted(inverse(operand.order)).reshaped(given.shape());
+    return stored;
+  }
+
+  [[nodiscard]] Value as_in_model(const Value& stored) const {
+    const Operand& output = layer_.output;
+    const Tensor& tensor = graph_.tensor(output.value);
+    const Shape shape = tensor.shape.value_or(output.shape);
+    expect(product(shape) == product(output.shape), "its output's shape does not follow from its inputs");
+    Value value = stored.reshaped(arranged(Strided::dense(output.shape), output).shape)
+                      .permuted(inverse(output.order))
+                      .reshaped(shape);
+    value.dtype = dtype_of(tensor.type).value_or(DType::F32);
+    return value;
+  }
+
+  /// ONNX's rows of image, class and box, one list after another. Rows past the count are 0.
+  Value selected_rows(const Value& selected, const Value& counts) {
+    for (std::size_t input = 2; input < layer_.first->inputs.size(); ++input) {
+      expect(!layer_.first->has_input(input) || graph_.scalar(layer_.first->inputs[input]),
+             "its maximum and thresholds are only known at run time; give them with --input");
+    }
+    const std::int64_t lists = product(counts.shape());
+    const auto before = [flat = counts.reshaped({lists}), lists](Code& code, const Index& place) {
+      std::string sum = code.variable("long long", "0");
+      const std::string list = code.open_loop(lists);
+      code.statement("{} += {} < {} ? {} : 0;", sum, list, place[0], flat.at(code, {list}));
+      code.close();
+      return sum;
+    };
+    const Value starts = scope_.network.compute(Value::computed(DType::I32, {lists + 1}, before));
+    const auto element = [starts, lists, classes = counts.shape()[1],
+                          flat = selected.reshaped({lists, selected.shape()[2]})](Code& code,
+                                                                                  const Index& place) {
+      const std::string list = code.variable("int", "0");
+      code.open(fmt::format("for (int step = {}; step > 0; step /= 2)",
+                            std::bit_floor(static_cast<std::uint64_t>(lists))));
+      const std::string next = code.index("kf::min({} + step, {})", list, lists);
+      code.statement("if ({} <= {}) {} = {};", starts.at(code, {next}), place[0], list, next);
+      code.close();
+      std::string result = code.variable("long long", "0");
+      code.open(fmt::format("if ({} < {})", list, lists));
+      const std::string box = flat.at(code, {list, code.index("{} - {}", place[0], starts.at(code, {list}))});
+      code.statement("{0} = {1} == 0 ? {2} / {3} : {1} == 1 ? {2} % {3} : {4};", result, place[1], list,
+                     classes, box);
+      code.close();
+      return result;
+    };
+    const std::optional<Shape>& shape = graph_.tensor(layer_.output.value).shape;
+    if (!shape) throw Mismatch("its boxes do not suit its scores");
+    Value rows = Value::computed(DType::I64, *shape, element, 16);
+    const auto total = [starts, lists](Code& code, const Index& /*place*/) {
+      return starts.at(code, {std::to_string(lists)});
+    };
+    rows.count = {scope_.network.compute(Value::computed(DType::I32, {}, total)).storage, 0};
+    return rows;
+  }
+
+  Scope& scope_;
+  const Layer& layer_;
+  const Graph& graph_;
+  Plan plan_;
+  Affine affine_;
+};
+
+}  // namespace
+
+void Scope::lower_layer(const Layer& layer, const Graph& graph) { LayerBinder(*this, layer, graph).bind(); }
+
+}  // namespace kernfit::lowering

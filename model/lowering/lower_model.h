@@ -1,0 +1,26 @@
+#pragma once
+
+#include "model/graph/input_shapes.h"
+#include "model/lowering/network.h"
+
+namespace kernfit::lowering {
+
+/// Turns these inputs into constants. Throws InputError for a name that is no input, or a tensor that does
+/// not suit it.
+void bind_constants(Graph& graph, const std::map<std::string, HostTensor>& constants);
+
+/// The inputs that decide shapes or are parameters of an operator, and so must be known when the model is
+/// built.
+std::vector<std::string> parameter_inputs(const Graph& graph);
+
+/// The graph must have been read with its weights. Throws InputError, naming every operator that is not
+/// supported, or else the first node that cannot be built.
+Network lower_model(Graph graph, const ModelOptions& options, std::vector<std::string>& notices);
+
+/// A network of one operation, whose inputs are its plan's, but for the `constants`.
+Network lower_operation(const OperationPtr& operation, const std::map<std::string, HostTensor>& constants);
+
+/// The gather that a packing describes, for weights that are not known ahead of time.
+Value packed(const Value& source, const Packing& packing);
+
+}  // namespace kernfit::lowering

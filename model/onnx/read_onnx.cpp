@@ -1,0 +1,148 @@
+#include "model/onnx/read_onnx.h"
+
+#include <fmt/format.h>
+#include <onnx/onnx_pb.h>
+
+#include <algorithm>
+
+#include "core/arithmetic.h"
+#include "core/files.h"
+#include "core/text.h"
+#include "kernfit/errors.h"
+#include "model/onnx/tensor_data.h"
+
+namespace kernfit {
+namespace {
+
+using onnx::TensorProto;
+
+/// Protobuf's own limit. Larger models keep their weights in external files.
+constexpr std::uintmax_t kLargestModel = INT32_MAX;
+constexpr std::int64_t kLargestSize = std::int64_t{1} << 40;
+
+/// Where the tensors of the model that is being read find their data.
+struct Origin {
+  /// Null if it is not to be kept.
+  std::shared_ptr<const onnx::ModelProto> model;
+  std::filesystem::path folder;
+};
+
+/// Nothing where the data is absent or damaged, which matters only to a build.
+std::optional<std::vector<double>> values_of(const TensorProto& proto, const Origin& origin) {
+  try {
+    return data_of(proto, origin.folder).numbers();
+  } catch (const InputError&) {
+    return std::nullopt;
+  }
+}
+
+Tensor tensor_of(const TensorProto& proto, const Origin& origin) {
+  require_local_data(proto);
+  const Shape shape(proto.dims().begin(), proto.dims().end());
+  if (std::ranges::any_of(shape, [](std::int64_t size) { return size < 0 || size > kLargestSize; })) {
+    throw InputError(fmt::format("the tensor '{}' has the impossible shape {}", printable(proto.name()),
+                                 shape_text(shape)));
+  }
+  Tensor tensor{proto.data_type(), shape, true};
+  if (product(shape) <= kMostFoldedValues) tensor.values = values_of(proto, origin);
+  if (origin.model) tensor.load = [&proto, origin] { return data_of(proto, origin.folder); };
+  return tensor;
+}
+
+DeclaredTensor declared_of(const onnx::ValueInfoProto& info) {
+  const onnx::TypeProto::Tensor& type = info.type().tensor_type();
+  DeclaredTensor declared{info.name(), type.elem_type()};
+  if (!type.has_shape()) return declared;
+  declared.dims.emplace();
+  for (const onnx::TensorShapeProto::Dimension& dim : type.shape().dim()) {
+    // Some exporters write -1 for an open size.
+    const bool fixed = dim.has_dim_value() && dim.dim_value() >= 0 && dim.dim_value() <= kLargestSize;
+    declared.dims->push_back({fixed ? std::optional(dim.dim_value()) : std::nullopt, dim.dim_param()});
+  }
+  return declared;
+}
+
+Graph graph_of(const onnx::GraphProto& proto, const Origin& origin);
+
+Attribute attribute_of(const onnx::AttributeProto& proto, const Origin& origin) {
+  Attribute attribute{.text = proto.s()};
+  if (proto.has_f()) attribute.numbers.push_back(proto.f());
+  if (proto.has_i()) attribute.numbers.push_back(static_cast<double>(proto.i()));
+  attribute.numbers.insert(attribute.numbers.end(), proto.floats().begin(), proto.floats().end());
+  attribute.numbers.insert(attribute.numbers.end(), proto.ints().begin(), proto.ints().end());
+  // Writers that follow proto3 leave a zero out.
+  const bool scalar =
+      proto.type() == onnx::AttributeProto::INT || proto.type() == onnx::AttributeProto::FLOAT;
+  if (scalar && attribute.numbers.empty()) attribute.numbers.push_back(0);
+  if (proto.has_t()) attribute.tensor = tensor_of(proto.t(), origin);
+  if (proto.has_g()) attribute.graph = std::make_shared<Graph>(graph_of(proto.g(), origin));
+  return attribute;
+}
+
+Graph graph_of(const onnx::GraphProto& proto, const Origin& origin) {
+  Graph graph;
+  for (const TensorProto& initializer : proto.initializer())
+    graph.tensors[initializer.name()] = tensor_of(initializer, origin);
+  for (const onnx::ValueInfoProto& input : proto.input()) {
+    // Old exporters list the weights among the inputs too.
+    if (!graph.tensors.contains(input.name())) graph.inputs.push_back(declared_of(input));
+  }
+  for (const onnx::ValueInfoProto& info : proto.value_info()) graph.declared[info.name()] = declared_of(info);
+  for (const onnx::ValueInfoProto& output : proto.output()) {
+    graph.outputs.push_back(output.name());
+    graph.declared[output.name()] = declared_of(output);
+  }
+  for (const onnx::NodeProto& from : proto.node()) {
+    const bool standard = from.domain().empty() || from.domain() == "ai.onnx";
+    Node node{standard ? from.op_type() : from.domain() + "." + from.op_type(),
+              from.name(),
+              {from.input().begin(), from.input().end()},
+              {from.output().begin(), from.output().end()}};
+    for (const onnx::AttributeProto& attribute : from.attribute())
+      node.attributes[attribute.name()] = attribute_of(attribute, origin);
+    graph.nodes.push_back(std::move(node));
+  }
+  return graph;
+}
+
+std::string_view what_it_is_instead(std::string_view bytes) {
+  if (bytes.empty()) return "is empty";
+  if (bytes.starts_with("version https://git-lfs"))
+    return "is a Git LFS pointer, not the model; run 'git lfs pull'";
+  if (bytes.starts_with("PK\x03\x04") ||
+      (bytes.size() > 1 && bytes[0] == '\x80' && bytes[1] >= 2 && bytes[1] <= 5)) {
+    return "is a zip or pickle file such as a PyTorch .pt checkpoint, not ONNX; export it with "
+           "torch.onnx.export";
+  }
+  if (trim(bytes.substr(0, 64)).starts_with('<')) return "is a web page, not a model; download the raw file";
+  // Every exporter writes the IR version first, as field 1.
+  if (bytes[0] == '\x08') return "is a truncated or damaged ONNX file; copy or export it again";
+  return "is not an ONNX model";
+}
+
+}  // namespace
+
+Graph read_onnx(const std::filesystem::path& path, Weights weights) {
+  const auto owner = std::make_shared<onnx::ModelProto>();
+  onnx::ModelProto& model = *owner;
+  {
+    const std::string bytes = read_file(path, kLargestModel);
+    // A file that was cut between two fields still parses, but the opsets come after the graph.
+    if (!model.ParseFromString(bytes) || !model.has_graph() ||
+        (model.ir_version() >= 3 && model.opset_import().empty())) {
+      throw InputError(fmt::format("{} {}", path.string(), what_it_is_instead(bytes)));
+    }
+  }
+  try {
+    Graph graph = graph_of(model.graph(), {weights == Weights::Keep ? owner : nullptr,
+                                           std::filesystem::absolute(path).parent_path()});
+    for (const onnx::OperatorSetIdProto& set : model.opset_import()) {
+      if (set.domain().empty() || set.domain() == "ai.onnx") graph.opset = set.version();
+    }
+    return graph;
+  } catch (const InputError& error) {
+    throw InputError(fmt::format("{}: {}", path.string(), error.what()));
+  }
+}
+
+}  // namespace kernfit

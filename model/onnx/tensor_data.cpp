@@ -1,0 +1,113 @@
+#include "model/onnx/tensor_data.h"
+
+#include <fmt/format.h>
+#include <onnx/onnx_pb.h>
+
+#include <algorithm>
+#include <fstream>
+#include <utility>
+
+#include "core/arithmetic.h"
+#include "core/files.h"
+#include "core/npy.h"
+#include "core/text.h"
+#include "kernfit/errors.h"
+#include "model/graph/graph.h"
+
+namespace kernfit {
+namespace {
+
+namespace fs = std::filesystem;
+using onnx::TensorProto;
+
+std::string external(const TensorProto& tensor, std::string_view key) {
+  std::string found;
+  for (const onnx::StringStringEntryProto& entry : tensor.external_data()) {
+    if (entry.key() == key) found = entry.value();
+  }
+  std::ranges::replace(found, '\\', '/');
+  return found;
+}
+
+bool leaves_folder(const fs::path& relative) {
+  return relative.is_absolute() || (!relative.empty() && *relative.begin() == "..");
+}
+
+[[noreturn]] void refuse_location(const TensorProto& tensor) {
+  throw InputError(fmt::format("the external data of '{}' is at '{}', outside the model's folder",
+                               printable(tensor.name()), printable(external(tensor, "location"))));
+}
+
+std::string external_bytes(const TensorProto& tensor, const fs::path& folder, std::int64_t size) {
+  const fs::path path = folder / external(tensor, "location");
+  std::error_code error;
+  const std::uintmax_t available = fs::file_size(path, error);
+  if (error)
+    throw InputError(
+        fmt::format("cannot read the weights file {}: {}", printable(path.string()), error.message()));
+  // A link may lead out of the folder too.
+  if (leaves_folder(fs::relative(path, folder))) refuse_location(tensor);
+  const std::int64_t offset = parse_integer(external(tensor, "offset")).value_or(0);
+  if (offset < 0 || std::cmp_greater(saturating_add(offset, size), available)) {
+    throw InputError(fmt::format("the weights file {} is cut off before the end of '{}'",
+                                 printable(path.string()), printable(tensor.name())));
+  }
+  std::string bytes(static_cast<std::size_t>(size), '\0');
+  if (!std::ifstream(path, std::ios::binary).seekg(offset).read(bytes.data(), size))
+    throw InputError(fmt::format("cannot read the weights file {}", printable(path.string())));
+  return bytes;
+}
+
+/// A narrow element is the low bytes of its field's number.
+template <class Field>
+std::string field_bytes(const Field& field, DType dtype) {
+  std::string bytes;
+  for (const auto& number : field)
+    bytes.append(reinterpret_cast<const char*>(&number), static_cast<std::size_t>(size_of(dtype)));
+  return bytes;
+}
+
+std::string inline_bytes(const TensorProto& tensor, DType dtype) {
+  if (tensor.has_raw_data()) return tensor.raw_data();
+  if (dtype == DType::F32) return field_bytes(tensor.float_data(), dtype);
+  if (dtype == DType::F64) return field_bytes(tensor.double_data(), dtype);
+  if (dtype == DType::I64) return field_bytes(tensor.int64_data(), dtype);
+  return dtype == DType::U32 || dtype == DType::U64 ? field_bytes(tensor.uint64_data(), dtype)
+                                                    : field_bytes(tensor.int32_data(), dtype);
+}
+
+}  // namespace
+
+void require_local_data(const TensorProto& tensor) {
+  const std::string location = external(tensor, "location");
+  if (leaves_folder(fs::path(location).lexically_normal()) || location.find(':') == 1)
+    refuse_location(tensor);
+}
+
+HostTensor data_of(const TensorProto& tensor, const fs::path& folder) {
+  require_local_data(tensor);
+  const std::optional<DType> dtype = dtype_of(tensor.data_type());
+  if (!dtype)
+    throw InputError(fmt::format("the tensor '{}' has ONNX's element type {}, which is not supported",
+                                 printable(tensor.name()), tensor.data_type()));
+  HostTensor data{*dtype, {tensor.dims().begin(), tensor.dims().end()}};
+  const bool sound = std::ranges::all_of(data.shape, [](std::int64_t size) { return size >= 0; });
+  const std::int64_t size = sound ? saturating_multiply(data.elements(), size_of(*dtype)) : -1;
+  data.bytes = sound && tensor.data_location() == TensorProto::EXTERNAL ? external_bytes(tensor, folder, size)
+                                                                        : inline_bytes(tensor, *dtype);
+  if (std::ssize(data.bytes) != size) {
+    throw InputError(fmt::format("the tensor '{}' has {} bytes of data, which is not what {} takes",
+                                 printable(tensor.name()), data.bytes.size(), data.type_text()));
+  }
+  return data;
+}
+
+HostTensor read_tensor_file(const fs::path& path) {
+  if (lower_case(path.extension().string()) != ".pb") return read_npy(path);
+  TensorProto tensor;
+  if (!tensor.ParseFromString(read_file(path, kLargestTensorFile)) || !tensor.has_data_type())
+    throw InputError(fmt::format("{} is not an ONNX tensor", path.string()));
+  return data_of(tensor, fs::absolute(path).parent_path());
+}
+
+}  // namespace kernfit

@@ -1,0 +1,21 @@
+# What runs a bundle. It is also built for boards, so it uses no NVRTC, protobuf or SQLite.
+kernfit_library(session SOURCES bundle.cpp manifest.cpp session.cpp USES kernfit_device)
+set_target_properties(kernfit_core kernfit_device kernfit_session PROPERTIES
+                      POSITION_INDEPENDENT_CODE ON DISABLE_PRECOMPILE_HEADERS ON)
+
+add_library(kernfit_runtime SHARED c_api.cpp)
+if(NOT KERNFIT_BOARD)
+  # The packaged archive of Boost.JSON cannot go into a shared library.
+  file(CONFIGURE OUTPUT boost_json.cpp CONTENT "#include <boost/json/src.hpp>\n")
+  target_sources(kernfit_runtime PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/boost_json.cpp)
+endif()
+file(CONFIGURE OUTPUT exports.map CONTENT "{ global: kernfit_*; local: *; };\n")
+target_link_libraries(kernfit_runtime PRIVATE kernfit_session)
+target_link_options(kernfit_runtime PRIVATE LINKER:--version-script=${CMAKE_CURRENT_BINARY_DIR}/exports.map)
+target_include_directories(kernfit_runtime PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
+set_target_properties(kernfit_runtime PROPERTIES SOVERSION 1 EXPORT_NAME runtime LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+kernfit_library(run FOLDER run USES kernfit_session)
+add_executable(kernfit-run run/main.cpp)
+target_link_libraries(kernfit-run PRIVATE kernfit_run)
+target_compile_definitions(kernfit-run PRIVATE KERNFIT_VERSION="${PROJECT_VERSION}")

@@ -1,0 +1,123 @@
+#include "runtime/bundle.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstring>
+#include <fstream>
+
+#include "core/arithmetic.h"
+#include "core/files.h"
+#include "core/hash.h"
+#include "kernfit/errors.h"
+#include "runtime/manifest.h"
+
+namespace kernfit {
+namespace {
+
+constexpr std::string_view kMagic = "KFBUNDLE";
+
+/// CUDA's hosts are little-endian.
+struct Header {
+  std::array<char, 8> magic;
+  std::uint64_t version;
+  /// Of all that follows it.
+  std::array<char, 32> checksum;
+  std::uint64_t manifest_bytes;
+  std::uint64_t data_bytes;
+};
+
+constexpr std::size_t kChecked = offsetof(Header, manifest_bytes);
+
+/// Mapped rather than read: the weights are only passed on to the GPU, and a Jetson has one memory for both.
+std::pair<std::shared_ptr<const void>, std::size_t> map_file(const std::filesystem::path& path) {
+  std::error_code error;
+  const std::size_t size = std::filesystem::file_size(path, error);
+  if (error) throw InputError("cannot be read: " + error.message());
+  if (size == 0) throw InputError("is empty");
+  const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  void* address = file < 0 ? MAP_FAILED : mmap(nullptr, size, PROT_READ, MAP_PRIVATE | MAP_POPULATE, file, 0);
+  const int cause = errno;
+  if (file >= 0) close(file);
+  if (address == MAP_FAILED) throw InputError(fmt::format("cannot be read: {}", std::strerror(cause)));
+  return {std::shared_ptr<void>(address, [size](void* mapped) { munmap(mapped, size); }), size};
+}
+
+Bundle parse_bundle(std::string_view bytes) {
+  if (!bytes.starts_with(kMagic.substr(0, bytes.size())))
+    throw InputError("is not a kernfit bundle; 'kernfit build' makes one");
+  Header header{};
+  if (bytes.copy(reinterpret_cast<char*>(&header), sizeof header) < sizeof header)
+    throw InputError("is cut off; copy it again");
+  if (header.version == 0 || header.version > Bundle::kNewestVersion) {
+    throw InputError(fmt::format(
+        "has the format {}, and this kernfit reads up to {}; use a newer kernfit, or build it again",
+        header.version, Bundle::kNewestVersion));
+  }
+  const std::string_view body = bytes.substr(sizeof header);
+  if (header.manifest_bytes > body.size() || header.data_bytes > body.size() - header.manifest_bytes)
+    throw InputError("is cut off; copy it again");
+  if (checksum(bytes.substr(kChecked)) != std::string_view(header.checksum.data(), header.checksum.size())) {
+    throw InputError("has been altered: its checksum is wrong; copy or build it again");
+  }
+  try {
+    return bundle_from(body.substr(0, header.manifest_bytes), body.substr(header.manifest_bytes));
+  } catch (const std::exception& error) {
+    throw InputError(fmt::format("is damaged: {}", error.what()));
+  }
+}
+
+}  // namespace
+
+std::int64_t Bundle::Tensor::bytes() const { return saturating_multiply(product(shape), size_of(dtype)); }
+
+std::int64_t Bundle::device_bytes() const {
+  return saturating_add(saturating_add(weights.size, arena_bytes), state_bytes);
+}
+
+std::uint32_t Bundle::version() const {
+  const auto takes_map = [](const Step& step) {
+    return std::ranges::any_of(step.arguments,
+                               [](const Argument& argument) { return argument.map.has_value(); });
+  };
+  return std::ranges::any_of(steps, takes_map) ? 2 : 1;
+}
+
+bool is_bundle(const std::filesystem::path& path) {
+  std::string start(kMagic.size(), '\0');
+  std::ifstream(path, std::ios::binary).read(start.data(), std::ssize(start));
+  return start == kMagic;
+}
+
+Bundle read_bundle(const std::filesystem::path& path) {
+  try {
+    const auto [owner, size] = map_file(path);
+    Bundle bundle = parse_bundle({static_cast<const char*>(owner.get()), size});
+    bundle.owner = owner;
+    return bundle;
+  } catch (const InputError& error) {
+    throw InputError(fmt::format("{} {}", path.string(), error.what()));
+  }
+}
+
+void write_bundle(const std::filesystem::path& path, const Bundle& bundle) {
+  std::string manifest = manifest_of(bundle);
+  // The driver reads cubins in place, and wants them aligned.
+  manifest.resize(static_cast<std::size_t>(
+                      round_up(std::ssize(manifest) + std::int64_t{sizeof(Header)}, Bundle::kAlignment)) -
+                      sizeof(Header),
+                  ' ');
+  Header header{
+      .version = bundle.version(), .manifest_bytes = manifest.size(), .data_bytes = bundle.data.size()};
+  kMagic.copy(header.magic.data(), kMagic.size());
+  std::string bytes(reinterpret_cast<const char*>(&header), sizeof header);
+  bytes.append(manifest).append(bundle.data);
+  bytes.replace(offsetof(Header, checksum), header.checksum.size(),
+                checksum(std::string_view(bytes).substr(kChecked)));
+  write_file(path, bytes);
+}
+
+}  // namespace kernfit

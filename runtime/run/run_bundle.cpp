@@ -1,0 +1,153 @@
+#include "runtime/run/run_bundle.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <thread>
+#include <utility>
+
+#include "core/npy.h"
+#include "core/text.h"
+#include "kernfit/errors.h"
+#include "measure/device/cuda_device.h"
+#include "runtime/run/printing.h"
+#include "runtime/session.h"
+
+namespace kernfit::cli {
+namespace {
+
+constexpr std::int64_t kSamples = 15;
+
+double median(std::vector<double> values) {
+  std::ranges::sort(values);
+  return values[values.size() / 2];
+}
+
+std::vector<HostTensor> in_order(const Bundle& bundle, Tensors given, bool make_up) {
+  std::vector<HostTensor> inputs;
+  for (const Bundle::Tensor& wanted : bundle.inputs) {
+    if (!given.contains(wanted.name) && !make_up) {
+      throw InputError(fmt::format("the input '{0}', {1}, is missing; give it with --input {0}=FILE.npy",
+                                   printable(wanted.name),
+                                   HostTensor{wanted.dtype, wanted.shape}.type_text()));
+    }
+    inputs.push_back(given.contains(wanted.name) ? std::move(given[wanted.name]) : random_tensor(wanted));
+    // NumPy has no bf16, so people save its values as f32 or its bits as u16.
+    if (wanted.dtype == DType::Bf16 && inputs.back().dtype == DType::U16) inputs.back().dtype = DType::Bf16;
+    if (wanted.dtype == DType::Bf16 && inputs.back().dtype == DType::F32)
+      inputs.back() = inputs.back().as(DType::Bf16);
+  }
+  return inputs;
+}
+
+/// Sustained work runs a GPU into its power limit, and the clock then wanders by more than a layer takes. So
+/// the calls run in a short burst, after a rest.
+double rested_time_us(Device& device, std::span<const Call> calls, double expected_us) {
+  constexpr double kReplayUs = 1000;
+  constexpr std::int64_t kReplays = 3;
+  constexpr double kRestPerWork = 3;
+  // After a longer one, a Jetson would lower its clock.
+  constexpr double kLongestRestUs = 40000;
+  const double repeats = std::clamp(std::floor(kReplayUs / std::max(expected_us, 1.0)), 1.0, 8.0);
+  std::this_thread::sleep_for(std::chrono::duration<double, std::micro>(
+      std::min(kLongestRestUs, kRestPerWork * (kReplays + 1) * repeats * expected_us)));
+  return std::ranges::min(device.time(calls, static_cast<std::int64_t>(repeats), kReplays));
+}
+
+/// A layer's time is what it adds to all layers before it, so it meets the data and the cache of a real run.
+std::vector<double> profile(const Session& session, Device& device) {
+  const Bundle& bundle = session.bundle();
+  std::vector<double> times(bundle.layers.size());
+  double before = 0;
+  for (std::size_t end = 1; end <= bundle.steps.size(); ++end) {
+    const std::size_t layer = bundle.steps[end - 1].layer;
+    if (end < bundle.steps.size() && bundle.steps[end].layer == layer) continue;
+    const double so_far =
+        std::max(before, rested_time_us(device, std::span(session.calls()).first(end), before));
+    times[layer] = so_far - std::exchange(before, so_far);
+  }
+  return times;
+}
+
+void add_benchmark(Session& session, Device& device, JsonObject& json, bool print) {
+  const std::vector<double> layer_times = profile(session, device);
+  const auto runs = static_cast<std::int64_t>(std::clamp(20000 / session.time_us(2), 1.0, 200.0));
+  std::vector<double> samples(kSamples);
+  for (double& sample : samples) sample = session.time_us(runs);
+  Table table({">us", "layer", "workload"});
+  JsonArray layers;
+  for (std::size_t i = 0; const double time : layer_times) {
+    const Bundle::Layer& layer = session.bundle().layers[i++];
+    table.add({fmt::format("{:.1f}", time), layer.name, layer.workload + (layer.tuned ? "" : " (untuned)")});
+    layers.push_back(JsonObject{
+        {"name", layer.name}, {"workload", layer.workload}, {"tuned", layer.tuned}, {"time_us", time}});
+  }
+  json.insert({{"latency_us", median(samples)}, {"layers", layers}});
+  if (!print) return;
+  table.print();
+  fmt::print("\nLatency: {} us on {}, measured over runs back to back.\n", figure(median(samples)),
+             device.report().name);
+}
+
+std::string save(const std::filesystem::path& folder, std::size_t number, const HostTensor& tensor) {
+  std::error_code error;
+  std::filesystem::create_directories(folder, error);
+  if (error)
+    throw InputError(
+        fmt::format("--output: cannot make the folder {}: {}", folder.string(), error.message()));
+  const std::filesystem::path path = folder / fmt::format("{}.npy", number);
+  write_npy(path, tensor);
+  return path;
+}
+
+}  // namespace
+
+std::vector<std::string> input_names(const Bundle& bundle) {
+  std::vector<std::string> names(bundle.inputs.size());
+  std::ranges::transform(bundle.inputs, names.begin(), &Bundle::Tensor::name);
+  return names;
+}
+
+void run_bundle(Bundle bundle, Device& device, Tensors inputs, const RunOptions& options) {
+  const std::vector<HostTensor> ordered = in_order(bundle, std::move(inputs), options.bench);
+  JsonArray untuned;
+  for (const Bundle::Layer& layer : bundle.layers) {
+    if (!layer.tuned) untuned.emplace_back(layer.name);
+  }
+  if (!untuned.empty()) {
+    std::vector<std::string_view> names;
+    for (const Json& name : untuned) names.emplace_back(name.as_string());
+    fmt::print(stderr, "note: {} untuned, with kernels chosen by prediction: {}\n",
+               counted(std::ssize(untuned), "layer"), fmt::join(names, ", "));
+  }
+  Session session(std::move(bundle), device);
+  const bool print = !options.json;
+  JsonArray outputs;
+  for (const HostTensor& output : session.run_host(ordered)) {
+    const std::string& name = session.bundle().outputs[outputs.size()].name;
+    const std::string file = !options.output.empty() ? save(options.output, outputs.size(), output) : "";
+    if (print)
+      fmt::print("{}: {}{}{}\n", printable(name), output.type_text(), file.empty() ? "" : " in ", file);
+    outputs.push_back(JsonObject{{"name", name},
+                                 {"dtype", to_string(output.dtype)},
+                                 {"shape", to_json(output.shape)},
+                                 {"file", file}});
+  }
+  JsonObject json{{"mode", options.emulated ? "emulated" : "measured"},
+                  {"device", device.report().name},
+                  {"outputs", outputs},
+                  {"untuned", untuned}};
+  if (print && options.emulated)
+    fmt::print("Emulated on the CPU, for {}.\n", printable(session.bundle().target));
+  if (options.bench) add_benchmark(session, device, json, print);
+  if (!print) print_json(json);
+}
+
+void run_on_gpu(Bundle bundle, Tensors inputs, const RunOptions& options) {
+  const std::unique_ptr<Device> device = open_cuda_device(options.device);
+  require_suited(bundle, device->report());
+  run_bundle(std::move(bundle), *device, std::move(inputs), options);
+}
+
+}  // namespace kernfit::cli

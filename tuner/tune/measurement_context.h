@@ -1,0 +1,55 @@
+#pragma once
+
+#include "kernels/ops/operation.h"
+#include "measure/boards/board_pool.h"
+#include "measure/compile/compile_pool.h"
+#include "tuner/log/record.h"
+#include "tuner/tune/board_choice.h"
+#include "tuner/tune/own_kernel.h"
+#include "tuner/tune/task_data.h"
+
+namespace kernfit {
+
+/// As ToolchainSearch::only, it has the boards compile.
+constexpr std::string_view kBoardsNvrtc = "board";
+
+struct MeasurementOptions {
+  std::optional<Target> target;
+  /// Starts a process that runs serve_worker.
+  Command worker;
+  ToolchainSearch toolchains;
+  CompilePool::Options compiling;
+  RemoteOptions remotes;
+  Notify notify = [](const std::string& /*line*/) {};
+};
+
+/// Where a run's candidates are compiled and timed: the local GPU, remote boards of one kind, or the cost
+/// model for a target that is not there.
+struct MeasurementContext {
+  Mode mode = Mode::Predicted;
+  Target target;
+  std::string device;
+  Toolchain toolchain;
+  /// Why the run predicts.
+  std::string reason;
+  /// Null when predicting.
+  std::unique_ptr<BoardPool> boards;
+  /// Null unless the boards compile. `pool` then uses it.
+  std::unique_ptr<BoardPool> board_compilers;
+  std::unique_ptr<CompilePool> pool;
+  int compilers = 1;
+  /// Users' kernels include files, so they are always compiled on this machine.
+  BuildSetup own_builds;
+
+  [[nodiscard]] Context context_of(const Operation& operation) const;
+
+  /// A kernel that is known to be good, such as a reference. If it fails, the set-up is broken:
+  /// EnvironmentError.
+  [[nodiscard]] VerifiedBinary trust(Plan plan, CompilePool::Result compiled) const;
+};
+
+/// Compiles a known-good kernel and runs it on every board. Throws EnvironmentError, with the remedy, if any
+/// step fails.
+MeasurementContext open_measurement(const MeasurementOptions& options);
+
+}  // namespace kernfit

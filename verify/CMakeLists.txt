@@ -1,0 +1,1 @@
+kernfit_library(verify FOLDER . USES kernfit_compile kernfit_kernels)
