@@ -20,6 +20,14 @@ std::pair<const Family&, std::vector<std::int64_t>> FamilyOperation::decode(cons
   throw InputError(fmt::format("'{}' is no config of {}", printable(to_string(config)), op()));
 }
 
+double FamilyOperation::roofline_us(const Target& target) const {
+  double saving = 1;
+  for (const Family& family : families_) {
+    if (family.suits(target)) saving = std::max(saving, family.flop_saving);
+  }
+  return roofline_.bound_us(static_cast<double>(flops()) / saving, program().plan.buffers, target);
+}
+
 std::vector<Space> FamilyOperation::spaces(const Target& target) const {
   std::vector<Space> suited;
   for (const Family& family : families_) {

@@ -4,6 +4,7 @@
 
 #include "kernels/ops/cost_model.h"
 #include "kernels/ops/operation.h"
+#include "kernels/ops/roofline.h"
 
 namespace kernfit {
 
@@ -22,6 +23,8 @@ struct Family {
   /// For a family of several launches: the kernel that `cost` is about, and the estimate for the others.
   std::string_view costed_kernel;
   std::function<double(const Target&, KnobValues)> other_kernels_us;
+  /// The workload's FLOPs over the fewest that the family needs.
+  double flop_saving = 1;
 };
 
 /// A family from functions that each take the workload's shape first.
@@ -49,14 +52,18 @@ struct WorkloadNames {
 /// An operator whose schedules are those of its families.
 class FamilyOperation : public Operation {
  public:
-  FamilyOperation(WorkloadNames names, std::vector<Family> families)
-      : names_(std::move(names)), families_(std::move(families)) {}
+  FamilyOperation(WorkloadNames names, Roofline roofline, std::vector<Family> families)
+      : names_(std::move(names)), roofline_(roofline), families_(std::move(families)) {}
 
   [[nodiscard]] std::string_view op() const final { return names_.op; }
   [[nodiscard]] std::string workload() const final { return names_.workload; }
   [[nodiscard]] std::string core_workload() const final { return names_.core_workload; }
   [[nodiscard]] std::string label() const final { return names_.label; }
   [[nodiscard]] std::int64_t flops() const final { return names_.flops; }
+  [[nodiscard]] double roofline_us(const Target& target) const final;
+  [[nodiscard]] double peak_flops_per_us(const Target& target) const final {
+    return roofline_.peak_flops_per_us(target);
+  }
 
   [[nodiscard]] std::vector<Space> spaces(const Target& target) const final;
   [[nodiscard]] Schedule schedule(const Config& config) const final;
@@ -73,6 +80,7 @@ class FamilyOperation : public Operation {
   [[nodiscard]] std::pair<const Family&, std::vector<std::int64_t>> decode(const Config& config) const;
 
   WorkloadNames names_;
+  Roofline roofline_;
   std::vector<Family> families_;
 };
 

@@ -33,6 +33,10 @@ class Operation {
   [[nodiscard]] virtual std::string label() const = 0;
   /// Two for each multiply-add, without the epilogue. 0 for an operator that has none.
   [[nodiscard]] virtual std::int64_t flops() const = 0;
+  /// The roofline bound: no kernel for the workload is faster on the target. 0 where the work is unknown.
+  [[nodiscard]] virtual double roofline_us(const Target& /*target*/) const { return 0; }
+  /// By the fastest instructions that the workload's types allow. 0 where they are unknown.
+  [[nodiscard]] virtual double peak_flops_per_us(const Target& /*target*/) const { return 0; }
 
   /// The schedule families that suit this workload on this target. They stay valid without the operation.
   [[nodiscard]] virtual std::vector<Space> spaces(const Target& target) const = 0;

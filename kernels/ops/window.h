@@ -30,6 +30,10 @@ struct Window {
 
   [[nodiscard]] std::int64_t window_height() const { return (r - 1) * dilation_y + 1; }
   [[nodiscard]] std::int64_t window_width() const { return (s - 1) * dilation_x + 1; }
+  /// False where it may stride over some pixels.
+  [[nodiscard]] bool reads_every_pixel() const {
+    return stride_y * stride_x == 1 || (dilation_y * dilation_x == 1 && stride_y <= r && stride_x <= s);
+  }
 
   // Its sizes, under the names that routines and reference kernels read.
   [[nodiscard]] std::vector<Routine::Constant> routine_constants() const;

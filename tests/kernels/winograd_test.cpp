@@ -8,7 +8,6 @@
 #include "tests/support/emulation.h"
 #include "tests/support/expect.h"
 #include "tests/support/programs.h"
-#include "tuner/tune/roofline.h"
 
 namespace kernfit::test {
 namespace {
@@ -71,7 +70,7 @@ TEST(Winograd, StagesThatDoNotMatchBreakARule) {
 TEST(Winograd, TheFloorAllowsForItsFewerMultiplications) {
   const Target h100 = find_target("h100");
   // 2 * 4096^2 * 1024 * 49 / 25 FLOP at 132 * 128 * 2 * 1.98 GFLOP/s.
-  EXPECT_NEAR(floor_us(*parse_workload("conv2d:c=4096,h=32,k=4096,r=3,pad=1"), h100), 1007, 1);
+  EXPECT_NEAR(parse_workload("conv2d:c=4096,h=32,k=4096,r=3,pad=1")->roofline_us(h100), 1007, 1);
 }
 
 TEST(MixedPacking, TheHostAndTheHarnessMultiplyAndThenGather) {

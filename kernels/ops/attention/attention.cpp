@@ -47,7 +47,7 @@ WorkloadNames names_of(const Attention& attention) {
 class AttentionOperation final : public FamilyOperation {
  public:
   explicit AttentionOperation(const Attention& shape)
-      : FamilyOperation(names_of(shape), attention_families(shape)), shape_(shape) {}
+      : FamilyOperation(names_of(shape), {shape.dtype}, attention_families(shape)), shape_(shape) {}
 
   [[nodiscard]] Program program() const override {
     return loop_nest(buffers(), {{"b", shape_.b}, {"h", shape_.h}, {"s", shape_.s}, {"d", shape_.d}},

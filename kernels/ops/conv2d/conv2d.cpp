@@ -27,6 +27,7 @@ class Conv2dOperation final : public FamilyOperation {
   explicit Conv2dOperation(const Conv2d& conv)
       : FamilyOperation({"conv2d", conv.text(), text_without_epilogue(conv), "conv2d " + conv.label(),
                          2 * conv.pixels() * conv.k * conv.terms()},
+                        {conv.math.dtype, conv.math.accumulate_f16, conv.reads_every_pixel()},
                         families_of(conv)),
         conv_(conv),
         sums_{conv.math,

@@ -280,6 +280,7 @@ Family winograd_family(const Conv2d& conv) {
   std::ranges::move(simt_family({}).knobs, std::back_inserter(knobs));
   Family family = family_for(winograd, "winograd", kOutput, std::move(knobs), suits, cost, schedule, fit);
   family.costed_kernel = kProduct;
+  family.flop_saving = kMostWinogradSaving;
   family.other_kernels_us = std::bind_front(transforms_us, conv);
   return family;
 }

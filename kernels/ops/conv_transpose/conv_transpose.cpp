@@ -79,7 +79,8 @@ std::int64_t source_of(std::int64_t shifted, std::int64_t stride, std::int64_t s
 class ConvTransposeOperation final : public FamilyOperation {
  public:
   ConvTransposeOperation(const ConvTranspose& conv, const Conv2d& keys)
-      : FamilyOperation(names_of(conv), families_of(conv)),
+      : FamilyOperation(names_of(conv), {keys.math.dtype, keys.math.accumulate_f16, keys.reads_every_pixel()},
+                        families_of(conv)),
         conv_(conv),
         sums_{keys.math,
               {keys.n, keys.h, keys.w, keys.c},

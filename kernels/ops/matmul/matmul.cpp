@@ -50,7 +50,8 @@ std::vector<std::int64_t> matrices(std::int64_t batch, std::int64_t rows, std::i
 class MatmulOperation final : public FamilyOperation {
  public:
   explicit MatmulOperation(const Matmul& matmul)
-      : FamilyOperation(names_of(matmul), families_of(matmul)),
+      : FamilyOperation(names_of(matmul), {matmul.math.dtype, matmul.math.accumulate_f16},
+                        families_of(matmul)),
         matmul_(matmul),
         sums_{matmul.math,
               matrices(matmul.b, matmul.m, matmul.k, matmul.trans_a),

@@ -48,6 +48,14 @@ class NmsOperation final : public Operation {
   }
 
   [[nodiscard]] std::int64_t flops() const override { return 0; }
+  [[nodiscard]] double roofline_us(const Target& target) const override {
+    // It reads only the boxes that score.
+    return Roofline{.dtype = nms_.dtype, .reads_all_inputs = false}.bound_us(0, program().plan.buffers,
+                                                                             target);
+  }
+  [[nodiscard]] double peak_flops_per_us(const Target& target) const override {
+    return Roofline{nms_.dtype}.peak_flops_per_us(target);
+  }
   [[nodiscard]] std::vector<Space> spaces(const Target& target) const override {
     return nms::spaces_of(nms_, target);
   }

@@ -24,7 +24,9 @@ WorkloadNames names_of(const Pool2d& pool) {
 class PoolOperation final : public FamilyOperation {
  public:
   explicit PoolOperation(const Pool2d& pool)
-      : FamilyOperation(names_of(pool), {pool_family(pool)}), pool_(pool) {}
+      : FamilyOperation(names_of(pool), {.dtype = pool.dtype, .reads_all_inputs = pool.reads_every_pixel()},
+                        {pool_family(pool)}),
+        pool_(pool) {}
 
   [[nodiscard]] Program program() const override {
     return loop_nest(buffers(), {{"n", pool_.n}, {"p", pool_.p()}, {"q", pool_.q()}, {"c", pool_.c}},

@@ -25,7 +25,8 @@ Routine routine_of(float epsilon) {
 class LayerNormOperation final : public FamilyOperation {
  public:
   LayerNormOperation(const Rows& rows, float epsilon)
-      : FamilyOperation(names_of(rows, epsilon), {row_family(rows, "layer_norm_rows", routine_of(epsilon))}),
+      : FamilyOperation(names_of(rows, epsilon), {rows.dtype},
+                        {row_family(rows, "layer_norm_rows", routine_of(epsilon))}),
         rows_(rows),
         epsilon_(epsilon) {}
 

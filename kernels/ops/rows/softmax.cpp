@@ -19,7 +19,7 @@ class SoftmaxOperation final : public FamilyOperation {
  public:
   explicit SoftmaxOperation(const Rows& rows)
       : FamilyOperation(
-            names_of(rows),
+            names_of(rows), {rows.dtype},
             {row_family(rows, "softmax_rows", {.type = "kf::Softmax", .buffers = {"input", "output"}})}),
         rows_(rows) {}
 
