@@ -18,14 +18,14 @@ class BlockingQueue {
     ready_.notify_one();
   }
 
-  /// Ahead of all that wait.
+  /// Puts the item ahead of all queued ones.
   void push_front(Item item) {
     const std::scoped_lock lock(mutex_);
     items_.push_front(std::move(item));
     ready_.notify_one();
   }
 
-  /// Nothing once a stop is requested.
+  /// Blocks until there is an item. Returns none once a stop is requested.
   std::optional<Item> pop(const std::stop_token& stop) {
     std::unique_lock lock(mutex_);
     ready_.wait(lock, stop, [&] { return !items_.empty(); });

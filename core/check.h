@@ -15,7 +15,7 @@ struct Fill {
   /// Added to every element. Users' kernels have one; their data need not be exact.
   double offset = 0;
 
-  /// The twin of `fill` in measure/device/harness.cuh.
+  /// Gives the same values as the `fill` kernel in measure/device/harness.cuh.
   [[nodiscard]] float at(std::int64_t index) const;
 };
 
@@ -32,7 +32,7 @@ struct Tolerance {
 };
 
 enum class CheckKind {
-  /// Small integers, whose sums are exact in any order, so that no tolerance hides a dropped term.
+  /// Small integers, whose sums are exact in any order, so that no tolerance hides a missing product.
   Exact,
   /// Every mantissa bit in use, so that lost precision shows.
   Random,
@@ -44,7 +44,7 @@ struct Check {
   Tolerance tolerance;
   /// By buffer: the bytes of an input that has no fill, or of an output that the host has computed already.
   std::map<std::string, std::string> contents;
-  /// For the outputs that have one of their own.
+  /// By output, for those that do not use `tolerance`.
   std::map<std::string, Tolerance> tolerances;
 };
 

@@ -6,7 +6,7 @@
 
 namespace kernfit {
 
-/// A connected GPU's own answers.
+/// What the driver reports of a connected GPU.
 struct DeviceReport {
   /// As the driver gives it, such as "NVIDIA H100 80GB HBM3".
   std::string name;

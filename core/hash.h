@@ -9,7 +9,7 @@ namespace kernfit {
 /// 32 hex digits (XXH3-128) that identify a sequence of texts. Logs store these, so the function is fixed.
 std::string digest(std::initializer_list<std::string_view> parts);
 
-/// The same function on one text as it is, which is not copied.
+/// XXH3-128 of the bytes alone. It does not copy them, so it suits large data.
 std::string checksum(std::string_view bytes);
 
 }  // namespace kernfit

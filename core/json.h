@@ -18,7 +18,8 @@ using Json = boost::json::value;
 using JsonArray = boost::json::array;
 using JsonObject = boost::json::object;
 
-/// One line. Numbers are in their shortest decimal form, and bytes that are not UTF-8 become U+FFFD.
+/// One line. Numbers are in their shortest decimal form, and bytes that are not UTF-8 become U+FFFD. Stored
+/// digests are made from this text, so its layout must not change.
 std::string json_text(const Json& value);
 Json parse_json(std::string_view text);
 

@@ -27,7 +27,7 @@ class OutputFile {
   void require(bool succeeded) const;
 
   std::filesystem::path path_;
-  /// Both are empty for a stream.
+  /// The temporary file, and the name that it gets. Both are empty for a pipe or a device.
   std::filesystem::path draft_;
   std::filesystem::path destination_;
   std::unique_ptr<std::FILE, int (*)(std::FILE*)> file_{nullptr, std::fclose};

@@ -27,8 +27,8 @@ struct Packing {
   std::string source;
   std::vector<std::int64_t> view;
   std::vector<Dim> dims;
-  /// A row-major matrix, or none. Before the gather, it multiplies each line of the view along `mixed_axis`,
-  /// which is then as long as the matrix has rows.
+  /// The weight transform, such as Winograd's: a row-major matrix, or empty. Before the gather, it multiplies
+  /// each vector of the view along `transform_axis`, whose length becomes the matrix's number of rows.
   std::vector<double> transform;
   std::int64_t transform_axis = 0;
 };
@@ -38,7 +38,7 @@ enum class BufferRole {
   Output,
   /// Made from an input by its Packing.
   Packed,
-  /// Holds anything when a plan starts.
+  /// Its contents are undefined when a plan starts.
   Scratch,
   /// Zeroed before the first run only; every run leaves it zero again.
   Zeroed,
@@ -61,7 +61,7 @@ struct Buffer {
 
 Buffer packed_buffer(std::string name, DType dtype, Packing packing);
 
-/// Appends the bytes of one element. A float is rounded to the nearest, and an integer wraps.
+/// Appends the bytes of one element. A real is rounded once, to nearest even, and an integer wraps.
 void append_element(DType dtype, double value, std::string& bytes);
 
 /// An argument that is passed by value, so that a caller can change it without compiling again.
@@ -74,7 +74,7 @@ struct Scalar {
   [[nodiscard]] std::vector<std::byte> bytes() const;
 };
 
-/// How Hopper's copy engine moves boxes of a buffer. The driver encodes it, with the buffer's address, as an
+/// A TMA descriptor (CUtensorMap) of a buffer. The driver encodes it, with the buffer's address, as a kernel
 /// argument of 128 bytes. Axes are innermost first.
 struct TensorMap {
   std::string name;
@@ -102,8 +102,8 @@ struct Launch {
   std::int64_t dynamic_shared = 0;
   /// The name of a buffer, a scalar or a tensor map for each parameter.
   std::vector<std::string> arguments;
-  /// Whether it may start while the launches before it still run. Until it has itself waited for them, it
-  /// reads only its Packed buffers, and writes nothing.
+  /// Programmatic dependent launch: it may start while earlier launches still run. Before its
+  /// `griddepcontrol.wait`, it reads only its Packed buffers and writes nothing.
   bool starts_early = false;
 };
 

@@ -26,12 +26,12 @@ using KnobValues = std::span<const std::int64_t>;
 
 /// A rule that is stated apart from the estimate, so that a search can reason about it.
 struct Condition {
-  /// The only ones that it reads.
+  /// The indices of the knobs that it reads.
   std::vector<std::size_t> knobs;
   std::function<bool(KnobValues)> holds;
   /// False only if it holds for no point between the two corners.
   std::function<bool(KnobValues low, KnobValues high)> may_hold;
-  /// Of one call, in steps of some twenty nanoseconds.
+  /// The time of one call, in units of about 20 ns.
   std::int64_t cost = 1;
 };
 
@@ -40,18 +40,18 @@ struct Space {
   /// Empty for a user's kernel, whose configs hold nothing but its own parameters.
   std::string family;
   std::vector<Knob> knobs;
-  /// The analytic time in microseconds, or nothing for a point that breaks a rule of the space. Unset where
-  /// nothing is known of the kernel.
+  /// The analytic time in microseconds, or empty for a point that breaks a rule of the space. Unset for
+  /// a kernel that has no analytic model.
   std::function<std::optional<double>(KnobValues)> estimate;
   /// For an allowed point: positive quantities that its time depends on, such as a block's threads. May be
   /// unset.
   std::function<std::vector<float>(KnobValues)> features;
   std::vector<Condition> conditions;
 
-  /// By the conditions and by the estimate.
+  /// Whether every condition holds and the estimate, if set, gives a time.
   [[nodiscard]] bool allows(KnobValues values) const;
   [[nodiscard]] Config config_of(KnobValues values) const;
-  /// Nothing where the config belongs to another space.
+  /// Empty if the config belongs to another space.
   [[nodiscard]] std::optional<std::vector<std::int64_t>> values_of(const Config& config) const;
 };
 

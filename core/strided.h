@@ -24,7 +24,7 @@ struct Strided {
   [[nodiscard]] Strided permuted(const Sizes& order) const;
   /// Repeated along new and unit axes, by NumPy's rule.
   [[nodiscard]] Strided broadcast_to(const Sizes& other) const;
-  /// Nothing where no strides give the same elements in the other shape.
+  /// Empty if no strides give the same elements in the other shape.
   [[nodiscard]] std::optional<Strided> reshaped(const Sizes& other) const;
   /// The axes by falling stride, those of size 1 first.
   [[nodiscard]] Sizes memory_order() const;
@@ -36,7 +36,7 @@ Strided::Sizes inverse(const Strided::Sizes& order);
 /// A dense copy of the viewed elements.
 HostTensor gather(const HostTensor& source, const Strided& view);
 
-/// The host's twin of the harness kernel of this name.
+/// Applies a packing on the host, as the harness's `pack` kernel does on the GPU.
 HostTensor pack(const HostTensor& source, const Packing& packing);
 
 }  // namespace kernfit

@@ -25,7 +25,7 @@ const std::vector<Target>& known_targets();
 /// A board, an architecture or a TOML file. Throws InputError with the nearest names.
 Target find_target(std::string_view name_or_path);
 
-/// A connected GPU as a target: its answers, over its board's or its architecture's file.
+/// A connected GPU as a target: its board's or architecture's file, overridden by the driver's report.
 Target target_of(const DeviceReport& report);
 
 /// Whether `target` names the connected GPU: its board, or its bare architecture.

@@ -9,6 +9,7 @@
 namespace kernfit {
 
 std::string lower_case(std::string_view text);
+/// Takes off white space, including the no-break and zero-width kinds.
 std::string_view trim(std::string_view text);
 
 /// The trimmed pieces between separators, empty ones included.

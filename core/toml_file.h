@@ -16,7 +16,7 @@ toml::table parse_toml(std::string_view text, const std::string& origin);
 std::map<std::string, const toml::node*> toml_keys(const toml::table& table,
                                                    const std::vector<std::string>& known);
 
-/// It may be in quotes. One out of range is refused.
+/// The node's integer, which may be written as a string. Throws InputError if it is out of range.
 std::int64_t toml_integer(const toml::node& node, std::string_view key, std::int64_t least,
                           std::int64_t most);
 

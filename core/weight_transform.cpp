@@ -13,7 +13,7 @@ std::vector<std::int64_t> transformed_view(const Packing& packing) {
   if (packing.transform.empty()) return view;
   const auto axis = static_cast<std::size_t>(packing.transform_axis);
   if (axis >= view.size() || view[axis] < 1 || std::ssize(packing.transform) % view[axis] != 0)
-    throw std::invalid_argument("a packing's mix does not fit its view");
+    throw std::invalid_argument("a packing's weight transform does not fit its view");
   view[axis] = std::ssize(packing.transform) / view[axis];
   return view;
 }
