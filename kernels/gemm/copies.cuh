@@ -11,7 +11,7 @@ class Copies {
  public:
   KF_DEVICE void start(int i, SharedOffset to, const char* from, bool valid, bool wanted) {
     if (kAsync) {
-      copy_async<Bytes>(to, from, valid, wanted);
+      cp_async<Bytes>(to, from, valid, wanted);
     } else {
       held_[i] = load_or_zero<Bytes>(from, valid && wanted);
     }
@@ -22,7 +22,7 @@ class Copies {
   }
 
  private:
-  static constexpr bool kAsync = kHasAsyncCopy && Bytes >= 4;
+  static constexpr bool kAsync = kHasCpAsync && Bytes >= 4;
   Bits<Bytes> held_[Count] = {};
 };
 

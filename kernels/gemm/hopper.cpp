@@ -40,7 +40,7 @@ void use_wgmma(DType dtype, std::int64_t columns, Routine& routine) {
   routine.members += fmt::format(
       "  static KF_DEVICE void multiply(float (&d)[{0}], unsigned long long a, unsigned long long b, bool "
       "add) {{\n"
-      "    KF_MULTIPLY(Element, d, a, b, add, \"m64n{1}k16.f32.{2}.{2} \"\n"
+      "    KF_WGMMA_SS(Element, d, a, b, add, \"m64n{1}k16.f32.{2}.{2} \"\n"
       "        \"{{{3}}}, %{0}, %{4}\", \"%{5}\"{6});\n  }}\n",
       sums, columns, to_string(dtype), places, sums + 1, sums + 2, operands);
 }

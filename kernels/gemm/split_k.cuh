@@ -63,8 +63,8 @@ KF_DEVICE bool sum_splits(SplitBuffers buffers, unsigned tile, unsigned split, u
   }
   __syncthreads();  // The whole block's part is written.
   if (thread == 0) {
-    store_shared(0,
-                 Bits<4>{{count_arrival(reinterpret_cast<unsigned*>(buffers.arrivals) + tile, Splits - 1)}});
+    store_shared(
+        0, Bits<4>{{atomic_inc_acq_rel(reinterpret_cast<unsigned*>(buffers.arrivals) + tile, Splits - 1)}});
   }
   __syncthreads();  // The count is there.
   if (load_shared<4>(0).word[0] != Splits - 1) return false;
@@ -82,7 +82,7 @@ KF_DEVICE bool sum_splits(SplitBuffers buffers, unsigned tile, unsigned split, u
     for (int own = 0; own < Owned; ++own) {
 #pragma unroll
       for (int i = 0; i < Run; i += 4)
-        add_four(load_coherent(place(other, own, i), is_live(own)), sums[own] + i);
+        add_four(load_global_cg(place(other, own, i), is_live(own)), sums[own] + i);
     }
   }
   return true;
@@ -109,10 +109,10 @@ struct ClusterSplits {
   static KF_DEVICE void start(unsigned split, unsigned thread, int thread_sums) {
     if (thread == 0) {
       const unsigned warps = (P::kThreads / 32 + P::kSplits - 1 - split) / P::kSplits;
-      init_barrier(P::kPartsArrived, 1);
-      arrive_expecting(P::kPartsArrived, warps * P::kSplits * 32 * thread_sums * 4);
+      mbarrier_init(P::kPartsArrived, 1);
+      mbarrier_arrive_expect_tx(P::kPartsArrived, warps * P::kSplits * 32 * thread_sums * 4);
     }
-    announce_block();
+    cluster_arrive();
   }
 
   template <int Owned, int Run, class IsLive>
@@ -124,15 +124,15 @@ struct ClusterSplits {
              (((thread / 32 / P::kSplits * P::kSplits + from) * Owned + own) * Run + i) * 128 +
              thread % 32 * 16;
     };
-    await_cluster();
+    cluster_wait();
 #pragma unroll
     for (int own = 0; own < Owned; ++own) {
 #pragma unroll
       for (int i = 0; i < Run; i += 4)
-        send(owner, place(split, own, i), from_floats<F32, 4>(sums[own] + i), P::kPartsArrived);
+        st_async(owner, place(split, own, i), from_floats<F32, 4>(sums[own] + i), P::kPartsArrived);
     }
     if (owner != split) return false;
-    await_phase(P::kPartsArrived, 0);  // The cluster's parts are there.
+    mbarrier_wait(P::kPartsArrived, 0);  // The cluster's parts are there.
 #pragma unroll
     for (int own = 0; own < Owned; ++own) {
 #pragma unroll

@@ -81,7 +81,7 @@ class TiledGemm {
     KF_DEVICE void start(SharedOffset slot, bool wanted) {
       weights.start(slot + kInputBytes, wanted);
       inputs.start(slot, wanted);
-      commit_copies();
+      cp_async_commit();
     }
 
     KF_DEVICE void land(SharedOffset slot, bool wanted) const {
@@ -97,13 +97,13 @@ class TiledGemm {
 #pragma unroll 1
     for (int stage = 0; stage < (kWeightsFirst ? P::kStages : 0); ++stage)
       loaders.weights.start(stage * kSlotBytes + kInputBytes, true);
-    await_earlier_kernels();
-    release_later_kernels();
+    griddep_wait();
+    griddep_launch_dependents();
 #pragma unroll 1
     for (int stage = 0; stage < P::kStages; ++stage) {
       if (!kWeightsFirst) loaders.weights.start(stage * kSlotBytes + kInputBytes, true);
       loaders.inputs.start(stage * kSlotBytes, true);
-      commit_copies();
+      cp_async_commit();
       loaders.land(stage * kSlotBytes, true);
     }
   }
@@ -111,7 +111,7 @@ class TiledGemm {
   // One barrier a step does two jobs: the next tile has arrived, and this tile's slot may be refilled.
   static KF_DEVICE void multiply(Loaders& loaders, Core& core) {
     constexpr int kRefills = P::kSteps - P::kStages;
-    wait_copies<P::kStages - 1>();
+    cp_async_wait<P::kStages - 1>();
     __syncthreads();  // The first tile is there.
     core.enter(0, kInputBytes);
     SharedOffset slot = 0;
@@ -120,7 +120,7 @@ class TiledGemm {
     for (int step = 0; step < P::kSteps; ++step) {
       core.consume(slot, slot + kInputBytes);
       if (kRefills > 0) loaders.land(previous, step > 0 && step <= kRefills);
-      wait_copies<max(P::kStages - 2, 0)>();
+      cp_async_wait<max(P::kStages - 2, 0)>();
       if (P::kSteps > 1) __syncthreads();  // The ring turns.
       previous = slot;
       slot = slot == (P::kStages - 1) * kSlotBytes ? 0 : slot + kSlotBytes;
@@ -128,7 +128,7 @@ class TiledGemm {
       if (kRefills > 0) {
         loaders.start(previous, step < kRefills);
       } else {
-        commit_copies();
+        cp_async_commit();
       }
     }
   }

@@ -27,17 +27,17 @@ struct MmaSums<F16, true> {
 
   KF_DEVICE void set(float even, float odd) { pair[0] = pair[1] = F16::pack(even, odd); }
   KF_DEVICE float get(int lower, int column) const { return F16::unpack(pair[lower], column); }
-  KF_DEVICE void add(F16, const Bits<16>& a, unsigned b0, unsigned b1) { mma_f16_in_f16(pair, a, b0, b1); }
+  KF_DEVICE void add(F16, const Bits<16>& a, unsigned b0, unsigned b1) { mma_f16_acc_f16(pair, a, b0, b1); }
 };
 
 template <class Element>
 KF_DEVICE Bits<16> load_fragment(Element, SharedOffset row) {
-  return load_matrices(row);
+  return ldmatrix(row);
 }
 
 #if __CUDA_ARCH__ >= 800
 KF_DEVICE Bits<16> load_fragment(Tf32, SharedOffset row) {
-  Bits<16> bits = load_matrices(row);
+  Bits<16> bits = ldmatrix(row);
 #pragma unroll
   for (int i = 0; i < 4; ++i) bits.word[i] = round_to_tf32(bits.word[i]);
   return bits;
@@ -71,7 +71,7 @@ class WarpMma {
 #pragma unroll
     for (int j = 0; j < Columns / 16; ++j) {
       const SharedOffset row = weights + j * 512 + lane * 16;
-      fragments.b[j] = P::kTransposedWeights ? load_transposed_matrices(row) : load_fragment(Element(), row);
+      fragments.b[j] = P::kTransposedWeights ? ldmatrix_trans(row) : load_fragment(Element(), row);
     }
     return fragments;
   }

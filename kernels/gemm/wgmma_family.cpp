@@ -30,7 +30,7 @@ TensorMap im2col_map(const Conv2d& conv, std::int64_t box_pixels) {
 }
 
 /// The limits are those of cuTensorMapEncodeIm2col.
-bool copy_engine_reads(const Gemm& gemm) {
+bool tma_can_load(const Gemm& gemm) {
   const Conv2d& conv = gemm.conv;
   const auto sizes = {conv.pad_left,   conv.pad_top,        conv.pad_right,
                       conv.pad_bottom, conv.window_width(), conv.window_height()};
@@ -39,7 +39,7 @@ bool copy_engine_reads(const Gemm& gemm) {
 }
 
 bool suits(const Gemm& gemm, const Target& target) {
-  return wgmma_suits(gemm.conv, target) && copy_engine_reads(gemm);
+  return wgmma_suits(gemm.conv, target) && tma_can_load(gemm);
 }
 
 std::int64_t all_loads(const Conv2d& conv) { return conv.r * conv.s * ceil_div(conv.c, kChunk); }
@@ -90,8 +90,7 @@ Schedule schedule(const Gemm& gemm, KnobValues values) {
 
 Routine fit(const Gemm& gemm, const Stage& stage) {
   const Conv2d& conv = gemm.conv;
-  require(copy_engine_reads(gemm),
-          "it needs packed weights, an untransposed input, and strides of at most 8");
+  require(tma_can_load(gemm), "it needs packed weights, an untransposed input, and strides of at most 8");
   const auto [row_tiles, rows] = halves_of(stage, axis_of(stage, gemm.row_axis.loops));
   std::vector<LoopId> loads;
   loads.reserve(gemm.term_axis.loops.size());

@@ -26,23 +26,23 @@ class WgmmaGemm {
 
   KF_DEVICE void run(unsigned cluster, unsigned rank) const {
     // From a shuffle, the compiler knows that it is the same in all lanes.
-    const unsigned warp = from_lane(thread_ / 32, 0);
+    const unsigned warp = shfl(thread_ / 32, 0);
     const Block block{cluster, rank};
     if (warp >= kMultiplyingWarps) {
-      if (warp == kMultiplyingWarps && is_elected()) prefetch_map(input_);
+      if (warp == kMultiplyingWarps && elect_one()) prefetch_tensormap(input_);
       Memory::init(warp - kMultiplyingWarps, thread_ % 32);
     }
-    if (kHasPeers) announce_block();
+    if (kHasPeers) cluster_arrive();
     __syncthreads();  // The barriers are set up.
     // Splits could wait until they send, but racecheck hangs unless all of a block's threads wait together.
-    if (kHasPeers) await_cluster();
+    if (kHasPeers) cluster_wait();
 
     if (warp >= kMultiplyingWarps) {
-      if (P::kRegisters > 0) shrink_registers<P::kMoverRegisters>();
-      if (is_elected()) move(block, warp - kMultiplyingWarps);
+      if (P::kRegisters > 0) setmaxnreg_dec<P::kMoverRegisters>();
+      if (elect_one()) move(block, warp - kMultiplyingWarps);
     } else {
-      if (P::kRegisters > 0) grow_registers<max(P::kRegisters, 24)>();
-      await_earlier_kernels();
+      if (P::kRegisters > 0) setmaxnreg_inc<max(P::kRegisters, 24)>();
+      griddep_wait();
       compute(block, warp);
     }
   }
@@ -83,41 +83,41 @@ class WgmmaGemm {
   KF_DEVICE void move(Block block, unsigned mover) const {
     // Weights are constant, so they arrive while the layer before still runs.
     if (mover == 1) return load_weights(block);
-    if (mover >= 2) prefetch_map(output_);
-    await_earlier_kernels();
-    release_later_kernels();
+    if (mover >= 2) prefetch_tensormap(output_);
+    griddep_wait();
+    griddep_launch_dependents();
     mover == 0 ? load_inputs(block) : store_outputs(block, mover - 2);
   }
 
   KF_DEVICE void load_inputs(Block block) const {
-    Inputs ring(block.rank, 0);
+    Inputs pipeline(block.rank, 0);
 #pragma unroll 1
     for (unsigned round = 0; round < block.rounds(); ++round) {
       const Tile tile = block.tile(round);
 #pragma unroll 1
       for (int load = 0; load < P::kLoads; ++load) {
-        ring.fill(P::kInputBytes, [&](Delivery delivery) {
-          tile.template load<Inputs::kShared>(delivery, input_, block.split() * P::kLoads + load);
+        pipeline.fill(P::kInputBytes, [&](TmaDestination destination) {
+          tile.template load<Inputs::kMulticast>(destination, input_, block.split() * P::kLoads + load);
         });
       }
     }
-    ring.drain();
+    pipeline.drain();
   }
 
   KF_DEVICE void load_weights(Block block) const {
-    Weights ring(block.rank, 0);
+    Weights pipeline(block.rank, 0);
 #pragma unroll 1
     for (unsigned round = 0; round < (P::kResidentWeights ? 1 : block.rounds()); ++round) {
       const char* from = weights_ + (block.panel(round) * P::kSplits + block.split()) *
                                         (1ull * Memory::kSteps * Memory::kWeightBytes);
 #pragma unroll 1
       for (int step = 0; step < Memory::kSteps; ++step, from += Memory::kWeightBytes) {
-        ring.fill(Memory::kWeightBytes, [&](Delivery delivery) {
-          load_bytes<Weights::kShared>(delivery, from, Memory::kWeightBytes);
+        pipeline.fill(Memory::kWeightBytes, [&](TmaDestination destination) {
+          cp_async_bulk<Weights::kMulticast>(destination, from, Memory::kWeightBytes);
         });
       }
     }
-    ring.drain();
+    pipeline.drain();
   }
 
   KF_DEVICE void store_outputs(Block block, unsigned storer) const {
@@ -125,23 +125,23 @@ class WgmmaGemm {
     constexpr unsigned kStorers = P::kOutputSlots % 2 == 0 ? 2 : 1;
     if (storer >= kStorers) return;
     const unsigned slabs = block.rounds() * Memory::kSlabs;
-    const auto corner_of = [&](unsigned slab) {
+    const auto coord_of = [&](unsigned slab) {
       return block.tile(slab / Memory::kSlabs)
           .output(block.first_channel(slab), block.split() * 2 * kOwnSums);
     };
     const auto make_ready = [&](unsigned slab) {
       if (slab >= slabs) return;
-      if (!P::kResidual) return arrive(Outputs::ready(slab));
-      arrive_expecting(Outputs::ready(slab), P::kOutputBytes);
-      load_box<false>({Outputs::slot(slab), Outputs::ready(slab), 0}, residual_, corner_of(slab));
+      if (!P::kResidual) return mbarrier_arrive(Outputs::ready(slab));
+      mbarrier_arrive_expect_tx(Outputs::ready(slab), P::kOutputBytes);
+      tma_load<false>({Outputs::slot(slab), Outputs::ready(slab), 0}, residual_, coord_of(slab));
     };
 #pragma unroll 1
     for (unsigned slab = storer; slab < P::kOutputSlots; slab += kStorers) make_ready(slab);
 #pragma unroll 1
     for (unsigned slab = storer; slab < slabs; slab += kStorers) {
-      const Corner corner = corner_of(slab);
-      await_phase(Outputs::written(slab), Outputs::parity(slab));  // The results are there.
-      store_box(output_, corner, Outputs::slot(slab));
+      const TmaCoord coord = coord_of(slab);
+      mbarrier_wait(Outputs::written(slab), Outputs::parity(slab));  // The results are there.
+      tma_store(output_, coord, Outputs::slot(slab));
       make_ready(slab + P::kOutputSlots);
     }
   }
@@ -180,17 +180,18 @@ class WgmmaGemm {
     Weights weights(rank, P::kResidentWeights ? 0 : round * Memory::kSteps);
     Inputs used_inputs = inputs;
     Weights used_weights = weights;
-    if (P::kTeams > 1 && round > 0) await_phase(turn(round), (round - 1) / P::kTeams % 2);  // It is our turn.
+    if (P::kTeams > 1 && round > 0)
+      mbarrier_wait(turn(round), (round - 1) / P::kTeams % 2);  // It is our turn.
 #pragma unroll 1
     for (int load = 0; load < P::kLoads; ++load) {
-      inputs.await_filled();  // The pixels are there.
+      inputs.wait_full();  // The pixels are there.
 #pragma unroll 1
       for (unsigned tap = 0; tap < Tile::kTaps; ++tap) {
-        weights.await_filled();  // The weights are there.
-        start_step(weights.slot() + warpgroup * 64 * Memory::kWeightRowBytes,
-                   inputs.slot() + Tile::shift(tap) * 128, load > 0 || tap > 0, sums);
+        weights.wait_full();  // The weights are there.
+        start_step(weights.stage() + warpgroup * 64 * Memory::kWeightRowBytes,
+                   inputs.stage() + Tile::shift(tap) * 128, load > 0 || tap > 0, sums);
         if (load > 0 || tap > 0) {
-          wait_products<1>();
+          wgmma_wait<1>();
           used_weights.release(lane);
           if (tap == 0) used_inputs.release(lane);
         }
@@ -200,21 +201,21 @@ class WgmmaGemm {
       used_inputs = inputs;
       inputs.advance();
     }
-    if (P::kTeams > 1 && lane == 0) arrive(turn(round + 1));
-    wait_products<0>();
+    if (P::kTeams > 1 && lane == 0) mbarrier_arrive(turn(round + 1));
+    wgmma_wait<0>();
     used_weights.release(lane);
     used_inputs.release(lane);
 #pragma unroll
-    for (int i = 0; i < P::kOwnSlabs * kSums; ++i) pin(sums[i / kSums][i % kSums]);
+    for (int i = 0; i < P::kOwnSlabs * kSums; ++i) fence_operand(sums[i / kSums][i % kSums]);
   }
 
   static KF_DEVICE SharedOffset turn(unsigned round) { return Memory::kTurns + 8 * (round % P::kTeams); }
 
   static KF_DEVICE void start_step(SharedOffset weights, SharedOffset pixels, bool add,
                                    float (&sums)[P::kOwnSlabs][kSums]) {
-    const unsigned long long left = describe(blocked_rows(Memory::kWeightRowBytes), weights);
-    const unsigned long long right = describe(kSwizzledRows, pixels);
-    begin_products();
+    const unsigned long long left = make_smem_descriptor(blocked_rows(Memory::kWeightRowBytes), weights);
+    const unsigned long long right = make_smem_descriptor(kSwizzledRows, pixels);
+    wgmma_fence();
 #pragma unroll
     for (int depth = 0; depth < P::kDepth; ++depth) {
 #pragma unroll
@@ -223,7 +224,7 @@ class WgmmaGemm {
         P::multiply(sums[own], left + skipped / 16, right + depth * 2, add || depth > 0);
       }
     }
-    commit_products();
+    wgmma_commit();
   }
 
   // Leaves the whole sums of this block's pixels at the front. The order of addition is fixed.
@@ -236,10 +237,10 @@ class WgmmaGemm {
     for (int own = 0; own < P::kOwnSlabs; ++own) {
 #pragma unroll
       for (int i = 0; i < kSums; i += 4)
-        send(i / kOwnSums, place(split, own, i % kOwnSums), from_floats<F32, 4>(sums[own] + i),
-             Memory::kPartsArrived);
+        st_async(i / kOwnSums, place(split, own, i % kOwnSums), from_floats<F32, 4>(sums[own] + i),
+                 Memory::kPartsArrived);
     }
-    await_phase(Memory::kPartsArrived, 0);  // The parts are there.
+    mbarrier_wait(Memory::kPartsArrived, 0);  // The parts are there.
 #pragma unroll
     for (int own = 0; own < P::kOwnSlabs; ++own) {
 #pragma unroll
@@ -257,25 +258,24 @@ class WgmmaGemm {
     const unsigned lane = thread_ % 32;
     const SharedOffset first = Outputs::slot(slab) + (lane / 16 * 8 + lane % 8) * 128 +
                                ((thread_ / 32 % 4 * 2 + lane / 8 % 2) ^ lane % 8) * 16;
-    await_phase(Outputs::ready(slab), Outputs::parity(slab));  // The slot is ours.
+    mbarrier_wait(Outputs::ready(slab), Outputs::parity(slab));  // The slot is ours.
     constexpr int kGroups = ceil_div(kOwnSums, 8);
     Bits<16> residual = {};
-    if (P::kResidual) residual = load_transposed_matrices(first);
+    if (P::kResidual) residual = ldmatrix_trans(first);
 #pragma unroll
     for (int group = 0; group < kGroups; ++group) {
       float values[8];
       to_floats<Element>(residual, values);
-      if (P::kResidual && group + 1 < kGroups)
-        residual = load_transposed_matrices(first + (group + 1) * 16 * 128);
+      if (P::kResidual && group + 1 < kGroups) residual = ldmatrix_trans(first + (group + 1) * 16 * 128);
 #pragma unroll
       for (int i = 0; i < 8; ++i) {
         const float sum = sums[group * 8 + i < kOwnSums ? group * 8 + i : group * 8 + i - 4];
         values[i] = P::epilogue(P::kEarlyBias ? sum + bias[i / 2 % 2] : sum, bias[i / 2 % 2], values[i]);
       }
-      store_transposed_matrices(first + group * 16 * 128, from_floats<Element, 8>(values));
+      stmatrix_trans(first + group * 16 * 128, from_floats<Element, 8>(values));
     }
-    fence_for_async();
-    arrive(Outputs::written(slab));
+    fence_proxy_async();
+    mbarrier_arrive(Outputs::written(slab));
   }
 
   unsigned thread_;

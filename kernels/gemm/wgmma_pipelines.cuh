@@ -17,7 +17,7 @@ struct Slabs {
 
   static KF_DEVICE void init() {
 #pragma unroll
-    for (int i = 0; i < 2 * Pairs; ++i) init_barrier(Barriers + 8 * i, i < Pairs ? 1 : 128);
+    for (int i = 0; i < 2 * Pairs; ++i) mbarrier_init(Barriers + 8 * i, i < Pairs ? 1 : 128);
   }
 
   // `Pairs` is such that a barrier always has the same waiter, which then cannot get two phases ahead.
@@ -36,12 +36,12 @@ struct WgmmaMemory {
   static constexpr int kWeightRowBytes = 32 * P::kDepth;
   static constexpr int kWeightBytes = kSlabs * 64 * kWeightRowBytes;
 
-  using Inputs = Ring<0, P::kInputSlotBytes, P::kInputSlots, P::kBarriers, P::kColumnPeers, 1,
-                      (kRounds * P::kLoads > P::kInputSlots)>;
+  using Inputs = TmaPipeline<0, P::kInputSlotBytes, P::kInputSlots, P::kBarriers, P::kColumnPeers, 1,
+                             (kRounds * P::kLoads > P::kInputSlots)>;
   using Outputs =
       Slabs<Inputs::kEnd, P::kOutputSlotBytes, P::kOutputSlots, Inputs::kBarriersEnd, P::kOutputPairs>;
-  using Weights = Ring<Outputs::kEnd, kWeightBytes, P::kWeightSlots, Outputs::kBarriersEnd, P::kRowPeers,
-                       P::kColumnPeers, !P::kResidentWeights>;
+  using Weights = TmaPipeline<Outputs::kEnd, kWeightBytes, P::kWeightSlots, Outputs::kBarriersEnd,
+                              P::kRowPeers, P::kColumnPeers, !P::kResidentWeights>;
   static constexpr int kParts = Weights::kEnd;
   static constexpr int kPartsArrived = Weights::kBarriersEnd;
   static constexpr int kTurns = kPartsArrived + 8;
@@ -49,17 +49,17 @@ struct WgmmaMemory {
   // Each of four warps sets up some barriers.
   static KF_DEVICE void init(unsigned warp, unsigned lane) {
     constexpr int kTeamWarps = 4 * P::kWarpgroups;
-    if (is_elected()) {
+    if (elect_one()) {
       if (warp == 0) Inputs::init(kTeamWarps);
       if (warp == 1) Weights::init(kTeamWarps);
       if (warp == 2) Outputs::init();
       if (warp == 3 && P::kTeams > 1) {
-        init_barrier(kTurns, kTeamWarps);
-        init_barrier(kTurns + 8, kTeamWarps);
+        mbarrier_init(kTurns, kTeamWarps);
+        mbarrier_init(kTurns + 8, kTeamWarps);
       }
       if (warp == 3 && P::kSplits > 1) {
-        init_barrier(kPartsArrived, 1);
-        arrive_expecting(kPartsArrived, kSlabs * 64 * P::kTilePixels * 4);
+        mbarrier_init(kPartsArrived, 1);
+        mbarrier_arrive_expect_tx(kPartsArrived, kSlabs * 64 * P::kTilePixels * 4);
       }
     }
     if (warp == 3 && P::kTrailingPixels > 0) clear_trailing_pixels(lane);
@@ -73,7 +73,7 @@ struct WgmmaMemory {
       for (int slot = 0; slot < P::kInputSlots; ++slot)
         store_shared(slot * P::kInputSlotBytes + P::kInputBytes + byte, Bits<16>{});
     }
-    fence_for_async();
+    fence_proxy_async();
   }
 };
 

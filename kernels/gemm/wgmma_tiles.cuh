@@ -18,12 +18,12 @@ class RowTile {
 
   KF_DEVICE explicit RowTile(int tile) : first_(tile * P::kTilePixels) {}
 
-  template <bool Shared>
-  KF_DEVICE void load(Delivery delivery, const TensorMap* map, int number) const {
-    load_box<Shared>(delivery, map, {{number * kChunkChannels, first_, 0, 0}});
+  template <bool Multicast>
+  KF_DEVICE void load(TmaDestination destination, const TensorMap* map, int number) const {
+    tma_load<Multicast>(destination, map, {{number * kChunkChannels, first_, 0, 0}});
   }
 
-  KF_DEVICE Corner output(int channel, int pixel) const { return {{channel, first_ + pixel, 0, 0}}; }
+  KF_DEVICE TmaCoord output(int channel, int pixel) const { return {{channel, first_ + pixel, 0, 0}}; }
 
  protected:
   int first_;
@@ -39,13 +39,13 @@ class Im2colTile : public RowTile<P> {
         top_(this->first_ / P::kOutWidth % P::kOutHeight * P::kStrideY - P::kPadTop),
         image_(this->first_ / (P::kOutHeight * P::kOutWidth)) {}
 
-  template <bool Shared>
-  KF_DEVICE void load(Delivery delivery, const TensorMap* map, int number) const {
+  template <bool Multicast>
+  KF_DEVICE void load(TmaDestination destination, const TensorMap* map, int number) const {
     constexpr unsigned kChunks = ceil_div(P::kChannels, kChunkChannels);
     const unsigned tap = number / kChunks;
-    load_taps<Shared>(delivery, map,
-                      {{static_cast<int>(number % kChunks) * kChunkChannels, left_, top_, image_}},
-                      tap % P::kFilterWidth * P::kDilationX, tap / P::kFilterWidth * P::kDilationY);
+    tma_load_im2col<Multicast>(destination, map,
+                               {{static_cast<int>(number % kChunks) * kChunkChannels, left_, top_, image_}},
+                               tap % P::kFilterWidth * P::kDilationX, tap / P::kFilterWidth * P::kDilationY);
   }
 
  private:
@@ -69,12 +69,13 @@ class PatchTile {
   KF_DEVICE explicit PatchTile(int tile)
       : image_(tile / kTilesDown * P::kTileImages), top_(tile % kTilesDown * P::kTileHeight) {}
 
-  template <bool Shared>
-  KF_DEVICE void load(Delivery delivery, const TensorMap* map, int number) const {
-    load_box<Shared>(delivery, map, {{number * kChunkChannels, -P::kPadLeft, image_, top_ - P::kPadTop}});
+  template <bool Multicast>
+  KF_DEVICE void load(TmaDestination destination, const TensorMap* map, int number) const {
+    tma_load<Multicast>(destination, map,
+                        {{number * kChunkChannels, -P::kPadLeft, image_, top_ - P::kPadTop}});
   }
 
-  KF_DEVICE Corner output(int channel, int) const { return {{channel, 0, image_, top_}}; }
+  KF_DEVICE TmaCoord output(int channel, int) const { return {{channel, 0, image_, top_}}; }
 
  private:
   static constexpr int kTilesDown = ceil_div(P::kOutHeight, P::kTileHeight);

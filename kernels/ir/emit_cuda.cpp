@@ -83,7 +83,7 @@ class KernelWriter {
     for (const std::string_view name : stage_.routine.buffers)
       buffers.push_back(
           fmt::format("{}{}", plan_.map(name) != nullptr ? "&" : "", name.empty() ? "nullptr" : name));
-    if (!stage_.routine.awaits) line("kf::await_earlier_kernels();\n  kf::release_later_kernels();");
+    if (!stage_.routine.awaits) line("kf::griddep_wait();\n  kf::griddep_launch_dependents();");
     line("{}<{}_params> routine({}, {});", stage_.routine.type, stage_.name, thread,
          fmt::join(buffers, ", "));
   }

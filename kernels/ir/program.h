@@ -97,7 +97,7 @@ struct Routine {
   std::int64_t last_arch = 0;
   /// Threads that a block has beyond those of its loops, to fetch for them.
   std::int64_t producers = 0;
-  /// Whether it calls kf::await_earlier_kernels itself, so as to fetch its weights first. Otherwise its
+  /// Whether it calls kf::griddep_wait itself, so as to fetch its weights first. Otherwise its
   /// kernel starts with that.
   bool awaits = false;
 

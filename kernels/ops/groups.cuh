@@ -8,9 +8,9 @@ namespace kf {
 // result. The whole block must call it. A group of several warps takes `Count` words of shared memory for
 // each warp.
 template <int Lanes, int Count, class Combine>
-KF_DEVICE void across_group(float (&values)[Count], unsigned thread, Combine combine) {
+KF_DEVICE void group_reduce(float (&values)[Count], unsigned thread, Combine combine) {
 #pragma unroll
-  for (int i = 0; i < Count; ++i) values[i] = across_lanes<min(Lanes, 32)>(values[i], combine);
+  for (int i = 0; i < Count; ++i) values[i] = warp_reduce<min(Lanes, 32)>(values[i], combine);
   constexpr int kWarps = max(Lanes / 32, 1);
   if (kWarps == 1) return;
 #pragma unroll
@@ -21,7 +21,7 @@ KF_DEVICE void across_group(float (&values)[Count], unsigned thread, Combine com
 #pragma unroll
   for (int i = 0; i < Count; ++i) {
     to_floats<F32>(load_shared<4>(((thread / Lanes * kWarps + thread % kWarps) * Count + i) * 4), values + i);
-    values[i] = across_lanes<kWarps>(values[i], combine);
+    values[i] = warp_reduce<kWarps>(values[i], combine);
   }
   __syncthreads();  // They may be overwritten.
 }

@@ -80,10 +80,10 @@ KF_DEVICE float infinity() { return __uint_as_float(0x7f800000u); }
 
 // Combines the values of each aligned group of `Lanes` lanes, and gives every one of them the result.
 template <int Lanes, class Combine>
-KF_DEVICE float across_lanes(float value, Combine combine) {
+KF_DEVICE float warp_reduce(float value, Combine combine) {
 #pragma unroll
   for (int distance = Lanes / 2; distance > 0; distance /= 2)
-    value = combine(value, from_partner(value, distance));
+    value = combine(value, shfl_xor(value, distance));
   return value;
 }
 
@@ -91,8 +91,8 @@ struct Sum {
   KF_DEVICE float operator()(float left, float right) const { return left + right; }
 };
 
-// It passes over a NaN.
-struct Larger {
+// It ignores a NaN.
+struct Max {
   KF_DEVICE float operator()(float left, float right) const { return fmaxf(left, right); }
 };
 

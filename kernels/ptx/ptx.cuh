@@ -27,7 +27,7 @@ struct Bits<1> {
 // A place in the block's dynamic shared memory, in bytes from its start.
 using SharedOffset = unsigned;
 
-constexpr bool kHasAsyncCopy = __CUDA_ARCH__ >= 800;
+constexpr bool kHasCpAsync = __CUDA_ARCH__ >= 800;
 
 #ifndef KERNFIT_EMULATOR
 
@@ -61,11 +61,11 @@ KF_DEVICE typename Register<Bytes>::Type& as_register(Bits<Bytes>& bits) {
 
 #if __CUDA_ARCH__ >= 900
 
-// A kernel may start while those before it still run. This returns once they are done and their writes
-// visible.
-KF_DEVICE void await_earlier_kernels() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
-// The next kernel may start once every block of this one has said so.
-KF_DEVICE void release_later_kernels() { asm volatile("griddepcontrol.launch_dependents;" ::: "memory"); }
+// With programmatic dependent launch, a kernel may start while those before it still run. This returns once
+// they are done and their writes are visible.
+KF_DEVICE void griddep_wait() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
+// The next kernel may start once every block of this one has called this.
+KF_DEVICE void griddep_launch_dependents() { asm volatile("griddepcontrol.launch_dependents;" ::: "memory"); }
 
 // Ordinary loads: the compiler would move read-only ones ahead of the wait.
 KF_DEVICE void load_into(unsigned char& value, const char* address) {
@@ -106,7 +106,7 @@ KF_DEVICE Bits<Bytes> load_global(const char* address) {
 }
 
 // For data that another block of this launch wrote: it bypasses L1. Gives zeros unless `valid`.
-KF_DEVICE Bits<16> load_coherent(const char* address, bool valid) {
+KF_DEVICE Bits<16> load_global_cg(const char* address, bool valid) {
   Bits<16> bits = {};
   asm volatile("{.reg .pred p; setp.ne.b32 p, %5, 0; @p ld.global.cg.v4.u32 {%0, %1, %2, %3}, [%4];}"
                : "+r"(bits.word[0]), "+r"(bits.word[1]), "+r"(bits.word[2]), "+r"(bits.word[3])
@@ -137,9 +137,9 @@ KF_DEVICE void store_shared(SharedOffset offset, Bits<Bytes> bits) {
   *reinterpret_cast<typename Register<Bytes>::Type*>(shared_memory() + offset) = as_register(bits);
 }
 
-// Counts one arrival, wrapping to 0 after `last`, and returns the count before it. Writes before an arrival
-// are visible after every later one.
-KF_DEVICE unsigned count_arrival(unsigned* counter, unsigned last) {
+// Increments the counter, wrapping to 0 after `last`, and returns its old value. What a caller wrote before
+// is visible to every later caller.
+KF_DEVICE unsigned atomic_inc_acq_rel(unsigned* counter, unsigned last) {
 #if __CUDA_ARCH__ >= 700
   unsigned before;
   asm volatile("atom.acq_rel.gpu.global.inc.u32 %0, [%1], %2;"
@@ -154,14 +154,16 @@ KF_DEVICE unsigned count_arrival(unsigned* counter, unsigned last) {
   return before;
 }
 
-// Each of these adds to a counter, and returns the count before.
-KF_DEVICE unsigned take_ticket(char* counter) { return atomicAdd(reinterpret_cast<unsigned*>(counter), 1u); }
-KF_DEVICE unsigned take_shared_tickets(SharedOffset counter, unsigned count) {
+// Each of these adds to a counter, and returns its old value.
+KF_DEVICE unsigned atomic_add_one(char* counter) {
+  return atomicAdd(reinterpret_cast<unsigned*>(counter), 1u);
+}
+KF_DEVICE unsigned atomic_add_shared(SharedOffset counter, unsigned count) {
   return atomicAdd(reinterpret_cast<unsigned*>(shared_memory() + counter), count);
 }
 
-// What was written before `publish` is visible to a block that has observed the value.
-KF_DEVICE void publish(char* address, Bits<8> bits) {
+// What was written before this is visible to a block that reads the value with load_acquire.
+KF_DEVICE void store_release(char* address, Bits<8> bits) {
   const unsigned long long value = 1ull * bits.word[1] << 32 | bits.word[0];
 #if __CUDA_ARCH__ >= 700
   asm volatile("st.release.gpu.global.u64 [%0], %1;" ::"l"(address), "l"(value) : "memory");
@@ -171,7 +173,7 @@ KF_DEVICE void publish(char* address, Bits<8> bits) {
 #endif
 }
 
-KF_DEVICE Bits<8> observe(const char* address) {
+KF_DEVICE Bits<8> load_acquire(const char* address) {
   unsigned long long value;
 #if __CUDA_ARCH__ >= 700
   asm volatile("ld.acquire.gpu.global.u64 %0, [%1];" : "=l"(value) : "l"(address) : "memory");
@@ -183,12 +185,12 @@ KF_DEVICE Bits<8> observe(const char* address) {
 }
 
 // These are for all 32 lanes of a warp together.
-KF_DEVICE void warp_barrier() { __syncwarp(); }
+KF_DEVICE void syncwarp() { __syncwarp(); }
 KF_DEVICE unsigned ballot(bool vote) { return __ballot_sync(~0u, vote); }
-KF_DEVICE unsigned from_lane(unsigned value, unsigned lane) { return __shfl_sync(~0u, value, lane); }
-KF_DEVICE float from_partner(float value, int distance) { return __shfl_xor_sync(~0u, value, distance); }
+KF_DEVICE unsigned shfl(unsigned value, unsigned lane) { return __shfl_sync(~0u, value, lane); }
+KF_DEVICE float shfl_xor(float value, int distance) { return __shfl_xor_sync(~0u, value, distance); }
 
-KF_DEVICE unsigned sum_of_lanes(unsigned value) {
+KF_DEVICE unsigned redux_add(unsigned value) {
 #if __CUDA_ARCH__ >= 800
   return __reduce_add_sync(~0u, value);
 #else
@@ -228,7 +230,7 @@ KF_DEVICE unsigned shared_address(SharedOffset offset) {
 
 // Four matrices of 8 rows by 16 bytes. Lane i names row i % 8 of matrix i / 8, and receives word i % 4 of row
 // i / 4 of each.
-KF_DEVICE Bits<16> load_matrices(SharedOffset row) {
+KF_DEVICE Bits<16> ldmatrix(SharedOffset row) {
   Bits<16> bits;
   asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
                : "=r"(bits.word[0]), "=r"(bits.word[1]), "=r"(bits.word[2]), "=r"(bits.word[3])
@@ -238,7 +240,7 @@ KF_DEVICE Bits<16> load_matrices(SharedOffset row) {
 }
 
 // The same, with each matrix of 2-byte elements transposed.
-KF_DEVICE Bits<16> load_transposed_matrices(SharedOffset row) {
+KF_DEVICE Bits<16> ldmatrix_trans(SharedOffset row) {
   Bits<16> bits;
   asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
                : "=r"(bits.word[0]), "=r"(bits.word[1]), "=r"(bits.word[2]), "=r"(bits.word[3])
@@ -247,8 +249,8 @@ KF_DEVICE Bits<16> load_transposed_matrices(SharedOffset row) {
   return bits;
 }
 
-// Each mma_* adds a product of 16 rows by 8 columns, 32 bytes deep, to `sum`. Turing takes two steps for it.
-KF_DEVICE void mma_f16(float (&sum)[4], const Bits<16>& a, unsigned b0, unsigned b1) {
+// Each mma_* accumulates a tile of 16 by 8 over 32 bytes of K. Turing takes two instructions for it.
+KF_DEVICE void mma_f16(float (&acc)[4], const Bits<16>& a, unsigned b0, unsigned b1) {
 #if __CUDA_ARCH__ >= 800
   asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, "
       "{%0,%1,%2,%3};"
@@ -256,39 +258,39 @@ KF_DEVICE void mma_f16(float (&sum)[4], const Bits<16>& a, unsigned b0, unsigned
   asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5}, {%8}, {%0,%1,%2,%3};"
       "mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%6,%7}, {%9}, {%0,%1,%2,%3};"
 #endif
-      : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])
+      : "+f"(acc[0]), "+f"(acc[1]), "+f"(acc[2]), "+f"(acc[3])
       : "r"(a.word[0]), "r"(a.word[1]), "r"(a.word[2]), "r"(a.word[3]), "r"(b0), "r"(b1));
 }
 
-KF_DEVICE void mma_f16_in_f16(unsigned (&sum)[2], const Bits<16>& a, unsigned b0, unsigned b1) {
+KF_DEVICE void mma_f16_acc_f16(unsigned (&acc)[2], const Bits<16>& a, unsigned b0, unsigned b1) {
 #if __CUDA_ARCH__ >= 800
   asm("mma.sync.aligned.m16n8k16.row.col.f16.f16.f16.f16 {%0,%1}, {%2,%3,%4,%5}, {%6,%7}, {%0,%1};"
 #else
   asm("mma.sync.aligned.m16n8k8.row.col.f16.f16.f16.f16 {%0,%1}, {%2,%3}, {%6}, {%0,%1};"
       "mma.sync.aligned.m16n8k8.row.col.f16.f16.f16.f16 {%0,%1}, {%4,%5}, {%7}, {%0,%1};"
 #endif
-      : "+r"(sum[0]), "+r"(sum[1])
+      : "+r"(acc[0]), "+r"(acc[1])
       : "r"(a.word[0]), "r"(a.word[1]), "r"(a.word[2]), "r"(a.word[3]), "r"(b0), "r"(b1));
 }
 
 #endif
 #if __CUDA_ARCH__ >= 800
 
-KF_DEVICE void mma_bf16(float (&sum)[4], const Bits<16>& a, unsigned b0, unsigned b1) {
+KF_DEVICE void mma_bf16(float (&acc)[4], const Bits<16>& a, unsigned b0, unsigned b1) {
   asm("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, "
       "{%0,%1,%2,%3};"
-      : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])
+      : "+f"(acc[0]), "+f"(acc[1]), "+f"(acc[2]), "+f"(acc[3])
       : "r"(a.word[0]), "r"(a.word[1]), "r"(a.word[2]), "r"(a.word[3]), "r"(b0), "r"(b1));
 }
 
-KF_DEVICE void mma_tf32(float (&sum)[4], const Bits<16>& a, unsigned b0, unsigned b1) {
+KF_DEVICE void mma_tf32(float (&acc)[4], const Bits<16>& a, unsigned b0, unsigned b1) {
   asm("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, "
       "{%0,%1,%2,%3};"
-      : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])
+      : "+f"(acc[0]), "+f"(acc[1]), "+f"(acc[2]), "+f"(acc[3])
       : "r"(a.word[0]), "r"(a.word[1]), "r"(a.word[2]), "r"(a.word[3]), "r"(b0), "r"(b1));
 }
 
-// Tensor cores would otherwise cut the low bits off, which biases every sum towards zero.
+// Tensor cores would otherwise cut the low bits off, which biases every result towards zero.
 KF_DEVICE unsigned round_to_tf32(unsigned value) {
   unsigned rounded;
   asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(rounded) : "f"(__uint_as_float(value)));
@@ -315,7 +317,7 @@ KF_DEVICE float min_nan(float x, float bound) {
 // Starts a copy into shared memory: of zeros unless `valid`, and none at all unless `wanted`. Both are
 // predicates, not branches, so that the compiler can spread copies among the arithmetic.
 template <int Bytes>
-KF_DEVICE void copy_async(SharedOffset to, const char* from, bool valid, bool wanted) {
+KF_DEVICE void cp_async(SharedOffset to, const char* from, bool valid, bool wanted) {
   const unsigned address = shared_address(to);
   const int size = valid ? Bytes : 0;
   if (Bytes == 16) {
@@ -331,11 +333,11 @@ KF_DEVICE void copy_async(SharedOffset to, const char* from, bool valid, bool wa
   }
 }
 
-KF_DEVICE void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+KF_DEVICE void cp_async_commit() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 
 // Waits until at most `Pending` of this thread's committed groups are still on their way.
 template <int Pending>
-KF_DEVICE void wait_copies() {
+KF_DEVICE void cp_async_wait() {
   asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory");
 }
 
@@ -346,16 +348,16 @@ KF_DEVICE void wait_copies() {
 
 // Never reached: C++14 has no `if constexpr` to leave the calls out.
 template <int Bytes>
-KF_DEVICE void copy_async(SharedOffset, const char*, bool, bool) {}
-KF_DEVICE void commit_copies() {}
+KF_DEVICE void cp_async(SharedOffset, const char*, bool, bool) {}
+KF_DEVICE void cp_async_commit() {}
 template <int Pending>
-KF_DEVICE void wait_copies() {}
+KF_DEVICE void cp_async_wait() {}
 
 #endif
 #if __CUDA_ARCH__ < 900 || defined(KERNFIT_EMULATOR)
 
-KF_DEVICE void await_earlier_kernels() {}
-KF_DEVICE void release_later_kernels() {}
+KF_DEVICE void griddep_wait() {}
+KF_DEVICE void griddep_launch_dependents() {}
 
 #endif
 #if __CUDA_ARCH__ < 800 || defined(KERNFIT_EMULATOR)

@@ -4,66 +4,70 @@
 
 namespace kf {
 
-// A place in a ring of slots that one thread fills and the warps of a team empty. `Peers` blocks,
-// `PeerStride` ranks apart, need the same contents: they take turns to load a slot for all.
-template <int First, int SlotBytes, int Slots, int Barriers, int Peers, int PeerStride, bool Refilled>
-class Ring {
+// One thread's position in a pipeline of `Stages` stages in shared memory, each with a full and an empty
+// barrier. A producer thread fills the stages through TMA, and consumer warps release them. `Ctas` CTAs,
+// `CtaStride` ranks apart, need the same contents: they take turns to multicast a stage to all. Unless stages
+// are `Refilled`, the empty barriers are unused.
+template <int First, int StageBytes, int Stages, int Barriers, int Ctas, int CtaStride, bool Refilled>
+class TmaPipeline {
  public:
-  static constexpr int kEnd = First + Slots * SlotBytes;
-  static constexpr int kBarriersEnd = Barriers + 16 * Slots;
-  static constexpr bool kShared = Peers > 1;
+  static constexpr int kEnd = First + Stages * StageBytes;
+  static constexpr int kBarriersEnd = Barriers + 16 * Stages;
+  static constexpr bool kMulticast = Ctas > 1;
 
-  static KF_DEVICE void init(unsigned warps) {
+  static KF_DEVICE void init(unsigned consumer_warps) {
 #pragma unroll
-    for (int i = 0; i < (Refilled ? 2 : 1) * Slots; ++i)
-      init_barrier(Barriers + 8 * i, i < Slots ? 1 : warps * Peers);
+    for (int i = 0; i < (Refilled ? 2 : 1) * Stages; ++i)
+      mbarrier_init(Barriers + 8 * i, i < Stages ? 1 : consumer_warps * Ctas);
   }
 
-  KF_DEVICE Ring(unsigned rank, unsigned uses)
-      : peer_(rank / PeerStride % Peers),
-        first_peer_(rank - peer_ * PeerStride),
-        slot_(uses % Slots),
-        parity_(uses / Slots % 2) {}
+  // Starts after `advances` calls of `advance`.
+  KF_DEVICE TmaPipeline(unsigned rank, unsigned advances)
+      : cta_(rank / CtaStride % Ctas),
+        first_rank_(rank - cta_ * CtaStride),
+        stage_(advances % Stages),
+        parity_(advances / Stages % 2) {}
 
-  KF_DEVICE SharedOffset slot() const { return First + slot_ * SlotBytes; }
+  KF_DEVICE SharedOffset stage() const { return First + stage_ * StageBytes; }
 
   KF_DEVICE void advance() {
-    if (++slot_ < Slots) return;
-    slot_ = 0;
+    if (++stage_ < Stages) return;
+    stage_ = 0;
     parity_ ^= 1;
   }
 
   template <class Load>
   KF_DEVICE void fill(unsigned bytes, Load load) {
-    if (Refilled) await_phase(emptied(), parity_ ^ 1);
-    arrive_expecting(filled(), bytes);
-    constexpr unsigned kRanks = ((1u << Peers * PeerStride) - 1) / ((1u << PeerStride) - 1);
-    if (slot_ % Peers == peer_)
-      load(Delivery{slot(), filled(), static_cast<unsigned short>(kRanks << first_peer_)});
+    if (Refilled) mbarrier_wait(empty_barrier(), parity_ ^ 1);
+    mbarrier_arrive_expect_tx(full_barrier(), bytes);
+    constexpr unsigned kRanks = ((1u << Ctas * CtaStride) - 1) / ((1u << CtaStride) - 1);
+    if (stage_ % Ctas == cta_)
+      load(TmaDestination{stage(), full_barrier(), static_cast<unsigned short>(kRanks << first_rank_)});
     advance();
   }
 
-  // A block must outlive its peers' last arrivals.
+  // A CTA must not exit while others can still arrive at its empty barriers.
   KF_DEVICE void drain() {
 #pragma unroll 1
-    for (int i = 0; i < (Refilled && kShared ? Slots : 0); ++i, advance())
-      await_phase(emptied(), parity_ ^ 1);
+    for (int i = 0; i < (Refilled && kMulticast ? Stages : 0); ++i, advance())
+      mbarrier_wait(empty_barrier(), parity_ ^ 1);
   }
 
-  KF_DEVICE void await_filled() const { await_phase(filled(), parity_); }
+  KF_DEVICE void wait_full() const { mbarrier_wait(full_barrier(), parity_); }
 
   KF_DEVICE void release(unsigned lane) const {
-    if (!Refilled || lane >= Peers) return;
-    kShared ? arrive_at_peer(first_peer_ + lane * PeerStride, emptied()) : arrive(emptied());
+    if (!Refilled || lane >= Ctas) return;
+    kMulticast ? mbarrier_arrive_remote(first_rank_ + lane * CtaStride, empty_barrier())
+               : mbarrier_arrive(empty_barrier());
   }
 
  private:
-  KF_DEVICE SharedOffset filled() const { return Barriers + 8 * slot_; }
-  KF_DEVICE SharedOffset emptied() const { return Barriers + 8 * (Slots + slot_); }
+  KF_DEVICE SharedOffset full_barrier() const { return Barriers + 8 * stage_; }
+  KF_DEVICE SharedOffset empty_barrier() const { return Barriers + 8 * (Stages + stage_); }
 
-  unsigned peer_;
-  unsigned first_peer_;
-  unsigned slot_;
+  unsigned cta_;
+  unsigned first_rank_;
+  unsigned stage_;
   unsigned parity_;
 };
 

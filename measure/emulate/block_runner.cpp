@@ -112,10 +112,10 @@ class ClusterRunner final : public Host {
     pause(Thread::State::Polling);
   }
 
-  void announce() override {
+  void cluster_arrive() override {
     all_announced_ = ++announced_ == blocks_.size() * blocks_.front().threads.size() ? 1 : 0;
   }
-  void await_cluster() override { wait_while(&all_announced_, 0); }
+  void cluster_wait() override { wait_while(&all_announced_, 0); }
 
   char* global(const void* pointer, int bytes) override {
     const auto address = reinterpret_cast<DeviceAddress>(pointer);

@@ -9,20 +9,20 @@
 
 #define __cluster_dims__(...)
 #define __grid_constant__
-#define KF_MULTIPLY(Element, sums, a, b, add, ...) kf::start_product<Element>(sums, a, b, add)
+#define KF_WGMMA_SS(Element, acc, a, b, add, ...) kf::start_wgmma<Element>(acc, a, b, add)
 
 namespace kf {
 
 using EmulatedMap = kernfit::emulate::Map;
 
-struct CountingBarrier {
+struct Mbarrier {
   unsigned short phase;
   unsigned char pending;
   unsigned char arrivals;
   int bytes;
 
-  static CountingBarrier& at(unsigned rank, unsigned offset) {
-    CountingBarrier& barrier = *reinterpret_cast<CountingBarrier*>(host->shared_of(rank, offset, 8));
+  static Mbarrier& at(unsigned rank, unsigned offset) {
+    Mbarrier& barrier = *reinterpret_cast<Mbarrier*>(host->shared_of(rank, offset, 8));
     if (barrier.phase > 1) host->fault("a barrier is used before it is set up");
     return barrier;
   }
@@ -37,51 +37,51 @@ struct CountingBarrier {
   }
 };
 
-inline void init_barrier(unsigned barrier, unsigned char arrivals) {
-  *reinterpret_cast<CountingBarrier*>(host->shared(barrier, 8)) = {0, arrivals, arrivals, 0};
+inline void mbarrier_init(unsigned barrier, unsigned char arrivals) {
+  *reinterpret_cast<Mbarrier*>(host->shared(barrier, 8)) = {0, arrivals, arrivals, 0};
 }
-inline void announce_block() { host->announce(); }
-inline void await_cluster() { host->await_cluster(); }
-inline void arrive_at_peer(unsigned rank, unsigned barrier) {
-  CountingBarrier::at(rank, barrier).update(1, 0);
+inline void cluster_arrive() { host->cluster_arrive(); }
+inline void cluster_wait() { host->cluster_wait(); }
+inline void mbarrier_arrive_remote(unsigned rank, unsigned barrier) {
+  Mbarrier::at(rank, barrier).update(1, 0);
 }
-inline void arrive(unsigned barrier) { arrive_at_peer(host->rank, barrier); }
-inline void arrive_expecting(unsigned barrier, unsigned bytes) {
-  CountingBarrier::at(host->rank, barrier).update(1, bytes);
+inline void mbarrier_arrive(unsigned barrier) { mbarrier_arrive_remote(host->rank, barrier); }
+inline void mbarrier_arrive_expect_tx(unsigned barrier, unsigned bytes) {
+  Mbarrier::at(host->rank, barrier).update(1, bytes);
 }
-inline void await_phase(unsigned barrier, unsigned parity) {
-  host->wait_while(&CountingBarrier::at(host->rank, barrier).phase, parity);
+inline void mbarrier_wait(unsigned barrier, unsigned parity) {
+  host->wait_while(&Mbarrier::at(host->rank, barrier).phase, parity);
 }
 
 // Starts a transfer to a block. `fill` writes its bytes when it lands.
 template <class Fill>
 void start_transfer(unsigned rank, unsigned to, unsigned barrier, int bytes, Fill fill) {
-  CountingBarrier::at(rank, barrier);
+  Mbarrier::at(rank, barrier);
   for (int i = 0; i < bytes; i += 16) __builtin_memset(host->shared_of(rank, to + i, 16), 0xff, 16);
   defer(Queue::Transfers, [=] {
     fill(host->shared_of(rank, to, 16));
-    CountingBarrier::at(rank, barrier).update(0, -bytes);
+    Mbarrier::at(rank, barrier).update(0, -bytes);
   });
 }
 
 template <class Data>
-void send(unsigned rank, unsigned to, Data bits, unsigned barrier) {
+void st_async(unsigned rank, unsigned to, Data bits, unsigned barrier) {
   start_transfer(rank, to, barrier, 16, [=](char* place) { __builtin_memcpy(place, &bits, 16); });
 }
 
-template <bool Shared, class Delivery, class Fill>
-void deliver(Delivery delivery, int bytes, Fill fill) {
+template <bool Multicast, class TmaDestination, class Fill>
+void start_load(TmaDestination destination, int bytes, Fill fill) {
   for (unsigned rank = 0; rank < 16; ++rank) {
-    if (Shared ? delivery.ranks >> rank & 1 : rank == host->rank)
-      start_transfer(rank, delivery.to, delivery.barrier, bytes, fill);
+    if (Multicast ? destination.ranks >> rank & 1 : rank == host->rank)
+      start_transfer(rank, destination.to, destination.barrier, bytes, fill);
   }
 }
 
-template <bool Shared, class Delivery>
-void load_bytes(Delivery delivery, const char* from, unsigned bytes) {
+template <bool Multicast, class TmaDestination>
+void cp_async_bulk(TmaDestination destination, const char* from, unsigned bytes) {
   host->global(from, 16);
   host->global(from + bytes - 16, 16);
-  deliver<Shared>(delivery, bytes, [=](char* place) { __builtin_memcpy(place, from, bytes); });
+  start_load<Multicast>(destination, bytes, [=](char* place) { __builtin_memcpy(place, from, bytes); });
 }
 
 inline unsigned swizzled(unsigned offset) { return offset ^ offset / 128 % 8 * 16; }
@@ -130,51 +130,51 @@ inline MappedBox box_of(const void* map, const int (&at)[4], unsigned shared, bo
   return box;
 }
 
-template <bool Shared, class Delivery>
-void deliver_box(Delivery delivery, MappedBox box) {
-  deliver<Shared>(delivery, box.rows() * 128, [=](char* first) {
+template <bool Multicast, class TmaDestination>
+void start_box_load(TmaDestination destination, MappedBox box) {
+  start_load<Multicast>(destination, box.rows() * 128, [=](char* first) {
     box.for_each_piece([&](unsigned offset, const char* from) {
       from != nullptr ? __builtin_memcpy(first + offset, from, 16) : __builtin_memset(first + offset, 0, 16);
     });
   });
 }
 
-struct Corner;
-struct Delivery;
+struct TmaCoord;
+struct TmaDestination;
 
-template <bool Shared, class To = Delivery, class Place = Corner>
-void load_box(To delivery, const void* map, Place corner) {
-  deliver_box<Shared>(delivery, box_of(map, corner.at, delivery.to, false));
+template <bool Multicast, class To = TmaDestination, class Place = TmaCoord>
+void tma_load(To destination, const void* map, Place coord) {
+  start_box_load<Multicast>(destination, box_of(map, coord.at, destination.to, false));
 }
 
-template <bool Shared, class To, class Place = Corner>
-void load_taps(To delivery, const void* map, Place corner, int right, int down) {
-  MappedBox box = box_of(map, corner.at, delivery.to, true);
+template <bool Multicast, class To, class Place = TmaCoord>
+void tma_load_im2col(To destination, const void* map, Place coord, int right, int down) {
+  MappedBox box = box_of(map, coord.at, destination.to, true);
   box.tap[0] = right;
   box.tap[1] = down;
-  deliver_box<Shared>(delivery, box);
+  start_box_load<Multicast>(destination, box);
 }
 
 template <class Place>
-void store_box(const void* map, Place corner, unsigned from) {
-  box_of(map, corner.at, from, false).for_each_piece([&](unsigned offset, char* to) {
+void tma_store(const void* map, Place coord, unsigned from) {
+  box_of(map, coord.at, from, false).for_each_piece([&](unsigned offset, char* to) {
     const char* piece = host->shared(from + offset, 16);
     if (to != nullptr) __builtin_memcpy(to, piece, 16);
   });
 }
 
-inline bool is_elected() { return host->lane == 0; }
+inline bool elect_one() { return host->lane == 0; }
 template <int Registers>
-void shrink_registers() {}
+void setmaxnreg_dec() {}
 template <int Registers>
-void grow_registers() {}
-inline void fence_for_async() {}
-inline void prefetch_map(const void*) {}
+void setmaxnreg_inc() {}
+inline void fence_proxy_async() {}
+inline void prefetch_tensormap(const void*) {}
 template <class Value>
-void pin(Value&) {}
+void fence_operand(Value&) {}
 
 template <class Data>
-void store_transposed_matrices(unsigned row, Data bits) {
+void stmatrix_trans(unsigned row, Data bits) {
   const unsigned* lanes = host->exchange(&bits, 16);
   auto* elements = reinterpret_cast<unsigned short*>(host->shared(row, 16));
   for (unsigned i = 0; i < 8; ++i)
@@ -182,64 +182,66 @@ void store_transposed_matrices(unsigned row, Data bits) {
         lanes[(4 * i + host->lane % 8 / 2) * kExchangeWords + host->lane / 8] >> host->lane % 2 * 16;
 }
 
-inline unsigned long long describe(unsigned long long layout, unsigned start) { return layout | start / 16; }
+inline unsigned long long make_smem_descriptor(unsigned long long layout, unsigned start) {
+  return layout | start / 16;
+}
 
 template <class Element>
-void read_operand(unsigned long long operand, unsigned row, float (&terms)[16]) {
+void read_operand(unsigned long long operand, unsigned row, float (&values)[16]) {
   const auto field = [&](int bit) { return static_cast<unsigned>(operand >> bit & 0x3fff) * 16; };
   const unsigned start = field(0) + row / 8 * field(32);
   for (unsigned half = 0; half < 2; ++half) {
     const unsigned offset = operand >> 62 == 1 ? swizzled(start + row % 8 * 128 + half * 16)
                                                : start + row % 8 * 16 + half * field(16);
     const auto* words = reinterpret_cast<const unsigned*>(host->shared(offset, 16));
-    for (int i = 0; i < 8; ++i) terms[half * 8 + i] = Element::unpack(words[i / 2], i % 2);
+    for (int i = 0; i < 8; ++i) values[half * 8 + i] = Element::unpack(words[i / 2], i % 2);
   }
 }
 
-template <class Element, int Sums>
-void start_product(float (&sums)[Sums], unsigned long long a, unsigned long long b, bool add) {
+template <class Element, int Count>
+void start_wgmma(float (&acc)[Count], unsigned long long a, unsigned long long b, bool add) {
   const unsigned lane = host->lane;
   const unsigned row = threadIdx.x / 32 % 4 * 16 + lane / 4;
-  defer(Queue::Products, [=, &sums] {
+  defer(Queue::Wgmma, [=, &acc] {
     float left[2][16];
     for (int half = 0; half < 2; ++half) read_operand<Element>(a, row + 8 * half, left[half]);
-    for (int column = 0; column < Sums / 2; ++column) {
+    for (int column = 0; column < Count / 2; ++column) {
       float right[16];
       read_operand<Element>(b, column / 2 * 8 + lane % 4 * 2 + column % 2, right);
       for (int half = 0; half < 2; ++half) {
-        float& sum = sums[column / 2 * 4 + half * 2 + column % 2];
-        if (!add) sum = 0;
-        for (int i = 0; i < 16; ++i) sum += left[half][i] * right[i];
+        float& value = acc[column / 2 * 4 + half * 2 + column % 2];
+        if (!add) value = 0;
+        for (int i = 0; i < 16; ++i) value += left[half][i] * right[i];
       }
     }
   });
 }
 
 template <class Element, class A>
-void add_weighted_rows(Element, float (&sums)[32], const A& a, unsigned long long b) {
+void wgmma_rs(Element, float (&acc)[32], const A& a, unsigned long long b) {
   const unsigned lane = host->lane;
   const unsigned* quad = host->exchange(&a, 16) + lane / 4 * 4 * kExchangeWords;
   unsigned pairs[2][8];
   for (int i = 0; i < 16; ++i) pairs[i / 8][i % 8] = quad[i % 4 * kExchangeWords + i % 8 / 4 * 2 + i / 8];
-  defer(Queue::Products, [=, &sums] {
-    for (unsigned term = 0; term < 16; ++term) {
+  defer(Queue::Wgmma, [=, &acc] {
+    for (unsigned k = 0; k < 16; ++k) {
       for (unsigned i = 0; i < 16; ++i) {
-        const unsigned offset = swizzled((b & 0x3fff) * 16 + term * 128 + i / 2 * 16 + lane % 4 * 4);
+        const unsigned offset = swizzled((b & 0x3fff) * 16 + k * 128 + i / 2 * 16 + lane % 4 * 4);
         const unsigned both = *reinterpret_cast<const unsigned*>(host->shared(offset, 4));
-        const float weight = Element::unpack(pairs[i % 2][term / 2], term % 2);
-        for (int half = 0; half < 2; ++half) sums[2 * i + half] += weight * Element::unpack(both, half);
+        const float weight = Element::unpack(pairs[i % 2][k / 2], k % 2);
+        for (int half = 0; half < 2; ++half) acc[2 * i + half] += weight * Element::unpack(both, half);
       }
     }
   });
 }
 
-inline void begin_products() {}
-inline void commit_products() { host->commit(Queue::Products); }
+inline void wgmma_fence() {}
+inline void wgmma_commit() { host->commit(Queue::Wgmma); }
 
 template <int Pending>
-void wait_products() {
-  host->finish(Queue::Products, Pending);
-  warp_barrier();
+void wgmma_wait() {
+  host->finish(Queue::Wgmma, Pending);
+  syncwarp();
 }
 
 }  // namespace kf

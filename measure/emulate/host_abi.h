@@ -23,7 +23,7 @@ struct Deferred {
 };
 
 /// The first two are a thread's own, and it waits for them in groups. Transfers land by themselves.
-enum class Queue { Copies, Products, Transfers };
+enum class Queue { CpAsync, Wgmma, Transfers };
 
 /// A tensor map of four axes.
 struct Map {
@@ -57,8 +57,8 @@ class Host {
   /// Lets other threads run.
   virtual void wait_while(const unsigned short* word, unsigned value) = 0;
   /// The two halves of a cluster's barrier, which a kernel may pass once.
-  virtual void announce() = 0;
-  virtual void await_cluster() = 0;
+  virtual void cluster_arrive() = 0;
+  virtual void cluster_wait() = 0;
 
   /// These check bounds and alignment.
   virtual char* global(const void* address, int bytes) = 0;

@@ -30,6 +30,8 @@ static kernfit::emulate::Host* host;
 #define powf __builtin_powf
 #define fmodf __builtin_fmodf
 #define sinf __builtin_sinf
+#define tanf __builtin_tanf
+#define truncf __builtin_truncf
 #define cosf __builtin_cosf
 #define ceilf __builtin_ceilf
 #define floorf __builtin_floorf
@@ -106,7 +108,7 @@ Bits<Bytes> load_global(const char* address) {
 }
 
 template <int Bytes = 16>
-Bits<Bytes> load_coherent(const char* address, bool valid) {
+Bits<Bytes> load_global_cg(const char* address, bool valid) {
   return valid ? load_global<Bytes>(address) : Bits<Bytes>{};
 }
 
@@ -125,37 +127,37 @@ void store_shared(unsigned offset, Bits<Bytes> bits) {
   *reinterpret_cast<Bits<Bytes>*>(host->shared(offset, Bytes)) = bits;
 }
 
-inline unsigned count_arrival(unsigned* address, unsigned last) {
+inline unsigned atomic_inc_acq_rel(unsigned* address, unsigned last) {
   unsigned& counter = *reinterpret_cast<unsigned*>(host->global(address, 4));
   const unsigned before = counter;
   counter = before >= last ? 0 : before + 1;
   return before;
 }
 
-inline unsigned take_ticket(char* counter) {
+inline unsigned atomic_add_one(char* counter) {
   return (*reinterpret_cast<unsigned*>(host->global(counter, 4)))++;
 }
-inline unsigned take_shared_tickets(unsigned counter, unsigned count) {
+inline unsigned atomic_add_shared(unsigned counter, unsigned count) {
   return (*reinterpret_cast<unsigned*>(host->shared(counter, 4)) += count) - count;
 }
 
 template <int Bytes>
-void publish(char* address, Bits<Bytes> bits) {
+void store_release(char* address, Bits<Bytes> bits) {
   store_global(address, bits);
 }
 
 template <int Bytes = 8>
-Bits<Bytes> observe(const char* address) {
+Bits<Bytes> load_acquire(const char* address) {
   return load_global<Bytes>(address);
 }
 
-inline unsigned from_lane(unsigned value, unsigned lane) {
+inline unsigned shfl(unsigned value, unsigned lane) {
   return host->exchange(&value, 4)[lane % 32 * kExchangeWords];
 }
-inline float from_partner(float value, int distance) {
-  return __uint_as_float(from_lane(__float_as_uint(value), host->lane ^ distance));
+inline float shfl_xor(float value, int distance) {
+  return __uint_as_float(shfl(__float_as_uint(value), host->lane ^ distance));
 }
-inline void warp_barrier() { from_lane(0, 0); }
+inline void syncwarp() { shfl(0, 0); }
 
 inline unsigned ballot(bool vote) {
   const unsigned mine = vote;
@@ -165,7 +167,7 @@ inline unsigned ballot(bool vote) {
   return all;
 }
 
-inline unsigned sum_of_lanes(unsigned value) {
+inline unsigned redux_add(unsigned value) {
   const unsigned* values = host->exchange(&value, 4);
   unsigned sum = 0;
   for (unsigned lane = 0; lane < 32; ++lane) sum += values[lane * kExchangeWords];
@@ -174,7 +176,7 @@ inline unsigned sum_of_lanes(unsigned value) {
 
 inline float exp2(float exponent) { return __builtin_exp2f(exponent); }
 
-// The library's conversion would take most of a product's time.
+// The library's conversion would take most of an MMA's time.
 inline float half_to_float(unsigned short half) {
   if ((half & 0x7c00) == 0x7c00 || (half & 0x7c00) == 0 && (half & 0x3ff) != 0)
     return __builtin_bit_cast(_Float16, half);
@@ -187,7 +189,7 @@ inline unsigned floats_to_halves(float low, float high) {
 }
 
 template <int Bytes = 16>
-Bits<Bytes> load_matrices(unsigned row) {
+Bits<Bytes> ldmatrix(unsigned row) {
   const unsigned* rows = host->exchange(host->shared(row, 16), 16);
   Bits<Bytes> bits;
   for (unsigned i = 0; i < 4; ++i)
@@ -196,7 +198,7 @@ Bits<Bytes> load_matrices(unsigned row) {
 }
 
 template <int Bytes = 16>
-Bits<Bytes> load_transposed_matrices(unsigned row) {
+Bits<Bytes> ldmatrix_trans(unsigned row) {
   const unsigned* rows = host->exchange(host->shared(row, 16), 16);
   const auto element = [&](unsigned of_row) {
     return rows[of_row * kExchangeWords + host->lane / 8] >> host->lane / 4 % 2 * 16 & 0xffffu;
@@ -210,7 +212,7 @@ Bits<Bytes> load_transposed_matrices(unsigned row) {
 // Lane 4g + t holds word t of each 16-byte half of A's rows g and g + 8, and of B's column g. `decode` gives
 // the two values of a word.
 template <class Decode>
-void multiply_fragments(float (&sum)[4], const unsigned (&a)[4], unsigned b0, unsigned b1, Decode decode) {
+void emulate_mma(float (&acc)[4], const unsigned (&a)[4], unsigned b0, unsigned b1, Decode decode) {
   const unsigned words[] = {a[0], a[1], a[2], a[3], b0, b1};
   float mine[kExchangeWords];
   for (int i = 0; i < kExchangeWords; ++i) mine[i] = decode(words[i / 2], i % 2);
@@ -219,58 +221,56 @@ void multiply_fragments(float (&sum)[4], const unsigned (&a)[4], unsigned b0, un
     for (unsigned t = 0; t < 4; ++t) {
       const float* row = all + (host->lane / 4 * 4 + t) * kExchangeWords + out / 2 * 2;
       const float* column = all + ((host->lane % 4 * 2 + out % 2) * 4 + t) * kExchangeWords + 8;
-      sum[out] += row[0] * column[0] + row[1] * column[1] + row[4] * column[2] + row[5] * column[3];
+      acc[out] += row[0] * column[0] + row[1] * column[1] + row[4] * column[2] + row[5] * column[3];
     }
   }
 }
 
 template <class A>
-void mma_f16(float (&sum)[4], const A& a, unsigned b0, unsigned b1) {
-  multiply_fragments(sum, a.word, b0, b1,
-                     [](unsigned word, int half) { return half_to_float(word >> 16 * half); });
+void mma_f16(float (&acc)[4], const A& a, unsigned b0, unsigned b1) {
+  emulate_mma(acc, a.word, b0, b1, [](unsigned word, int half) { return half_to_float(word >> 16 * half); });
 }
 
 template <class A>
-void mma_f16_in_f16(unsigned (&pairs)[2], const A& a, unsigned b0, unsigned b1) {
-  float sum[4];
-  for (int i = 0; i < 4; ++i) sum[i] = half_to_float(pairs[i / 2] >> i % 2 * 16);
-  mma_f16(sum, a, b0, b1);
-  for (int i = 0; i < 2; ++i) pairs[i] = floats_to_halves(sum[2 * i], sum[2 * i + 1]);
+void mma_f16_acc_f16(unsigned (&pairs)[2], const A& a, unsigned b0, unsigned b1) {
+  float acc[4];
+  for (int i = 0; i < 4; ++i) acc[i] = half_to_float(pairs[i / 2] >> i % 2 * 16);
+  mma_f16(acc, a, b0, b1);
+  for (int i = 0; i < 2; ++i) pairs[i] = floats_to_halves(acc[2 * i], acc[2 * i + 1]);
 }
 
 #if __CUDA_ARCH__ >= 800
 
 template <class A>
-void mma_bf16(float (&sum)[4], const A& a, unsigned b0, unsigned b1) {
-  multiply_fragments(sum, a.word, b0, b1,
-                     [](unsigned word, int half) { return __uint_as_float(word >> 16 * half << 16); });
+void mma_bf16(float (&acc)[4], const A& a, unsigned b0, unsigned b1) {
+  emulate_mma(acc, a.word, b0, b1,
+              [](unsigned word, int half) { return __uint_as_float(word >> 16 * half << 16); });
 }
 
 template <class A>
-void mma_tf32(float (&sum)[4], const A& a, unsigned b0, unsigned b1) {
-  multiply_fragments(sum, a.word, b0, b1, [](unsigned word, int half) {
-    return half == 0 ? __uint_as_float(word & ~0x1fffu) : 0.0f;
-  });
+void mma_tf32(float (&acc)[4], const A& a, unsigned b0, unsigned b1) {
+  emulate_mma(acc, a.word, b0, b1,
+              [](unsigned word, int half) { return half == 0 ? __uint_as_float(word & ~0x1fffu) : 0.0f; });
 }
 
 inline unsigned round_to_tf32(unsigned value) { return (value + 0x1000u) & ~0x1fffu; }
 
 template <int Bytes>
-void copy_async(unsigned to, const char* from, bool valid, bool wanted) {
+void cp_async(unsigned to, const char* from, bool valid, bool wanted) {
   if (!wanted) return;
   char* const place = host->shared(to, Bytes);
   if (valid) host->global(from, Bytes);
   // It holds poison until it is waited for.
   __builtin_memset(place, 0xff, Bytes);
-  defer(Queue::Copies,
+  defer(Queue::CpAsync,
         [=] { valid ? __builtin_memcpy(place, from, Bytes) : __builtin_memset(place, 0, Bytes); });
 }
 
-inline void commit_copies() { host->commit(Queue::Copies); }
+inline void cp_async_commit() { host->commit(Queue::CpAsync); }
 
 template <int Pending>
-void wait_copies() {
-  host->finish(Queue::Copies, Pending);
+void cp_async_wait() {
+  host->finish(Queue::CpAsync, Pending);
 }
 
 #endif

@@ -39,8 +39,8 @@ class Attention {
         __syncthreads();  // The one slot is free.
         start_step(step);
       }
-      commit_copies();
-      wait_copies<0>();
+      cp_async_commit();
+      cp_async_wait<0>();
       __syncthreads();  // The keys are there.
       if (P::kSlots > 1 && step + 1 < P::kSteps) start_step(step + 1);
       const unsigned first_key = step * kTileKeys + slice * P::kWarpKeys;
@@ -98,8 +98,8 @@ class Attention {
       const SharedOffset place = to + row * P::kRowBytes + column * Element::kBytes;
       const bool valid = first + row < Count && column < P::kDepth;
       const bool wanted = Rows * kPieces % P::kThreads == 0 || row < Rows;
-      if (kHasAsyncCopy && kBytes >= 4) {
-        copy_async<kBytes>(place, from, valid, wanted);
+      if (kHasCpAsync && kBytes >= 4) {
+        cp_async<kBytes>(place, from, valid, wanted);
       } else if (wanted) {
         store_shared(place, load_or_zero<kBytes>(from, valid));
       }
@@ -119,7 +119,7 @@ class Attention {
         scores[r][i] = exists ? scores[r][i] * P::kScaleInBits : -infinity();
         most = fmaxf(most, scores[r][i]);
       }
-      most = across_lanes<4>(most, Larger());
+      most = warp_reduce<4>(most, Max());
       if (P::kSteps > 1) {
         const float shrink = exp2(state.most[r] - origin(most));
         state.total[r] *= shrink;
@@ -145,7 +145,7 @@ class Attention {
       for (int j = 0; j < P::kPaddedDepth / 4; j += 2) {
         store_shared(row + Core::column(j, lane) * 4, from_floats<F32, 2>(state.sums[r] + j));
       }
-      const float softmax[2] = {state.most[r], across_lanes<4>(state.total[r], Sum())};
+      const float softmax[2] = {state.most[r], warp_reduce<4>(state.total[r], Sum())};
       if (lane % 4 == 0) store_shared(row + P::kPaddedDepth * 4, from_floats<F32, 2>(softmax));
     }
   }

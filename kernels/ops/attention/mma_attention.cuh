@@ -23,12 +23,12 @@ class MmaAttentionCore {
       Bits<16> a[kRows / 2];
 #pragma unroll
       for (int m = 0; m < kRows / 2; ++m)
-        a[m] = load_matrices(queries + (m * 16 + lane % 16) * P::kRowBytes + depth * 2 + lane / 16 * 16);
+        a[m] = ldmatrix(queries + (m * 16 + lane % 16) * P::kRowBytes + depth * 2 + lane / 16 * 16);
 #pragma unroll
       for (int first = 0; first < P::kWarpKeys; first += 16) {
         add(a,
-            load_matrices(keys + (first + lane % 8 + lane / 16 * 8) * P::kRowBytes + depth * 2 +
-                          lane / 8 % 2 * 16),
+            ldmatrix(keys + (first + lane % 8 + lane / 16 * 8) * P::kRowBytes + depth * 2 +
+                     lane / 8 % 2 * 16),
             first / 4, scores);
       }
     }
@@ -47,9 +47,7 @@ class MmaAttentionCore {
       }
 #pragma unroll
       for (int depth = 0; depth < P::kPaddedDepth; depth += 16) {
-        add(a,
-            load_transposed_matrices(values + (first + lane % 16) * P::kRowBytes + depth * 2 +
-                                     lane / 16 * 16),
+        add(a, ldmatrix_trans(values + (first + lane % 16) * P::kRowBytes + depth * 2 + lane / 16 * 16),
             depth / 4, sums);
       }
     }

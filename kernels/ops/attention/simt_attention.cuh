@@ -43,7 +43,7 @@ class SimtAttentionCore {
         float weight[kRows];
 #pragma unroll
         for (int r = 0; r < kRows; ++r)
-          weight[r] = __uint_as_float(from_lane(__float_as_uint(weights[r][i]), lane / 4 * 4 + holder));
+          weight[r] = __uint_as_float(shfl(__float_as_uint(weights[r][i]), lane / 4 * 4 + holder));
 #pragma unroll
         for (int j = 0; j < P::kPaddedDepth / 4; j += 4) {
           float four[4];

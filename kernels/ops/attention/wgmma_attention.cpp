@@ -57,13 +57,11 @@ Tiling tiling_of(const Attention& shape, const Knobs& knobs) {
   return {shape, knobs.warpgroups, knobs.tile_kv, knobs.sms * knobs.occupancy, knobs.stages};
 }
 
-bool copy_engine_reads(const Attention& shape) {
+bool tma_can_load(const Attention& shape) {
   return size_of(shape.dtype) == 2 && shape.d % 8 == 0 && shape.d <= 128 && shape.layout.back() == 'd';
 }
 
-bool suits(const Attention& shape, const Target& target) {
-  return has_wgmma(target) && copy_engine_reads(shape);
-}
+bool suits(const Attention& shape, const Target& target) { return has_wgmma(target) && tma_can_load(shape); }
 
 std::optional<KernelCost> cost(const Attention& shape, const Target& target, KnobValues values) {
   const auto knobs = knobs_from<Knobs>(values);
@@ -118,7 +116,7 @@ TensorMap map_of(const Attention& shape, const Attention::Strides& strides, std:
 }
 
 Routine fit(const Attention& shape, const Stage& stage) {
-  require(copy_engine_reads(shape), "it needs f16 or bf16, and a depth that is a multiple of 8, up to 128");
+  require(tma_can_load(shape), "it needs f16 or bf16, and a depth that is a multiple of 8, up to 128");
   const auto [query_tiles, queries] = halves_of(stage, axis_of(stage, {"s"}));
   const auto [groups, rows] = halves_of(stage, queries);
   const std::int64_t warpgroups = warpgroups_at(stage, groups);

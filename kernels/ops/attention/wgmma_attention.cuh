@@ -15,21 +15,21 @@ class WgmmaAttention {
       : thread_(thread), query_(query), key_(key), value_(value), output_(output) {}
 
   KF_DEVICE void run(unsigned block) const {
-    const unsigned warp = from_lane(thread_ / 32, 0);
+    const unsigned warp = shfl(thread_ / 32, 0);
     const unsigned rounds = (P::kTiles - 1 - block) / P::kBlocks + 1;
-    if (warp == 0 && is_elected()) {
-      prefetch_map(query_);
-      prefetch_map(key_);
-      prefetch_map(value_);
+    if (warp == 0 && elect_one()) {
+      prefetch_tensormap(query_);
+      prefetch_tensormap(key_);
+      prefetch_tensormap(value_);
       Queries::init(4 * P::kWarpgroups);
       Keys::init(4 * P::kWarpgroups);
     }
     __syncthreads();  // The barriers are set up.
-    await_earlier_kernels();
-    release_later_kernels();
+    griddep_wait();
+    griddep_launch_dependents();
     const auto fetch = [&](unsigned number) {
-      if (warp == 0 && number < rounds * P::kSteps && is_elected()) load(block, number);
-      warp_barrier();
+      if (warp == 0 && number < rounds * P::kSteps && elect_one()) load(block, number);
+      syncwarp();
     };
 #pragma unroll 1
     for (int number = 0; number < P::kAhead; ++number) fetch(number);
@@ -42,15 +42,15 @@ class WgmmaAttention {
       for (int step = 0; step < P::kSteps; ++step) {
         const Keys keys(0, round * P::kSteps + step);
         fetch(round * P::kSteps + step + P::kAhead);
-        queries.await_filled();
-        keys.await_filled();  // The keys are there.
+        queries.wait_full();
+        keys.wait_full();  // The keys are there.
         float scores[kScores];
-        score(queries.slot() + warp / 4 * 64 * 128, keys.slot(), scores);
+        score(queries.stage() + warp / 4 * 64 * 128, keys.stage(), scores);
         if (step == P::kSteps - 1) {
           queries.release(thread_ % 32);
           drop_absent_keys(scores);
         }
-        weigh(scores, keys.slot() + kChunks * kKeyBytes, state);
+        weigh(scores, keys.stage() + kChunks * kKeyBytes, state);
         keys.release(thread_ % 32);
       }
       store(Tile(round * P::kBlocks + block), warp, state);
@@ -66,8 +66,9 @@ class WgmmaAttention {
   static constexpr int kQueryBytes = kRows * 128;
   static constexpr int kKeyBytes = P::kTileKeys * 128;
   static constexpr int kResults = kChunks * (P::kQuerySlots * kQueryBytes + P::kSlots * 2 * kKeyBytes);
-  using Queries = Ring<0, kChunks * kQueryBytes, P::kQuerySlots, kResults + kQueryBytes, 1, 1, true>;
-  using Keys = Ring<Queries::kEnd, 2 * kChunks * kKeyBytes, P::kSlots, Queries::kBarriersEnd, 1, 1, true>;
+  using Queries = TmaPipeline<0, kChunks * kQueryBytes, P::kQuerySlots, kResults + kQueryBytes, 1, 1, true>;
+  using Keys =
+      TmaPipeline<Queries::kEnd, 2 * kChunks * kKeyBytes, P::kSlots, Queries::kBarriersEnd, 1, 1, true>;
   static constexpr float kSign = P::kScaleInBits < 0 ? -1.0f : 1.0f;
 
   struct Tile {
@@ -92,36 +93,37 @@ class WgmmaAttention {
   KF_DEVICE void load(unsigned block, unsigned number) const {
     const Tile tile(number / P::kSteps * P::kBlocks + block);
     const int step = number % P::kSteps;
-    const auto load_part = [&](Delivery delivery, const TensorMap* map, int part, int row, int chunk_bytes) {
+    const auto load_part = [&](TmaDestination destination, const TensorMap* map, int part, int row,
+                               int chunk_bytes) {
 #pragma unroll
-      for (int chunk = 0; chunk < kChunks; ++chunk, delivery.to += chunk_bytes)
-        load_box<false>(delivery, map,
+      for (int chunk = 0; chunk < kChunks; ++chunk, destination.to += chunk_bytes)
+        tma_load<false>(destination, map,
                         {{chunk * 64, row, tile.head * P::kHeadUnits + part * P::kPartUnits, tile.batch}});
     };
     if (step == 0) {
-      Queries(0, number / P::kSteps).fill(kChunks * kQueryBytes, [&](Delivery delivery) {
-        load_part(delivery, query_, 0, tile.row, kQueryBytes);
+      Queries(0, number / P::kSteps).fill(kChunks * kQueryBytes, [&](TmaDestination destination) {
+        load_part(destination, query_, 0, tile.row, kQueryBytes);
       });
     }
-    Keys(0, number).fill(2 * kChunks * kKeyBytes, [&](Delivery delivery) {
-      load_part(delivery, key_, 1, step * P::kTileKeys, kKeyBytes);
-      delivery.to += kChunks * kKeyBytes;
-      load_part(delivery, value_, 2, step * P::kTileKeys, kKeyBytes);
+    Keys(0, number).fill(2 * kChunks * kKeyBytes, [&](TmaDestination destination) {
+      load_part(destination, key_, 1, step * P::kTileKeys, kKeyBytes);
+      destination.to += kChunks * kKeyBytes;
+      load_part(destination, value_, 2, step * P::kTileKeys, kKeyBytes);
     });
   }
 
   static KF_DEVICE void score(SharedOffset queries, SharedOffset keys, float (&scores)[kScores]) {
-    const unsigned long long left = describe(kSwizzledRows, queries);
-    const unsigned long long right = describe(kSwizzledRows, keys);
-    begin_products();
+    const unsigned long long left = make_smem_descriptor(kSwizzledRows, queries);
+    const unsigned long long right = make_smem_descriptor(kSwizzledRows, keys);
+    wgmma_fence();
 #pragma unroll
     for (int i = 0; i < ceil_div(P::kDepth, 16); ++i)
       P::multiply(scores, left + i / 4 * kQueryBytes / 16 + i % 4 * 2,
                   right + i / 4 * kKeyBytes / 16 + i % 4 * 2, i > 0);
-    commit_products();
-    wait_products<0>();
+    wgmma_commit();
+    wgmma_wait<0>();
 #pragma unroll
-    for (int i = 0; i < kScores; ++i) pin(scores[i]);
+    for (int i = 0; i < kScores; ++i) fence_operand(scores[i]);
   }
 
   KF_DEVICE void drop_absent_keys(float (&scores)[kScores]) const {
@@ -139,8 +141,8 @@ class WgmmaAttention {
 #pragma unroll
       for (int i = 0; i < kScores / 2; ++i)
         largest[i % 2] = fmaxf(largest[i % 2], kSign * scores[i / 2 * 4 + row * 2 + i % 2]);
-      const float most = fmaxf(state.most[row], across_lanes<4>(fmaxf(largest[0], largest[1]), Larger()) *
-                                                    (kSign * P::kScaleInBits));
+      const float most = fmaxf(
+          state.most[row], warp_reduce<4>(fmaxf(largest[0], largest[1]), Max()) * (kSign * P::kScaleInBits));
       if (P::kSteps > 1) {
         const float shrink = exp2(state.most[row] - most);
         state.total[row] *= shrink;
@@ -156,23 +158,23 @@ class WgmmaAttention {
       state.total[i / 2 % 2] += scores[i];
       if (i % 2 == 1) weights[i / 8].word[i % 8 / 2] = Element::pack(scores[i - 1], scores[i]);
     }
-    const auto pin_operands = [&] {
+    const auto fence_operands = [&] {
 #pragma unroll
-      for (int i = 0; i < kChunks * 32; ++i) pin(state.sums[i / 32][i % 32]);
+      for (int i = 0; i < kChunks * 32; ++i) fence_operand(state.sums[i / 32][i % 32]);
 #pragma unroll
-      for (int i = 0; i < kScores / 2; ++i) pin(weights[i / 4].word[i % 4]);
+      for (int i = 0; i < kScores / 2; ++i) fence_operand(weights[i / 4].word[i % 4]);
     };
-    const unsigned long long right = describe(kSwizzledRows, values);
-    pin_operands();
-    begin_products();
+    const unsigned long long right = make_smem_descriptor(kSwizzledRows, values);
+    fence_operands();
+    wgmma_fence();
 #pragma unroll
     for (int i = 0; i < kScores / 8 * kChunks; ++i) {
-      add_weighted_rows(Element(), state.sums[i % kChunks], weights[i / kChunks],
-                        right + (i % kChunks * kKeyBytes + i / kChunks * 16 * 128) / 16);
+      wgmma_rs(Element(), state.sums[i % kChunks], weights[i / kChunks],
+               right + (i % kChunks * kKeyBytes + i / kChunks * 16 * 128) / 16);
     }
-    commit_products();
-    wait_products<0>();
-    pin_operands();
+    wgmma_commit();
+    wgmma_wait<0>();
+    fence_operands();
   }
 
   // A warp turns its 16 rows through shared memory, so as to store whole lines.
@@ -181,8 +183,8 @@ class WgmmaAttention {
     const auto place = [&](unsigned row, unsigned piece) {
       return kResults + (warp * 16 + row) * 128 + (piece ^ row % 8) * 16;
     };
-    const float share[2] = {__fdividef(1.0f, across_lanes<4>(state.total[0], Sum())),
-                            __fdividef(1.0f, across_lanes<4>(state.total[1], Sum()))};
+    const float share[2] = {__fdividef(1.0f, warp_reduce<4>(state.total[0], Sum())),
+                            __fdividef(1.0f, warp_reduce<4>(state.total[1], Sum()))};
 #pragma unroll
     for (int chunk = 0; chunk < kChunks; ++chunk) {
 #pragma unroll
@@ -191,7 +193,7 @@ class WgmmaAttention {
         store_shared(place(i % 2 * 8 + lane / 4, i / 2) + lane % 4 * 4,
                      Bits<4>{{Element::pack(sums[0] * share[i % 2], sums[1] * share[i % 2])}});
       }
-      warp_barrier();
+      syncwarp();
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const unsigned row = tile.row + warp * 16 + i * 4 + lane / 8;
@@ -201,7 +203,7 @@ class WgmmaAttention {
         const Bits<16> piece = load_shared<16>(place(i * 4 + lane / 8, lane % 8));
         if (row < P::kQueries && column < P::kDepth) store_global(element_at<Element>(output_, index), piece);
       }
-      warp_barrier();
+      syncwarp();
     }
   }
 

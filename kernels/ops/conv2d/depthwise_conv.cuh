@@ -47,8 +47,8 @@ class DepthwiseConv {
     const unsigned first_x = tile_x * P::kTileWidth;
     Taps taps;
     if (kOneRound) load_taps(0, channel, taps);
-    await_earlier_kernels();
-    release_later_kernels();
+    griddep_wait();
+    griddep_launch_dependents();
 
     // From the tile's corner on, every address is a constant away.
     const unsigned corner =

@@ -28,7 +28,7 @@ class StemConv {
       output_.initial(panel * P::kTileColumns + Warp::column(run, lane), true, values);
       warp.set_columns(run, values);
     }
-    wait_copies<0>();
+    cp_async_wait<0>();
     __syncthreads();  // The patch and the weights are there.
     multiply(warp, warp_y, lane);
 
@@ -59,7 +59,7 @@ class StemConv {
       copy.start(0, byte, from + byte, true, true);
       copy.land(0, byte, true);
     }
-    commit_copies();
+    cp_async_commit();
   }
 
   KF_DEVICE void load_patch(unsigned image, unsigned first_y, unsigned first_x) const {

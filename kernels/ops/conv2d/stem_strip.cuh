@@ -23,8 +23,8 @@ class StemStrip {
   KF_DEVICE void run(unsigned image, unsigned tile_y, unsigned tile_x, unsigned panel) const {
     Terms terms;
     load_terms(panel, terms);
-    await_earlier_kernels();
-    release_later_kernels();
+    griddep_wait();
+    griddep_launch_dependents();
 
     const unsigned first_y = tile_y * P::kTileHeight;
     const unsigned x = tile_x * 16 + pixel_;

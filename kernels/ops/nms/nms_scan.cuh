@@ -25,8 +25,8 @@ class NmsScan {
 
   KF_DEVICE void run(unsigned list) {
     list_ = list;
-    const unsigned live = load_coherent(word_of(kLiveBoxes), true).word[0];
-    if (thread_ == 0) store_shared(kNews, Bits<4>{{take_ticket(word_of(kNextTile))}});
+    const unsigned live = load_global_cg(word_of(kLiveBoxes), true).word[0];
+    if (thread_ == 0) store_shared(kNews, Bits<4>{{atomic_add_one(word_of(kNextTile))}});
     __syncthreads();  // The ticket is there.
     const unsigned tile = load_shared<4>(kNews).word[0];
     if (tile * kTile >= live) return;
@@ -44,7 +44,7 @@ class NmsScan {
     }
     if (thread_ != 0) return;
     if (count_ == most_ || (tile + 1) * kTile >= live) store_word(counts_, list, count_);
-    publish(word_of(kKeptBoxes), Bits<8>{{count_, tile + 1}});
+    store_release(word_of(kKeptBoxes), Bits<8>{{count_, tile + 1}});
   }
 
  private:
@@ -93,16 +93,16 @@ class NmsScan {
     while (tile > 0) {
       __syncthreads();  // The last news and boxes are no longer read.
       if (thread_ == 0) {
-        Bits<8> news = observe(word_of(kKeptBoxes));
+        Bits<8> news = load_acquire(word_of(kKeptBoxes));
         while (news.word[0] == count_ && news.word[1] < tile && count_ < most_)
-          news = observe(word_of(kKeptBoxes));
+          news = load_acquire(word_of(kKeptBoxes));
         store_shared(kNews, news);
       }
       __syncthreads();  // The news is there.
       const Bits<8> news = load_shared<8>(kNews);
       if (news.word[0] >= most_) return false;
       const unsigned fresh = min(news.word[0] - count_, P::kThreads);
-      store_shared(thread_ * 16, load_coherent(kept_at(count_ + thread_), thread_ < fresh));
+      store_shared(thread_ * 16, load_global_cg(kept_at(count_ + thread_), thread_ < fresh));
       __syncthreads();  // The kept boxes are there.
       for (unsigned first = 0; first < fresh && warp_has_survivors(); first += 32) {
         suppress(first, fresh - first >= 32 ? ~0u : lanes_below(fresh));
@@ -124,7 +124,7 @@ class NmsScan {
     __syncthreads();  // Every warp's number is there.
     const unsigned of_warp = lane < kWarps ? load_shared<4>(kSurvivors + lane * 4).word[0] : 0;
     // Two sums in one, since neither reaches 65536.
-    const unsigned sums = sum_of_lanes(of_warp << 16 | (lane < thread_ / 32 ? of_warp : 0));
+    const unsigned sums = redux_add(of_warp << 16 | (lane < thread_ / 32 ? of_warp : 0));
     unsigned before = sums & 0xffffu;
 #pragma unroll
     for (int i = 0; i < P::kEach; ++i) {
@@ -170,8 +170,9 @@ class NmsScan {
       store_global(kept_at(position), candidate.bits());
       store_word(selected_, list_ * P::kCapacity + position, load_shared<4>(kIndices + thread_ * 4).word[0]);
     }
-    warp_barrier();
-    if (more_to_come && thread_ == 0) publish(word_of(kKeptBoxes), Bits<8>{{count_ + __popc(keep), tile}});
+    syncwarp();
+    if (more_to_come && thread_ == 0)
+      store_release(word_of(kKeptBoxes), Bits<8>{{count_ + __popc(keep), tile}});
   }
 
   unsigned thread_;

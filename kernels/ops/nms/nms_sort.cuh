@@ -57,8 +57,7 @@ class NmsSort {
       const bool passes = box_at(pass) < P::kBoxes &&
                           (score > threshold_ || (threshold_ <= -3.40282347e38f && score == score));
       const unsigned votes = ballot(passes);
-      const unsigned first =
-          from_lane(thread_ % 32 == 0 ? take_shared_tickets(kCounter, __popc(votes)) : 0, 0);
+      const unsigned first = shfl(thread_ % 32 == 0 ? atomic_add_shared(kCounter, __popc(votes)) : 0, 0);
       const unsigned bits = score == 0.0f ? 0 : __float_as_uint(score);
       const Bits<8> key = {{~box_at(pass), bits >> 31 != 0 ? ~bits : bits | 0x80000000u}};
       if (passes) store_shared((first + __popc(votes & lanes_below(thread_))) * 8, key);
@@ -78,7 +77,7 @@ class NmsSort {
           const unsigned pair = pass * P::kThreads + thread_;
           if (pair < size / 2) order_pair(2 * pair - (pair & (gap - 1)), gap, span);
         }
-        gap > 32 ? __syncthreads() : warp_barrier();
+        gap > 32 ? __syncthreads() : syncwarp();
       }
     }
     __syncthreads();  // The run is sorted.

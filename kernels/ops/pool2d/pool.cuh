@@ -40,7 +40,7 @@ class Pool {
           P::kCountPad ? is_tap && y < P::kHeight + P::kPadBottom && x < P::kWidth + P::kPadRight : inside;
       results[P::kRun] = Combine()(results[P::kRun], counts ? 1.0f : 0.0f);
     }
-    across_group<P::kLanes>(results, thread_, Combine());
+    group_reduce<P::kLanes>(results, thread_, Combine());
 
     const float count = results[P::kRun];
 #pragma unroll

@@ -71,7 +71,7 @@ Routine fit(const Pool2d& pool, const Stage& stage) {
                                                      {"kSteps", steps.extent},
                                                      {"kRun", run.extent}});
   routine.members = element_member(pool.dtype) +
-                    (pool.average ? "  using Combine = kf::Sum;\n" : "  using Combine = kf::Larger;\n");
+                    (pool.average ? "  using Combine = kf::Sum;\n" : "  using Combine = kf::Max;\n");
   declare_groups(stage, items.extent, lanes.extent, run.extent + 1, routine);
   return routine;
 }

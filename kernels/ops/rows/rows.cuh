@@ -28,7 +28,7 @@ class Row {
 #pragma unroll
       for (int i = 0; i < P::kRun; ++i) result[0] = combine(result[0], term(values[i]));
     });
-    across_group<P::kLanes>(result, thread_, combine);
+    group_reduce<P::kLanes>(result, thread_, combine);
     return result[0];
   }
 
@@ -81,7 +81,7 @@ class Softmax {
 
   KF_DEVICE void run(unsigned tile) const {
     const Row<P> row(input_, tile, thread_);
-    const float most = row.reduce(-infinity(), Larger(), [](float x) { return x; });
+    const float most = row.reduce(-infinity(), Max(), [](float x) { return x; });
     const auto weight = [&](float x) { return __expf(x - most); };
     const float share = 1.0f / row.reduce(0.0f, Sum(), weight);
     row.store(output_, [&](unsigned, float* values) {
