@@ -63,11 +63,15 @@ endif()
 
 set(Boost_USE_STATIC_LIBS ON)
 find_package(Boost 1.81 REQUIRED CONFIG COMPONENTS context json program_options)
+find_package(CLI11 2.1 REQUIRED)
+find_package(Eigen3 3.4 REQUIRED CONFIG)
 find_package(fmt REQUIRED)
 find_package(Protobuf REQUIRED)
+find_package(RapidJSON REQUIRED)
 find_package(SQLite3 REQUIRED)
 find_package(SQLiteCpp REQUIRED)
 find_package(tomlplusplus REQUIRED)
+find_package(utf8cpp REQUIRED)
 
 include(cmake/precompile.cmake)
 

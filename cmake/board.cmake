@@ -1,11 +1,11 @@
 # The build for a board, which scripts/build-board starts. It has only what runs there, and needs nothing of the
-# board's but an old glibc: Boost, fmt and xxHash are used as headers, and OpenSSL's libraries go along.
+# board's but an old glibc: OpenSSL's libraries are shipped with it, and all others are used as headers.
 
 # The host's folders of headers hold its C library's too, so the cross-compiler sees only links to these.
 set(headers ${PROJECT_BINARY_DIR}/headers)
 file(MAKE_DIRECTORY ${headers})
-foreach(name boost fmt xxhash.h)
-  find_path(HOST_${name} ${name} PATHS /usr/local/include /usr/include NO_DEFAULT_PATH REQUIRED)
+foreach(name boost CLI Eigen fmt rapidjson utf8cpp xxhash.h)
+  find_path(HOST_${name} ${name} PATHS /usr/local/include /usr/include PATH_SUFFIXES eigen3 NO_DEFAULT_PATH REQUIRED)
   file(CREATE_LINK ${HOST_${name}}/${name} ${headers}/${name} SYMBOLIC)
 endforeach()
 include_directories(SYSTEM ${headers})
