@@ -2,10 +2,10 @@
 
 #include <fmt/format.h>
 
-#include <bit>
 #include <cstring>
 
 #include "core/arithmetic.h"
+#include "core/float16.h"
 #include "core/plan.h"
 
 namespace kernfit {
@@ -20,13 +20,6 @@ Stored stored_at(const std::string& bytes, std::int64_t index) {
   return value;
 }
 
-float half_value(std::uint32_t bits) {
-  const std::uint32_t moved = (bits & 0x8000) << 16 | (bits & 0x7fff) << 13;
-  // The product moves FP16's exponent range onto FP32's, subnormals included.
-  return (bits & 0x7c00) == 0x7c00 ? std::bit_cast<float>(moved | 0x7f800000)
-                                   : std::bit_cast<float>(moved) * 0x1p112F;
-}
-
 }  // namespace
 
 std::int64_t HostTensor::elements() const { return product(shape); }
@@ -35,9 +28,8 @@ double HostTensor::at(std::int64_t index) const {
   switch (dtype) {
     case DType::F32:
     case DType::Tf32: return stored_at<float>(bytes, index);
-    case DType::F16: return half_value(stored_at<std::uint16_t>(bytes, index));
-    case DType::Bf16:
-      return std::bit_cast<float>(std::uint32_t{stored_at<std::uint16_t>(bytes, index)} << 16);
+    case DType::F16:
+    case DType::Bf16: return float16_value(dtype, stored_at<std::uint16_t>(bytes, index));
     case DType::I32: return stored_at<std::int32_t>(bytes, index);
     case DType::U32: return stored_at<std::uint32_t>(bytes, index);
     case DType::I8: return stored_at<std::int8_t>(bytes, index);

@@ -5,14 +5,10 @@
 #include <cmath>
 
 #include "core/arithmetic.h"
+#include "core/float16.h"
 
 namespace kernfit {
 namespace {
-
-/// Drops low bits, rounding to the nearest and then to the even.
-std::uint32_t round_off(std::uint32_t bits, int places) {
-  return (bits + (1U << (places - 1)) - 1 + (bits >> places & 1U)) >> places;
-}
 
 std::uint64_t integer_bits(double value) {
   if (std::isnan(value)) return 0;
@@ -27,13 +23,8 @@ std::uint64_t bits_of(DType dtype, double value) {
   // A double rounds the largest 64-bit integer up.
   if (dtype == DType::I64 && value >= 0x1p63) return INT64_MAX;
   if (is_integer(dtype)) return integer_bits(value);
-  const auto bits = std::bit_cast<std::uint32_t>(static_cast<float>(value));
-  if (size_of(dtype) == 4) return bits;
-  if (std::isnan(value)) return 0x7fff;
-  if (dtype == DType::Bf16) return round_off(bits, 16);
-  // The product moves FP32's exponent range onto FP16's, subnormals included.
-  const float moved = std::min(std::abs(static_cast<float>(value)), 65536.0F) * 0x1p-112F;
-  return (bits >> 16 & 0x8000U) | round_off(std::bit_cast<std::uint32_t>(moved), 13);
+  return size_of(dtype) == 2 ? float16_bits(dtype, value)
+                             : std::bit_cast<std::uint32_t>(static_cast<float>(value));
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "core/float16.h"
 #include "core/npy.h"
 #include "core/strided.h"
 #include "tests/support/expect.h"
@@ -36,6 +37,20 @@ TEST(Elements, EveryHalfReadsBackAndLargeValuesBecomeInfinite) {
   EXPECT_EQ(large.at(0), 65504);
   EXPECT_EQ(large.at(1), INFINITY);
   EXPECT_EQ(large.at(2), -INFINITY);
+}
+
+TEST(Elements, ADoubleIsRoundedOnceToTheNearestEvenHalf) {
+  for (const auto& [dtype, infinity] : {std::pair{DType::F16, 0x7c00}, {DType::Bf16, 0x7f80}}) {
+    for (std::uint16_t low = 0; low + 1 < infinity; ++low) {
+      const double tie = (double{float16_value(dtype, low)} + float16_value(dtype, low + 1)) / 2;
+      ASSERT_EQ(float16_bits(dtype, tie), low + low % 2);
+      ASSERT_EQ(float16_bits(dtype, std::nextafter(tie, 0.0)), low);
+      ASSERT_EQ(float16_bits(dtype, -std::nextafter(tie, 1e300)), 0x8000 + low + 1);
+    }
+    EXPECT_EQ(float16_bits(dtype, 1e300), infinity);
+    EXPECT_EQ(float16_bits(dtype, INFINITY), infinity);
+    EXPECT_EQ(float16_bits(dtype, -1e-300), 0x8000);
+  }
 }
 
 TEST(StridedView, AReshapeThatSucceedsKeepsTheElementsInOrder) {
