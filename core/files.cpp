@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include <array>
-#include <boost/locale/encoding_utf.hpp>
 #include <cstring>
 #include <fstream>
 
@@ -12,26 +11,6 @@
 #include "kernfit/errors.h"
 
 namespace kernfit {
-namespace {
-
-std::string from_utf16(std::string_view bytes, bool big_endian) {
-  std::u16string units;
-  for (std::size_t i = 0; i + 1 < bytes.size(); i += 2) {
-    const auto first = static_cast<unsigned char>(bytes[i]);
-    const auto second = static_cast<unsigned char>(bytes[i + 1]);
-    units += static_cast<char16_t>(big_endian ? first << 8 | second : second << 8 | first);
-  }
-  return boost::locale::conv::utf_to_utf<char>(units);
-}
-
-std::string without_byte_order_mark(std::string_view bytes) {
-  if (bytes.starts_with("\xFF\xFE")) return from_utf16(bytes.substr(2), false);
-  if (bytes.starts_with("\xFE\xFF")) return from_utf16(bytes.substr(2), true);
-  while (bytes.starts_with("\xEF\xBB\xBF")) bytes.remove_prefix(3);
-  return std::string(bytes);
-}
-
-}  // namespace
 
 std::string read_file(const std::filesystem::path& path, std::uintmax_t limit) {
   if (path.empty()) throw InputError("an empty word stands where a file's name should");
@@ -60,17 +39,6 @@ std::string read_file(const std::filesystem::path& path, std::uintmax_t limit) {
 
 std::string read_text_file(const std::filesystem::path& path, std::uintmax_t limit) {
   return plain_text(read_file(path, limit));
-}
-
-std::string plain_text(std::string_view bytes) {
-  const std::string raw = without_byte_order_mark(bytes);
-  std::string text;
-  text.reserve(raw.size());
-  for (std::size_t i = 0; i < raw.size(); ++i) {
-    if (raw[i] == '\r' && raw[i + 1] == '\n') continue;
-    text += raw[i] == '\r' ? '\n' : raw[i];
-  }
-  return text;
 }
 
 void write_file(const std::filesystem::path& path, std::string_view bytes) {

@@ -6,6 +6,7 @@
 #include <cctype>
 #include <charconv>
 #include <cmath>
+#include <utility>
 
 #include "core/typing.h"
 
@@ -24,6 +25,10 @@ std::optional<Number> parse_whole(std::string_view text) {
   return value;
 }
 
+bool is_blank(std::string_view text) {
+  return plain_typing(text).find_first_not_of(" \t\n\v\f\r") == std::string::npos;
+}
+
 }  // namespace
 
 std::string lower_case(std::string_view text) {
@@ -33,8 +38,11 @@ std::string lower_case(std::string_view text) {
 }
 
 std::string_view trim(std::string_view text) {
-  while (const std::size_t space = leading_space(text)) text.remove_prefix(space);
-  while (const std::size_t space = trailing_space(text)) text.remove_suffix(space);
+  while (!text.empty() && is_blank(first_character(text))) text.remove_prefix(first_character(text).size());
+  // In UTF-8, no blank character has more than three bytes.
+  for (std::size_t last = 1; last <= std::min<std::size_t>(3, text.size()); ++last) {
+    if (is_blank(text.substr(text.size() - last))) text.remove_suffix(std::exchange(last, 0));
+  }
   return text;
 }
 
@@ -52,7 +60,7 @@ std::vector<std::string_view> split_words(std::string_view text) {
   std::vector<std::string_view> words;
   for (text = trim(text); !text.empty(); text = trim(text.substr(words.back().size()))) {
     std::size_t end = 1;
-    while (end < text.size() && leading_space(text.substr(end)) == 0) ++end;
+    while (end < text.size() && !is_blank(first_character(text.substr(end)))) ++end;
     words.push_back(text.substr(0, end));
   }
   return words;

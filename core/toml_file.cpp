@@ -4,51 +4,29 @@
 
 #include <algorithm>
 
+#include "core/syntax.h"
 #include "core/text.h"
-#include "core/typing.h"
 #include "kernfit/errors.h"
 
 namespace kernfit {
 
-namespace {
-
-/// The length of the comment or the string at the start of the text, or else 1.
-std::size_t token_length(std::string_view text) {
-  if (text.starts_with('#')) return std::min(text.find('\n'), text.size());
-  if (!text.starts_with('"') && !text.starts_with('\'')) return 1;
-  const std::string quote(text.starts_with(std::string(3, text[0])) ? 3 : 1, text[0]);
-  std::size_t end = quote.size();
-  while (end < text.size() && !text.substr(end).starts_with(quote))
-    end += text[0] == '"' && text[end] == '\\' ? 2 : 1;
-  // A long string may end in quotes of its own.
-  return std::min(quote.size() == 1 ? end + 1 : text.find_first_not_of(text[0], end), text.size());
-}
-
-toml::table parse_strictly(std::string_view text, const std::string& origin) {
+toml::table parse_toml(std::string_view text, const std::string& origin) {
+  const std::string plain = plain_syntax(text);
   // toml++ limits nested values but recurses through dotted keys without a limit.
   constexpr int kMostDotsInKey = 32;
-  int dots = 0;
-  for (std::string_view rest = text; !rest.empty(); rest.remove_prefix(token_length(rest))) {
-    if (contains("=,\n", rest.substr(0, 1))) dots = 0;
-    if (rest.starts_with('.') && ++dots > kMostDotsInKey)
+  std::ptrdiff_t dots = 0;
+  for (std::string_view rest = plain; !rest.empty();) {
+    const std::string_view token = take_token(rest);
+    if (contains("=,\n", token)) dots = 0;
+    if (!contains("\"'#", token.substr(0, 1))) dots += std::ranges::count(token, '.');
+    if (dots > kMostDotsInKey)
       throw InputError(fmt::format("{}: a key is nested more than {} deep", origin, kMostDotsInKey));
   }
   try {
-    return toml::parse(text, std::string_view(origin));
+    return toml::parse(plain, std::string_view(origin));
   } catch (const toml::parse_error& error) {
     throw InputError(
         fmt::format("{}:{}: {}", origin, error.source().begin.line, printable(error.description())));
-  }
-}
-
-}  // namespace
-
-toml::table parse_toml(std::string_view text, const std::string& origin) {
-  try {
-    return parse_strictly(text, origin);
-  } catch (const InputError&) {
-    // Only as a second try, so that a valid file's strings stay as they are.
-    return parse_strictly(plain_typing(text), origin);
   }
 }
 

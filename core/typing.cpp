@@ -1,7 +1,11 @@
 #include "core/typing.h"
 
+#include <iconv.h>
+
 #include <algorithm>
 #include <array>
+#include <cctype>
+#include <memory>
 #include <numeric>
 
 #include "core/text.h"
@@ -9,54 +13,41 @@
 namespace kernfit {
 namespace {
 
-struct Sign {
-  std::string_view typeset;
-  std::string_view plain;
-};
+std::string transliterated(std::string character) {
+  // The C library has no form for the figure space and the left-to-right mark, and makes „ two commas.
+  if (character == "\u2007") return " ";
+  if (character == "\u200e") return "";
+  if (character == "„") return "\"";
 
-constexpr auto kSigns = std::to_array<Sign>({
-    {"\u00a0", " "},  {"\u2002", " "},  {"\u2003", " "},  {"\u2007", " "}, {"\u2009", " "}, {"\u200a", " "},
-    {"\u202f", " "},  {"\u3000", " "},  {"\u200b", ""},   {"\u200e", ""},  {"\u2060", ""},  {"\ufeff", ""},
-    {"\u2010", "-"},  {"\u2011", "-"},  {"\u2013", "-"},  {"\u2212", "-"}, {"\u2018", "'"}, {"\u2019", "'"},
-    {"\u201c", "\""}, {"\u201d", "\""}, {"\u201e", "\""}, {"\u00d7", "x"}, {"\uff0c", ","}, {"\uff1a", ":"},
-    {"\uff1d", "="},  {"\u2014", "--"}, {"\u2192", "->"},
-});
-
-bool is_ascii(char letter) { return static_cast<unsigned char>(letter) < 0x80; }
-
-template <class Matches>
-std::size_t space_at(char edge, Matches matches) {
-  if (is_ascii(edge)) return edge == ' ' || (edge >= '\t' && edge <= '\r') ? 1 : 0;
-  for (const auto& [typeset, plain] : kSigns) {
-    if ((plain.empty() || plain == " ") && matches(typeset)) return typeset.size();
-  }
-  return 0;
+  thread_local const std::unique_ptr<void, int (*)(iconv_t)> converter(iconv_open("ASCII//TRANSLIT", "UTF-8"),
+                                                                       iconv_close);
+  std::array<char, 16> ascii{};
+  char* input = character.data();
+  char* output = ascii.data();
+  std::size_t unread = character.size();
+  std::size_t room = ascii.size();
+  iconv(converter.get(), &input, &unread, &output, &room);
+  const std::string plain(ascii.data(), output);
+  // Letters and digits must not change: the Cyrillic с, which looks like c, would become s.
+  const bool is_word = std::ranges::any_of(plain, [](char letter) { return std::isalnum(letter) != 0; });
+  return unread > 0 || plain == "?" || (is_word && character != "×") ? character : plain;
 }
 
 }  // namespace
 
+std::string_view first_character(std::string_view text) {
+  std::size_t end = 1;
+  while ((text[0] & 0xc0) == 0xc0 && end < text.size() && (text[end] & 0xc0) == 0x80) ++end;
+  return text.substr(0, end);
+}
+
 std::string plain_typing(std::string_view text) {
   std::string plain;
-  while (!text.empty()) {
-    const auto* sign =
-        is_ascii(text.front())
-            ? kSigns.end()
-            : std::ranges::find_if(kSigns, [&](const Sign& one) { return text.starts_with(one.typeset); });
-    plain += sign != kSigns.end() ? sign->plain : text.substr(0, 1);
-    text.remove_prefix(sign != kSigns.end() ? sign->typeset.size() : 1);
+  for (std::string_view character; !text.empty(); text.remove_prefix(character.size())) {
+    character = first_character(text);
+    plain += character.size() == 1 ? std::string(character) : transliterated(std::string(character));
   }
   return plain;
-}
-
-std::size_t leading_space(std::string_view text) {
-  return text.empty()
-             ? 0
-             : space_at(text.front(), [&](std::string_view space) { return text.starts_with(space); });
-}
-
-std::size_t trailing_space(std::string_view text) {
-  return text.empty() ? 0
-                      : space_at(text.back(), [&](std::string_view space) { return text.ends_with(space); });
 }
 
 std::size_t edit_distance(std::string_view left, std::string_view right) {

@@ -9,14 +9,14 @@
 
 namespace kernfit {
 
-/// With ASCII's spaces, quotes, dashes, arrows, commas and `x` in the place of typography's.
+/// The first UTF-8 character of a text that is not empty.
+std::string_view first_character(std::string_view text);
+
+/// Transliterates to ASCII: typographic spaces, quotes, dashes, arrows and `×` become what a keyboard has.
+/// Letters, digits and all else stay. It is for names and numbers, never for paths.
 std::string plain_typing(std::string_view text);
 
-/// The bytes of the space, of any kind, at the text's start or end; 0 if there is none.
-std::size_t leading_space(std::string_view text);
-std::size_t trailing_space(std::string_view text);
-
-/// The letters to add, drop, change or exchange with a neighbour, to get from one text to the other.
+/// The number of letters to insert, delete, replace or swap with a neighbour to turn one text into the other.
 std::size_t edit_distance(std::string_view left, std::string_view right);
 
 /// `1x3x224`, `1,3,224` or `(1, 3, 224)`. A size that is no whole number becomes 0.

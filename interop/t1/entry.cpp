@@ -7,6 +7,7 @@
 #include <boost/json/parser.hpp>
 #include <cmath>
 
+#include "core/syntax.h"
 #include "core/text.h"
 #include "core/typing.h"
 #include "kernfit/errors.h"
@@ -17,20 +18,12 @@ namespace {
 /// Enough for a comprehension over a million elements.
 constexpr std::int64_t kMostSteps = std::int64_t{1} << 23;
 
-/// Python's json module writes these, and no other parser reads them.
-std::string without_non_numbers(std::string text) {
-  if (!contains(text, "NaN") && !contains(text, "Infinity")) return text;
+/// Python's json module writes NaN and Infinity, which are not JSON. They become null.
+std::string without_non_numbers(std::string_view text) {
   std::string result;
-  bool in_string = false;
-  for (std::string_view rest = text; !rest.empty();) {
-    std::size_t word = 0;
-    for (const std::string_view known : {"NaN", "Infinity", "-Infinity"}) {
-      if (!in_string && rest.starts_with(known)) word = known.size();
-    }
-    const std::string_view piece = rest.substr(0, word > 0 ? word : (rest[0] == '\\' ? 2 : 1));
-    in_string = in_string != (piece == "\"");
-    result += word > 0 ? "null" : piece;
-    rest.remove_prefix(piece.size());
+  while (!text.empty()) {
+    const std::string_view token = take_token(text);
+    result += token == "NaN" || token == "Infinity" || token == "-Infinity" ? "null" : token;
   }
   return result;
 }
@@ -38,7 +31,8 @@ std::string without_non_numbers(std::string text) {
 }  // namespace
 
 Json parse_lenient_json(std::string text, const std::string& file) {
-  text = without_non_numbers(std::move(text));
+  text = plain_syntax(text);
+  if (contains(text, "NaN") || contains(text, "Infinity")) text = without_non_numbers(text);
   if (trim(text).empty()) throw InputError(fmt::format("{} is empty", file));
   boost::json::parse_options options;
   options.allow_comments = options.allow_trailing_commas = options.allow_invalid_utf8 = true;
@@ -47,9 +41,6 @@ Json parse_lenient_json(std::string text, const std::string& file) {
   boost::json::error_code error;
   const auto read = static_cast<std::ptrdiff_t>(parser.write(text, error));
   if (!error) return parser.release();
-  // Only as a second try, so that a valid file's strings stay as they are.
-  if (std::string plain = plain_typing(text); plain.size() < text.size() && plain == plain_typing(plain))
-    return parse_lenient_json(std::move(plain), file);
   if (error == boost::json::error::too_deep)
     throw InputError(fmt::format("{} is nested more than {} deep", file, options.max_depth));
   throw InputError(fmt::format("{}:{}: this is not JSON: {}", file,
@@ -146,7 +137,7 @@ std::string_view Entry::choice(const std::vector<std::string_view>& choices) con
 python::Expression Entry::expression(std::span<const std::string> names) const {
   const std::string source = json_->is_string() ? std::string(json_->get_string()) : json_text(*json_);
   try {
-    return {source, names};
+    return {plain_syntax(source), names};
   } catch (const python::Error& error) {
     refuse(fmt::format("in '{}', {}", printable(source), error.what()));
   }

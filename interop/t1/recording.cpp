@@ -48,7 +48,7 @@ std::string unzipped(const std::string& bytes, const std::string& file) {
   return text;
 }
 
-/// `absent` for a unit that is missing or empty.
+/// The microseconds in a unit of time, or `absent` if the unit is missing or empty.
 double microseconds_in(const std::optional<Entry>& unit, double absent) {
   const std::string name = unit ? lower_case(unit->text()) : "";
   if (!unit || name.empty()) return absent;
@@ -60,7 +60,7 @@ double microseconds_in(const std::optional<Entry>& unit, double absent) {
   unit->refuse(fmt::format("'{}' is no unit of time", printable(name)));
 }
 
-/// Nothing where Kernel Tuner has put the name of an error in the time's place.
+/// Empty where Kernel Tuner has put the name of an error in the time's place.
 std::optional<double> time_us_of(const Entry& result, double unit_us) {
   for (const Entry& measurement : result.elements_at("measurements")) {
     if (lower_case(measurement.at("name").text()) != "time") continue;
@@ -91,7 +91,7 @@ std::variant<Measurement, Verdict> answer_of(const Entry& result, double unit_us
   return timed(time_us_of(result, unit_us).value_or(0));
 }
 
-/// Of an entry in a cache of Kernel Tuner's, whose older releases name an error in the place of the time.
+/// Reads an entry of Kernel Tuner's cache. Its older releases put an error's name in the time's place.
 std::variant<Measurement, Verdict> cached_answer_of(const Entry& entry) {
   const Entry outcome = entry.find("__error__") ? entry.at("__error__") : entry.at("time");
   if (!outcome.json().is_string() || parse_number(outcome.text())) return timed(outcome.number() * 1e3);
@@ -99,7 +99,7 @@ std::variant<Measurement, Verdict> cached_answer_of(const Entry& entry) {
   return outcome.text() == "CompilationFailedConfig" ? Verdict::CompileError : Verdict::DeviceFault;
 }
 
-/// Nothing for a config that is not in the space.
+/// Empty for a config that is not in the space.
 std::optional<std::vector<std::int64_t>> point_of(const Entry& configuration, const Space& space) {
   std::vector<std::int64_t> point;
   for (const Knob& knob : space.knobs) {
@@ -126,10 +126,10 @@ Recording::Recording(const std::filesystem::path& path, Space space) : space_(st
   if (bytes.starts_with("version https://git-lfs"))
     throw InputError(fmt::format("{} is a Git LFS pointer; run 'git lfs pull'", path.string()));
   digest_ = kernfit::digest({bytes});
+  bytes = plain_text(bytes);
   // Kernel Tuner closes its cache only when a run ends well.
   if (trim(bytes).ends_with("},") && contains(bytes, R"("tune_params_keys")")) bytes += "}}";
-  const Json json = parse_lenient_json(
-      bytes.starts_with('{') && !contains(bytes, {"\0", 1}) ? std::move(bytes) : plain_text(bytes), path);
+  const Json json = parse_lenient_json(std::move(bytes), path);
   const Entry root(json, path);
   const std::optional<Entry> cache = root.find("cache");
   const std::optional<Entry> metadata = root.find("metadata");

@@ -57,6 +57,12 @@ TEST_F(Input, APastedWorkloadReadsLikeATypedOne) {
   EXPECT_EQ(find_target("Jetson\u00a0AGX\u2011Orin").name, "jetson-agx-orin");
 }
 
+TEST_F(Input, ALetterOfAnotherAlphabetIsNeverTakenForAKey) {
+  // The Cyrillic letter looks like c, and is transliterated as s.
+  EXPECT_THAT(error_of([] { parse_workload("conv2d:c=8,h=8,k=8,\u0441=1"); }),
+              Mentions("unknown key '\u0441'"));
+}
+
 TEST_F(Input, APastedScheduleReadsLikeATypedOne) {
   EXPECT_EQ(to_string(parse_schedule("\u00a0\n\u00a0split\u00a0m 64 → a b\nfuse a b\u2013>c\n", "")),
             "split m 64 -> a b\nfuse a b -> c\n");
@@ -72,8 +78,8 @@ TEST_F(Input, PastedTomlReadsLikeTypedAndValidStringsStayAsTheyAre) {
 
 TEST_F(Input, APastedT1FileIsTheSameProblem) {
   const std::string key = tasks_in("a.json", problem("[32, 64]", "half")).at(0).operation->workload();
-  for (const std::string& text :
-       {problem("[32,\u00a064]", "FP16"), "\u00a0" + problem("[32, 64]", "f16").replace(1, 1, "“")})
+  for (const std::string& text : {problem("[32,\u00a064]", "FP16"), problem("[33 \u2212 1, 64]", "half"),
+                                  "\u00a0" + problem("[32, 64]", "f16").replace(1, 1, "“")})
     EXPECT_EQ(tasks_in("a.json", text).at(0).operation->workload(), key);
 }
 
