@@ -135,6 +135,12 @@ TEST(Server, BadFlagsExitWith2AndNameTheCause) {
            {{"--key-file", "no/such/folder"}, "cannot create the key file"},
            {{"--stdio", "--listen", "localhost"}, "opens no port"},
            {{"--device", "-1"}, "--device takes a whole number"},
+           {{"--nvrtc", "12", "--nvrtc=13"}, "--nvrtc is given twice"},
+           {{"--device", "0", "1"}, "'1' is not expected here"},
+           {{"--stdio=no"}, "--stdio takes no value"},
+           {{"--idle=0"}, "--idle-timeout takes a whole number"},
+           {{"--idle-timeout=", "5"}, "not ''"},
+           {{"--lis", "0.0.0.0:0", "--device", "+08", "--"}, "only with a key"},
            {{"--prot", "1"}, "unknown flag '--prot'"}}) {
     const ProgramResult result = run_server(here, flags);
     EXPECT_EQ(result.status, 2) << cause;
