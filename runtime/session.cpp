@@ -96,9 +96,8 @@ Session::Session(Bundle bundle, Device& device) : bundle_(std::move(bundle)), de
 }
 
 Session::Memory Session::allocate(std::int64_t bytes) {
-  const std::int64_t needed = memory_needed_for(bytes);
-  if (const std::int64_t free = device_.free_memory(); needed > free)
-    throw EnvironmentError("the model needs " + shortage_text(needed, free));
+  if (const auto shortage = check_free_memory(device_, bytes, "the model needs"))
+    throw EnvironmentError(shortage->findings.front().message);
   return {std::bit_cast<void*>(device_.allocate(std::max<std::int64_t>(bytes, 1))),
           [this](void* address) { device_.release(std::bit_cast<DeviceAddress>(address)); }};
 }

@@ -49,10 +49,22 @@ EncodedMap Device::encode(const TensorMap& /*map*/, DeviceAddress /*address*/) {
   throw DeviceError(DeviceError::Cause::Fault, "this device has no tensor maps");
 }
 
-std::int64_t memory_needed_for(std::int64_t bytes) { return saturating_add(bytes, std::int64_t{16} << 20); }
+Rejection out_of_memory(std::string message, std::int64_t needed, std::int64_t free) {
+  return {{{.verdict = Verdict::ResourceOverflow,
+            .message = std::move(message),
+            .fix = "free the GPU's memory, or use a smaller batch",
+            .resource = Resource::DeviceMemory,
+            .used = needed,
+            .allowed = free}}};
+}
 
-std::string shortage_text(std::int64_t needed, std::int64_t free) {
-  return fmt::format("{} MiB, and the GPU has {} MiB free", ceil_div(needed, 1 << 20), free >> 20);
+std::optional<Rejection> check_free_memory(Device& device, std::int64_t bytes, std::string_view who_needs) {
+  const std::int64_t needed = saturating_add(bytes, std::int64_t{16} << 20);
+  const std::int64_t free = device.free_memory();
+  if (needed <= free) return std::nullopt;
+  return out_of_memory(
+      fmt::format("{} {} MiB, and the GPU has {} MiB free", who_needs, ceil_div(needed, 1 << 20), free >> 20),
+      needed, free);
 }
 
 GuardedBuffer::GuardedBuffer(Device& device, std::int64_t bytes)

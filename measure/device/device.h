@@ -43,7 +43,7 @@ class Module {
   virtual ~Module() = default;
   /// A handle for Call::kernel, which may then be launched with this much dynamic shared memory.
   virtual void* kernel(const std::string& name, std::int64_t dynamic_shared) = 0;
-  /// A `__constant__` or `__device__` variable; nothing if the module has none of that name.
+  /// A `__constant__` or `__device__` variable; empty if the module has none of that name.
   virtual std::optional<Variable> variable(const std::string& /*name*/) { return std::nullopt; }
   /// A kernel's registers, static shared memory, stack and constant memory, as the driver counts them.
   virtual std::optional<KernelResources> resources(const std::string& /*kernel*/) { return std::nullopt; }
@@ -59,7 +59,7 @@ struct Call {
   std::int64_t dynamic_shared = 0;
   /// The bytes of each parameter.
   std::vector<std::vector<std::byte>> arguments;
-  /// See Launch. Only the graph of a model makes use of it: a layer is timed without overlap.
+  /// Programmatic dependent launch; see Launch. Only a model's graph uses it, since layers are timed alone.
   bool starts_early = false;
 
   template <class... Values>
@@ -72,17 +72,17 @@ struct Call {
   [[nodiscard]] std::vector<void*> argument_pointers() const;
 };
 
-/// Calls that run as one, again and again. It must not outlive them, or its device.
+/// A CUDA graph of calls. It must not outlive them, or its device.
 class CallGraph {
  public:
   virtual ~CallGraph() = default;
-  /// Takes up a change to one call's arguments, for later launches.
+  /// Makes later launches use a call's changed arguments.
   virtual void refresh(std::size_t call) = 0;
-  /// On a stream of the caller's. It allocates nothing.
+  /// Queues the graph on the caller's stream, without allocating.
   virtual void launch(void* stream) = 0;
-  /// For the last launch.
+  /// Blocks until the last launch has finished.
   virtual void wait() = 0;
-  /// The microseconds of one among so many launches back to back, by the device's clock.
+  /// The mean microseconds of `runs` launches back to back, by the device's clock.
   virtual double time_us(std::int64_t runs) = 0;
 };
 
@@ -107,7 +107,7 @@ class Device {
   virtual std::string assemble(const std::string& ptx);
   virtual std::unique_ptr<Module> load(const Binary& binary) = 0;
   virtual void launch(const Call& call) = 0;
-  /// A tensor map as a kernel's argument, for the buffer at `address`.
+  /// A TMA descriptor as a kernel's argument, for the buffer at `address`.
   virtual EncodedMap encode(const TensorMap& map, DeviceAddress address);
 
   /// `after` has, for each call, the earlier ones that it waits for. Earlier work on the device is finished
@@ -124,13 +124,15 @@ class Device {
                                    std::int64_t replays) = 0;
 };
 
-/// What must be free to allocate so many bytes, with room for guard bands, modules, graphs and the driver's
-/// rounding.
-std::int64_t memory_needed_for(std::int64_t bytes);
-/// "N MiB, and the GPU has M MiB free".
-std::string shortage_text(std::int64_t needed, std::int64_t free);
+/// The `resource_overflow` of a GPU that has too little memory free. Sizes are in bytes.
+Rejection out_of_memory(std::string message, std::int64_t needed, std::int64_t free);
 
-/// Makes a device this thread's current one for a while, as a library must that shares its caller's threads.
+/// Rejects an allocation that would not leave room for guard bands, modules, graphs and the driver's
+/// rounding. The message begins with `who_needs`, such as "the model needs".
+std::optional<Rejection> check_free_memory(Device& device, std::int64_t bytes, std::string_view who_needs);
+
+/// Makes a device current in this thread until the scope ends, since the runtime borrows its caller's
+/// threads.
 class DeviceScope {
  public:
   explicit DeviceScope(Device& device) : device_(device) { device_.enter(); }

@@ -10,15 +10,6 @@
 namespace kernfit {
 namespace {
 
-Rejection out_of_memory(std::string message, std::int64_t needed, std::int64_t free) {
-  return {{{.verdict = Verdict::ResourceOverflow,
-            .message = std::move(message),
-            .fix = "free the GPU's memory, or use a smaller batch",
-            .resource = Resource::DeviceMemory,
-            .used = needed,
-            .allowed = free}}};
-}
-
 Rejection rejection_of(const DeviceError& error, Device& device, std::int64_t needed) {
   switch (error.cause()) {
     case DeviceError::Cause::OutOfMemory: return out_of_memory(error.what(), needed, device.free_memory());
@@ -84,17 +75,13 @@ bool TrialRunner::has_task(const std::string& id) const {
 }
 
 std::optional<Rejection> TrialRunner::make_room(std::int64_t bytes, std::size_t tasks_kept) {
-  const std::int64_t needed = memory_needed_for(bytes);
-  std::int64_t resident = 0;
-  for (const Task& task : tasks_) resident += task.bytes;
-  while (tasks_.size() > tasks_kept &&
-         (bytes > resident_limit_ - resident || needed > device_.free_memory())) {
-    resident -= tasks_.back().bytes;
+  while (true) {
+    std::int64_t resident = 0;
+    for (const Task& task : tasks_) resident += task.bytes;
+    std::optional<Rejection> shortage = check_free_memory(device_, bytes, "the buffers need");
+    if (tasks_.size() <= tasks_kept || (!shortage && bytes <= resident_limit_ - resident)) return shortage;
     tasks_.pop_back();
   }
-  const std::int64_t free = device_.free_memory();
-  if (needed <= free) return std::nullopt;
-  return out_of_memory("the buffers need " + shortage_text(needed, free), needed, free);
 }
 
 void TrialRunner::make_data(const Plan& plan, const Check& check, Task& task) {

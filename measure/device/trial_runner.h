@@ -22,7 +22,7 @@ class TrialRunner {
   Outcome<std::vector<float>> load_task(const std::string& id, const Plan& plan, const Binary& reference,
                                         const Check& check, std::span<const std::int64_t> samples);
 
-  /// For a task that is loaded. No time is given unless the output is right, both before timing and after it.
+  /// The task must be loaded. Gives a time only if the output is right both before and after timing.
   Outcome<Measurement> run(const std::string& task_id, const Plan& plan, const Binary& binary,
                            const Timing& timing);
 
@@ -52,7 +52,7 @@ class TrialRunner {
 
   Device& device_;
   Harness harness_;
-  /// Tasks stay loaded within this, so that the GPU's other users keep room.
+  /// The bytes that loaded tasks may take, so that the GPU's other users keep room.
   std::int64_t resident_limit_;
   /// The most recently used first.
   std::list<Task> tasks_;
