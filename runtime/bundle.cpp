@@ -24,7 +24,7 @@ constexpr std::string_view kMagic = "KFBUNDLE";
 struct Header {
   std::array<char, 8> magic;
   std::uint64_t version;
-  /// Of all that follows it.
+  /// The checksum of all bytes that follow it.
   std::array<char, 32> checksum;
   std::uint64_t manifest_bytes;
   std::uint64_t data_bytes;

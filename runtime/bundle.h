@@ -10,9 +10,9 @@ namespace kernfit {
 
 /// A model that is ready to run on one kind of GPU. docs/deploy.md gives its file.
 struct Bundle {
-  /// 2 added tensor maps.
+  /// Version 2 added TMA descriptors.
   static constexpr std::uint32_t kNewestVersion = 2;
-  /// Of every buffer that kernfit lays out.
+  /// The alignment of every buffer that kernfit lays out.
   static constexpr std::int64_t kAlignment = 256;
 
   /// A part of `data`.
@@ -37,7 +37,7 @@ struct Bundle {
     Region region = Region::Word;
     /// An offset in the region, the number of an input or an output, or the word.
     std::int64_t value = 0;
-    /// If set, the kernel takes this map of the buffer instead of its address.
+    /// If set, the kernel takes this TMA descriptor of the buffer instead of its address.
     std::optional<TensorMap> map;
   };
 
@@ -61,7 +61,7 @@ struct Bundle {
   struct Step {
     std::size_t layer = 0;
     std::size_t module = 0;
-    /// Its own `arguments` are unused.
+    /// `launch.arguments` is unused; the step's `arguments` replace it.
     Launch launch;
     std::vector<Argument> arguments;
     /// The earlier steps that must have finished.
@@ -70,7 +70,7 @@ struct Bundle {
 
   struct Layer {
     std::string name;
-    /// Empty for a kernel between the tuned ones.
+    /// Empty for a generated kernel, which is not tuned.
     std::string workload;
     /// False where the kernel was chosen by prediction.
     bool tuned = true;

@@ -20,7 +20,7 @@ class Session {
   /// Throws EnvironmentError, before it allocates, if the device has too little memory free.
   Session(Bundle bundle, Device& device);
 
-  /// Without its data.
+  /// The bundle, without its weights and cubins, which are freed once uploaded.
   [[nodiscard]] const Bundle& bundle() const { return bundle_; }
   /// In the order of the bundle's steps, with the buffers of the last run.
   [[nodiscard]] const std::vector<Call>& calls() const { return calls_; }
@@ -36,15 +36,15 @@ class Session {
   /// Repeats the last run back to back, and gives the microseconds of one.
   double time_us(std::int64_t runs);
 
-  /// For an output with an open axis.
+  /// Where a run leaves the size of an output's data-dependent axis.
   [[nodiscard]] DeviceAddress count_address(std::size_t output) const;
-  /// Waits for the last run.
+  /// Waits for the last run, and returns that size.
   std::int64_t count(std::size_t output);
 
  private:
   using Memory = std::unique_ptr<void, std::function<void(void*)>>;
 
-  /// An argument that is one of the caller's buffers, or a map of one.
+  /// An argument that is one of the caller's buffers, or a TMA descriptor of one.
   struct Binding {
     std::size_t step = 0;
     std::size_t argument = 0;

@@ -68,7 +68,7 @@ Type type_of(const Entry& argument, const Parameters& parameters) {
   return {kTypes.at(place).second, typed == "custom" ? count_at(argument.at("TypeSize"), parameters) : 1};
 }
 
-/// For sums in another order, which may be long.
+/// A default tolerance, which allows for long reductions in another order.
 Tolerance usual_tolerance(DType dtype) {
   if (is_integer(dtype)) return {};
   const float share = dtype == DType::F64   ? 1e-10F
@@ -162,8 +162,7 @@ class ArgumentReader {
     const bool is_read_only = access && access->choice({"ReadOnly", "WriteOnly", "ReadWrite"}) == "ReadOnly";
     if (is_marked) marked_.push_back(buffer.name);
 
-    // The kernel may read what it writes, or write only a part, so each run starts from a copy of the first
-    // state.
+    // The kernel may read what it writes, or write only a part, so each run starts from a fresh copy.
     Buffer source = buffer;
     const bool is_written = (is_marked || !is_read_only) && buffer.variable.empty();
     if (is_written) source.name += " at the start";

@@ -13,7 +13,7 @@ class ConfigSpace {
   [[nodiscard]] const Space& space() const { return space_; }
   [[nodiscard]] const std::shared_ptr<const Parameters>& parameters() const { return parameters_; }
 
-  /// Nothing unless the file's defaults are among the values and keep the conditions.
+  /// Empty unless the file's defaults are among the values and meet the conditions.
   [[nodiscard]] std::optional<Config> default_config() const;
 
   /// Reads an expression that must have a value at every valid point. Throws InputError.

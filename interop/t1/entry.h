@@ -7,8 +7,8 @@
 
 namespace kernfit::t1 {
 
-/// JSON as people and Python write it: comments, trailing commas, NaN and Infinity (as null) are taken.
-/// Throws InputError with the line.
+/// JSON as people and Python write it, with comments, trailing commas, curly quotes, NaN and Infinity (as
+/// null). Throws InputError with the line.
 Json parse_lenient_json(std::string text, const std::string& file);
 
 /// A value in a user's JSON file, which knows the keys that lead to it. Every fault is an InputError that
@@ -23,21 +23,22 @@ class Entry {
   [[nodiscard]] const std::string& place() const { return place_; }
   [[noreturn]] void refuse(std::string_view problem) const;
 
-  /// Nothing for a key that is absent or null.
+  /// Empty for a key that is absent or null.
   [[nodiscard]] std::optional<Entry> find(std::string_view key) const;
   [[nodiscard]] Entry at(std::string_view key) const;
-  /// Files carry keys of other tools, so only one that looks like a slip for one of these is refused.
+  /// Files carry keys of other tools, so an unknown key is refused only if it looks like a typo of one of
+  /// these.
   void refuse_slips(std::initializer_list<std::string_view> known) const;
 
   /// A lone value counts as a list of one.
   [[nodiscard]] std::vector<Entry> elements() const;
-  /// Those of the key's value; none if it is absent.
+  /// The elements of the key's value; none if it is absent.
   [[nodiscard]] std::vector<Entry> elements_at(std::string_view key) const;
   /// An object's values.
   [[nodiscard]] std::vector<Entry> members() const;
 
   [[nodiscard]] std::string text() const;
-  /// Also from a string that holds one.
+  /// A number may also be written as a string.
   [[nodiscard]] double number() const;
   /// The one of `choices` that the text is.
   [[nodiscard]] std::string_view choice(const std::vector<std::string_view>& choices) const;

@@ -97,7 +97,7 @@ class Evaluator {
     return true;
   }
 
-  /// Or else the last child.
+  /// The first child whose truth is as wanted, or else the last: Python's `and` and `or`.
   Value first_that_is(bool truth, const Node& node) {
     Value value;
     for (const Node& child : node.children) {

@@ -4,8 +4,8 @@
 
 namespace kernfit::python {
 
-/// All that an expression can give while its names stay within their own bounds. It may claim too much, never
-/// too little.
+/// An interval that holds every value of an expression whose names stay within their own bounds. It may be
+/// too wide, but never too narrow.
 struct Bounds {
   double low = 0;
   double high = 0;

@@ -16,7 +16,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Of data that the host makes or reads, and sends to the worker. Constant and random data is made there.
+/// The limit on data that is sent to the worker. Constant and random data is made there, and does not count.
 constexpr std::int64_t kMostSentBytes = std::int64_t{256} << 20;
 constexpr std::int64_t kStepsForAnElement = 200;
 

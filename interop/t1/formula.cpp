@@ -10,7 +10,7 @@
 namespace kernfit::t1 {
 namespace {
 
-/// A search evaluates a formula for very many points.
+/// The step limit is low, since a search evaluates a formula at very many points.
 constexpr std::int64_t kMostSteps = 20000;
 
 }  // namespace

@@ -16,9 +16,9 @@ class Formula {
   /// The same, as a launch size. A fraction is cut off, as the other tuners do.
   [[nodiscard]] std::int64_t size_at(KnobValues values) const;
 
-  /// Holds where the value is true. A point at which it cannot be computed does not keep it.
+  /// Holds where the value is true, and not where evaluating it fails.
   [[nodiscard]] Condition as_condition() const;
-  /// Holds where it cannot be computed.
+  /// Holds where evaluating it fails.
   [[nodiscard]] Condition failure_condition() const;
 
   /// Throws InputError that names the key and quotes the expression.

@@ -39,7 +39,7 @@ Value range(const List& arguments, Fuel& fuel) {
   const Integer stop = arguments[arguments.size() > 1 ? 1 : 0].integer();
   const Integer step = arguments.size() > 2 ? arguments[2].integer() : 1;
   if (step == 0) throw Error("the step of a range must not be zero");
-  // Unsigned, since the distance between two integers need not be one.
+  // Unsigned, since the distance between two integers may overflow a signed one.
   const auto wrapped = [](Integer value) { return static_cast<std::uint64_t>(value); };
   const std::uint64_t distance = step > 0 ? wrapped(stop) - wrapped(start) : wrapped(start) - wrapped(stop);
   const bool is_empty = step > 0 ? stop <= start : stop >= start;

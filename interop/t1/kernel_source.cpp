@@ -60,7 +60,8 @@ bool takes_value(const std::string& name) {
          is_among(name, kWithValue) || is_among(name, kIgnoredWithValue);
 }
 
-/// As NVRTC and nvcc both take it, or empty for one that is ignored. Nothing for one that is refused.
+/// The option as NVRTC and nvcc both take it; "" for one that is ignored, and nullopt for one that is
+/// refused.
 std::optional<std::string> passed_on(const std::string& name, const std::string& value,
                                      const fs::path& folder) {
   if (name.empty() || is_among(name, kIgnoredWithValue) || is_among(name, kIgnoredSwitches)) return "";

@@ -11,7 +11,7 @@ class LaunchSizes {
   /// Throws InputError.
   LaunchSizes(const Entry& kernel, const ConfigSpace& space);
 
-  /// Without a kernel and arguments. A size may be 0 or less.
+  /// The launch's sizes alone, without a kernel or arguments. A size may be 0 or less.
   [[nodiscard]] Launch at(KnobValues values) const;
 
  private:

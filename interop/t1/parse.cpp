@@ -63,7 +63,7 @@ class Parser {
 
  private:
   [[nodiscard]] const Token& peek() const { return tokens_[next_]; }
-  /// The empty symbol is the end.
+  /// An empty symbol stands for the end of the text.
   [[nodiscard]] bool is_at(std::string_view symbol) const { return peek().text == symbol; }
 
   bool take(std::string_view symbol) {
@@ -110,7 +110,7 @@ class Parser {
     return found != kInfixes.end() ? found : nullptr;
   }
 
-  /// As far as its operators bind at least as tightly as `least`.
+  /// Parses an expression for as long as its operators bind at least as tightly as `least`.
   Node expression(int least) {
     limit_depth(++nesting_);
     Node node = operand(least);

@@ -32,7 +32,7 @@ Kernel read_kernel(const Entry& entry, const ConfigSpace& space, const std::file
   return {std::move(source), std::move(sizes), std::move(arguments), entry.find("ProblemSize").has_value()};
 }
 
-/// Of what was read rather than of the JSON, so that reformatting the file loses no trial.
+/// A digest of what was read rather than of the text, so that reformatting the file loses no trial.
 std::string space_id(const Entry& root, const Space& space) {
   std::string id;
   for (const Knob& knob : space.knobs) {

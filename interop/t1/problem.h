@@ -21,7 +21,7 @@ struct Problem {
   /// Changes with the space, the launch, the source and the data, but not with where the files are.
   std::string id;
   ConfigSpace space;
-  /// Nothing for a problem that can only be replayed.
+  /// Empty for a problem that can only be replayed.
   std::optional<Kernel> kernel;
   std::optional<std::int64_t> trials;
   std::optional<double> seconds;

@@ -28,7 +28,7 @@ std::optional<Integer> integer_power(Integer base, Integer exponent) {
   return result;
 }
 
-/// Nothing where the result is no 64-bit integer.
+/// Empty if the result is no 64-bit integer.
 std::optional<Integer> integer_arithmetic(Operator op, Integer left, Integer right) {
   Integer result = 0;
   const auto unless = [&](bool overflowed) { return overflowed ? std::nullopt : std::optional(result); };
@@ -106,7 +106,7 @@ Value bitwise(Operator op, Integer left, Integer right, Fuel& fuel) {
                                 arithmetic(Operator::Power, Integer{2}, right, fuel), fuel);
 }
 
-/// Below, at or above zero. Throws Error for values that have no order.
+/// A three-way comparison. Throws Error for values that have no order.
 int order(const Value& left, const Value& right) {
   const auto sign = [](const auto& first, const auto& second) {
     return first < second ? -1 : (second < first ? 1 : 0);

@@ -27,7 +27,7 @@ class CompilePool {
     std::filesystem::path cache = CubinCache::default_folder();
   };
 
-  /// Ready; it rethrows what Compiler::compile threw.
+  /// A future that is ready when `done` gets it. It rethrows what Compiler::compile threw.
   using Result = std::future<Outcome<Binary>>;
 
   /// Turns a source into a binary. Each of the pool's threads has a copy of its own.
@@ -43,7 +43,7 @@ class CompilePool {
   void submit(std::string source, std::function<void(Result)> done);
   Result submit(std::string source);
 
-  /// Runs other work in a compiler's place.
+  /// Runs other work on one of the pool's threads.
   void run(std::function<void()> work);
 
  private:

@@ -41,8 +41,7 @@ std::vector<std::string> files_matching(const std::vector<std::string>& folder_p
   return files;
 }
 
-/// The folders of the search path in `variable`, then `leaf` ("lib" or "bin") under each place of
-/// installation.
+/// The folders of the search path in `variable`, then `leaf` ("lib" or "bin") under each prefix.
 std::vector<std::string> folder_patterns(const char* variable, const std::string& leaf) {
   std::vector<std::string> folders;
   const std::string search_path = environment(variable);

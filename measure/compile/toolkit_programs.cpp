@@ -17,8 +17,7 @@ constexpr const char* kSourceName = "kernfit-source.cu";
 Outcome<CompilerOutput> run_tool(const Toolchain& tool, const std::vector<std::string>& arguments,
                                  const TemporaryFolder& folder, std::string CompilerOutput::* product,
                                  std::chrono::duration<double> limit) {
-  // Messages are read, so they must be in English. A tool that is killed leaves its scratch files in the
-  // folder.
+  // We parse its messages, so they must be in English. A killed tool leaves its scratch files in `folder`.
   Command command = {"env", "-C", folder.path(), "LC_ALL=C", "TMPDIR=.", tool.path, "-o", "output"};
   command.insert(command.end(), arguments.begin(), arguments.end());
   try {

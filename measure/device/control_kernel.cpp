@@ -13,7 +13,7 @@ ControlKernel::ControlKernel(Device& device, const Binary& binary)
 }
 
 double ControlKernel::time_us() {
-  // A lower clock slows every replay, and noise only some.
+  // The fastest replay shows the clock: throttling slows every replay, and noise only some.
   return std::ranges::min(device_.time({&call_, 1}, 2, 3));
 }
 

@@ -115,7 +115,7 @@ class CudaDevice final : public Device {
     for (const driver::Property& property : driver::kProperties) {
       result.properties[std::string(property.key)] = attribute(property.attribute) / property.divisor;
     }
-    // Two transfers a cycle. A Jetson's answers are not its memory's real clock.
+    // DDR makes two transfers a cycle. A Jetson's driver does not report its memory's real clock.
     if (attribute(driver::kIntegrated) == 0) {
       result.properties["bandwidth_mb_s"] =
           attribute(driver::kMemoryClockKhz) * attribute(driver::kMemoryBusBits) / 4000;
@@ -218,7 +218,7 @@ class CudaDevice final : public Device {
                                     : "check that nvidia-smi works, and reboot after a driver update"));
   }
 
-  /// 0 for one that an old driver does not know.
+  /// Gives 0 for an attribute that an old driver does not know.
   [[nodiscard]] std::int64_t attribute(int which) const {
     int value = 0;
     return driver_.status_of("cuDeviceGetAttribute", &value, which, device_) == driver::kSuccess ? value : 0;

@@ -24,9 +24,9 @@ class CudaGraph final : public CallGraph {
       std::vector<std::size_t> earlier = after[i];
       std::ranges::stable_sort(earlier, std::greater(), [&](std::size_t step) { return depth[step]; });
       depth[i] = earlier.empty() ? 0 : depth[earlier.front()] + 1;
-      // A call overlaps at most one before it and one after it, as it would in a stream: the end of the
-      // longest chain. It still follows all that came before that one, which cannot end until its own wait is
-      // over.
+      // As in a stream, a call has at most one programmatic edge in and one out; the one in comes from the
+      // longest chain. It still runs after that predecessor's own predecessors, which the predecessor waits
+      // for.
       const bool may_overlap = calls[i].starts_early && version >= driver::kEdgesVersion;
       Handle overlapped = nullptr;
       std::vector<Handle> finished;

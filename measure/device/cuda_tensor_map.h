@@ -5,7 +5,7 @@
 
 namespace kernfit {
 
-/// The CUtensorMapDataType of the map's elements: unsigned integers, since a copy only moves their bits.
+/// The CUtensorMapDataType of the map's elements: unsigned integers, since TMA only moves their bits.
 int element_type_of(const TensorMap& map);
 /// The map's CUtensorMapSwizzle.
 int swizzle_of(const TensorMap& map);

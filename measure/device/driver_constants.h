@@ -58,7 +58,7 @@ struct Edge {
   std::array<unsigned char, 5> reserved{};
 };
 
-/// Lets a kernel start once all blocks of the one before it have released it, or have ended.
+/// Programmatic dependent launch: a kernel starts once every block before it has signalled or ended.
 constexpr Edge kProgrammaticEdge{.from_port = 1, .type = 1};
 /// The first release whose graphs have such edges.
 constexpr int kEdgesVersion = 12030;

@@ -118,7 +118,7 @@ std::vector<double> Harness::sample(const Buffer& buffer, DeviceAddress address,
 }
 
 double Harness::mean_magnitude(const Buffer& buffer, DeviceAddress address) {
-  // Steps of a large prime fall into no row's or column's pattern.
+  // A large prime stride keeps the sample from lining up with rows or columns.
   std::vector<std::int64_t> indices(1024);
   for (std::int64_t step = 0; std::int64_t& index : indices)
     index = step++ * 1099511627791 % buffer.elements();

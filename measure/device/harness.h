@@ -28,7 +28,7 @@ class Harness {
                      const Tolerance& tolerance);
   std::vector<double> sample(const Buffer& buffer, DeviceAddress address,
                              std::span<const std::int64_t> indices);
-  /// Of the finite elements among a sample.
+  /// Estimated from a sample of the buffer's finite elements.
   double mean_magnitude(const Buffer& buffer, DeviceAddress address);
 
  private:

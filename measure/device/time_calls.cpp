@@ -23,7 +23,7 @@ Measurement time_calls(Device& device, std::span<const Call> calls, const Timing
 
   const auto repeats = static_cast<std::int64_t>(
       std::clamp(timing.replay_us / once, 1.0, static_cast<double>(timing.repeats)));
-  // Where one run outlasts a whole replay's allowance, three at a time tell enough.
+  // If one run already exceeds the time allowed for a replay, three replays at a time are enough.
   const std::int64_t replays =
       once > timing.replay_us ? std::min<std::int64_t>(timing.replays, 3) : timing.replays;
   std::vector<double> times;

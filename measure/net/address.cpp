@@ -17,7 +17,7 @@ constexpr std::size_t kLongestAddress = 1024;
   throw InputError(fmt::format("'{}' is no address: {}", printable(text), reason));
 }
 
-/// A first dash would make it one of ssh's options.
+/// A name may not start with a dash, or ssh would take it for an option.
 bool is_name(std::string_view text, std::string_view punctuation) {
   return !text.empty() && text.front() != '-' && std::ranges::all_of(text, [&](char letter) {
     return std::isalnum(static_cast<unsigned char>(letter)) != 0 ||

@@ -49,8 +49,7 @@ bool create_key_file(const fs::path& path) {
     throw EnvironmentError("OpenSSL has no random numbers for a key");
   const std::string text = fmt::format("{:02x}\n", fmt::join(key.bytes, ""));
 
-  // Linked into place when whole, so that servers that start together agree on one key. mkstemp's mode is
-  // 600.
+  // Linked into place when whole, so that servers that start together agree on one key. Its mode is 600.
   std::string draft = path.string() + ".XXXXXX";
   const Descriptor file(mkostemp(draft.data(), O_CLOEXEC));
   const bool made = file.number() >= 0 &&

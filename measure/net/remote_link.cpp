@@ -12,10 +12,11 @@ namespace {
 using Cause = ChannelError::Cause;
 
 constexpr int kBeatsInTimeout = 5;
-/// Until a server's first word. ssh has to log in and start it.
+/// The wait for a server's first message, in which ssh has to log in and start it.
 constexpr Seconds kLeastTcpGreeting{5};
 constexpr Seconds kLeastSshGreeting{30};
-/// The server enforces each request's limit. One that is this much later still has hung, heartbeats or not.
+/// The server enforces each request's limit. A reply this much overdue means that it hangs, even if
+/// heartbeats come.
 constexpr Seconds kOverrun{60};
 /// What a login script may print before the server starts.
 constexpr std::size_t kLongestPreamble = std::size_t{64} << 10;

@@ -18,7 +18,7 @@ void set_option(int socket, int level, int option, int value) {
   setsockopt(socket, level, option, &value, sizeof value);
 }
 
-/// 0, or the reason as an errno.
+/// Returns 0 once connected, else an errno.
 int connect_to(int socket, const addrinfo& address, const Patience& patience) {
   if (connect(socket, address.ai_addr, address.ai_addrlen) == 0) return 0;
   if (errno != EINPROGRESS && errno != EINTR) return errno;

@@ -12,7 +12,7 @@ namespace kernfit {
 namespace {
 
 constexpr std::string_view kIdentity = "kernfit";
-/// A key that comes from these callbacks goes with SHA-256. ChaCha20 is for boards without AES instructions.
+/// OpenSSL's PSK callbacks allow only suites with SHA-256. ChaCha20 is for boards without AES instructions.
 constexpr const char* kCipherSuites = "TLS_AES_128_GCM_SHA256:TLS_CHACHA20_POLY1305_SHA256";
 
 std::string openssl_error() {

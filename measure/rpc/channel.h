@@ -20,7 +20,7 @@ struct Patience {
   std::stop_token stop;
 
   static Patience lasting(std::chrono::duration<double> limit, std::stop_token stop = {});
-  /// Waits until the descriptor has one of the poll `events`. Throws ChannelError when patience runs out.
+  /// Waits until the descriptor has one of the poll `events`. Throws ChannelError at the deadline or a stop.
   void wait_for(int descriptor, short events) const;
 };
 
@@ -43,9 +43,9 @@ class Descriptor {
 
 // These throw ChannelError. The descriptor is a stream socket.
 
-/// At least one byte; gives how many.
+/// Sends at least one byte, and returns how many.
 std::size_t send_some(int socket, std::string_view bytes, const Patience& patience);
-/// At least one byte.
+/// Returns from 1 to `most` bytes.
 std::string receive_some(int socket, std::size_t most, const Patience& patience);
 void send_message(int socket, const Message& message, const Patience& patience);
 Message receive_message(int socket, const Patience& patience);

@@ -17,7 +17,7 @@
 namespace kernfit {
 namespace {
 
-/// Our end, and the child's.
+/// A connected pair of sockets: ours, then the child's.
 std::pair<Descriptor, Descriptor> socket_pair() {
   std::array<int, 2> ends = {-1, -1};
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)

@@ -32,9 +32,9 @@ class ChildProcess {
 
   [[nodiscard]] pid_t pid() const { return pid_; }
   [[nodiscard]] int socket() const { return socket_.number(); }
-  /// For a child that owes no reply.
+  /// Whether the child has closed its socket. Call it only when no reply is pending.
   [[nodiscard]] bool has_hung_up() const;
-  /// What has come so far.
+  /// What the child has printed as errors since the last call.
   [[nodiscard]] std::string take_errors() const;
 
   /// Throws ChannelError if the child does not answer.
@@ -42,7 +42,7 @@ class ChildProcess {
   /// Also throws EnvironmentError if it answers {"error": ...}.
   Message ask(const Message& request, const Patience& patience) const;
 
-  /// Everything that the child prints, up to a limit. Throws ChannelError if patience runs out.
+  /// Everything that the child prints, up to a limit. Throws ChannelError at the deadline or a stop.
   [[nodiscard]] std::string read_output(const Patience& patience) const;
 
   /// Waits for a child that has closed its socket, and gives its exit code, or 128 plus the signal that ended

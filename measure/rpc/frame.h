@@ -30,7 +30,7 @@ class ChannelError : public std::runtime_error {
 
 constexpr std::string_view kFrameMagic = "KFIT";
 constexpr std::size_t kMaxHeadBytes = std::size_t{64} << 20;
-/// A task's 256 MiB of given contents, with its reference.
+/// Room for a task's 256 MiB of input data, and its reference kernel.
 constexpr std::size_t kMaxPayloadBytes = std::size_t{320} << 20;
 
 struct FrameLimits {

@@ -13,7 +13,7 @@
 namespace kernfit {
 namespace {
 
-/// Longer than a trial may take by default. A tuner that was suspended keeps its turn.
+/// Longer than a trial may take by default. A tuner that was suspended keeps the lock.
 constexpr std::chrono::seconds kQuietWait{12};
 
 void await_release(const Descriptor& lock, const std::stop_token& stop) {

@@ -4,8 +4,8 @@
 
 namespace kernfit {
 
-/// Waits for a GPU's turn among all tuners and servers on this machine, and says so if that takes long. The
-/// turn lasts until the descriptor is closed, or its process dies. Throws ChannelError when `stop` is
+/// Takes a GPU's lock, which all tuners and servers on this machine share, and prints a note if that takes
+/// long. It is held until the descriptor is closed, or its process dies. Throws ChannelError when `stop` is
 /// requested.
 Descriptor take_turn(const std::string& gpu_uuid, const std::stop_token& stop);
 

@@ -7,7 +7,7 @@ namespace kernfit {
 namespace {
 
 constexpr Seconds kDefaultLimit{120};
-/// Any longer would overflow a clock.
+/// A longer time limit would overflow the clock's arithmetic.
 constexpr Seconds kLongestLimit{1e9};
 
 }  // namespace

@@ -5,7 +5,7 @@
 
 namespace kernfit {
 
-/// Requests that take one round trip and one turn on the GPU, or their replies.
+/// Requests that take one round trip and hold the GPU's lock once, or their replies.
 using Batch = std::vector<Message>;
 
 /// The way to a worker: a child process, a TCP connection or an ssh pipe.
@@ -38,7 +38,7 @@ class BoardLost : public EnvironmentError {
   When when_;
 };
 
-/// How a helper process came to give no reply.
+/// Why a helper process gave no reply.
 struct Loss {
   enum class Kind {
     Crashed,
@@ -48,7 +48,7 @@ struct Loss {
   };
 
   Kind kind = Kind::Crashed;
-  /// Follows the helper's name: "exited with code 1".
+  /// Completes a sentence about the helper: "exited with code 1".
   std::string what;
 };
 

@@ -26,17 +26,16 @@ struct ServerReport {
   std::int64_t compilers = 0;
 };
 
-/// Random, and no secret.
+/// A random identifier, not fit for use as a secret.
 std::string unique_token();
 
 /// Throws EnvironmentError unless a `hello` names our version.
 void require_same_protocol(const Message& hello);
 
-/// What a plan may hold that the protocol's first workers do not know. A worker's `hello` lists those that it
-/// does.
+/// The parts of a plan that older workers cannot run. A worker's `hello` lists those that it can.
 std::vector<std::string> known_features();
 std::vector<std::string> features_of(const Message& hello);
-/// Nothing if a worker with these features can run the plan.
+/// Rejects a plan that needs a feature which is not among `features`.
 std::optional<Rejection> lack_of_features(const Plan& plan, const std::vector<std::string>& features);
 
 /// A request whose payload begins with a binary: its cubin, then its source.

@@ -19,7 +19,7 @@ bool spoils_the_process(const Message& reply) {
 }  // namespace
 
 Message Supervisor::ask(const Message& request, const std::stop_token& stop) {
-  // A process that died between requests is nobody's fault.
+  // A process that died between requests is replaced without blaming a candidate.
   if (child_ && child_->has_hung_up()) release();
   // Answered here, so that starting a process never counts against a candidate's limit.
   if (!child_ && type_of(request) == "trial") return {JsonObject{{"needs_task", true}}};

@@ -7,8 +7,9 @@
 
 namespace kernfit {
 
-/// Keeps a helper process, and replaces it when it crashes, hangs or is spoilt: a fault poisons a CUDA
-/// context, and a running kernel cannot be cancelled. The tuner and the server both run their helpers so.
+/// Keeps a helper process, and replaces it when it crashes, hangs or faults: a fault poisons a CUDA
+/// context, and a running kernel cannot be cancelled. The tuner and the server both run their helpers this
+/// way.
 class Supervisor final : public Link {
  public:
   explicit Supervisor(Command command) : command_(std::move(command)) {}
@@ -17,7 +18,7 @@ class Supervisor final : public Link {
   /// gives a reply that loss_of reads.
   Message ask(const Message& request, const std::stop_token& stop);
 
-  /// Once a reply has named the process's GPU, each batch first waits for that GPU's turn.
+  /// Once a reply has named the process's GPU, each batch first takes that GPU's lock.
   Batch exchange(const Batch& requests, const std::stop_token& stop) override;
   /// Also calls `on_begin` before each request.
   Batch exchange(const Batch& requests, const std::stop_token& stop,

@@ -47,7 +47,7 @@ void spot_check(const TaskData& task, const std::vector<std::int64_t>& indices, 
   }
 }
 
-/// What the reply to a `start`, `task` or `trial` holds against it.
+/// The rejection, if any, in the reply to a `start`, `task` or `trial`.
 std::optional<Rejection> failure_of(const Message& reply, BoardLost::When when = BoardLost::When::Between) {
   const std::optional<Loss> loss = loss_of(reply);
   if (!loss) return rejection_of(reply);
@@ -119,7 +119,7 @@ TrialResult WorkerClient::run(const TaskData& task, const VerifiedBinary& candid
   Batch replies = exchange(batch, stop);
 
   if (replies.back().has("needs_task")) {
-    // All three take one turn, so that no other client's kernel can spoil the worker in between.
+    // All three go in one batch, so that no other client's kernel can crash the worker in between.
     const std::vector<std::int64_t> indices = spot_indices(output_of(task.reference.plan()).elements());
     Message load = request_with("task", limit * kReferenceLimitFactor, task.reference.binary());
     load.head.as_object().insert(

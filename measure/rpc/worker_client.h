@@ -38,11 +38,11 @@ struct Route {
   std::optional<std::int64_t> gpu;
 };
 
-/// To a child that runs serve_worker.
+/// The route to a child process that runs serve_worker.
 Route local_route(Command command);
 
-/// The tuner's end of the protocol. Members throw BoardLost for what may pass, another EnvironmentError for a
-/// broken set-up, and ChannelError when `stop` is requested.
+/// The tuner's end of the protocol. Members throw BoardLost for a transient failure, another EnvironmentError
+/// for a broken set-up, and ChannelError when `stop` is requested.
 class WorkerClient {
  public:
   /// Not connected yet.
@@ -59,15 +59,15 @@ class WorkerClient {
   /// Empty for a local worker.
   [[nodiscard]] const ServerReport& server() const { return server_; }
 
-  /// Gives the worker the kernels of harness.cuh and control.cuh, with which every fresh worker first proves
-  /// itself. Gives the control kernel's time.
+  /// Gives the worker the kernels of harness.cuh and control.cuh, which every new worker runs as a self-test.
+  /// Returns the control kernel's time.
   double start(Binary harness, const std::stop_token& stop = {});
 
   /// Checks the candidate, then times it: one round trip, or two if the worker does not have the task yet.
   TrialResult run(const TaskData& task, const VerifiedBinary& candidate, const Timing& timing, Seconds limit,
                   const std::stop_token& stop = {});
 
-  /// Any other request.
+  /// Sends any other request, and returns its reply.
   Message ask(const Message& request, const std::stop_token& stop);
 
  private:

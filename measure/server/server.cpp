@@ -40,7 +40,7 @@ class Connection;
 struct Server {
   explicit Server(const ServerOptions& given) : options(given), services(given.services) {}
 
-  /// Within a limit, so that nobody can fill the disk with them.
+  /// Logs a refusal, within a limit so that no peer can fill the disk.
   void complain(std::string_view peer, std::string_view reason) {
     if (Clock::now() - complaining_since > std::chrono::minutes(1)) {
       complaining_since = Clock::now();
@@ -277,7 +277,7 @@ class Listener {
     } else if (errno == EAGAIN) {
       wait();
     } else {
-      // Out of descriptors, most likely, which may pass.
+      // Most likely out of descriptors, so try again later.
       const Descriptor dropped(socket);
       pause_.expires_after(std::chrono::milliseconds(100));
       pause_.async_wait([this](const Error& /*error*/) { accept_all(); });

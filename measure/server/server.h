@@ -12,12 +12,12 @@ struct ServerOptions {
   std::optional<Key> key;
   Seconds idle_limit{600};
   ServiceOptions services;
-  /// With the address that was bound, port included.
+  /// Called with the address that was bound, port included.
   std::function<void(const HostPort&)> on_listening;
 };
 
 /// Runs until SIGINT or SIGTERM, or until the client on standard input leaves. Throws InputError for an
-/// address beyond loopback without a key, and EnvironmentError for one that cannot be had.
+/// address beyond loopback without a key, and EnvironmentError for one that cannot be bound.
 void serve(const ServerOptions& options);
 
 }  // namespace kernfit

@@ -13,7 +13,7 @@ struct ServiceOptions {
   /// Runs serve_worker on the GPU whose number is appended.
   Command worker;
   ToolchainSearch toolchains;
-  /// Those to offer; all if empty.
+  /// The GPUs to offer; all if empty.
   std::vector<std::int64_t> gpus;
   /// See ServerReport.
   std::string version;

@@ -8,7 +8,7 @@ namespace kernfit {
 namespace {
 
 constexpr FrameLimits kHelloLimits{.head = 4096, .payload = 0};
-/// The handshake and the hello together.
+/// The limit on the TLS handshake and the `hello` together.
 constexpr std::size_t kMostBytesBeforeHello = std::size_t{16} << 10;
 constexpr std::size_t kLongestBatch = 4;
 constexpr Seconds kShortestBeat{0.02};
@@ -22,7 +22,7 @@ std::optional<Batch> Session::receive(std::string_view bytes) {
   try {
     if (bytes_before_hello_ == 0) choose_transport(bytes.front());
     if (!greeted_) bytes_before_hello_ += bytes.size();
-    // Cut, so that what is wrong with a long stream's beginning is still what its peer is told.
+    // Parse up to the limit first, so that the peer hears of a malformed start rather than of the length.
     const bool too_long = bytes_before_hello_ > kMostBytesBeforeHello;
     std::vector<Message> requests = wire_.receive(too_long ? bytes.substr(0, kMostBytesBeforeHello) : bytes);
     if (too_long) throw EnvironmentError("more than 16 KiB came before the answer to hello");

@@ -15,7 +15,7 @@ class Session {
   /// The peer will send no more.
   void end_input();
 
-  /// `doing` is "receiving", "queued", or the type of the request that is running.
+  /// Sends a heartbeat. `doing` is "receiving", "queued", or the type of the request that is running.
   void beat(std::string_view doing);
   void answer(Batch replies);
   /// Tells the peer why, where it can be told, and ends the session.
@@ -29,7 +29,7 @@ class Session {
   /// Empty while the session goes on.
   [[nodiscard]] const std::string& refusal() const { return refusal_; }
 
-  /// As the `hello` asked.
+  /// The time between heartbeats, as the `hello` asked.
   [[nodiscard]] Seconds beat_interval() const { return beat_interval_; }
   [[nodiscard]] std::optional<std::int64_t> gpu() const { return gpu_; }
 

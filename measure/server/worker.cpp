@@ -71,7 +71,7 @@ class Worker {
   Message start(const Message& request) {
     try {
       const Binary harness = binary_of(request);
-      // Clients with one harness leave each other's tasks loaded.
+      // A client that sends the same harness keeps the runner, and so other clients' tasks.
       if (measurement_ && measurement_->cubin != harness.cubin) measurement_.reset();
       if (!measurement_) measurement_ = std::make_unique<MeasurementContext>(device(), harness);
       return {JsonObject{{"control_us", measurement_->control.time_us()}}};

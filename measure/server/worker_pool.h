@@ -7,12 +7,12 @@
 
 namespace kernfit {
 
-/// One client's batch. The callbacks run on a station's thread.
+/// One client's batch. The callbacks run on a thread of the worker pool.
 struct ServerJob {
   Batch requests;
   /// Requested when the client has gone.
   std::stop_source cancel;
-  /// With the type of a request that is about to run.
+  /// Called with the type of a request that is about to run.
   std::function<void(const std::string&)> on_begin;
   std::function<void(Batch)> on_done;
 };

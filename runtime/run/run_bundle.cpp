@@ -47,7 +47,7 @@ double rested_time_us(Device& device, std::span<const Call> calls, double expect
   constexpr double kReplayUs = 1000;
   constexpr std::int64_t kReplays = 3;
   constexpr double kRestPerWork = 3;
-  // After a longer one, a Jetson would lower its clock.
+  // After a longer rest, a Jetson would lower its clock.
   constexpr double kLongestRestUs = 40000;
   const double repeats = std::clamp(std::floor(kReplayUs / std::max(expected_us, 1.0)), 1.0, 8.0);
   std::this_thread::sleep_for(std::chrono::duration<double, std::micro>(

@@ -9,7 +9,7 @@ namespace kernfit::cli {
 struct RunOptions {
   /// The folder for the outputs; empty for none.
   std::string output;
-  /// An input that is not given is then random.
+  /// Time the model. An input that is not given is then random.
   bool bench = false;
   bool json = false;
   bool emulated = false;

@@ -105,21 +105,21 @@ TEST(Timing, GivesUpOnASlowCandidateAndBoundsItsEffortOnALongOne) {
 }
 
 TEST(ThrottleDetector, PausesAThrottledBoardOnlyWhileThatHelps) {
-  ThrottleDetector pace;
-  EXPECT_FALSE(pace.observe(110));
-  EXPECT_FALSE(pace.observe(100));
-  EXPECT_FALSE(pace.observe(105));
-  EXPECT_EQ(pace.scale(105, 101), 1);
-  EXPECT_EQ(pace.scale(105, 80), 0.8);
+  ThrottleDetector detector;
+  EXPECT_FALSE(detector.observe(110));
+  EXPECT_FALSE(detector.observe(100));
+  EXPECT_FALSE(detector.observe(105));
+  EXPECT_EQ(detector.scale(105, 101), 1);
+  EXPECT_EQ(detector.scale(105, 80), 0.8);
   int pauses = 0;
-  while (pace.observe(200) && pace.next_pause(Seconds(10))) ++pauses;
+  while (detector.observe(200) && detector.next_pause(Seconds(10))) ++pauses;
   EXPECT_EQ(pauses, 3);
-  EXPECT_EQ(pace.scale(200, 100), 0.5);
+  EXPECT_EQ(detector.scale(200, 100), 0.5);
 
-  pace.observe(100);
-  pace.spend(Seconds(2));
-  EXPECT_FALSE(pace.next_pause(Seconds(10)));
-  EXPECT_TRUE(pace.next_pause(Seconds(100)));
+  detector.observe(100);
+  detector.spend(Seconds(2));
+  EXPECT_FALSE(detector.next_pause(Seconds(10)));
+  EXPECT_TRUE(detector.next_pause(Seconds(100)));
 }
 
 TEST(Worker, RefusesAnotherProtocolAndGoesOn) {

@@ -62,7 +62,7 @@ CREATE TABLE kernels (
 );
 )sql";
 
-/// False for a database with nothing in it yet.
+/// Returns false for a database with nothing in it yet.
 bool has_schema(SQLite::Database& database, const fs::path& path) {
   // One statement, so that another tuner cannot create the schema between the three answers.
   SQLite::Statement query(database,
@@ -115,10 +115,10 @@ SQLite::Database open_for_reading(const fs::path& path) {
   std::string uri = "file:";
   for (const char letter : full.string())
     uri += letter == '/' ? "/" : fmt::format("%{:02X}", static_cast<unsigned char>(letter));
-  // A reader needs side files too. Where it cannot make them, and none is there, nobody is writing.
+  // A reader needs the -wal and -shm files too. If it cannot make them and none exists, nobody is writing.
   const bool writable = access(full.parent_path().c_str(), W_OK) == 0 && access(full.c_str(), W_OK) == 0;
   if (!writable && !fs::exists(full.string() + "-wal")) uri += "?immutable=1";
-  // Only a connection that may write removes the side files when it closes.
+  // Only a connection that may write removes those files when it closes.
   SQLite::Database database(
       uri, (writable ? SQLite::OPEN_READWRITE : SQLite::OPEN_READONLY) | SQLite::OPEN_URI, kBusyMilliseconds);
   database.exec("PRAGMA query_only = ON");

@@ -26,8 +26,7 @@ struct Context {
 /// One trial.
 struct Record {
   Context context;
-  /// Of the kernel's source and plan; of the schedule, for a candidate that was rejected before it had a
-  /// source.
+  /// A digest of the source and the plan, or of the schedule if the candidate was rejected before emission.
   std::string source_hash;
   Config config;
   Outcome<Measurement> outcome;

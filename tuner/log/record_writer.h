@@ -13,7 +13,7 @@ class RecordWriter {
  public:
   explicit RecordWriter(SQLite::Database& database);
 
-  /// A trial that has just ended.
+  /// Adds a trial that has just ended.
   void add(const Record& record, const StoredKernel* kernel);
   /// Another log's record, with its dates. The result is the same in any order and after any repetition.
   void merge(const Record& record, const StoredKernel* kernel);

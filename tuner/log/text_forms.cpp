@@ -16,7 +16,7 @@ namespace {
 constexpr std::string_view kVersionKey = "kernfit_log";
 constexpr std::int64_t kVersion = 1;
 
-/// With EVP_EncodeBlock or EVP_DecodeBlock. Empty for text that is no base64.
+/// Base64 either way: `code` is EVP_EncodeBlock or EVP_DecodeBlock. Empty for invalid input.
 std::string recoded(std::string_view input, int (*code)(unsigned char*, const unsigned char*, int)) {
   std::string output(input.size() / 3 * 4 + 8, '\0');
   const int size = code(reinterpret_cast<unsigned char*>(output.data()),
@@ -31,7 +31,7 @@ std::string from_base64(std::string_view text) {
   return bytes.substr(0, bytes.size() - std::min(padding, bytes.size()));
 }
 
-/// Over the texts as JSON holds them, which mends broken UTF-8, so that a tool may reformat the line.
+/// Made from the texts as json_text writes them, so that it survives a tool that reformats the line.
 std::string checksum_of(const Json& kernel) {
   return digest({json_text(kernel.at("schedule")), json_text(kernel.at("plan")),
                  json_text(kernel.at("source")), text_at(kernel, "cubin")});

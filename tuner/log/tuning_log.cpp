@@ -183,7 +183,7 @@ std::int64_t TuningLog::prune(const RecordFilter& filter, std::int64_t keep, boo
         "DELETE FROM kernels WHERE trial NOT IN (SELECT id FROM trials); "
         "DELETE FROM contexts WHERE NOT EXISTS (SELECT 1 FROM trials WHERE context = contexts.id)");
   });
-  // Where it fails, as on a full disk, later trials still reuse the space.
+  // If this fails, as on a full disk, later trials still reuse the space.
   if (removed > 0) database_.tryExec("VACUUM");
   return removed;
 }
