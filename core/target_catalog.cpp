@@ -17,8 +17,6 @@
 namespace kernfit {
 namespace {
 
-constexpr std::string_view kFolder = "configs/targets/";
-
 constexpr std::array<TargetField, 25> kFields = {{
     {"arch", &Target::arch},
     {"sm_count", &Target::sm_count},
@@ -58,7 +56,6 @@ Target parse_target(std::string_view text, const std::string& origin);
 Target embedded_target(std::string_view name) {
   std::vector<std::string> names;
   for (const EmbeddedFile& file : target_files()) {
-    if (!file.path.starts_with(kFolder)) continue;
     names.push_back(stem_of(file.path));
     if (name_key(names.back()) == name_key(name)) return parse_target(file.text, std::string(file.path));
   }
@@ -130,9 +127,8 @@ std::span<const TargetField> target_fields() { return kFields; }
 const std::vector<Target>& known_targets() {
   static const std::vector<Target> targets = [] {
     std::vector<Target> all;
-    for (const EmbeddedFile& file : target_files()) {
-      if (file.path.starts_with(kFolder)) all.push_back(parse_target(file.text, std::string(file.path)));
-    }
+    for (const EmbeddedFile& file : target_files())
+      all.push_back(parse_target(file.text, std::string(file.path)));
     std::ranges::sort(all, {}, [](const Target& target) {
       return std::tuple(target.arch, !is_architecture(target), target.name);
     });

@@ -3,53 +3,30 @@
 #include <algorithm>
 
 #include "core/arithmetic.h"
-#include "core/json.h"
+#include "core/json_members.h"
 
 namespace kernfit {
+
+BOOST_DESCRIBE_STRUCT(Bundle::Layer, (), (name, workload, tuned))
+BOOST_DESCRIBE_STRUCT(Bundle::Tensor, (), (name, dtype, shape, open_axis, count_offset))
+
 namespace {
 
 using Region = Bundle::Region;
 
-template <class Value, class Write>
-JsonArray array_of(const std::vector<Value>& values, Write write) {
-  JsonArray array;
-  for (const Value& value : values) array.push_back(write(value));
-  return array;
-}
-
-template <class Read>
-auto vector_of(const Json& array, Read read) {
-  std::vector<decltype(read(array))> values;
-  for (const Json& element : array.as_array()) values.push_back(read(element));
-  return values;
-}
-
 Json span_json(Bundle::Span span) { return JsonArray{span.offset, span.size}; }
 
-Json tensor_json(const Bundle::Tensor& tensor) {
-  return {{"name", tensor.name},
-          {"dtype", to_string(tensor.dtype)},
-          {"shape", to_json(tensor.shape)},
-          {"open_axis", tensor.open_axis},
-          {"count_offset", tensor.count_offset}};
-}
-
 Json step_json(const Bundle::Step& step) {
-  const auto& [kernel, grid, block, shared, unused, starts_early] = step.launch;
   const auto argument_json = [](const Bundle::Argument& argument) {
     JsonArray json{to_string(argument.region), argument.value};
     if (argument.map) json.push_back(to_json(*argument.map));
     return json;
   };
-  return {{"layer", step.layer},
-          {"module", step.module},
-          {"kernel", kernel},
-          {"grid", JsonArray(grid.begin(), grid.end())},
-          {"block", JsonArray(block.begin(), block.end())},
-          {"dynamic_shared", shared},
-          {"starts_early", starts_early},
-          {"arguments", array_of(step.arguments, argument_json)},
-          {"after", to_json(step.after)}};
+  JsonObject json{{"layer", step.layer}, {"module", step.module}};
+  const Json launch = value_from(step.launch);
+  json.insert(launch.as_object().begin(), launch.as_object().end());
+  json.insert({{"arguments", array_of(step.arguments, argument_json)}, {"after", to_json(step.after)}});
+  return json;
 }
 
 void require_below(std::int64_t value, std::int64_t end) {
@@ -69,9 +46,8 @@ class Reader {
       require_below(bytes, INT64_MAX);
     bundle_.inputs = vector_of(json.at("inputs"), std::bind_front(&Reader::tensor, this));
     bundle_.outputs = vector_of(json.at("outputs"), std::bind_front(&Reader::tensor, this));
-    bundle_.layers = vector_of(json.at("layers"), [](const Json& layer) {
-      return Bundle::Layer{text_at(layer, "name"), text_at(layer, "workload"), layer.at("tuned").as_bool()};
-    });
+    bundle_.layers =
+        vector_of(json.at("layers"), [](const Json& layer) { return members_from<Bundle::Layer>(layer); });
     bundle_.modules = vector_of(json.at("modules"), [&](const Json& module) {
       return Bundle::Module{span(module.at("cubin")), span(module.at("source"))};
     });
@@ -89,9 +65,7 @@ class Reader {
   }
 
   [[nodiscard]] Bundle::Tensor tensor(const Json& json) const {
-    Bundle::Tensor read{text_at(json, "name"), enum_named(text_at(json, "dtype"), DType::Bool),
-                        numbers_from_json<std::int64_t>(json.at("shape")), integer_at(json, "open_axis"),
-                        integer_at(json, "count_offset")};
+    auto read = members_from<Bundle::Tensor>(json);
     for (const std::int64_t size : read.shape) require_below(size, INT32_MAX);
     require_below(read.open_axis + 1, std::ssize(read.shape) + 1);
     if (read.open_axis >= 0) require_below(read.count_offset, bundle_.state_bytes - 3);
@@ -113,23 +87,12 @@ class Reader {
   }
 
   [[nodiscard]] Bundle::Step step(const Json& json) const {
-    const auto sizes = [&](std::string_view key) {
-      const auto read = numbers_from_json<std::int64_t>(json.at(key));
-      return Dim3{read.at(0), read.at(1), read.at(2)};
-    };
     require_below(integer_at(json, "layer"), std::ssize(bundle_.layers));
     require_below(integer_at(json, "module"), std::ssize(bundle_.modules));
     for (const auto earlier : numbers_from_json<std::int64_t>(json.at("after")))
       require_below(earlier, std::ssize(bundle_.steps));
-    const Json* early = json.as_object().if_contains("starts_early");
-    return {json.at("layer").to_number<std::size_t>(),
-            json.at("module").to_number<std::size_t>(),
-            {text_at(json, "kernel"),
-             sizes("grid"),
-             sizes("block"),
-             integer_at(json, "dynamic_shared"),
-             {},
-             early != nullptr && early->as_bool()},
+    return {json.at("layer").to_number<std::size_t>(), json.at("module").to_number<std::size_t>(),
+            members_from<Launch>(json, 4),
             vector_of(json.at("arguments"), std::bind_front(&Reader::argument, this)),
             numbers_from_json<std::size_t>(json.at("after"))};
   }
@@ -145,9 +108,6 @@ std::string_view to_string(Region region) {
 }
 
 std::string manifest_of(const Bundle& bundle) {
-  const auto layer_json = [](const Bundle::Layer& layer) {
-    return JsonObject{{"name", layer.name}, {"workload", layer.workload}, {"tuned", layer.tuned}};
-  };
   const auto module_json = [](const Bundle::Module& module) {
     return JsonObject{{"cubin", span_json(module.cubin)}, {"source", span_json(module.source)}};
   };
@@ -156,9 +116,9 @@ std::string manifest_of(const Bundle& bundle) {
                     {"device", bundle.device},
                     {"sm_count", bundle.sm_count},
                     {"cuda", bundle.cuda},
-                    {"inputs", array_of(bundle.inputs, tensor_json)},
-                    {"outputs", array_of(bundle.outputs, tensor_json)},
-                    {"layers", array_of(bundle.layers, layer_json)},
+                    {"inputs", value_from(bundle.inputs)},
+                    {"outputs", value_from(bundle.outputs)},
+                    {"layers", value_from(bundle.layers)},
                     {"modules", array_of(bundle.modules, module_json)},
                     {"steps", array_of(bundle.steps, step_json)},
                     {"weights", span_json(bundle.weights)},

@@ -5,7 +5,15 @@
 #include <algorithm>
 #include <random>
 
+#include "core/json_members.h"
+
 namespace kernfit {
+
+BOOST_DESCRIBE_STRUCT(DeviceReport, (), (name, driver_version, free_memory, uuid, gpu_count, properties))
+BOOST_DESCRIBE_STRUCT(ServerReport, (), (version, instance, gpu, gpus, nvrtc_version, compilers))
+BOOST_DESCRIBE_STRUCT(Timing, (), (repeats, replays, replay_us, most_replays, give_up_us))
+BOOST_DESCRIBE_STRUCT(Measurement, (), (time_us, spread_us, replays, control_us))
+
 namespace {
 
 struct Feature {
@@ -46,10 +54,8 @@ std::vector<std::string> known_features() {
 }
 
 std::vector<std::string> features_of(const Message& hello) {
-  std::vector<std::string> names;
-  if (!hello.has("features")) return names;
-  for (const Json& name : hello.head.at("features").as_array()) names.emplace_back(name.as_string());
-  return names;
+  if (!hello.has("features")) return {};
+  return boost::json::value_to<std::vector<std::string>>(hello.head.at("features"));
 }
 
 std::optional<Rejection> lack_of_features(const Plan& plan, const std::vector<std::string>& features) {
@@ -95,62 +101,14 @@ Check check_of(const Message& request) {
   return check;
 }
 
-Json to_json(const DeviceReport& report) {
-  JsonObject properties;
-  for (const auto& [name, value] : report.properties) properties[name] = value;
-  return {
-      {"name", report.name}, {"driver_version", report.driver_version}, {"free_memory", report.free_memory},
-      {"uuid", report.uuid}, {"gpu_count", report.gpu_count},           {"properties", properties}};
-}
+Json to_json(const DeviceReport& report) { return value_from(report); }
+Json to_json(const ServerReport& report) { return value_from(report); }
+Json to_json(const Timing& timing) { return value_from(timing); }
+Json to_json(const Measurement& measurement) { return value_from(measurement); }
 
-DeviceReport device_report_from_json(const Json& json) {
-  DeviceReport report{
-      text_at(json, "name"), integer_at(json, "driver_version"), {}, integer_at(json, "free_memory"),
-      text_at(json, "uuid"), integer_at(json, "gpu_count")};
-  for (const auto& property : json.at("properties").as_object()) {
-    report.properties[property.key()] = property.value().to_number<std::int64_t>();
-  }
-  return report;
-}
-
-Json to_json(const ServerReport& report) {
-  return {{"version", report.version},
-          {"instance", report.instance},
-          {"gpu", report.gpu},
-          {"gpus", to_json(report.gpus)},
-          {"nvrtc_version", report.nvrtc_version},
-          {"compilers", report.compilers}};
-}
-
-ServerReport server_report_from_json(const Json& json) {
-  return {text_at(json, "version"),          text_at(json, "instance"),
-          integer_at(json, "gpu"),           numbers_from_json<std::int64_t>(json.at("gpus")),
-          integer_at(json, "nvrtc_version"), integer_at(json, "compilers")};
-}
-
-Json to_json(const Timing& timing) {
-  return {{"repeats", timing.repeats},
-          {"replays", timing.replays},
-          {"replay_us", timing.replay_us},
-          {"most_replays", timing.most_replays},
-          {"give_up_us", timing.give_up_us}};
-}
-
-Timing timing_from_json(const Json& json) {
-  return {integer_at(json, "repeats"), integer_at(json, "replays"), number_at(json, "replay_us"),
-          integer_at(json, "most_replays"), number_at(json, "give_up_us")};
-}
-
-Json to_json(const Measurement& measurement) {
-  return JsonObject{{"time_us", measurement.time_us},
-                    {"spread_us", measurement.spread_us},
-                    {"replays", measurement.replays},
-                    {"control_us", measurement.control_us}};
-}
-
-Measurement measurement_from_json(const Json& json) {
-  return {number_at(json, "time_us"), number_at(json, "spread_us"), integer_at(json, "replays"),
-          number_at(json, "control_us")};
-}
+DeviceReport device_report_from_json(const Json& json) { return members_from<DeviceReport>(json); }
+ServerReport server_report_from_json(const Json& json) { return members_from<ServerReport>(json); }
+Timing timing_from_json(const Json& json) { return members_from<Timing>(json); }
+Measurement measurement_from_json(const Json& json) { return members_from<Measurement>(json); }
 
 }  // namespace kernfit

@@ -80,6 +80,20 @@ TEST(JsonText, KeepsTheLayoutThatStoredDigestsWereMadeFrom) {
 
 TEST(Digest, TellsWhereOnePartEnds) { EXPECT_NE(digest({"ab", "c"}), digest({"a", "bc"})); }
 
+TEST(PlanJson, KeepsItsStoredFormAndIgnoresALaterReleasesKeys) {
+  const std::string stored =
+      R"({"buffers": [{"name": "x", "role": "output", "dtype": "f16", "shape": [2], "starts_as": "y"}], )"
+      R"("launches": [{"kernel": "k", "grid": [1, 2, 3], "block": [4, 5, 6], "dynamic_shared": 7, )"
+      R"("arguments": [{"scalar": "s"}], "starts_early": true}], )"
+      R"("scalars": [{"name": "s", "dtype": "i32", "value": 8}]})";
+  Json json = parse_json(stored);
+  json.at("scalars").at(0).as_object()["later"] = 1;
+  EXPECT_EQ(json_text(to_json(plan_from_json(json))), stored);
+  json.at("launches").at(0).as_object().erase("dynamic_shared");
+  EXPECT_THAT(error_of<std::invalid_argument>([&] { plan_from_json(json); }),
+              Mentions("no 'dynamic_shared'"));
+}
+
 TEST(PlanJson, ReadsBack) {
   const Plan plan{{{"x", BufferRole::Input, DType::Bf16, {2, 3}},
                    packed_buffer("p", DType::F16, {"x", {6}, {{0, 2, 4}, {0, 1, 2}}})},

@@ -123,6 +123,22 @@ TEST(Server, OffersOnlyItsGpus) {
   EXPECT_THAT(greet(TestBoard("gpus=0")), Mentions("there is no GPU 0"));
 }
 
+TEST(Protocol, ItsKeysAreThoseOfTheRelease) {
+  EXPECT_EQ(
+      json_text(to_json(DeviceReport{"n", 1, {{"arch", 2}}, 3, "u", 4})),
+      R"({"name": "n", "driver_version": 1, "free_memory": 3, "uuid": "u", "gpu_count": 4, "properties": {"arch": 2}})");
+  EXPECT_EQ(
+      json_text(to_json(ServerReport{"v", "i", 1, {2}, 3, 4})),
+      R"({"version": "v", "instance": "i", "gpu": 1, "gpus": [2], "nvrtc_version": 3, "compilers": 4})");
+  EXPECT_EQ(json_text(to_json(Timing{1, 2, 3, 4, 5})),
+            R"({"repeats": 1, "replays": 2, "replay_us": 3, "most_replays": 4, "give_up_us": 5})");
+  EXPECT_EQ(json_text(to_json(Measurement{1, 2, 3, 4})),
+            R"({"time_us": 1, "spread_us": 2, "replays": 3, "control_us": 4})");
+  EXPECT_EQ(json_text(to_json(Check{{{"x", {1, 2, 3, 4}}}, {5, 6, 7, 8}})),
+            R"({"absolute": 5, "relative": 6, "of_typical": 7, "total": 8, )"
+            R"("fills": {"x": {"seed": 1, "magnitude": 2, "scale": 3, "offset": 4}}, "tolerances": {}})");
+}
+
 TEST(Server, BadFlagsExitWith2AndNameTheCause) {
   const Workspace here;
   for (const auto& [flags, cause] : std::vector<std::pair<Command, std::string>>{
