@@ -1,3 +1,5 @@
+#include <bitset>
+
 #include "core/npy.h"
 #include "core/strided.h"
 #include "core/target_catalog.h"
@@ -264,6 +266,48 @@ TEST(MemoryPlanning, BuffersThatAreInUseTogetherNeverOverlap) {
       }
     }
   }
+}
+
+TEST(MemoryPlanning, AStepWaitsForJustTheConflictsThatItDoesNotAlreadyFollow) {
+  Dice dice(4);
+  for (int round = 0; round < 100; ++round) {
+    std::vector<std::vector<Access>> steps(40, std::vector<Access>(3));
+    for (std::size_t i = 0; i < 3 * steps.size(); ++i) {
+      const std::int64_t begin = dice.between(0, 60);
+      steps[i / 3][i % 3] = {dice.between(0, 1), begin, begin + dice.between(1, 8), dice.between(0, 2) == 0};
+    }
+    const auto conflict = [&](std::size_t left, std::size_t right) {
+      return std::ranges::find_first_of(steps[left], steps[right],
+                                        [](const Access& one, const Access& other) {
+                                          return (one.writes || other.writes) && one.space == other.space &&
+                                                 one.begin < other.end && other.begin < one.end;
+                                        }) != steps[left].end();
+    };
+    std::vector<std::vector<std::size_t>> after(steps.size());
+    std::vector<std::bitset<40>> follows(steps.size());
+    std::vector<std::size_t> last(steps.size());
+    for (std::size_t step = 0; step < steps.size(); ++step) {
+      last[step] = step;
+      for (std::size_t earlier = step; earlier-- > 0;) {
+        if (follows[step][earlier]) continue;
+        if (!conflict(step, earlier)) {
+          last[earlier] = step;
+          continue;
+        }
+        after[step].push_back(earlier);
+        (follows[step] |= follows[earlier]).set(earlier);
+      }
+    }
+    ASSERT_EQ(dependencies_of(steps), after);
+    ASSERT_EQ(last_independent_of(steps), last);
+  }
+}
+
+TEST(MemoryPlanning, AStepWaitsForAWriteOfThousandsOfStepsBefore) {
+  std::vector<std::vector<Access>> steps(3000);
+  steps.front() = {{0, 0, 8, true}};
+  steps.back() = {{0, 4, 5, false}};
+  EXPECT_THAT(dependencies_of(steps).back(), testing::ElementsAre(0));
 }
 
 TEST(MemoryPlanning, BranchesRunSideBySideUntilTheyMeetOrReuseMemory) {

@@ -1,7 +1,8 @@
 #include "tuner/deploy/memory_plan.h"
 
 #include <algorithm>
-#include <boost/dynamic_bitset.hpp>
+#include <bit>
+#include <boost/icl/interval_set.hpp>
 #include <map>
 #include <numeric>
 
@@ -23,14 +24,50 @@ std::int64_t peak_of(std::span<const Lifetime> buffers) {
   return peak;
 }
 
-bool conflict(const std::vector<Access>& left, const std::vector<Access>& right) {
-  return std::ranges::any_of(left, [&](const Access& one) {
-    return std::ranges::any_of(right, [&](const Access& other) {
-      return (one.writes || other.writes) && one.space == other.space && one.begin < other.end &&
-             other.begin < one.end;
-    });
-  });
-}
+/// The addresses that are taken at each step, as a segment tree over the steps. Two lifetimes overlap if one
+/// contains the other's first step, so a query visits only a few nodes, however many buffers there are.
+class Timeline {
+ public:
+  explicit Timeline(std::size_t steps)
+      : leaves_(std::bit_ceil(steps)), spanning_(2 * leaves_), starting_(2 * leaves_) {}
+
+  /// Takes the lowest `bytes` that are free throughout the buffer's lifetime, and gives their offset.
+  std::int64_t take(const Lifetime& buffer, std::int64_t bytes) {
+    std::vector<const Addresses*> taken;
+    std::vector<Addresses*> taking;
+    for (std::size_t node = leaves_ + buffer.first; node > 0; node /= 2) {
+      taken.push_back(&spanning_[node]);
+      taking.push_back(&starting_[node]);
+    }
+    const auto cover = [&](std::size_t node) {
+      taken.push_back(&starting_[node]);
+      taking.push_back(&spanning_[node]);
+    };
+    for (std::size_t low = leaves_ + buffer.first, end = leaves_ + buffer.last + 1; low < end;
+         low /= 2, end /= 2) {
+      if (low % 2 == 1) cover(low++);
+      if (end % 2 == 1) cover(--end);
+    }
+    std::int64_t offset = 0;
+    for (std::int64_t tried = -1; bytes > 0 && std::exchange(tried, offset) != offset;) {
+      for (const Addresses* addresses : taken) {
+        if (const auto hit = addresses->find(Range(offset, offset + bytes)); hit != addresses->end())
+          offset = hit->upper();
+      }
+    }
+    for (Addresses* addresses : taking) addresses->add(Range(offset, offset + bytes));
+    return offset;
+  }
+
+ private:
+  using Range = boost::icl::right_open_interval<std::int64_t>;
+  using Addresses = boost::icl::interval_set<std::int64_t, std::less, Range>;
+
+  std::size_t leaves_;
+  // For each node: of the buffers that live through all of its steps, and of those that start in one.
+  std::vector<Addresses> spanning_;
+  std::vector<Addresses> starting_;
+};
 
 MemoryPlan place(std::span<const Lifetime> buffers, std::int64_t alignment) {
   std::vector<std::size_t> order(buffers.size());
@@ -39,17 +76,13 @@ MemoryPlan place(std::span<const Lifetime> buffers, std::int64_t alignment) {
     return std::tuple(buffers[i].workspace, -buffers[i].bytes, buffers[i].first, i);
   });
   MemoryPlan plan{.offsets = std::vector<std::int64_t>(buffers.size()), .peak_live_bytes = peak_of(buffers)};
-  std::multimap<std::int64_t, const Lifetime*> placed;
+  if (buffers.empty()) return plan;
+  Timeline timeline(std::ranges::max(buffers, {}, &Lifetime::last).last + 1);
   for (const std::size_t next : order) {
     const Lifetime& buffer = buffers[next];
-    std::int64_t& offset = plan.offsets[next];
-    for (const auto& [start, other] : placed) {
-      if (start >= offset + buffer.bytes) break;
-      if (other->first <= buffer.last && buffer.first <= other->last)
-        offset = std::max(offset, round_up(start + other->bytes, alignment));
-    }
-    placed.emplace(offset, &buffer);
-    const std::int64_t end = round_up(offset + buffer.bytes, alignment);
+    const std::int64_t bytes = round_up(buffer.bytes, alignment);
+    plan.offsets[next] = timeline.take(buffer, bytes);
+    const std::int64_t end = plan.offsets[next] + bytes;
     if (buffer.workspace) {
       plan.workspace_bytes = std::max(plan.workspace_bytes, end - plan.tensor_bytes);
     } else {
@@ -70,37 +103,6 @@ MemoryPlan plan_memory(std::span<const Lifetime> buffers, std::int64_t alignment
   const bool fits = apart.tensor_bytes <= tight.tensor_bytes &&
                     apart.tensor_bytes + apart.workspace_bytes <= tight.tensor_bytes + tight.workspace_bytes;
   return fits ? apart : tight;
-}
-
-std::vector<std::vector<std::size_t>> dependencies_of(const std::vector<std::vector<Access>>& steps,
-                                                      bool branches) {
-  std::vector<std::vector<std::size_t>> after(steps.size());
-  std::vector<boost::dynamic_bitset<>> follows(steps.size(), boost::dynamic_bitset<>(steps.size()));
-  for (std::size_t step = 0; step < steps.size(); ++step) {
-    for (std::size_t earlier = step; earlier-- > 0;) {
-      if (follows[step][earlier] || (branches && !conflict(steps[step], steps[earlier]))) continue;
-      after[step].push_back(earlier);
-      follows[step] |= follows[earlier];
-      follows[step].set(earlier);
-    }
-  }
-  return after;
-}
-
-std::vector<std::size_t> last_independent_of(const std::vector<std::vector<Access>>& steps) {
-  const std::vector<std::vector<std::size_t>> after = dependencies_of(steps);
-  std::vector<std::size_t> last(steps.size());
-  for (std::size_t step = 0; step < steps.size(); ++step) {
-    std::vector<bool> follows(steps.size());
-    follows[step] = true;
-    last[step] = step;
-    for (std::size_t later = step + 1; later < steps.size(); ++later) {
-      follows[later] =
-          std::ranges::any_of(after[later], [&](std::size_t other) { return bool{follows[other]}; });
-      if (!follows[later]) last[step] = later;
-    }
-  }
-  return last;
 }
 
 }  // namespace kernfit

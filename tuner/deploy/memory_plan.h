@@ -38,12 +38,12 @@ struct Access {
   bool writes = false;
 };
 
-/// For each step, the fewest earlier ones to wait for such that the results are those of running in order.
+/// For each step, the earlier ones to wait for such that the results are those of running in order.
 /// Without `branches`, that is always the one before.
 std::vector<std::vector<std::size_t>> dependencies_of(const std::vector<std::vector<Access>>& steps,
                                                       bool branches = true);
 
-/// For each step, the last one that need not wait for it, or else itself.
+/// For each step, the last of the next thousand that need not wait for it, or else itself.
 std::vector<std::size_t> last_independent_of(const std::vector<std::vector<Access>>& steps);
 
 }  // namespace kernfit
