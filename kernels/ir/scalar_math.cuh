@@ -2,25 +2,98 @@
 
 #include "kernels/ptx/elements.cuh"
 
+// What a printed Expr calls.
+
+#ifdef KERNFIT_EMULATOR
+extern "C" double pow(double, double);
+extern "C" double rint(double);
+#endif
+
 namespace kf {
 
-KF_DEVICE float relu(float x) { return max_nan(x, 0.0f); }
-KF_DEVICE float relu6(float x) { return min_nan(relu(x), 6.0f); }
-KF_DEVICE float leaky_relu(float x, float slope) { return x < 0.0f ? x * slope : x; }
-KF_DEVICE float sigmoid(float x) { return __fdividef(1.0f, 1.0f + __expf(-x)); }
-KF_DEVICE float silu(float x) { return x * sigmoid(x); }
-KF_DEVICE float hardsigmoid(float x) { return relu6(x + 3.0f) * (1.0f / 6.0f); }
-KF_DEVICE float hardswish(float x) { return x * hardsigmoid(x); }
+// One element of a tensor in global memory.
+template <class Stored>
+struct Access {
+  union Both {
+    Stored value;
+    Bits<sizeof(Stored)> bits;
+  };
+  static KF_DEVICE Stored read(const char* buffer, unsigned index) {
+    Both both;
+    both.bits = load_global<sizeof(Stored)>(buffer + sizeof(Stored) * index);
+    return both.value;
+  }
+  static KF_DEVICE void write(char* buffer, unsigned index, Stored value) {
+    store_global(buffer + sizeof(Stored) * index, Both{value}.bits);
+  }
+};
+
 template <class Element>
-KF_DEVICE float gelu(float x) {
-  if (Element::kBytes == 4) return 0.5f * x * (1.0f + erff(x * 0.70710678f));
-  // A minimax fit of log2 of the normal tail. It is within 7e-7 of the definition, at a third of erff's cost.
-  const float a = fminf(fabsf(x), 9.0f);
-  const float tail =
-      ((((-0.000494235833f * a + 0.0072435189f) * a - 0.0522577427f) * a - 0.459486342f) * a - 1.151036f) * a;
-  return relu(x) - a * exp2(tail - 1.0f);
+struct HalfAccess {
+  using Raw = Access<unsigned short>;
+  static KF_DEVICE float read(const char* buffer, unsigned index) {
+    return Element::unpack(Raw::read(buffer, index), 0);
+  }
+  static KF_DEVICE void write(char* buffer, unsigned index, float value) {
+    Raw::write(buffer, index, Element::pack(value, value));
+  }
+};
+template <>
+struct Access<F16> : HalfAccess<F16> {};
+template <>
+struct Access<Bf16> : HalfAccess<Bf16> {};
+
+template <class Element>
+KF_DEVICE float rounded_to(float value) {
+  return Element::unpack(Element::pack(value, value), 0);
 }
-KF_DEVICE float gelu_tanh(float x) { return x * sigmoid(x * (1.59576912f + 0.07135482f * x * x)); }
-KF_DEVICE float tanh(float x) { return tanhf(x); }
+
+// The bits of a real's integer part. Beyond 64 bits it saturates, and NaN gives 0.
+template <class Real>
+KF_DEVICE unsigned long long truncated(Real x, bool is_uint64) {
+  constexpr Real kLimit = 9223372036854775808.0;
+  if (x >= kLimit)
+    return !is_uint64 ? ~0ull >> 1 : x >= 2 * kLimit ? ~0ull : static_cast<unsigned long long>(x);
+  return x > -kLimit ? static_cast<long long>(x) : x == x ? 1ull << 63 : 0;
+}
+
+// These two propagate NaN.
+template <class Number>
+KF_DEVICE Number maximum(Number left, Number right) {
+  return left > right || left != left ? left : right;
+}
+template <class Number>
+KF_DEVICE Number minimum(Number left, Number right) {
+  return left < right || left != left ? left : right;
+}
+
+// Dividing by 0 gives 0, and the lowest integer by -1 wraps.
+template <class Integer>
+KF_DEVICE Integer integer_quotient(Integer left, Integer right) {
+  return right == 0 ? 0 : right <= 0 && right + 1 == 0 ? 0ull - left : left / right;
+}
+template <class Integer>
+KF_DEVICE Integer integer_remainder(Integer left, Integer right) {
+  return right <= 0 && (right == 0 || right + 1 == 0) ? 0 : left % right;
+}
+
+KF_DEVICE float power(float base, float exponent) {
+  return exponent == 2.0f ? base * base : powf(base, exponent);
+}
+
+KF_DEVICE long long integer_power(long long base, long long exponent) {
+  if (exponent < 0 && base != 1 && base != -1) return 0;
+  unsigned long long result = 1;
+  for (unsigned long long factor = base; exponent != 0; exponent /= 2, factor *= factor)
+    result *= exponent % 2 != 0 ? factor : 1;
+  return result;
+}
+
+// For a result that is truncated next: CUDA's pow may leave a whole one two ulps short.
+KF_DEVICE double fractional_power(double base, double exponent) {
+  const double result = pow(base, exponent);
+  const double short_by = rint(result) - result;
+  return short_by > 0 && short_by < result * 5e-16 ? rint(result) : result;
+}
 
 }  // namespace kf

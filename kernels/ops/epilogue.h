@@ -6,7 +6,7 @@
 
 namespace kernfit {
 
-/// The element-wise steps, in order, that a kernel applies to each sum before it stores it.
+/// The element-wise steps, in order, that a kernel applies to each accumulator before it stores it.
 struct Epilogue {
   enum class Kind {
     Bias,
@@ -41,15 +41,16 @@ struct Epilogue {
 
   [[nodiscard]] bool has(Kind kind) const;
   [[nodiscard]] bool starts_with_bias() const { return !steps.empty() && steps.front().kind == Kind::Bias; }
-  /// Whether exact sums give exact results.
+  /// Whether exact accumulators give exact results.
   [[nodiscard]] bool is_exact() const;
-  /// By how much its scales can magnify an error in a sum; at least 1.
+  /// By how much its scales can magnify an error in an accumulator; at least 1.
   [[nodiscard]] float gain() const;
 
   /// The member `epilogue(x, bias, residual)` for a routine, which adds a leading bias itself.
   [[nodiscard]] std::string routine_member() const;
   /// The same member for a reference kernel, written out from the definitions.
   [[nodiscard]] std::string reference_member() const;
+  /// The reference on the CPU.
   [[nodiscard]] double apply(double sum, double bias, double residual) const;
 };
 

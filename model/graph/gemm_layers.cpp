@@ -51,8 +51,7 @@ ConvTranspose transposed(const Node& node, Conv2d keys, const Shape& output) {
 }
 
 Shape last_two_swapped(std::size_t rank) {
-  Shape order(rank);
-  std::iota(order.begin(), order.end(), 0);
+  Shape order = counting_to(rank);
   std::swap(order[rank - 1], order[rank - 2]);
   return order;
 }
@@ -112,8 +111,10 @@ Layer gemm_of(const LayerContext& context, Matmul& matmul, Epilogue& start) {
   expect(broadcast(added, output) == output, "its third input is larger than its output");
   const bool is_row = added.size() < 2 || added[0] == 1;
   start.steps = {{is_row ? Kind::Bias : Kind::Add}};
+  // With a beta of 0, the input is not read, so that a NaN in it does no harm.
+  const double beta = node.number("beta", 1);
   layer.inputs[is_row ? "bias" : "residual"] = {
-      node.inputs[2], is_row ? Shape{1, matmul.n} : output, {}, node.number("beta", 1)};
+      beta == 0 ? "" : node.inputs[2], is_row ? Shape{1, matmul.n} : output, {}, beta};
   return layer;
 }
 

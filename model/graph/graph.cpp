@@ -43,6 +43,15 @@ std::optional<Strided> Tensor::view_from(const Strided& input) const {
   return view;
 }
 
+Tensor constant_of(HostTensor values, int type) { return {type, values.shape, true, std::move(values)}; }
+
+Tensor int64_constant(Shape shape, const Shape& values) {
+  return constant_of({DType::I64,
+                      std::move(shape),
+                      {reinterpret_cast<const char*>(values.data()), std::span(values).size_bytes()}},
+                     kInt64);
+}
+
 const Attribute* Node::find(std::string_view attribute) const {
   const auto found = attributes.find(attribute);
   return found != attributes.end() ? &found->second : nullptr;
@@ -85,8 +94,13 @@ const Tensor& Graph::tensor(const std::string& name) const {
 
 std::optional<double> Graph::scalar(const std::string& name) const {
   const Tensor& found = tensor(name);
-  return found.constant && found.values && found.values->size() == 1 ? std::optional(found.values->front())
-                                                                     : std::nullopt;
+  if (!found.constant || !found.values || found.values->elements() != 1) return std::nullopt;
+  // Where rounding to 16 bits has changed more than the last few of them, the model means it.
+  const double exact = found.values->at(0);
+  return found.unrounded &&
+                 std::abs(*found.unrounded - exact) <= 0x1p-6 * std::abs(*found.unrounded) + 0x1p-24
+             ? found.unrounded
+             : exact;
 }
 
 bool Graph::is_folded(const Node& node) const {

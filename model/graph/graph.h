@@ -56,9 +56,8 @@ struct Tensor {
   std::optional<Shape> shape;
   /// Whether it depends on no input's data.
   bool constant = false;
-  /// Of a small constant. Sizes and indices are exact in a double, and larger integers only ever mean "to the
-  /// end".
-  std::optional<std::vector<double>> values;
+  /// Of a small constant.
+  std::optional<HostTensor> values;
   /// Whether it comes of a size that depends on the data. Its shape and its values are then the largest
   /// possible.
   bool bounded = false;
@@ -71,9 +70,16 @@ struct Tensor {
   /// Reads an initializer of any size, if the model was read with its weights. Throws InputError.
   std::function<HostTensor()> load;
 
+  /// Of a scalar that was folded through a 16-bit type: what FP32 throughout gives. Kernels apply a fused
+  /// scalar in FP32, and logs hold their workloads under this value.
+  std::optional<double> unrounded;
+
   /// Where its elements lie, given where those of that input do. Nothing if no strides say so.
   [[nodiscard]] std::optional<Strided> view_from(const Strided& input) const;
 };
+
+Tensor constant_of(HostTensor values, int type);
+Tensor int64_constant(Shape shape, const Shape& values);
 
 /// A shape as a model declares it, where a size may be a name or be left open.
 struct DeclaredTensor {
@@ -134,7 +140,7 @@ struct Graph {
 
   /// Here or in a graph around this one. One that is nowhere has nothing known.
   [[nodiscard]] const Tensor& tensor(const std::string& name) const;
-  /// The value of a constant of one element.
+  /// The value of a constant of one element, as a layer that fuses it takes it.
   [[nodiscard]] std::optional<double> scalar(const std::string& name) const;
   /// Whether all of the node's outputs are constants.
   [[nodiscard]] bool is_folded(const Node& node) const;

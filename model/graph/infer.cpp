@@ -8,7 +8,7 @@
 #include "core/arithmetic.h"
 #include "core/text.h"
 #include "kernfit/errors.h"
-#include "model/graph/node_context.h"
+#include "model/ops/registry.h"
 
 namespace kernfit {
 namespace {
@@ -22,12 +22,17 @@ void infer_if(NodeContext& context) {
     expect(attribute != nullptr && attribute->graph, "a branch is missing");
     return attribute->graph->tensor(attribute->graph->outputs.at(output));
   };
-  const std::optional<std::vector<double>> condition =
+  const std::optional<HostTensor> condition =
       context.input(0).bounded ? std::nullopt : context.input(0).values;
   for (std::size_t i = 0; i < context.outputs().size(); ++i) {
     const Tensor taken = result_of(!condition || condition->at(0) != 0 ? "then_branch" : "else_branch", i);
     if (condition) {
-      context.outputs()[i] = {taken.type, taken.shape, taken.constant, taken.values, taken.bounded};
+      context.outputs()[i] = {.type = taken.type,
+                              .shape = taken.shape,
+                              .constant = taken.constant,
+                              .values = taken.values,
+                              .bounded = taken.bounded,
+                              .unrounded = taken.unrounded};
     } else if (taken.shape == result_of("else_branch", i).shape) {
       context.outputs()[i] = {.type = taken.type,
                               .shape = taken.shape,
@@ -51,25 +56,27 @@ class Inference {
       }
       if (node.op == "Reshape") rebatch(node, graph);
       std::vector<Tensor> outputs = infer_node(node, graph);
+      const bool fits = !outputs.empty() && outputs.front().shape;
       for (std::size_t i = 0; i < outputs.size(); ++i) {
         if (!outputs[i].shape) take_declared(graph, node.outputs[i], outputs[i]);
         if (!node.outputs[i].empty()) graph.tensors[node.outputs[i]] = std::move(outputs[i]);
       }
+      if (fits) fold_shape_arithmetic(node, graph);
     }
   }
 
  private:
   std::vector<Tensor> infer_node(const Node& node, const Graph& graph) {
     NodeContext context(node, graph);
-    const Rule* rule = rule_for(node.op);
+    const auto& rule = ops::operator_for(node.op).infer;
     const bool bounded =
         std::ranges::any_of(node.inputs, [&](const std::string& name) { return graph.tensor(name).bounded; });
     if (node.outputs.empty()) return {};
     try {
       if (node.op == "If") {
         infer_if(context);
-      } else if (rule != nullptr) {
-        (*rule)(context);
+      } else if (rule) {
+        rule(context);
         const auto is_constant = [&](const std::string& name) {
           return name.empty() || graph.tensor(name).constant;
         };
@@ -107,21 +114,17 @@ class Inference {
   void rebatch(Node& node, Graph& graph) const {
     if (sizes_.old_batch == sizes_.new_batch || sizes_.old_batch == 0 || node.inputs.size() != 2) return;
     const Tensor& data = graph.tensor(node.inputs[0]);
-    Tensor target = graph.tensor(node.inputs[1]);
-    if (data.constant || !data.shape || !target.values || target.values->empty() ||
-        target.values->front() != static_cast<double>(sizes_.old_batch)) {
-      return;
-    }
-    Shape shape(target.values->size());
-    std::ranges::transform(*target.values, shape.begin(), to_integer);
+    const Tensor& target = graph.tensor(node.inputs[1]);
+    if (data.constant || !data.shape || !target.values || target.bounded) return;
+    Shape shape = NodeContext(node, graph).integers(1);
+    if (shape.empty() || shape.front() != sizes_.old_batch) return;
     shape.front() = sizes_.new_batch;
     const bool open = std::ranges::any_of(shape, [](std::int64_t size) { return size <= 0; });
     if (open ? data.shape->empty() || data.shape->front() != sizes_.new_batch
              : product(shape) != product(*data.shape))
       return;
-    target.values->front() = static_cast<double>(sizes_.new_batch);
     node.inputs[1] += " for another batch";
-    graph.tensors[node.inputs[1]] = std::move(target);
+    graph.tensors[node.inputs[1]] = int64_constant({std::ssize(shape)}, shape);
   }
 
   void take_declared(const Graph& graph, const std::string& name, Tensor& tensor) const {

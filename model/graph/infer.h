@@ -9,4 +9,8 @@ namespace kernfit {
 /// Throws InputError for an open input shape and for a convolution that makes no sense.
 void infer_shapes(Graph& graph, const ModelOptions& options, std::vector<std::string>& notices);
 
+/// Gives a node's outputs their values, if they are small, its inputs have values, and shapes are computed
+/// with its operator.
+void fold_shape_arithmetic(const Node& node, Graph& graph);
+
 }  // namespace kernfit

@@ -96,6 +96,7 @@ class Layers {
 
   [[nodiscard]] const std::vector<Layer>& all() const { return layers_; }
   [[nodiscard]] bool covers(const Node& node) const { return fusion_.is_absorbed(node); }
+  [[nodiscard]] const Connections& connections() const { return fusion_.connections(); }
   /// The nodes of tuned kinds that are no layers, each with the reason.
   [[nodiscard]] const std::vector<std::pair<const Node*, std::string>>& left_out() const { return left_out_; }
 

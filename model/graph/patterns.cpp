@@ -5,8 +5,8 @@
 #include <unordered_set>
 
 #include "kernels/ops/attention/attention.h"
-#include "kernels/ops/epilogue.h"
 #include "model/graph/connections.h"
+#include "model/ops/registry.h"
 
 namespace kernfit {
 namespace {
@@ -140,17 +140,18 @@ class Matcher {
     if (value == source) return x;
     if (const auto constant = graph_.scalar(value)) return *constant;
     const Node* node = connections_.producer(value);
-    if (node == nullptr || depth == 0 || node->inputs.empty()) return NAN;
+    if (node == nullptr || depth == 0) return NAN;
     const bool is_curve = node->op == "Erf" || node->op == "Tanh";
-    if (!is_curve && node->op != "Add" && node->op != "Mul" && node->op != "Div" && node->op != "Pow")
-      return NAN;
-    const double left = evaluate(node->inputs.front(), source, x, depth - 1, curve);
+    const bool is_arithmetic =
+        node->op == "Add" || node->op == "Mul" || node->op == "Div" || node->op == "Pow";
+    if ((!is_curve && !is_arithmetic) || node->inputs.size() != (is_curve ? 1 : 2)) return NAN;
     if (is_curve) curve = node->op;
-    if (is_curve || std::isnan(left)) return node->op == "Erf" ? std::erf(left) : std::tanh(left);
-    const double right = evaluate(node->inputs.back(), source, x, depth - 1, curve);
-    if (node->op == "Add") return left + right;
-    if (node->op == "Pow") return std::pow(left, right);
-    return node->op == "Mul" ? left * right : left / right;
+    ops::Operands operands{*node};
+    for (const std::string& input : node->inputs) {
+      operands.elements.emplace_back(evaluate(input, source, x, depth - 1, curve));
+      if (std::isnan(operands.elements.back()->number.real)) return NAN;
+    }
+    return ops::operator_for(node->op).formula(operands)->number.real;
   }
 
   /// Exporters order GELU's products in many ways, so it is known by its values.
@@ -164,9 +165,9 @@ class Matcher {
       std::string curve;
       const auto agrees = [&](double x) {
         const double found = evaluate(last.outputs[0], source, x, 10, curve);
-        const Epilogue step{{{curve == "Erf" ? Epilogue::Kind::Gelu : Epilogue::Kind::GeluTanh}}};
+        const Expr wanted = curve == "Erf" ? expr::gelu(x) : expr::gelu_tanh(x);
         // The constants may have been rounded to f16.
-        return !curve.empty() && std::abs(found - step.apply(x, 0, 0)) < 1e-4;
+        return !curve.empty() && std::abs(found - wanted->number.real) < 1e-4;
       };
       if (shape(source) != shape(last.outputs[0]) ||
           !std::ranges::all_of(std::array{-9.0, -2.5, -1.3, -0.4, 0.1, 0.7, 1.9, 3.1, 40.0}, agrees))

@@ -25,6 +25,13 @@ Shape checked(std::string_view name, Shape values, std::size_t count, std::int64
 
 }  // namespace
 
+std::int64_t WindowAxis::positions(bool ceil_mode) const {
+  const std::int64_t count = window_positions(size, span(), stride, pad_before, pad_after, ceil_mode);
+  expect(count > 0, fmt::format("its kernel spans {}, which is larger than the padded input's {}", span(),
+                                size + pad_before + pad_after));
+  return count;
+}
+
 std::vector<WindowAxis> window_of(const Node& node, const Shape& input, const Shape& kernel) {
   expect(input.size() >= 3, "its input needs a batch, channels and at least one spatial axis");
   const std::size_t rank = input.size() - 2;

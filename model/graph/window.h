@@ -15,6 +15,8 @@ struct WindowAxis {
   std::int64_t pad_after = 0;
 
   [[nodiscard]] std::int64_t span() const { return (kernel - 1) * dilation + 1; }
+  /// The output's size. Throws Mismatch if the window fits nowhere.
+  [[nodiscard]] std::int64_t positions(bool ceil_mode) const;
 };
 
 /// For an input of shape [batch, channels, spatial...]. Throws Mismatch.

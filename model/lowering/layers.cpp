@@ -1,10 +1,8 @@
 // Gives a tuned layer its buffers.
 
-#include <bit>
 #include <cmath>
 
 #include "core/arithmetic.h"
-#include "core/text.h"
 #include "kernels/ops/family.h"
 #include "model/lowering/lowering.h"
 
@@ -19,20 +17,12 @@ struct Affine {
   std::vector<double> shift;
 };
 
-HostTensor required_constant(const Scope& scope, const Graph& graph, const std::string& name) {
-  std::optional<HostTensor> data = scope.constants.evaluate(name, graph);
-  if (!data)
-    throw Mismatch(fmt::format(
-        "the constant '{}' takes an operator that kernfit does not fold; simplify the model first",
-        printable(name)));
-  return std::move(*data);
-}
-
-void apply(const Node& node, const Scope& scope, const Graph& graph, Affine& affine) {
+void apply(const Node& node, Scope& scope, const Graph& graph, Affine& affine) {
   const bool on_left = graph.tensor(node.inputs[0]).constant;
   std::vector<HostTensor> operands;
   for (const std::string& input : node.inputs) {
-    if (graph.tensor(input).constant) operands.push_back(required_constant(scope, graph, input));
+    if (graph.tensor(input).constant)
+      operands.push_back(scope.network.evaluate(scope.value_of(input, graph)));
   }
   for (std::size_t channel = 0; channel < affine.scale.size(); ++channel) {
     const auto operand = [&](std::size_t i) {
@@ -83,17 +73,10 @@ class LayerBinder {
   }
 
  private:
-  static Strided arranged(const Strided& view, const Operand& operand) {
-    const Strided shaped = product(view.shape) == product(operand.shape) ? Strided::dense(operand.shape)
-                                                                         : view.broadcast_to(operand.shape);
-    return operand.order.empty() ? shaped : shaped.permuted(operand.order);
-  }
-
   /// Every constant weight and bias has its channels outermost.
   [[nodiscard]] HostTensor folded(const Buffer& buffer, const Operand& operand,
-                                  const HostTensor& data) const {
-    const HostTensor source = gather(data, arranged(Strided::dense(data.shape), operand));
-    const bool is_affine = !affine_.scale.empty() && (buffer.name == "weight" || buffer.name == "bias");
+                                  const HostTensor& source) const {
+    const bool is_affine = !affine_.scale.empty();
     if (!is_affine && operand.factor == 1) return source.as(storage_type(buffer.dtype));
     HostTensor result{storage_type(buffer.dtype), source.shape};
     const std::int64_t count = source.elements();
@@ -112,32 +95,28 @@ class LayerBinder {
     const Shape shape = graph_.tensor(operand.value).shape.value_or(Shape{});
     expect(product(shape) == product(operand.shape) || broadcast(shape, operand.shape) == operand.shape,
            fmt::format("its {} is too large", buffer.name));
-    std::optional<HostTensor> data = scope_.constants.evaluate(operand.value, graph_);
-    if (operand.value.empty()) (data = HostTensor{}).value().append(1);
-    if (!data && !affine_.scale.empty() && (buffer.name == "weight" || buffer.name == "bias"))
-      data = required_constant(scope_, graph_, operand.value);
-    if (data) return scope_.network.add_constant(folded(buffer, operand, *data));
-
     if (const auto made = scope_.buffers.find(operand.value); made != scope_.buffers.end()) {
       const auto& [output, stored] = made->second;
       if (output.shape == operand.shape && output.order == operand.order && operand.factor == 1)
         return scope_.network.dense(stored, storage_type(buffer.dtype));
     }
-    const Value given = scope_.value_of(operand.value, graph_);
+    const Value given =
+        operand.value.empty() ? Value::filled(DType::F32, {}, 1) : scope_.value_of(operand.value, graph_);
     expect(!given.count, "the size of its input depends on the data");
     const bool whole = product(given.shape()) == product(operand.shape);
     Value value =
         (whole ? given.reshaped(operand.shape) : given.broadcast_to(operand.shape)).permuted(operand.order);
+    const bool is_constant = operand.value.empty() || graph_.tensor(operand.value).constant;
+    if (is_constant && (buffer.name == "weight" || buffer.name == "bias"))
+      return scope_.network.add_constant(folded(buffer, operand, scope_.network.evaluate(value)));
     if (operand.factor != 1) {
-      const auto scaled = [value, factor = literal(DType::F32, operand.factor)](Code& code,
-                                                                                const Index& place) {
-        return code.let(DType::F32, "{} * {}", value.at(code, place), factor);
-      };
-      value = Value::computed(value.dtype, value.shape(), scaled);
+      value = Value::computed(
+          value.dtype, value.shape(),
+          [value, factor = operand.factor](const Index& place) { return value.at(place) * factor; });
     }
     Value stored = scope_.network.dense(value, storage_type(buffer.dtype));
     // Later readers take what has been computed.
-    if (given.formula && whole && operand.factor == 1)
+    if (given.formula && !is_constant && whole && operand.factor == 1)
       scope_.values[operand.value] = stored.permuted(inverse(operand.order)).reshaped(given.shape());
     return stored;
   }
@@ -147,53 +126,24 @@ class LayerBinder {
     const Tensor& tensor = graph_.tensor(output.value);
     const Shape shape = tensor.shape.value_or(output.shape);
     expect(product(shape) == product(output.shape), "its output's shape does not follow from its inputs");
-    Value value = stored.reshaped(arranged(Strided::dense(output.shape), output).shape)
-                      .permuted(inverse(output.order))
-                      .reshaped(shape);
+    Value value =
+        stored
+            .reshaped(output.order.empty() ? output.shape
+                                           : Strided::dense(output.shape).permuted(output.order).shape)
+            .permuted(inverse(output.order))
+            .reshaped(shape);
     value.dtype = dtype_of(tensor.type).value_or(DType::F32);
     return value;
   }
 
-  /// ONNX's rows of image, class and box, one list after another. Rows past the count are 0.
   Value selected_rows(const Value& selected, const Value& counts) {
     for (std::size_t input = 2; input < layer_.first->inputs.size(); ++input) {
       expect(!layer_.first->has_input(input) || graph_.scalar(layer_.first->inputs[input]),
              "its maximum and thresholds are only known at run time; give them with --input");
     }
-    const std::int64_t lists = product(counts.shape());
-    const auto before = [flat = counts.reshaped({lists}), lists](Code& code, const Index& place) {
-      std::string sum = code.variable("long long", "0");
-      const std::string list = code.open_loop(lists);
-      code.statement("{} += {} < {} ? {} : 0;", sum, list, place[0], flat.at(code, {list}));
-      code.close();
-      return sum;
-    };
-    const Value starts = scope_.network.compute(Value::computed(DType::I32, {lists + 1}, before));
-    const auto element = [starts, lists, classes = counts.shape()[1],
-                          flat = selected.reshaped({lists, selected.shape()[2]})](Code& code,
-                                                                                  const Index& place) {
-      const std::string list = code.variable("int", "0");
-      code.open(fmt::format("for (int step = {}; step > 0; step /= 2)",
-                            std::bit_floor(static_cast<std::uint64_t>(lists))));
-      const std::string next = code.index("kf::min({} + step, {})", list, lists);
-      code.statement("if ({} <= {}) {} = {};", starts.at(code, {next}), place[0], list, next);
-      code.close();
-      std::string result = code.variable("long long", "0");
-      code.open(fmt::format("if ({} < {})", list, lists));
-      const std::string box = flat.at(code, {list, code.index("{} - {}", place[0], starts.at(code, {list}))});
-      code.statement("{0} = {1} == 0 ? {2} / {3} : {1} == 1 ? {2} % {3} : {4};", result, place[1], list,
-                     classes, box);
-      code.close();
-      return result;
-    };
     const std::optional<Shape>& shape = graph_.tensor(layer_.output.value).shape;
     if (!shape) throw Mismatch("its boxes do not suit its scores");
-    Value rows = Value::computed(DType::I64, *shape, element, 16);
-    const auto total = [starts, lists](Code& code, const Index& /*place*/) {
-      return starts.at(code, {std::to_string(lists)});
-    };
-    rows.count = {scope_.network.compute(Value::computed(DType::I32, {}, total)).storage, 0};
-    return rows;
+    return nms_rows(scope_.network, selected, counts, *shape);
   }
 
   Scope& scope_;

@@ -10,7 +10,7 @@
 #include "kernfit/errors.h"
 #include "model/graph/infer.h"
 #include "model/graph/patterns.h"
-#include "model/lowering/lowering.h"
+#include "model/ops/registry.h"
 
 namespace kernfit::lowering {
 namespace {
@@ -23,27 +23,16 @@ const Graph* taken_branch(const Node& node, const Graph& graph) {
   return branch != nullptr ? branch->graph.get() : nullptr;
 }
 
-bool is_supported(const std::string& op) {
-  static const std::set<std::string, std::less<>> others = {"Conv",
-                                                            "ConvTranspose",
-                                                            "Gemm",
-                                                            "MatMul",
-                                                            "NonMaxSuppression",
-                                                            std::string(kAttentionOp),
-                                                            "Constant",
-                                                            "ConstantOfShape",
-                                                            "Range",
-                                                            "Shape",
-                                                            "Size"};
-  return all_lowerers().contains(op) || others.contains(op);
-}
-
 void find_unsupported(const Graph& graph, std::set<std::string>& found) {
   for (const Node& node : graph.nodes) {
     if (const Graph* branch = taken_branch(node, graph)) {
       find_unsupported(*branch, found);
-    } else if (!is_supported(node.op)) {
+    } else if (!ops::operator_for(node.op).is_supported()) {
       found.insert(node.op == "If" ? "If on a condition that depends on the data" : printable(node.op));
+    } else if (const std::string_view rule = ops::outdated_rule(node, graph); !rule.empty()) {
+      throw InputError(
+          fmt::format("{} cannot be built: in opset {}, {}; convert the model to opset 9 or later",
+                      node.describe(), graph.opset, rule));
     }
   }
 }
@@ -65,12 +54,30 @@ void require_supported(const Graph& graph) {
                     fmt::join(found, ", ")));
 }
 
+void lower_constant(const Node& node, const Graph& graph, const Connections& connections, Scope& scope) {
+  for (const std::string& output : node.outputs) {
+    const Node* reader =
+        connections.readers(output).size() == 1 ? connections.readers(output).front() : nullptr;
+    if (reader != nullptr && ops::operator_for(reader->op).formula && !reader->outputs.empty() &&
+        graph.is_folded(*reader) && graph.tensor(reader->outputs[0]).shape == graph.tensor(output).shape)
+      scope.read_once.insert(output);
+  }
+  const auto is_known = [&](const std::string& name) {
+    return name.empty() || graph.tensor(name).values || graph.tensor(name).load;
+  };
+  try {
+    if (!std::ranges::all_of(node.outputs, is_known)) scope.lower_node(node, graph);
+  } catch (const Mismatch& mismatch) {
+    for (const std::string& output : node.outputs) scope.failures[output] = mismatch.what();
+  }
+}
+
 void lower_graph(const Graph& graph, const ModelOptions& options, Scope& scope) {
   const Layers layers(graph, options);
   std::unordered_map<const Node*, const Layer*> by_last;
   for (const Layer& layer : layers.all()) by_last[layer.last] = &layer;
   for (const auto& [node, reason] : layers.left_out()) {
-    if (!all_lowerers().contains(node->op))
+    if (!ops::operator_for(node->op).lower)
       throw InputError(fmt::format("{} cannot be built: {}", node->describe(), reason));
   }
   for (const Node& node : graph.nodes) {
@@ -84,9 +91,8 @@ void lower_graph(const Graph& graph, const ModelOptions& options, Scope& scope) 
         for (std::size_t i = 0; i < std::min(node.outputs.size(), branch->outputs.size()); ++i)
           scope.values[node.outputs[i]] = scope.value_of(branch->outputs[i], *branch);
       } else if (graph.is_folded(node)) {
-        scope.constants.add(node, graph);
+        lower_constant(node, graph, layers.connections(), scope);
       } else if (!layers.covers(node)) {
-        expect(all_lowerers().contains(node.op), "it needs a size or a value that is only known at run time");
         scope.lower_node(node, graph);
       }
     } catch (const Mismatch& mismatch) {
@@ -95,15 +101,8 @@ void lower_graph(const Graph& graph, const ModelOptions& options, Scope& scope) 
   }
 }
 
-/// The positions of an operator's inputs that are no data.
 bool is_parameter(const Node& node, std::size_t input) {
-  static const std::set<std::string> after_first = {"Dropout", "Expand",    "Reshape", "Resize",
-                                                    "Slice",   "Split",     "Squeeze", "Tile",
-                                                    "TopK",    "Unsqueeze", "Upsample"};
-  if (node.op == "ConstantOfShape" || node.op == "Range" || node.op == "If") return true;
-  if (node.op == "NonMaxSuppression") return input >= 2;
-  return node.op == "Pad" ? input % 2 == 1
-                          : input >= 1 && (after_first.contains(node.op) || node.op.starts_with("Reduce"));
+  return node.op == "If" || (input < 32 && (ops::operator_for(node.op).parameters >> input & 1U) != 0);
 }
 
 Shape without_ones(Shape shape) {
@@ -111,21 +110,21 @@ Shape without_ones(Shape shape) {
   return shape;
 }
 
-/// The view of a packing's source, times its mix.
-Value transformed_value(const Value& source, const Packing& packing) {
+/// A packing's source after its weight transform.
+Value transformed_value(Network& network, const Value& source, const Packing& packing) {
   if (packing.transform.empty()) return source;
-  return Value::computed(source.dtype, transformed_view(packing), [source, packing](Code& code, Index place) {
-    const auto axis = static_cast<std::size_t>(packing.transform_axis);
-    std::vector<std::string> factors(packing.transform.size());
-    std::ranges::transform(packing.transform, factors.begin(), std::bind_front(literal, source.dtype));
-    code.statement("static const float mix[] = {{{}}};", fmt::join(factors, ", "));
-    std::string sum = code.variable("float", "0");
-    const std::string row = std::exchange(place[axis], code.open_loop(packing.view[axis]));
-    code.statement("{} += mix[{} * {} + {}] * {};", sum, row, packing.view[axis], place[axis],
-                   source.at(code, place));
-    code.close();
-    return sum;
-  });
+  const auto axis = static_cast<std::size_t>(packing.transform_axis);
+  const std::int64_t length = packing.view[axis];
+  HostTensor factors{DType::F32, {std::ssize(packing.transform) / length, length}};
+  for (const double factor : packing.transform) factors.append(factor);
+  return Value::computed(source.dtype, transformed_view(packing),
+                         [=, matrix = network.add_constant(factors)](const Index& place) {
+                           return loop(length, cast(0, DType::F32), [&](const Expr& i, const Expr& sum) {
+                             Index from = place;
+                             from[axis] = i;
+                             return sum + matrix.at({place[axis], i}) * source.at(from);
+                           });
+                         });
 }
 
 }  // namespace
@@ -145,7 +144,7 @@ void bind_constants(Graph& graph, const std::map<std::string, HostTensor>& const
     }
     Tensor& tensor = graph.tensors[name] = {
         .type = input->type, .shape = data.shape, .constant = true, .load = [held = data] { return held; }};
-    if (data.elements() <= kMostFoldedValues) tensor.values = data.numbers();
+    if (data.elements() <= kMostFoldedValues) tensor.values = data;
     graph.inputs.erase(input);
   }
 }
@@ -169,7 +168,7 @@ std::vector<std::string> parameter_inputs(const Graph& graph) {
   return names;
 }
 
-Network lower_model(Graph graph, const ModelOptions& options, std::vector<std::string>& notices) {
+Scope lower_nodes(Graph& graph, const ModelOptions& options, std::vector<std::string>& notices) {
   for (const DeclaredTensor& input : graph.inputs) {
     if (!dtype_of(input.type))
       throw InputError(fmt::format("the input '{}' is no tensor of plain numbers", printable(input.name)));
@@ -183,6 +182,11 @@ Network lower_model(Graph graph, const ModelOptions& options, std::vector<std::s
                                                        graph.tensor(input.name).shape.value_or(Shape{}));
   }
   lower_graph(graph, options, scope);
+  return scope;
+}
+
+Network lower_model(Graph graph, const ModelOptions& options, std::vector<std::string>& notices) {
+  Scope scope = lower_nodes(graph, options, notices);
   for (const std::string& output : graph.outputs) {
     scope.network.current_name = fmt::format("output '{}'", printable(output));
     try {
@@ -191,6 +195,7 @@ Network lower_model(Graph graph, const ModelOptions& options, std::vector<std::s
       throw InputError(mismatch.what());
     }
   }
+  scope.network.fold_constants();
   return std::move(scope.network);
 }
 
@@ -221,24 +226,22 @@ Network lower_operation(const OperationPtr& operation, const std::map<std::strin
   return network;
 }
 
-Value packed(const Value& source, const Packing& packing) {
+Value packed(Network& network, const Value& weights, const Packing& packing) {
   Shape shape;
   for (const Packing::Dim& dim : packing.dims) shape.push_back(dim.extent);
-  return Value::computed(source.dtype, shape,
-                         [source = transformed_value(source.reshaped(packing.view), packing),
-                          dims = packing.dims](Code& code, const Index& place) {
-                           Index from(source.shape().size());
-                           std::string inside = "true";
-                           for (std::size_t axis = 0; axis < from.size(); ++axis) {
-                             Shape steps(dims.size());
-                             for (std::size_t i = 0; i < dims.size(); ++i)
-                               steps[i] = std::cmp_equal(dims[i].axis, axis) ? dims[i].step : 0;
-                             const std::string along = code.position_of(place, steps);
-                             inside += fmt::format(" && {} < {}", along, source.shape()[axis]);
-                             from[axis] = code.index("kf::min({}, {})", along, source.shape()[axis] - 1);
-                           }
-                           return code.let(source.dtype, "{} ? {} : 0", inside, source.at(code, from));
-                         });
+  const auto element = [source = transformed_value(network, weights.reshaped(packing.view), packing),
+                        dims = packing.dims](const Index& place) {
+    Index from(source.shape().size());
+    for (std::size_t i = 0; const auto& [axis, step, extent] : dims) {
+      Expr& along = from[static_cast<std::size_t>(axis)];
+      along = along + place[i++] * step;
+    }
+    Expr inside = true;
+    for (std::size_t axis = 0; axis < from.size(); ++axis)
+      inside = inside && from[axis] < source.shape()[axis];
+    return if_else(inside, source.at(from), 0);
+  };
+  return Value::computed(weights.dtype, shape, element);
 }
 
 }  // namespace kernfit::lowering

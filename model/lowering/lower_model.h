@@ -1,7 +1,7 @@
 #pragma once
 
 #include "model/graph/input_shapes.h"
-#include "model/lowering/network.h"
+#include "model/lowering/lowering.h"
 
 namespace kernfit::lowering {
 
@@ -17,10 +17,13 @@ std::vector<std::string> parameter_inputs(const Graph& graph);
 /// supported, or else the first node that cannot be built.
 Network lower_model(Graph graph, const ModelOptions& options, std::vector<std::string>& notices);
 
+/// Its first step, which leaves constants unfolded. The graph must outlive the result.
+Scope lower_nodes(Graph& graph, const ModelOptions& options, std::vector<std::string>& notices);
+
 /// A network of one operation, whose inputs are its plan's, but for the `constants`.
 Network lower_operation(const OperationPtr& operation, const std::map<std::string, HostTensor>& constants);
 
 /// The gather that a packing describes, for weights that are not known ahead of time.
-Value packed(const Value& source, const Packing& packing);
+Value packed(Network& network, const Value& weights, const Packing& packing);
 
 }  // namespace kernfit::lowering

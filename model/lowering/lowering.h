@@ -2,7 +2,6 @@
 
 #include "model/graph/layer.h"
 #include "model/graph/node_context.h"
-#include "model/lowering/constants.h"
 #include "model/lowering/network.h"
 
 namespace kernfit::lowering {
@@ -11,12 +10,17 @@ namespace kernfit::lowering {
 /// built.
 struct Scope {
   Network network;
-  Constants constants;
+  /// Inference sees only small constants, whether or not the weights were read, and takes bounds for values.
+  bool is_inference = false;
   std::unordered_map<std::string, Value> values;
   /// Layers' outputs as they are stored, which no strides may be able to give the model's shape.
   std::unordered_map<std::string, std::pair<Operand, Value>> buffers;
 
-  /// A constant is only made here, when a kernel turns out to need it.
+  /// Why these constants cannot be computed. That matters only if they are needed.
+  std::unordered_map<std::string, std::string> failures;
+  /// Constants of which each element is read just once, by another constant. Storing them would save nothing.
+  std::unordered_set<std::string> read_once;
+
   Value value_of(const std::string& name, const Graph& graph);
   void lower_node(const Node& node, const Graph& graph);
   void lower_layer(const Layer& layer, const Graph& graph);
@@ -25,10 +29,9 @@ struct Scope {
 /// What the lowering of an operator sees of one node.
 class Lowering : public NodeContext {
  public:
-  Lowering(const Node& node, const Graph& graph, Scope& scope)
-      : NodeContext(node, graph), graph_(graph), scope_(scope) {}
+  Lowering(const Node& node, const Graph& graph, Scope& scope) : NodeContext(node, graph), scope_(scope) {}
 
-  [[nodiscard]] const Graph& graph() const { return graph_; }
+  [[nodiscard]] bool is_folded() const { return graph().is_folded(node()); }
   [[nodiscard]] Network& network() const { return scope_.network; }
 
   /// Throws Mismatch for one whose size depends on the data.
@@ -44,25 +47,17 @@ class Lowering : public NodeContext {
 
   /// It is reshaped to the output's shape if it has another.
   void give(const Value& result, std::size_t output = 0) const;
-  /// A formula of the output's shape and type, which costs a little more than all inputs together.
-  void give(ElementCode element, std::optional<Value::Count> count = {}) const;
+  /// A formula of the output's shape and type.
+  void give(Element element, std::optional<Value::Count> count = {}) const;
+  /// Of such a formula: a little more than all inputs together.
+  [[nodiscard]] std::int64_t cost() const;
 
  private:
-  const Graph& graph_;
   Scope& scope_;
 };
 
-using Lowerer = std::function<void(Lowering&)>;
-using Lowerers = std::map<std::string, Lowerer>;
-
-void add_elementwise(Lowerers& lowerers);
-void add_movements(Lowerers& lowerers);
-void add_reductions(Lowerers& lowerers);
-void lower_pool(Lowering& lowering);
-void lower_resize(Lowering& lowering);
-void lower_top_k(Lowering& lowering);
-
-/// By operator. Tuned layers are not among them, though a pooling or a layer norm that cannot be tuned is.
-const Lowerers& all_lowerers();
+/// ONNX's rows of image, class and box from an NMS's lists, one list after another. Rows past the count are
+/// 0.
+Value nms_rows(Network& network, const Value& selected, const Value& counts, const Shape& shape);
 
 }  // namespace kernfit::lowering

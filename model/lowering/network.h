@@ -1,9 +1,13 @@
 #pragma once
 
+#include "kernels/ir/expr_code.h"
 #include "kernels/ops/operation.h"
 #include "model/lowering/value.h"
 
 namespace kernfit::lowering {
+
+/// A constant that is larger than this, and than all that it is computed from, stays a formula.
+constexpr std::int64_t kMostFoldedElements = std::int64_t{1} << 20;
 
 /// A model as jobs on flat buffers, before any kernel is chosen or any memory is laid out.
 struct Network {
@@ -16,8 +20,12 @@ struct Network {
     std::int64_t elements = 0;
     /// Of an input or an output.
     std::size_t number = 0;
-    /// Of a constant.
+    /// Of a constant. Until it is needed, it is empty, and one of the next two gives it.
     HostTensor data;
+    std::function<HostTensor()> load;
+    std::shared_ptr<const expr::Code> code;
+    /// Whether a kernel takes it from past its start, which the caller's buffers do not allow.
+    bool is_cut = false;
   };
 
   /// A dense buffer within a storage.
@@ -55,15 +63,23 @@ struct Network {
   Value add_input(std::string name, DType dtype, const Shape& shape);
   void add_output(std::string name, const Value& value);
 
-  /// Adds a job that computes the value into a new, row-major storage.
+  /// Computes the value into a new, row-major storage: by a job, unless it depends on constants alone.
   Value compute(const Value& value, DType stored, Storage::Kind kind = Storage::Kind::Activation);
   Value compute(const Value& value) { return compute(value, value.dtype); }
   /// The value as an aligned, row-major buffer of this type: where it already is, if it can be.
   Value dense(const Value& value, DType stored);
 
+  /// The elements of a value that depends on constants alone. Throws InputError where weights cannot be read.
+  HostTensor evaluate(const Value& value);
+  /// Gives the constants that jobs read their data, or jobs of their own where that would be too large or
+  /// slow.
+  void fold_constants();
+
   [[nodiscard]] static Place place_of(const Value& dense) {
     return {dense.storage, dense.view.offset * size_of(dense.stored)};
   }
+  [[nodiscard]] bool reads_only_constants(const expr::Code& code) const;
+  [[nodiscard]] Job job_for(std::string name, const expr::Code& code, StorageId output) const;
 };
 
 /// The buffer of a generated kernel that is its `number`th input.

@@ -28,9 +28,9 @@ struct Origin {
 };
 
 /// Nothing where the data is absent or damaged, which matters only to a build.
-std::optional<std::vector<double>> values_of(const TensorProto& proto, const Origin& origin) {
+std::optional<HostTensor> values_of(const TensorProto& proto, const Origin& origin) {
   try {
-    return data_of(proto, origin.folder).numbers();
+    return data_of(proto, origin.folder);
   } catch (const InputError&) {
     return std::nullopt;
   }
@@ -74,6 +74,16 @@ Attribute attribute_of(const onnx::AttributeProto& proto, const Origin& origin) 
   const bool scalar =
       proto.type() == onnx::AttributeProto::INT || proto.type() == onnx::AttributeProto::FLOAT;
   if (scalar && attribute.numbers.empty()) attribute.numbers.push_back(0);
+  // Constant's other forms. Its integers would lose bits as doubles.
+  if (proto.name() == "value_int") attribute.tensor = int64_constant({}, {proto.i()});
+  if (proto.name() == "value_ints")
+    attribute.tensor = int64_constant({proto.ints_size()}, {proto.ints().begin(), proto.ints().end()});
+  if (proto.name() == "value_floats" || (proto.name() == "value_float" && attribute.numbers.size() == 1)) {
+    HostTensor values{DType::F32,
+                      proto.name().ends_with('s') ? Shape{std::ssize(attribute.numbers)} : Shape{}};
+    for (const double number : attribute.numbers) values.append(number);
+    attribute.tensor = constant_of(std::move(values), kFloat);
+  }
   if (proto.has_t()) attribute.tensor = tensor_of(proto.t(), origin);
   if (proto.has_g()) attribute.graph = std::make_shared<Graph>(graph_of(proto.g(), origin));
   return attribute;

@@ -3,16 +3,17 @@
 #include <gtest/gtest.h>
 
 #include <cmath>
+#include <regex>
+#include <set>
 
-#include "core/target_catalog.h"
+#include "core/files.h"
 #include "core/text.h"
 #include "kernfit/errors.h"
-#include "measure/emulate/emulated_device.h"
 #include "model/lowering/lower_model.h"
 #include "model/onnx/read_onnx.h"
 #include "model/onnx/tensor_data.h"
-#include "runtime/session.h"
-#include "tuner/deploy/assemble.h"
+#include "model/ops/registry.h"
+#include "tests/support/run_graph.h"
 
 namespace kernfit::test {
 namespace {
@@ -32,12 +33,34 @@ std::vector<fs::path> all_vectors() {
   return tests;
 }
 
-/// What docs/operators.md says is left out of the operators that it lists.
+/// The operators that the tables of the manual's section on models name.
+std::set<std::string> listed_operators() {
+  const std::string page = read_text_file(KERNFIT_SOURCE_DIR "/docs/operators.md");
+  const std::regex name(R"(\b[A-Z]\w+)");
+  std::set<std::string> listed;
+  for (const std::string_view line : split(between(page, "## In ONNX models", "\n## "), '\n')) {
+    if (!line.starts_with("| ") || std::islower(line[2]) == 0) continue;
+    const std::string_view names = line.substr(0, line.find(". "));
+    for (std::cregex_iterator found(names.begin(), names.end(), name), end; found != end; ++found)
+      listed.insert(found->str());
+  }
+  return listed;
+}
+
+bool has_unlisted_operator(const Graph& graph) {
+  static const std::set<std::string> listed = listed_operators();
+  return std::ranges::any_of(graph.nodes, [&](const Node& node) {
+    return !listed.contains(node.op) || std::ranges::any_of(node.attributes, [](const auto& attribute) {
+      return attribute.second.graph && has_unlisted_operator(*attribute.second.graph);
+    });
+  });
+}
+
+/// What the manual says is left out of the operators that it lists.
 bool is_stated_refusal(std::string_view error) {
   return std::ranges::any_of(
-      std::array{"operators are not supported", "quantised", "no tensor of plain numbers",
-                 "which is not supported", "element type 8", "is not an ONNX tensor", "only inference mode",
-                 "more than two spatial axes"},
+      std::array{"no tensor of plain numbers", "element type 8", "is not an ONNX tensor",
+                 "only inference mode", "more than two spatial axes"},
       [&](const char* reason) { return contains(error, reason); });
 }
 
@@ -45,41 +68,32 @@ HostTensor tensor_of(const fs::path& test, std::string_view kind, std::size_t in
   return read_tensor_file(test / "test_data_set_0" / fmt::format("{}_{}.pb", kind, index));
 }
 
-std::vector<HostTensor> outputs_of(const fs::path& test) {
+/// With `fold`, all its inputs are constants.
+std::vector<HostTensor> outputs_of(const fs::path& test, bool fold) {
   Graph graph = read_onnx(test / "model.onnx", Weights::Keep);
   const std::vector<std::string> parameters = lowering::parameter_inputs(graph);
   std::map<std::string, HostTensor> constants;
-  std::vector<std::size_t> others;
-  for (std::size_t i = 0; i < graph.inputs.size(); ++i) {
-    const std::string& name = graph.inputs[i].name;
-    std::ranges::count(parameters, name) > 0 ? void(constants[name] = tensor_of(test, "input", i))
-                                             : others.push_back(i);
+  std::vector<HostTensor> inputs;
+  for (std::size_t i = 0; DeclaredTensor & input : graph.inputs) {
+    // Lowering refuses sequences and optionals.
+    if (input.type == kUnknownType) break;
+    HostTensor given = tensor_of(test, "input", i++);
+    // These vectors predate a type for bf16 in NumPy, and hold its bits as u16.
+    if (input.type == kBfloat16) given.dtype = DType::Bf16;
+    // CastLike's vectors declare another shape than they hold for the input that only gives the type.
+    if (input.name == "like") input.dims = {{{1}}};
+    const bool is_constant = fold || std::ranges::count(parameters, input.name) > 0;
+    (is_constant ? constants[input.name] : inputs.emplace_back()) = std::move(given);
   }
   lowering::bind_constants(graph, constants);
-  // CastLike's vectors declare another shape than they hold for the input that only gives the type.
-  for (DeclaredTensor& input : graph.inputs) {
-    if (input.name == "like") input.dims = {{{1}}};
-  }
-  std::vector<std::string> notices;
-  const MeasurementContext measurement{.target = find_target("sm_86")};
-  EmulatedDevice device(measurement.target);
-  Session session(
-      assemble(lowering::lower_model(std::move(graph), {}, notices), {measurement, nullptr, true}).bundle,
-      device);
-  std::vector<HostTensor> inputs;
-  for (const std::size_t i : others) {
-    inputs.push_back(tensor_of(test, "input", i));
-    // These vectors predate a type for bf16 in NumPy, and hold its bits as u16.
-    if (session.bundle().inputs[inputs.size() - 1].dtype == DType::Bf16) inputs.back().dtype = DType::Bf16;
-  }
-  return session.run_host(inputs);
+  return fold ? folded_outputs(std::move(graph)) : emulated_outputs(std::move(graph), inputs);
 }
 
 std::string difference(const HostTensor& found, HostTensor expected) {
   if (found.dtype == DType::Bf16) expected.dtype = DType::Bf16;
   if (found.type_text() != expected.type_text()) return found.type_text() + " is not " + expected.type_text();
   // ONNX's own tolerance. Its vectors cut bf16 off where its specification rounds.
-  const double relative = found.dtype == DType::Bf16 ? 0x1p-7 : lowering::is_real(found.dtype) ? 1e-3 : 0;
+  const double relative = found.dtype == DType::Bf16 ? 0x1p-7 : expr::is_real(found.dtype) ? 1e-3 : 0;
   for (std::int64_t i = 0; i < found.elements(); ++i) {
     const double value = found.at(i);
     const double wanted = expected.at(i);
@@ -91,27 +105,55 @@ std::string difference(const HostTensor& found, HostTensor expected) {
   return "";
 }
 
+/// Whether it ran. Only what the manual leaves out may be refused.
+bool check_vector(const fs::path& test, bool fold) {
+  try {
+    for (std::size_t i = 0; const HostTensor& output : outputs_of(test, fold))
+      EXPECT_EQ(difference(output, tensor_of(test, "output", i++)), "") << test;
+    return true;
+  } catch (const std::exception& error) {
+    EXPECT_TRUE(has_unlisted_operator(read_onnx(test / "model.onnx")) || is_stated_refusal(error.what()))
+        << test << ": " << error.what();
+    return false;
+  }
+}
+
 class NodeVectors : public testing::TestWithParam<int> {};
 
-TEST_P(NodeVectors, PassForEverySupportedOperator) {
+TEST_P(NodeVectors, PassForEveryListedOperator) {
   if (!fs::exists(kData)) GTEST_SKIP() << "libonnx-testdata is not installed";
   int passed = 0;
   for (int index = 0; const fs::path& test : all_vectors()) {
-    if (index++ % kShards != GetParam()) continue;
-    try {
-      const std::vector<HostTensor> outputs = outputs_of(test);
-      for (std::size_t i = 0; i < outputs.size(); ++i)
-        EXPECT_EQ(difference(outputs[i], tensor_of(test, "output", i)), "") << test;
-      ++passed;
-    } catch (const std::exception& error) {
-      EXPECT_TRUE(is_stated_refusal(error.what())) << test << ": " << error.what();
-    }
+    if (index++ % kShards == GetParam() && check_vector(test, false)) ++passed;
   }
   RecordProperty("vectors", passed);
   EXPECT_GT(passed, 140);
 }
 
 INSTANTIATE_TEST_SUITE_P(Shards, NodeVectors, testing::Range(0, kShards));
+
+TEST(ListedOperators, AreThoseOfTheRegistry) {
+  std::set<std::string> supported = {"If"};
+  for (const auto& [name, entry] : ops::all_operators()) {
+    if (entry.is_supported() && !name.starts_with("kernfit.")) supported.insert(name);
+  }
+  EXPECT_EQ(listed_operators(), supported);
+}
+
+TEST(ListedOperators, FoldToTheirVectorsValuesUnlessOnlyATunedLayerComputesThem) {
+  if (!fs::exists(kData)) GTEST_SKIP() << "libonnx-testdata is not installed";
+  std::set<std::string> untried = listed_operators();
+  for (const fs::path& test : all_vectors()) {
+    const Graph graph = read_onnx(test / "model.onnx");
+    const bool tuned =
+        std::ranges::any_of(graph.nodes, [](const Node& node) { return ops::operator_for(node.op).tuned; });
+    if (!tuned && !check_vector(test, true)) continue;
+    for (const Node& node : graph.nodes) untried.erase(node.op);
+  }
+  // They are newer than these vectors, and tests/python compares them with ONNX Runtime.
+  for (const char* newer : {"Gelu", "GroupNormalization", "Mish"}) untried.erase(newer);
+  EXPECT_EQ(untried, std::set<std::string>{});
+}
 
 }  // namespace
 }  // namespace kernfit::test

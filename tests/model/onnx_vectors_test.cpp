@@ -66,7 +66,7 @@ TEST(OnnxVectors, InferredShapesAndFoldedValuesAreRight) {
       EXPECT_EQ(found.shape, expected.shape) << test;
       if (!found.values || !expected.values) continue;
       ++values;
-      EXPECT_TRUE(std::ranges::equal(*found.values, *expected.values, is_close)) << test;
+      EXPECT_TRUE(std::ranges::equal(found.values->numbers(), expected.values->numbers(), is_close)) << test;
     }
   }
   EXPECT_GT(shapes, 600);

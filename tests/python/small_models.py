@@ -60,7 +60,7 @@ class Builder:
             self.weights,
         )
         onnx.save(
-            helper.make_model(graph, ir_version=9, opset_imports=[helper.make_opsetid("", opset)]), path
+            helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", opset)]), path
         )
         return self.image
 
@@ -190,3 +190,13 @@ def long_rows(path):
         b.op("ReduceL2", "image", axes=[1]),
         b.op("LogSoftmax", "image"),
     )
+
+
+def newer_operators(path):
+    """Those that the packaged test vectors of ONNX are too old to have, on an input and on a constant."""
+    b = Builder((2, 4, 5))
+    outputs = []
+    for x in ("image", b.normal(2, 4, 5)):
+        outputs += [b.op("Gelu", x), b.op("Gelu", x, approximate="tanh"), b.op("Mish", x)]
+        outputs.append(b.op("GroupNormalization", x, b.normal(4), b.normal(4), num_groups=2))
+    return b.save(path, *outputs, opset=21)

@@ -4,9 +4,11 @@
 
 namespace kernfit::test {
 
-std::string save_model(const Workspace& folder, const std::string& graph, const std::string& location) {
+std::string save_model(const Workspace& folder, const std::string& graph, const std::string& location,
+                       int opset) {
   onnx::ModelProto model;
-  const std::string text = R"(<ir_version: 7, opset_import: ["" : 13]> model )" + graph;
+  const std::string text =
+      R"(<ir_version: 7, opset_import: ["" : )" + std::to_string(opset) + "]> model " + graph;
   const auto status = onnx::OnnxParser::Parse(model, text.c_str());
   if (!status.IsOK()) throw std::logic_error(status.ErrorMessage());
   for (const onnx::ValueInfoProto& input : model.graph().input()) {

@@ -125,7 +125,7 @@ class Assembler {
         job.buffers[buffer.name] = {
             storage.kind == Kind::Constant
                 ? packed_constant(source, *buffer.packing)
-                : network_.compute(lowering::packed(weights, *buffer.packing)).storage};
+                : network_.compute(lowering::packed(network_, weights, *buffer.packing)).storage};
       } else if (buffer.role == BufferRole::Scratch || buffer.role == BufferRole::Zeroed) {
         const StorageId workspace =
             network_

@@ -6,10 +6,12 @@
 #include <numeric>
 
 #include "core/text.h"
-#include "model/lowering/lowering.h"
+#include "model/ops/registry.h"
 
-namespace kernfit::lowering {
+namespace kernfit::ops {
 namespace {
+
+using namespace lowering;
 
 struct Axis {
   double size = 1;
@@ -31,6 +33,7 @@ class Resampler {
            fmt::format("its mode '{}' is unknown", printable(mode_)));
   }
 
+  [[nodiscard]] bool interpolates() const { return mode_ != "nearest"; }
   [[nodiscard]] bool crops() const { return transform_ == "tf_crop_and_resize"; }
 
   Value resample(Network& network, const Value& input, std::size_t along, const Axis& axis) const {
@@ -108,24 +111,21 @@ class Resampler {
     return row;
   }
 
-  [[nodiscard]] ElementCode weighted(const Value& input, std::size_t along, const Value& places,
-                                     const Value& weights) const {
-    return
-        [=, outside = literal(input.dtype, node_.number("extrapolation_value", 0))](Code& code, Index place) {
-          const std::string output = place[along];
-          const auto tap_value = [&](const std::string& tap) {
-            const std::string source = places.at(code, {output, tap});
-            place[along] = code.index("kf::max({}, 0)", source);
-            return code.let(input.dtype, "{} < 0 ? {} : {}", source, outside, input.at(code, place));
-          };
-          if (places.shape()[1] == 1) return tap_value("0");
-          const std::string sum = code.variable("float", "0");
-          const std::string tap = code.open_loop(places.shape()[1]);
-          const std::string value = tap_value(tap);
-          code.statement("{} += {} * {};", sum, weights.at(code, {output, tap}), value);
-          code.close();
-          return code.let(input.dtype, "{}", sum);
-        };
+  [[nodiscard]] Element weighted(const Value& input, std::size_t along, const Value& places,
+                                 const Value& weights) const {
+    return [=, outside = cast(node_.number("extrapolation_value", 0), input.dtype)](const Index& place) {
+      const auto tap_value = [&](const Expr& tap) {
+        const Expr source = places.at({place[along], tap});
+        Index from = place;
+        from[along] = max(source, 0);
+        return select(source < 0, outside, input.at(from));
+      };
+      if (places.shape()[1] == 1) return tap_value(0);
+      return loop(places.shape()[1], cast(0, expr::arithmetic_type(input.dtype)),
+                  [&](const Expr& tap, const Expr& sum) {
+                    return sum + weights.at({place[along], tap}) * tap_value(tap);
+                  });
+    };
   }
 
   const Node& node_;
@@ -134,18 +134,56 @@ class Resampler {
   std::string transform_;
 };
 
-std::vector<double> given_scales(const Lowering& lowering) {
-  const Node& node = lowering.node();
-  if (const Attribute* oldest = node.find("scales")) return oldest->numbers;
-  const std::size_t input = node.inputs.size() > 2 ? 2 : 1;
-  return node.has_input(input) ? lowering.values(input) : std::vector<double>{};
+/// The one scale of a Resize that keeps the aspect ratio; nothing for any other.
+std::optional<double> common_scale(const NodeContext& resize) {
+  const std::string policy = resize.node().text("keep_aspect_ratio_policy", "stretch");
+  if (policy == "stretch" || !resize.node().has_input(3) || resize.values(3).empty()) return std::nullopt;
+  const Shape& shape = resize.shape(0);
+  const Shape axes = resize.node().integers("axes");
+  std::vector<double> scales = resize.values(3);
+  for (std::size_t i = 0; i < scales.size(); ++i)
+    scales[i] /= static_cast<double>(shape.at(axes.empty() ? i : axis_in(axes.at(i), shape.size())));
+  return policy == "not_larger" ? std::ranges::min(scales) : std::ranges::max(scales);
 }
 
-}  // namespace
+std::vector<double> given_scales(const NodeContext& context) {
+  const Node& node = context.node();
+  if (const Attribute* oldest = node.find("scales")) return oldest->numbers;
+  const std::size_t input = node.inputs.size() > 2 ? 2 : 1;
+  return node.has_input(input) ? context.values(input) : std::vector<double>{};
+}
+
+void resize_shape(NodeContext& context) {
+  const Node& node = context.node();
+
+  Shape shape = context.shape(0);
+  const Shape axes = node.integers("axes");
+  const auto size_of = [&](std::size_t i) -> std::int64_t& {
+    return shape.at(axes.empty() ? i : axis_in(axes.at(i), shape.size()));
+  };
+  if (node.has_input(3) && !context.values(3).empty()) {
+    const Shape sizes = context.integers(3);
+    const std::optional<double> scale = common_scale(context);
+    for (std::size_t i = 0; i < sizes.size(); ++i)
+      size_of(i) = scale ? to_integer(std::round(*scale * static_cast<double>(size_of(i)))) : sizes[i];
+  } else {
+    const std::vector<double> scales = given_scales(context);
+    expect(!scales.empty(), "it has neither scales nor sizes");
+    // In single precision, as runtimes compute it: 10 * 0.7f is 7, not 6.
+    for (std::size_t i = 0; i < scales.size(); ++i) {
+      size_of(i) = to_integer(static_cast<float>(size_of(i)) * static_cast<float>(scales[i]));
+    }
+  }
+  context.yield(shape);
+}
 
 void lower_resize(Lowering& lowering) {
   const Resampler resampler(lowering);
   Value value = lowering.value(0);
+  const DType dtype = value.dtype;
+  // Integers are interpolated as reals along all axes, and rounded once.
+  const bool rounds = resampler.interpolates() && !expr::is_real(dtype);
+  if (rounds) value = value.as(DType::F32);
   const Shape& shape = lowering.output_shape();
   const Shape named = lowering.node().integers("axes");
   const std::vector<double> scales = given_scales(lowering);
@@ -159,7 +197,20 @@ void lower_resize(Lowering& lowering) {
     if (axis.scale != 1 || axis.start != 0 || axis.end != 1)
       value = resampler.resample(lowering.network(), value, along, axis);
   }
-  lowering.give(value);
+  const auto saturated = [value, dtype](const Index& place) {
+    // Not clamped as reals, which cannot hold the ends of the wider types.
+    const Expr whole = round(value.at(place));
+    return select(whole >= expr::highest(dtype), expr::highest(dtype),
+                  cast(max(whole, expr::lowest(dtype)), dtype));
+  };
+  lowering.give(rounds ? Value::computed(dtype, shape, saturated, value.cost + 1) : value);
 }
 
-}  // namespace kernfit::lowering
+}  // namespace
+
+void add_resize(Registry& registry) {
+  for (const char* op : {"Resize", "Upsample"})
+    registry.add({{op, {resize_shape, lower_resize, kAllButFirst}}});
+}
+
+}  // namespace kernfit::ops

@@ -4,10 +4,12 @@
 #include <numeric>
 
 #include "core/arithmetic.h"
-#include "model/lowering/lowering.h"
+#include "model/ops/registry.h"
 
-namespace kernfit::lowering {
+namespace kernfit::ops {
 namespace {
+
+using namespace lowering;
 
 /// Both are [rows, candidates]. Of equal values the earlier candidate is the earlier element, and the gaps,
 /// whose index is -1, come last.
@@ -16,46 +18,53 @@ struct Candidates {
   Value indices;
 };
 
+/// A NaN ranks above every number, and no two places tie.
+Expr ranks_before(const Expr& left, const Expr& left_place, const Expr& right, const Expr& right_place,
+                  bool largest) {
+  const Expr above = left > right || (is_nan(left) && !is_nan(right));
+  const Expr below = left < right || (!is_nan(left) && is_nan(right));
+  return select(above || below, largest ? above : below, left_place < right_place);
+}
+
 /// For each group and each rank below `k`, the candidate's place in its row; -1 if the group has too few.
 Value winners_of(Network& network, const Candidates& candidates, std::int64_t group, std::int64_t k,
                  bool largest) {
   const std::int64_t rows = candidates.values.shape()[0];
   const std::int64_t count = candidates.values.shape()[1];
-  const auto rank_of = [=](Code& code, const Index& place) {
-    const std::string mine = candidates.values.at(code, place);
-    const std::string rank =
-        code.variable("long long", fmt::format("{} < 0 ? {} : 0", candidates.indices.at(code, place), group));
-    const std::string other = code.index("{} / {} * {} + {}", place[1], group, group, code.open_loop(group));
-    const Index rival = {place[0], code.index("kf::min({}, {})", other, count - 1)};
-    const std::string index = candidates.indices.at(code, rival);
-    code.statement("{} += {} < {} && {} >= 0 && kf::ranks_before({}, {}, {}, {}, {});", rank, other, count,
-                   index, candidates.values.at(code, rival), other, mine, place[1], largest);
-    code.close();
-    return code.let(DType::I32, "{}", rank);
+  const auto rank_of = [=](const Index& place) {
+    const Expr mine = candidates.values.at(place);
+    return loop(group, cast(select(candidates.indices.at(place) < 0, group, 0), DType::I32),
+                [&](const Expr& i, const Expr& rank) {
+                  const Expr other = place[1] / group * group + i;
+                  const Index rival = {place[0], min(other, count - 1)};
+                  return rank + (other < count && candidates.indices.at(rival) >= 0 &&
+                                 ranks_before(candidates.values.at(rival), other, mine, place[1], largest));
+                });
   };
   const Value ranks = network.compute(Value::computed(DType::I32, {rows, count}, rank_of));
-  const auto holder_of = [=](Code& code, const Index& place) {
-    std::string holder = code.variable("long long", "-1");
-    const std::string other =
-        code.index("kf::min({} / {} * {} + {}, {})", place[1], k, group, code.open_loop(group), count - 1);
-    code.statement("if ({} == {} % {}) {} = {};", ranks.at(code, {place[0], other}), place[1], k, holder,
-                   other);
-    code.close();
-    return holder;
+  const auto holder_of = [=](const Index& place) {
+    return loop(group, cast(-1, DType::I32), [&](const Expr& i, const Expr& holder) {
+      const Expr other = min(place[1] / k * group + i, count - 1);
+      return select(equal(ranks.at({place[0], other}), place[1] % k), other, holder);
+    });
   };
   return network.compute(Value::computed(DType::I32, {rows, ceil_div(count, group) * k}, holder_of));
 }
 
-Value picked(Network& network, const Value& from, const Value& places, double gap) {
-  const auto element = [=](Code& code, const Index& place) {
-    const std::string chosen = places.at(code, place);
-    return code.let(from.dtype, "{} < 0 ? {} : {}", chosen, literal(from.dtype, gap),
-                    from.at(code, {place[0], code.index("kf::max({}, 0)", chosen)}));
+Value picked(Network& network, const Value& from, const Value& places, int gap) {
+  const auto element = [=](const Index& place) {
+    const Expr chosen = places.at(place);
+    return select(chosen < 0, gap, from.at({place[0], max(chosen, 0)}));
   };
   return network.compute(Value::computed(from.dtype, places.shape(), element));
 }
 
-}  // namespace
+void top_k_shape(NodeContext& context) {
+  Shape shape = context.shape(0);
+  shape[axis_in(context.node().integer("axis", -1), shape.size())] = context.required_operand("k", 1).at(0);
+  context.yield(shape);
+  context.yield(shape, kInt64);
+}
 
 void lower_top_k(Lowering& lowering) {
   Network& network = lowering.network();
@@ -70,14 +79,11 @@ void lower_top_k(Lowering& lowering) {
                     output);
     return;
   }
-  Shape order(input.shape().size());
-  std::iota(order.begin(), order.end(), 0);
+  Shape order = counting_to(input.shape().size());
   std::swap(order[along], order.back());
   const Shape matrix = {product(input.shape()) / count, count};
   Candidates candidates{network.dense(input.permuted(order).reshaped(matrix), input.dtype),
-                        Value::computed(DType::I64, matrix, [](Code& code, const Index& place) {
-                          return code.let(DType::I64, "{}", place[1]);
-                        })};
+                        Value::computed(DType::I64, matrix, [](const Index& place) { return place[1]; })};
   do {
     const std::int64_t group = std::min(std::max<std::int64_t>(4 * k, 256), candidates.values.shape()[1]);
     const Value places =
@@ -90,4 +96,8 @@ void lower_top_k(Lowering& lowering) {
   lowering.give(candidates.indices.reshaped(shape).permuted(order), 1);
 }
 
-}  // namespace kernfit::lowering
+}  // namespace
+
+void add_top_k(Registry& registry) { registry.add({{"TopK", {top_k_shape, lower_top_k, kAllButFirst}}}); }
+
+}  // namespace kernfit::ops

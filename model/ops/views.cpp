@@ -1,4 +1,4 @@
-// Operators that only move or select elements.
+// The operators that only reshape their input or select from it, and so cost nothing at run time.
 
 #include <fmt/format.h>
 
@@ -6,23 +6,19 @@
 #include <numeric>
 
 #include "core/arithmetic.h"
-#include "model/graph/node_context.h"
+#include "model/ops/registry.h"
 
-namespace kernfit {
+namespace kernfit::ops {
 namespace {
 
-Shape counting_to(std::size_t count) {
-  Shape axes(count);
-  std::iota(axes.begin(), axes.end(), 0);
-  return axes;
-}
+using namespace lowering;
 
 void yield_reshaped(NodeContext& context, Shape shape) {
   if (product(shape) != product(context.shape(0))) {
     throw Mismatch(
         fmt::format("{} cannot be reshaped to {}", shape_text(context.shape(0)), shape_text(shape)));
   }
-  context.yield_values(std::move(shape), context.input(0).values, context.input(0).type);
+  context.yield(std::move(shape));
   context.outputs().front().reshaped = true;
 }
 
@@ -75,21 +71,6 @@ void transpose(NodeContext& context) {
   context.yield_selection(Strided::dense(from).permuted(order).shape, selection);
 }
 
-void concat(NodeContext& context) {
-  Shape shape = context.shape(0);
-  const std::size_t axis = axis_in(context.node().integer("axis", 0), shape.size());
-  for (std::size_t i = 1; i < context.node().inputs.size(); ++i) {
-    Shape other = context.shape(i);
-    other.at(axis) = shape[axis] += other.at(axis);
-    expect(other == shape, "its inputs differ on another axis than the one that it joins");
-  }
-  context.yield(shape, [&](Shape place) {
-    std::size_t part = 0;
-    for (; place[axis] >= context.shape(part)[axis]; ++part) place[axis] -= context.shape(part)[axis];
-    return context.at(part, place);
-  });
-}
-
 void split(NodeContext& context) {
   Shape shape = context.shape(0);
   const std::size_t axis = axis_in(context.node().integer("axis", 0), shape.size());
@@ -132,42 +113,6 @@ void slice(NodeContext& context) {
   context.yield_selection(shape, selection);
 }
 
-void gather_slices(NodeContext& context) {
-  const Shape& from = context.shape(0);
-  const Shape& indices = context.shape(1);
-  const auto axis = static_cast<std::ptrdiff_t>(axis_in(context.node().integer("axis", 0), from.size()));
-  Shape shape = from;
-  shape.insert(shape.erase(shape.begin() + axis), indices.begin(), indices.end());
-  if (context.input(1).constant && product(indices) == 1 && context.input(1).values) {
-    Selection selection = Selection::whole(from.size());
-    selection.axes.insert(selection.axes.erase(selection.axes.begin() + axis), indices.size(),
-                          Selection::Axis{});
-    const auto along = static_cast<std::size_t>(axis);
-    selection.start[along] =
-        static_cast<std::int64_t>(axis_in(context.integers(1)[0], static_cast<std::size_t>(from[along])));
-    context.yield_selection(shape, selection);
-    return;
-  }
-  context.yield(shape, [&](Shape place) {
-    const auto begin = place.begin() + axis;
-    const auto end = begin + std::ssize(indices);
-    const std::int64_t index = to_integer(context.at(1, {begin, end}));
-    place.insert(place.erase(begin, end), index < 0 ? index + from[static_cast<std::size_t>(axis)] : index);
-    return context.at(0, place);
-  });
-}
-
-void gather_nd(NodeContext& context) {
-  const Shape& from = context.shape(0);
-  Shape shape = context.shape(1);
-  expect(!shape.empty(), "its indices are a scalar");
-  const std::int64_t indexed = saturating_add(context.node().integer("batch_dims", 0), shape.back());
-  expect(indexed >= 0 && indexed <= std::ssize(from), "its indices have too many axes");
-  shape.pop_back();
-  shape.insert(shape.end(), from.begin() + indexed, from.end());
-  context.yield(shape);
-}
-
 void expand(NodeContext& context) {
   const Shape& from = context.shape(0);
   const Shape shape = broadcast(from, context.integers(1));
@@ -177,37 +122,45 @@ void expand(NodeContext& context) {
   context.yield_selection(shape, selection);
 }
 
-void tile(NodeContext& context) {
-  const Shape& from = context.shape(0);
-  Shape shape = context.integers(1);
-  expect(shape.size() == from.size(), "it needs one repeat for each axis");
-  std::ranges::transform(shape, from, shape.begin(), saturating_multiply);
-  context.yield(shape, [&](Shape place) {
-    std::ranges::transform(place, from, place.begin(), std::modulus());
-    return context.at(0, place);
-  });
-}
-
-void pad(NodeContext& context) {
-  Shape shape = context.shape(0);
-  const Shape pads = context.required_operand("pads", 1);
-  const Shape axes = context.operand("axes", 3).value_or(counting_to(shape.size()));
-  expect(pads.size() == 2 * axes.size(), "it needs two pads for each axis");
-  for (std::size_t i = 0; i < axes.size(); ++i) {
-    std::int64_t& size = shape[axis_in(axes[i], shape.size())];
-    size = saturating_add(size, saturating_add(pads[i], pads[i + axes.size()]));
+/// The axis of the output that the input's open one becomes.
+std::size_t open_axis_after(const Lowering& lowering, const Tensor& output, const Shape& from,
+                            std::size_t open) {
+  const Shape shape = output.shape.value_or(Shape{});
+  const auto before = [](const Shape& sizes, std::size_t axis) {
+    return product(std::span(sizes).first(axis));
+  };
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    if (!output.selection) {
+      if (shape[axis] == from[open] && before(shape, axis) == before(from, open)) return axis;
+      continue;
+    }
+    const auto [along, step] = output.selection->axes[axis];
+    if (along != open || step != 1 || output.selection->start[open] != 0) continue;
+    // Only the first so many are the same rows whatever the count.
+    if (shape[axis] == from[open] ||
+        (lowering.node().op == "Slice" && std::ranges::min(lowering.required_operand("ends", 2)) >= 0))
+      return axis;
   }
-  context.yield(shape);
+  throw Mismatch("it cuts into, or merges, an axis whose size depends on the data");
 }
 
-void top_k(NodeContext& context) {
-  Shape shape = context.shape(0);
-  shape[axis_in(context.node().integer("axis", -1), shape.size())] = context.required_operand("k", 1).at(0);
-  context.yield(shape);
-  context.yield(shape, {}, kInt64);
+void dropout_shape(NodeContext& context) {
+  const bool may_train =
+      context.node().has_input(2) && (!context.input(2).values || context.integers(2) != Shape{0});
+  may_train ? context.yield(context.shape(0)) : yield_reshaped(context, context.shape(0));
+  // Before opset 10, the mask had the data's type.
+  context.yield(context.shape(0), context.graph().opset < 10 ? context.input(0).type : kBool);
 }
 
-void move_blocks(NodeContext& context) {
+void lower_dropout(Lowering& lowering) {
+  expect(!lowering.node().has_input(2) || lowering.integers(2).at(0) == 0,
+         "only inference mode is supported");
+  lowering.give(lowering.open_value(0));
+  if (lowering.has_output(1))
+    lowering.give(Value::filled(lowering.output_dtype(1), lowering.output_shape(1), 1), 1);
+}
+
+void blocks_shape(NodeContext& context) {
   const Shape& from = context.shape(0);
   const std::int64_t block = context.node().integer("blocksize", 0);
   expect(from.size() == 4 && block >= 1 && block <= 1024, "it needs four axes and a block size");
@@ -218,35 +171,56 @@ void move_blocks(NodeContext& context) {
   }
 }
 
-}  // namespace
-
-void add_movement_rules(Rules& rules) {
-  rules.insert({
-      {"Identity", [](NodeContext& context) { yield_reshaped(context, context.shape(0)); }},
-      {"Dropout",
-       [](NodeContext& context) {
-         const bool may_train = context.node().has_input(2) && context.input(2).values != std::vector{0.0};
-         may_train ? context.yield(context.shape(0)) : yield_reshaped(context, context.shape(0));
-         context.yield(context.shape(0), {}, kBool);
-       }},
-      {"Reshape", reshape},
-      {"Flatten", flatten},
-      {"Squeeze", squeeze},
-      {"Unsqueeze", unsqueeze},
-      {"Transpose", transpose},
-      {"Concat", concat},
-      {"Split", split},
-      {"Slice", slice},
-      {"Gather", gather_slices},
-      {"GatherND", gather_nd},
-      {"GatherElements", [](NodeContext& context) { context.yield(context.shape(1)); }},
-      {"Expand", expand},
-      {"Tile", tile},
-      {"Pad", pad},
-      {"TopK", top_k},
-      {"DepthToSpace", move_blocks},
-      {"SpaceToDepth", move_blocks},
-  });
+void lower_blocks(Lowering& lowering) {
+  const Value input = lowering.value(0);
+  const std::int64_t block = lowering.node().integer("blocksize", 1);
+  const std::int64_t depth = lowering.output_shape().at(1);
+  const auto [n, c, h, w] =
+      std::array{input.shape().at(0), input.shape().at(1), input.shape().at(2), input.shape().at(3)};
+  const bool to_depth = lowering.node().op == "SpaceToDepth";
+  expect(product(lowering.output_shape()) == product(input.shape()),
+         "its block size does not divide its input");
+  if (to_depth) {
+    lowering.give(input.reshaped({n, c, h / block, block, w / block, block}).permuted({0, 3, 5, 1, 2, 4}));
+  } else if (lowering.node().text("mode", "DCR") == "DCR") {
+    lowering.give(input.reshaped({n, block, block, depth, h, w}).permuted({0, 3, 4, 1, 5, 2}));
+  } else {
+    lowering.give(input.reshaped({n, depth, block, block, h, w}).permuted({0, 1, 4, 2, 5, 3}));
+  }
 }
 
-}  // namespace kernfit
+}  // namespace
+
+void lower_view(Lowering& lowering) {
+  const Value input = lowering.open_value(0);
+  for (std::size_t i = 0; i < lowering.node().outputs.size(); ++i) {
+    const Tensor& output = lowering.graph().tensor(lowering.node().outputs[i]);
+    if (!lowering.has_output(i)) continue;
+    if (!output.selection && !output.reshaped) throw NotKnown{};
+    const std::optional<Strided> view = output.view_from(input.view);
+    Value result = view ? input.viewed(*view) : input.reshaped(lowering.output_shape(i));
+    if (input.count)
+      result.count = {input.count->storage,
+                      open_axis_after(lowering, output, input.shape(), input.count->axis)};
+    lowering.give(result, i);
+  }
+}
+
+void add_views(Registry& registry) {
+  registry.add_shape_arithmetic({
+      {"Identity", {[](NodeContext& context) { yield_reshaped(context, context.shape(0)); }, lower_view}},
+      {"Dropout", {dropout_shape, lower_dropout, kAllButFirst}},
+      {"Reshape", {reshape, lower_view, kAllButFirst}},
+      {"Flatten", {flatten, lower_view}},
+      {"Squeeze", {squeeze, lower_view, kAllButFirst}},
+      {"Unsqueeze", {unsqueeze, lower_view, kAllButFirst}},
+      {"Transpose", {transpose, lower_view}},
+      {"Split", {split, lower_view, kAllButFirst}},
+      {"Slice", {slice, lower_view, kAllButFirst}},
+      {"Expand", {expand, lower_view, kAllButFirst}},
+  });
+  registry.add(
+      {{"DepthToSpace", {blocks_shape, lower_blocks}}, {"SpaceToDepth", {blocks_shape, lower_blocks}}});
+}
+
+}  // namespace kernfit::ops

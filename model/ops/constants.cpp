@@ -1,0 +1,86 @@
+// The operators that make constants.
+
+#include <cmath>
+
+#include "core/arithmetic.h"
+#include "kernels/ir/expr_code.h"
+#include "model/ops/registry.h"
+
+namespace kernfit::ops {
+namespace {
+
+using namespace lowering;
+
+void constant(NodeContext& context) {
+  expect(context.node().attributes.size() == 1, "it must have one value");
+  const std::optional<Tensor>& value = context.node().attributes.begin()->second.tensor;
+  if (value && value->shape) context.outputs().front() = *value;
+}
+
+void shape_of(NodeContext& context) {
+  const Shape& shape = context.shape(0);
+  const std::int64_t rank = std::ssize(shape);
+  const auto bound = [&](std::int64_t index) {
+    return std::clamp<std::int64_t>(index < 0 ? index + rank : index, 0, rank);
+  };
+  const std::int64_t start = bound(context.node().integer("start", 0));
+  const std::int64_t end = std::max(start, bound(context.node().integer("end", rank)));
+  context.outputs().front() = int64_constant({end - start}, {shape.begin() + start, shape.begin() + end});
+}
+
+void size_of_input(NodeContext& context) {
+  context.outputs().front() = int64_constant({}, {product(context.shape(0))});
+}
+
+/// For those three: inference has given them their values, if anything can.
+void known_by_now(Lowering& /*lowering*/) { throw NotKnown{}; }
+
+Tensor fill_of(const Node& node) {
+  const Attribute* given = node.find("value");
+  return given != nullptr && given->tensor ? *given->tensor
+                                           : constant_of({DType::F32, {}, std::string(4, '\0')}, kFloat);
+}
+
+void fill_shape(NodeContext& context) { context.yield(context.integers(0), fill_of(context.node()).type); }
+
+void lower_fill(Lowering& lowering) {
+  const DType dtype = lowering.output_dtype();
+  const Tensor fill = fill_of(lowering.node());
+  if (!fill.values) throw Mismatch("its value cannot be read");
+  lowering.give(Value::filled(dtype, lowering.output_shape(), expr::element_of(*fill.values, 0)));
+}
+
+void range_shape(NodeContext& context) {
+  const auto operand = [&](std::size_t input) { return expr::element_of(context.data(input), 0); };
+  const Expr step = operand(2);
+  expect(equal(step, 0)->number.integer == 0, "its step is 0");
+  // As in ONNX's own inference, the difference is taken in the operands' type, and the quotient in a wider.
+  Expr count = math("", std::ceil, cast(operand(1) - operand(0), DType::F64) / step);
+  if (!expr::is_real(step->type)) {
+    const expr::Integer span = operand(1)->number.integer - operand(0)->number.integer;
+    const expr::Integer stride = step->number.integer;
+    count = static_cast<double>((span + stride - (stride > 0 ? 1 : -1)) /
+                                stride);  // NOLINT(bugprone-integer-division)
+  }
+  context.yield({std::max<std::int64_t>(0, to_integer(count->number.real))});
+}
+
+void lower_range(Lowering& lowering) {
+  const DType dtype = lowering.output_dtype();
+  lowering.give([start = expr::element_of(lowering.data(0), 0), step = expr::element_of(lowering.data(2), 0),
+                 dtype](const Index& place) {
+    return cast(start + step * cast(place[0], expr::is_real(dtype) ? DType::F64 : dtype), dtype);
+  });
+}
+
+}  // namespace
+
+void add_constants(Registry& registry) {
+  registry.add({{"Constant", {constant, known_by_now}},
+                {"Shape", {shape_of, known_by_now}},
+                {"Size", {size_of_input, known_by_now}}});
+  registry.add_shape_arithmetic(
+      {{"ConstantOfShape", {fill_shape, lower_fill, ~0U}}, {"Range", {range_shape, lower_range, ~0U}}});
+}
+
+}  // namespace kernfit::ops

@@ -1,0 +1,119 @@
+// The shapes of the operators that only tuned layers compute, and of some that cannot be built: `tune` still
+// finds the layers after those.
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "core/arithmetic.h"
+#include "model/graph/patterns.h"
+#include "model/graph/window.h"
+#include "model/ops/registry.h"
+
+namespace kernfit::ops {
+namespace {
+
+void conv(NodeContext& context) {
+  const Shape& input = context.shape(0);
+  const Shape& weight = context.shape(1);
+  const auto window = filter_window(context.node(), input, weight);
+  const std::int64_t groups = context.node().integer("group", 1);
+  expect(saturating_multiply(weight[1], groups) == input[1],
+         fmt::format("its input has {} channels, and its weights take {} in each of {} groups", input[1],
+                     weight[1], groups));
+  Shape shape = {input[0], weight[0]};
+  for (const WindowAxis& axis : window) shape.push_back(axis.positions(false));
+  context.yield(shape);
+}
+
+void conv_transpose(NodeContext& context) {
+  const Node& node = context.node();
+  const auto window = filter_window(node, context.shape(0), context.shape(1));
+  const Shape given = node.integers("output_shape");
+  const Shape extra = node.integers("output_padding", Shape(window.size(), 0));
+  Shape shape = {context.shape(0)[0], saturating_multiply(context.shape(1)[1], node.integer("group", 1))};
+  for (std::size_t i = 0; i < window.size(); ++i) {
+    const WindowAxis& axis = window[i];
+    if (!given.empty()) {
+      shape.push_back(given.at(given.size() - window.size() + i));
+    } else if (node.text("auto_pad", "").starts_with("SAME")) {
+      shape.push_back(axis.size * axis.stride);
+    } else {
+      shape.push_back(saturating_add(
+          (axis.size - 1) * axis.stride + axis.span() - axis.pad_before - axis.pad_after, extra.at(i)));
+    }
+  }
+  context.yield(shape);
+}
+
+void gemm(NodeContext& context) {
+  const std::size_t rows = context.node().integer("transA", 0) != 0 ? 1 : 0;
+  const std::size_t columns = context.node().integer("transB", 0) != 0 ? 0 : 1;
+  expect(context.shape(0).at(1 - rows) == context.shape(1).at(1 - columns),
+         "the inner sizes of its operands differ");
+  context.yield({context.shape(0).at(rows), context.shape(1).at(columns)});
+}
+
+void matmul(NodeContext& context) {
+  const Shape& left = context.shape(0);
+  const Shape& right = context.shape(1);
+  expect(!left.empty() && !right.empty() && left.back() == right[right.size() > 1 ? right.size() - 2 : 0],
+         "the inner sizes of its operands differ");
+  const auto batch_of = [](const Shape& shape) {
+    return Shape(shape.begin(), shape.end() - (shape.size() > 1 ? 2 : 1));
+  };
+  Shape shape = broadcast(batch_of(left), batch_of(right));
+  if (left.size() > 1) shape.push_back(left[left.size() - 2]);
+  if (right.size() > 1) shape.push_back(right.back());
+  context.yield(shape);
+}
+
+void grid_sample(NodeContext& context) {
+  Shape shape = context.shape(0);
+  for (std::size_t axis = 2; axis < shape.size(); ++axis) shape[axis] = context.shape(1).at(axis - 1);
+  context.yield(shape);
+}
+
+void non_zero(NodeContext& context) {
+  context.yield({std::ssize(context.shape(0)), product(context.shape(0))}, kInt64);
+  context.outputs().front().bounded = true;
+}
+
+void non_max_suppression(NodeContext& context) {
+  const Shape& scores = context.shape(1);
+  expect(scores.size() == 3 && context.shape(0) == Shape{scores[0], scores[2], 4},
+         "its boxes do not suit its scores");
+  std::int64_t most = context.node().has_input(2) ? scores[2] : 0;
+  if (most > 0 && context.input(2).values)
+    most = std::clamp<std::int64_t>(context.integers(2).at(0), 0, most);
+  context.yield({product({scores[0], scores[1], most}), 3}, kInt64);
+  context.outputs().front().bounded = true;
+}
+
+void roi_align(NodeContext& context) {
+  context.yield({context.shape(1).at(0), context.shape(0).at(1), context.node().integer("output_height", 1),
+                 context.node().integer("output_width", 1)});
+}
+
+}  // namespace
+
+void add_layers(Registry& registry) {
+  registry.add({
+      {"Conv", {.infer = conv, .tuned = true}},
+      {"ConvTranspose", {.infer = conv_transpose, .tuned = true}},
+      {"Gemm", {.infer = gemm, .tuned = true}},
+      {"MatMul", {.infer = matmul, .tuned = true}},
+      {"NonMaxSuppression", {.infer = non_max_suppression, .parameters = ~0b11U, .tuned = true}},
+      {std::string(kAttentionOp), {.tuned = true}},
+      {"DequantizeLinear",
+       {[](NodeContext& context) { context.yield(context.shape(0), context.input(1).type); }}},
+      {"GridSample", {grid_sample}},
+      {"NonZero", {non_zero}},
+      {"RoiAlign", {roi_align}},
+  });
+  for (const char* op : {"CumSum", "Hardmax", "LRN", "LpNormalization", "QuantizeLinear", "ScatterElements",
+                         "ScatterND", "Trilu"})
+    registry.add({{op, {same_shape}}});
+}
+
+}  // namespace kernfit::ops

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <map>
+
+#include "kernels/ir/expr_math.h"
+#include "model/lowering/lowering.h"
+
+namespace kernfit::ops {
+
+/// One element of each input of an element-wise node, after broadcasting.
+struct Operands {
+  const Node& node;
+  std::vector<Expr> elements;
+
+  const Expr& operator[](std::size_t input) const { return elements.at(input); }
+};
+using Formula = std::function<Expr(const Operands&)>;
+
+/// All that kernfit knows of an ONNX operator.
+struct Operator {
+  /// Gives the outputs their shapes and types.
+  std::function<void(NodeContext&)> infer;
+  /// Gives them their values, from which kernels are generated and constants are folded.
+  std::function<void(lowering::Lowering&)> lower;
+  /// A bit for each input that is no data, and must be known when the model is built.
+  unsigned parameters = 0;
+  /// Whether it can be a tuned layer.
+  bool tuned = false;
+  /// Of an element-wise operator.
+  Formula formula;
+  /// Whether shapes are computed with it, so that inference folds its small constants at once. Fusion then
+  /// sees them too, so marking another operator can change a model's workloads.
+  bool computes_shapes = false;
+
+  [[nodiscard]] bool is_supported() const { return lower || tuned; }
+};
+constexpr unsigned kAllButFirst = ~1U;
+
+struct Registry {
+  using Entries = std::map<std::string, Operator, std::less<>>;
+  Entries entries;
+
+  void add(Entries more) { entries.merge(more); }
+  void add_shape_arithmetic(Entries more);
+};
+
+const Registry::Entries& all_operators();
+/// One with no members set for an operator that is unknown.
+const Operator& operator_for(std::string_view op);
+
+/// The rule of an operator whose output has its first input's shape and type.
+inline void same_shape(NodeContext& context) { context.yield(context.shape(0)); }
+
+// One for each file of this folder.
+void add_constants(Registry& registry);
+void add_elementwise(Registry& registry);
+void add_indexing(Registry& registry);
+void add_layers(Registry& registry);
+void add_pooling(Registry& registry);
+void add_reductions(Registry& registry);
+void add_resize(Registry& registry);
+void add_top_k(Registry& registry);
+void add_views(Registry& registry);
+
+/// Lowers a node whose rule found that it only reshapes or selects from its first input.
+void lower_view(lowering::Lowering& lowering);
+
+/// Why a node of an opset before 9 does not mean what it would today; empty if it does.
+std::string_view outdated_rule(const Node& node, const Graph& graph);
+
+}  // namespace kernfit::ops

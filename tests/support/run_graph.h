@@ -1,0 +1,19 @@
+#pragma once
+
+#include "measure/device/device.h"
+#include "model/lowering/network.h"
+#include "tuner/tune/measurement_context.h"
+
+namespace kernfit::test {
+
+lowering::Network lowered(Graph graph);
+
+// These two build it as `kernfit run` does, and run it.
+std::vector<HostTensor> outputs_on(Device& device, const MeasurementContext& measurement, Graph graph,
+                                   const std::vector<HostTensor>& inputs);
+std::vector<HostTensor> emulated_outputs(Graph graph, const std::vector<HostTensor>& inputs);
+
+/// Of a graph without inputs, as the host has folded them. Throws if a kernel would compute any of it.
+std::vector<HostTensor> folded_outputs(Graph graph);
+
+}  // namespace kernfit::test
