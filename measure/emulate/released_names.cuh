@@ -5,14 +5,20 @@
 // Logs and bundles store their kernels' sources, and those of earlier releases call the wrappers by these
 // names. They are outside namespace kf, so whatever a source itself defines there hides them.
 
-#define KF_ALIAS(released, twin)            \
+#define KF_ALIAS(released, twin)          \
+  template <class... Arguments>           \
+  auto released(Arguments... arguments) { \
+    return kf::twin(arguments...);        \
+  }
+// Only for twins that write to an argument: in C++14, a reference to a source's constant does not link.
+#define KF_REFERENCE_ALIAS(released, twin)  \
   template <class... Arguments>             \
   auto released(Arguments&&... arguments) { \
     return kf::twin(arguments...);          \
   }
 #define KF_TEMPLATE_ALIAS(Type, released, twin) \
   template <Type Value, class... Arguments>     \
-  auto released(Arguments&&... arguments) {     \
+  auto released(Arguments... arguments) {       \
     return kf::twin<Value>(arguments...);       \
   }
 
@@ -29,7 +35,7 @@ KF_ALIAS(from_partner, shfl_xor)
 KF_ALIAS(sum_of_lanes, redux_add)
 KF_ALIAS(load_matrices, ldmatrix)
 KF_ALIAS(load_transposed_matrices, ldmatrix_trans)
-KF_ALIAS(mma_f16_in_f16, mma_f16_acc_f16)
+KF_REFERENCE_ALIAS(mma_f16_in_f16, mma_f16_acc_f16)
 
 #if __CUDA_ARCH__ >= 800
 
@@ -57,8 +63,8 @@ KF_ALIAS(store_transposed_matrices, stmatrix_trans)
 KF_ALIAS(describe, make_smem_descriptor)
 KF_ALIAS(begin_products, wgmma_fence)
 KF_ALIAS(commit_products, wgmma_commit)
-KF_ALIAS(pin, fence_operand)
-KF_ALIAS(add_weighted_rows, wgmma_rs)
+KF_REFERENCE_ALIAS(pin, fence_operand)
+KF_REFERENCE_ALIAS(add_weighted_rows, wgmma_rs)
 KF_TEMPLATE_ALIAS(int, wait_products, wgmma_wait)
 KF_TEMPLATE_ALIAS(int, shrink_registers, setmaxnreg_dec)
 KF_TEMPLATE_ALIAS(int, grow_registers, setmaxnreg_inc)
