@@ -41,7 +41,7 @@ class Peaks:
     tflops: dict[str, float]
     terabytes_a_second: float
 
-    def floor_us(self, dtype: str, flops: int, moved_bytes: int) -> float:
+    def roofline_us(self, dtype: str, flops: int, moved_bytes: int) -> float:
         return max(flops / self.tflops[dtype], moved_bytes / self.terabytes_a_second) / 1e6
 
 
@@ -94,7 +94,7 @@ def time_layer(layer: Layer, winner: dict[str, Any], portable: dict[str, Any] | 
         "log_us": winner["time_us"],
     }
     if peaks := PEAKS.get(torch.cuda.get_device_name()):
-        row["floor_us"] = peaks.floor_us(keys_of(layer.workload)["dtype"], layer.flops, row["bytes"])
+        row["floor_us"] = peaks.roofline_us(keys_of(layer.workload)["dtype"], layer.flops, row["bytes"])
     # The main log may hold a better one of those families by now.
     if winner["config"]["family"] in PORTABLE_FAMILIES:
         row |= {"portable_us": ours.warm_us, "portable_config": winner["config"]}
@@ -133,8 +133,8 @@ def cells_of(name: str, family: str, row: dict[str, Any]) -> dict[str, Any]:
         "cold kernfit": row["ours_cold_us"],
         "cold cuDNN": row["cudnn_cold_us"],
         "cold ratio": row["cudnn_cold_us"] / row["ours_cold_us"],
-        "floor us": row.get("floor_us", "-"),
-        "cold / floor": row["ours_cold_us"] / row["floor_us"] if "floor_us" in row else "-",
+        "roofline us": row.get("floor_us", "-"),
+        "cold / roofline": row["ours_cold_us"] / row["floor_us"] if "floor_us" in row else "-",
         "portable us": row.get("portable_us", "-"),
         "portable ratio": row["cudnn_us"] / row["portable_us"] if "portable_us" in row else "-",
     }

@@ -95,8 +95,7 @@ class Trials {
                               .remotes = {{parse_remote(to_string(server))}, {read_key_file(key_file)}}})),
         operation_(parse_workload(workload)),
         good_(std::get<Emitted>(first_candidate(*operation_, measurement_.target).emitted)),
-        data_(task_data(*operation_, build({operation_->reference().plan, operation_->reference().source}),
-                        CheckKind::Exact, 0)),
+        data_(task_data(*operation_, build(operation_->reference()), CheckKind::Exact, 0)),
         good_binary_(build(good_)) {}
 
   [[nodiscard]] const Emitted& good() const { return good_; }

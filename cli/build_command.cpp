@@ -1,11 +1,8 @@
-#include <algorithm>
-
 #include "cli/building.h"
 #include "cli/command.h"
 #include "cli/log_actions.h"
 #include "cli/output.h"
 #include "cli/shared_flags.h"
-#include "kernfit/errors.h"
 
 namespace kernfit::cli {
 namespace {
@@ -67,12 +64,8 @@ void report(const Built& built, const std::string& path, bool as_json) {
 
 ExitCode run(const Arguments& arguments) {
   const std::string path = arguments.required("output");
-  for (const std::string& other :
-       {arguments.positional().empty() ? "" : arguments.positional().front(), log_path(arguments)}) {
-    if (std::error_code ignored; std::filesystem::equivalent(path, other, ignored))
-      throw InputError(fmt::format("-o would overwrite {}", other));
-  }
-  refuse_to_replace_log(path);
+  refuse_to_overwrite(
+      path, {arguments.positional().empty() ? "" : arguments.positional().front(), log_path(arguments)});
   const MeasurementOptions options = measurement_options(arguments);
   lowering::Network network = network_of(arguments, nullptr);
   const Built built =
@@ -94,7 +87,8 @@ Subcommand build_command() {
            {"allow-untuned", "", "use a verified prediction for a layer that has no measured record"},
            {"refine", "TIME",
             "for up to this long, try each layer's other finalists inside the model, on the local GPU"},
-           {"no-overlap", "", "start no kernel until those that it follows have ended"},
+           {"no-overlap", "",
+            "turn off programmatic dependent launch: no kernel starts before its predecessors end"},
            {"input", "NAME=FILE", "make this input a constant, from .npy or ONNX .pb; may be repeated", true},
            device_flag(),
            nvrtc_flag()})),

@@ -7,7 +7,6 @@
 #include "core/text.h"
 #include "kernfit/errors.h"
 #include "measure/device/cuda_device.h"
-#include "model/graph/builtin_models.h"
 #include "model/lowering/lower_model.h"
 #include "model/onnx/read_onnx.h"
 #include "model/onnx/tensor_data.h"
@@ -40,7 +39,7 @@ std::string tune_command_for(const Arguments& arguments) {
 }
 
 lowering::Network workload_network(const Arguments& arguments, Tensors* for_run) {
-  const OperationPtr operation = work_of(arguments).tasks().front().operation;
+  const OperationPtr operation = load_workload(arguments.positional().front(), model_options(arguments));
   std::vector<std::string> names;
   for (const Buffer& buffer : operation->program().plan.buffers) {
     if (buffer.role == BufferRole::Input) names.push_back(buffer.name);
@@ -83,9 +82,10 @@ Built build_from(lowering::Network network, const KernelSources& sources, const 
 lowering::Network network_of(const Arguments& arguments, Tensors* for_run) {
   if (arguments.positional().size() != 1) throw InputError("name one ONNX file, or one workload");
   const std::string& work = arguments.positional().front();
-  if (lower_case(work).starts_with(kBuiltinPrefix))
+  const WorkKind kind = kind_of_work(work);
+  if (kind == WorkKind::BuiltinModel)
     throw InputError("a built-in model has no weights, so it can only be tuned; export the model to ONNX");
-  if (is_workload(work)) return workload_network(arguments, for_run);
+  if (kind == WorkKind::Workload) return workload_network(arguments, for_run);
 
   ModelOptions options = model_options(arguments);
   Graph graph = read_onnx(work, Weights::Keep);

@@ -8,11 +8,12 @@
 
 namespace kernfit::cli {
 
-/// Lowers the model or the workload that the arguments name, and reads --input. `build` makes all of those
-/// constants. `run` does so only with the ones that must be, and gets the others back in `for_run`.
+/// Lowers the model or the workload that the arguments name, and reads --input. Without `for_run`, every such
+/// tensor becomes a constant. With it, only those that must be constants do, and `for_run` receives the
+/// others.
 lowering::Network network_of(const Arguments& arguments, Tensors* for_run);
 
-/// Prints the notices.
+/// Builds the bundle from the log that the arguments name, and prints the notices.
 Built build_network(lowering::Network network, const MeasurementContext& measurement,
                     const Arguments& arguments, bool allow_untuned);
 

@@ -15,8 +15,8 @@ struct Diagnosis {
 
 std::string_view to_string(Diagnosis::Status status);
 
-/// Goes through all that tuning needs, and on past a failure wherever the next check can still tell
-/// something. With a target in the options, a machine without a GPU passes if it can predict for that target.
+/// Checks all that tuning needs. After a failure, it still runs the checks that do not depend on the failed
+/// one. With a target in the options, a machine without a GPU passes if it can predict for that target.
 std::vector<Diagnosis> examine(const MeasurementOptions& options);
 
 }  // namespace kernfit

@@ -9,15 +9,15 @@
 namespace kernfit::cli {
 
 ExitCode export_log(const Arguments& arguments);
-/// Also `merge`.
+/// Serves both `import` and `merge`.
 ExitCode import_logs(const Arguments& arguments);
 ExitCode audit_log(const Arguments& arguments);
 
 /// From --workload and --target.
 RecordFilter filter_of(const Arguments& arguments);
 
-/// Throws InputError if the file is a database.
-void refuse_to_replace_log(const std::string& output);
+/// Throws InputError if writing `output` would destroy a log or one of `inputs`.
+void refuse_to_overwrite(const std::string& output, const std::vector<std::string>& inputs = {});
 
 /// Prints {"records": [...]} as the records come, so that a log of any size takes flat memory.
 class JsonRecords {

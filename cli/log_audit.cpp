@@ -68,11 +68,8 @@ class AuditPrinter {
 
 /// In kernfit's canonical form, where it has one.
 std::string workload_of(const AutoTvmRecord& record) {
-  try {
-    return parse_workload(record.workload)->workload();
-  } catch (const InputError&) {
-    return record.workload.empty() ? record.template_name : record.workload;
-  }
+  if (const OperationPtr operation = try_parse_workload(record.workload)) return operation->workload();
+  return record.workload.empty() ? record.template_name : record.workload;
 }
 
 ExitCode audit_autotvm(const std::string& path, const RecordFilter& filter, const Target& target,

@@ -94,7 +94,7 @@ std::optional<std::string> export_path(const Arguments& arguments) {
   if (arguments.has("output")) paths.push_back(arguments.required("output"));
   if (paths.size() > 1) throw InputError("'log export' writes one file, and reads the log that --log names");
   if (paths.empty() || paths.front() == "-") return std::nullopt;
-  refuse_to_replace_log(paths.front());
+  refuse_to_overwrite(paths.front());
   return paths.front();
 }
 
@@ -145,8 +145,11 @@ void print_import(const Arguments& arguments, std::int64_t sources, const MergeC
 
 }  // namespace
 
-void refuse_to_replace_log(const std::string& output) {
+void refuse_to_overwrite(const std::string& output, const std::vector<std::string>& inputs) {
   std::error_code unknown;
+  for (const std::string& input : inputs) {
+    if (fs::equivalent(output, input, unknown)) throw InputError(fmt::format("-o would overwrite {}", input));
+  }
   if (fs::is_regular_file(output, unknown) && is_database(output))
     throw InputError(fmt::format(
         "{} is a database, which the output would replace; name the log to read with --log", output));
@@ -172,16 +175,17 @@ ExitCode import_logs(const Arguments& arguments) {
   const auto files = std::span(arguments.positional()).subspan(1);
   if (files.empty())
     throw InputError("name the logs to add, as in: kernfit log merge a.db b.jsonl --log all.db");
-  std::vector<fs::path> own;
+  std::vector<fs::path> native;
   StartCollector foreign;
   for (const std::string& file : files) {
     if (!is_database(file) && is_autotvm_log(file)) {
       read_autotvm_log(file, [&](const AutoTvmRecord& record) { foreign.take(record); });
     } else {
-      own.emplace_back(file);
+      native.emplace_back(file);
     }
   }
-  print_import(arguments, std::ssize(files), merge_logs(own, log_path(arguments), foreign.starts()), foreign);
+  print_import(arguments, std::ssize(files), merge_logs(native, log_path(arguments), foreign.starts()),
+               foreign);
   return kDone;
 }
 

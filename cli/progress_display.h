@@ -21,7 +21,7 @@ class ProgressDisplay {
   Seconds next_;
 };
 
-/// To standard error, in the bar's place. Any thread may call it.
+/// Prints a line to standard error, clearing the bar first. Any thread may call it.
 void print_line(const std::string& line);
 
 /// "1:05", or "2:01:05".

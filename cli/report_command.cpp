@@ -4,7 +4,6 @@
 #include "cli/output.h"
 #include "cli/shared_flags.h"
 #include "core/files.h"
-#include "kernfit/errors.h"
 #include "tuner/report/page.h"
 
 namespace kernfit::cli {
@@ -27,11 +26,7 @@ Json boards_json(const std::vector<BoardSummary>& boards) {
 
 ExitCode run(const Arguments& arguments) {
   const std::string output = arguments.text("output").value_or("report.html");
-  refuse_to_replace_log(output);
-  for (const std::string& source : arguments.positional()) {
-    if (std::error_code absent; std::filesystem::equivalent(output, source, absent))
-      throw InputError(fmt::format("-o would overwrite {}", source));
-  }
+  refuse_to_overwrite(output, arguments.positional());
   const std::vector<Task> tasks =
       arguments.positional().empty() ? std::vector<Task>() : work_of(arguments).tasks();
   const TuningLog log(log_path(arguments), LogAccess::Read);

@@ -3,10 +3,8 @@
 #include "cli/shared_flags.h"
 #include "cli/work.h"
 #include "core/target_catalog.h"
-#include "core/text.h"
 #include "kernfit/errors.h"
 #include "measure/emulate/emulated_device.h"
-#include "model/graph/builtin_models.h"
 #include "model/onnx/tensor_data.h"
 #include "runtime/run/run_bundle.h"
 
@@ -14,7 +12,7 @@ namespace kernfit::cli {
 namespace {
 
 /// It has every instruction that the routines use.
-constexpr std::string_view kEmulatedTarget = "sm_86";
+constexpr const char* kEmulatedTarget = "sm_86";
 
 std::vector<Flag> building_flags() {
   return with_model_flags({{"target", "NAME", "the board to build a model for; by default the local GPU"},
@@ -22,14 +20,12 @@ std::vector<Flag> building_flags() {
                            nvrtc_flag()});
 }
 
-bool names_a_model(const std::string& work) {
-  const std::string lowered = lower_case(work);
-  return is_workload(work) || lowered.starts_with(kBuiltinPrefix) || lowered.ends_with(".onnx");
-}
-
 Bundle bundle_of(const Arguments& arguments, Tensors& inputs) {
   const std::string& work = arguments.positional().front();
-  if (is_bundle(work) || !names_a_model(work)) {
+  const WorkKind kind = kind_of_work(work);
+  const bool needs_building =
+      kind == WorkKind::Workload || kind == WorkKind::BuiltinModel || kind == WorkKind::OnnxFile;
+  if (!needs_building || is_bundle(work)) {
     Bundle bundle = read_bundle(work);
     for (const Flag& flag : building_flags()) {
       if (arguments.has(flag.name))
@@ -39,15 +35,11 @@ Bundle bundle_of(const Arguments& arguments, Tensors& inputs) {
     return bundle;
   }
   lowering::Network network = network_of(arguments, &inputs);
-  if (!arguments.has("emulate"))
-    return build_network(std::move(network), open_measurement(measurement_options(arguments)), arguments,
-                         true)
-        .bundle;
-  return build_network(std::move(network),
-                       MeasurementContext{.target = find_target(arguments.text("target").value_or(
-                                              std::string(kEmulatedTarget)))},
-                       arguments, true)
-      .bundle;
+  const std::string emulated = arguments.text("target").value_or(kEmulatedTarget);
+  const MeasurementContext measurement = arguments.has("emulate")
+                                             ? MeasurementContext{.target = find_target(emulated)}
+                                             : open_measurement(measurement_options(arguments));
+  return build_network(std::move(network), measurement, arguments, true).bundle;
 }
 
 ExitCode run(const Arguments& arguments) {

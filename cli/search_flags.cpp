@@ -52,16 +52,15 @@ void require_families(const SearchOptions& options, const std::vector<Task>& tas
 }
 
 void adopt_file_settings(const std::vector<Task>& tasks, TuneOptions& options) {
+  if (tasks.size() == 1) adopt_default_budget(*tasks.front().operation, options);
   for (const Task& task : tasks) {
-    const auto* own = dynamic_cast<const T1Kernel*>(task.operation.get());
-    if (own == nullptr) continue;
-    if (tasks.size() == 1) own->adopt_budget(options);
-    if (const std::string notice = own->notice(); !notice.empty()) fmt::print(stderr, "note: {}\n", notice);
+    if (const std::string notice = task.operation->check_notice(); !notice.empty())
+      fmt::print(stderr, "note: {}\n", notice);
   }
 }
 
 Replay open_replay(const Arguments& arguments, TuneOptions& options) {
-  if (arguments.positional().size() != 1 || !is_t1_file(arguments.positional().front()))
+  if (arguments.positional().size() != 1 || kind_of_work(arguments.positional().front()) != WorkKind::T1File)
     throw InputError("--replay takes one piece of work: the T1 file of the problem that was recorded");
   for (const char* flag : {"remote", "shard", "family"}) {
     if (arguments.has(flag))
@@ -71,10 +70,10 @@ Replay open_replay(const Arguments& arguments, TuneOptions& options) {
   // The recording alone decides what fails, so the verifier gets no launch to look at.
   read.kernel.reset();
   const auto problem = std::make_shared<const T1Kernel>(std::move(read));
-  problem->adopt_budget(options);
+  adopt_default_budget(*problem, options);
 
   const std::filesystem::path path = arguments.required("replay");
-  t1::Recording recording(path, problem->problem().space.space());
+  t1::Recording recording(path, problem->space());
   const std::string name = printable(path.filename().string());
   Context context = replay_context(*problem, recording, name, options.search);
   if (const auto target = arguments.text("target")) context.target = find_target(*target).name;

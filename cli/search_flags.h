@@ -8,7 +8,7 @@ namespace kernfit::cli {
 /// `others`, then the flags that steer the search.
 std::vector<Flag> with_search_flags(std::vector<Flag> others);
 SearchOptions search_options(const Arguments& arguments);
-/// Notes the families of --family that no task has. Throws InputError if that is all of them.
+/// Warns of each family in --family that no task has. Throws InputError if no task has any of them.
 void require_families(const SearchOptions& options, const std::vector<Task>& tasks, const Target& target);
 
 /// Takes the budget from a T1 file where no flag gives one, and says how its outputs will be checked.

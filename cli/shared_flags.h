@@ -33,7 +33,7 @@ Command worker_command(const Arguments& arguments);
 /// `others`, then --remote and what goes with it.
 std::vector<Flag> with_remote_flags(std::vector<Flag> others);
 
-/// From those of --target, --jobs and the flags above that the command has.
+/// Reads --target, --jobs and the flags above, as far as the command has them.
 MeasurementOptions measurement_options(const Arguments& arguments);
 
 }  // namespace kernfit::cli

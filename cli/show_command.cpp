@@ -6,9 +6,8 @@
 #include "cli/work.h"
 #include "core/target_catalog.h"
 #include "kernfit/errors.h"
-#include "tuner/deploy/estimates.h"
+#include "tuner/deploy/prediction.h"
 #include "tuner/deploy/standalone.h"
-#include "tuner/tune/own_kernel.h"
 
 namespace kernfit::cli {
 namespace {
@@ -20,27 +19,38 @@ struct Shown {
   std::optional<Record> record;
 };
 
-Outcome<Shown> best_estimate(const Operation& operation, const Target& target, TransferModel transfer) {
-  Outcome<Candidate> first = Estimates(operation, target, transfer).next();
-  if (auto* rejection = std::get_if<Rejection>(&first)) return std::move(*rejection);
-  const auto& candidate = std::get<Candidate>(first);
-  const auto& [plan, source] = std::get<Emitted>(candidate.emitted);
-  return Shown{candidate.config, {candidate.schedule, plan, source}};
+/// The kernel that `build --allow-untuned` would take. Without a compiler, it is the first that it would try.
+Outcome<Shown> predicted(const Arguments& arguments, const Tunable& tunable, const Target& target,
+                         TransferModel transfer) {
+  MeasurementContext measurement{.target = target};
+  try {
+    const Toolchain nvrtc = choose_toolchain(find_toolchains(toolchain_search(arguments)), target);
+    measurement.pool =
+        std::make_unique<CompilePool>(nvrtc, target.arch, CompilePool::Options{.processes = 1});
+  } catch (const EnvironmentError&) {
+    if (arguments.has("nvrtc")) throw;
+  }
+  Outcome<PredictedKernel> outcome = Prediction(tunable, measurement, transfer).finish();
+  if (auto* rejection = std::get_if<Rejection>(&outcome)) return std::move(*rejection);
+  const auto& [config, plan, binary] = std::get<PredictedKernel>(outcome);
+  return Shown{config, {tunable.schedule_text(config), plan, binary.source, binary.cubin}};
 }
 
-Outcome<Shown> best_known(const Arguments& arguments, const Operation& operation, const Target& target) {
+Outcome<Shown> best_known(const Arguments& arguments, const Tunable& tunable, const Target& target) {
   if (!arguments.has("log") && !std::filesystem::exists(log_path(arguments)))
-    return best_estimate(operation, target, {});
+    return predicted(arguments, tunable, target, {});
   const TuningLog log(log_path(arguments), LogAccess::Read);
-  const std::vector<Record> winners = log.winners({operation.workload(), target.name});
-  if (winners.empty()) return best_estimate(operation, target, {log, target});
+  const std::vector<Record> winners = log.winners({tunable.workload(), target.name});
+  if (winners.empty()) return predicted(arguments, tunable, target, {log, target});
   return Shown{winners.front().config, log.kernel_of(winners.front()), winners.front()};
 }
 
-std::string origin_of(const Shown& shown, const Operation& operation) {
-  if (!shown.record && as_own(operation) != nullptr)
-    return "untuned: the default config if it fits, and neither compiled nor run";
-  if (!shown.record) return "untuned: predicted to be best by the cost model, and neither compiled nor run";
+std::string origin_of(const Shown& shown, bool is_t1) {
+  if (!shown.record) {
+    return fmt::format("untuned: {}, and {}",
+                       is_t1 ? "the default config if it fits" : "predicted to be best by the cost model",
+                       shown.kernel.cubin.empty() ? "neither compiled nor run" : "compiled but never run");
+  }
   const Context& context = shown.record->context;
   return fmt::format("{} {} us ({}; {})", to_string(context.mode),
                      figure(shown.record->time_us().value_or(0)), context.device, context.toolchain);
@@ -53,12 +63,14 @@ ExitCode run(const Arguments& arguments) {
         "lists a model's");
   }
   const std::string& work = arguments.positional().front();
-  const OperationPtr operation =
-      is_t1_file(work) ? load_work({work}, {}).tasks().front().operation : parse_workload(work);
+  const bool is_t1 = kind_of_work(work) == WorkKind::T1File;
+  if (is_t1 && arguments.has("standalone"))
+    throw InputError("--standalone is for workloads; 'kernfit log export' writes a header for a user kernel");
+  const TunablePtr tunable = is_t1 ? load_work({work}, {}).tasks().front().operation : parse_workload(work);
   const Target target = find_target(arguments.required("target"));
-  const Outcome<Shown> outcome = best_known(arguments, *operation, target);
+  const Outcome<Shown> outcome = best_known(arguments, *tunable, target);
 
-  JsonObject json{{"workload", operation->workload()}, {"target", target.name}};
+  JsonObject json{{"workload", tunable->workload()}, {"target", target.name}};
   if (const auto* rejection = std::get_if<Rejection>(&outcome)) {
     fmt::print(stderr, "no schedule fits {}: {}: {}\n", target.name, to_string(rejection->verdict()),
                rejection->findings.front().message);
@@ -67,16 +79,12 @@ ExitCode run(const Arguments& arguments) {
     return kRejected;
   }
   Shown shown = std::get<Shown>(outcome);
-  if (const auto name = arguments.text("standalone")) {
-    if (as_own(*operation) != nullptr)
-      throw InputError(
-          "--standalone is for workloads; 'kernfit log export' writes a header for your own kernel");
+  if (const auto name = arguments.text("standalone"))
     shown.kernel.source =
-        standalone_source(*name, operation->workload(), shown.kernel.plan, shown.kernel.source);
-  }
+        standalone_source(*name, tunable->workload(), shown.kernel.plan, shown.kernel.source);
   const bool wants_source = arguments.has("cuda") || arguments.has("standalone");
   if (!arguments.has("json")) {
-    fmt::print(stderr, "{}\n{}\n", to_string(shown.config), origin_of(shown, *operation));
+    fmt::print(stderr, "{}\n{}\n", to_string(shown.config), origin_of(shown, is_t1));
     fmt::print("{}", wants_source ? shown.kernel.source : shown.kernel.schedule);
     return kDone;
   }
@@ -100,6 +108,7 @@ Subcommand show_command() {
       "print the best known schedule, or its CUDA",
       {{"target", "NAME", "a board, an architecture or a TOML file"},
        log_flag(),
+       nvrtc_flag(),
        {"cuda", "", "print the source instead of the schedule"},
        {"standalone", "NAME", "print the source with host functions NAME_prepare and NAME_launch, for nvcc"}},
       run};

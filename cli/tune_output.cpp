@@ -5,6 +5,7 @@
 #include "cli/output.h"
 #include "cli/progress_display.h"
 #include "core/text.h"
+#include "interop/user_kernel/t1_kernel.h"
 
 namespace kernfit::cli {
 namespace {
@@ -16,19 +17,18 @@ double gflops_of(const TaskResult& result, double time_us) {
 Json task_json(const TaskResult& result) {
   JsonObject verdicts;
   for (const auto& [verdict, count] : result.verdicts) verdicts[to_string(verdict)] = count;
-  const Operation& operation = *result.task.operation;
-  JsonObject json{{"workload", operation.workload()}, {"op", operation.op()}, {"count", result.task.count},
-                  {"flops", operation.flops()},       {"best", nullptr},      {"verdicts", verdicts}};
+  const Tunable& tunable = *result.task.operation;
+  JsonObject json{{"workload", tunable.workload()}, {"op", tunable.op()}, {"count", result.task.count},
+                  {"flops", tunable.flops()},       {"best", nullptr},    {"verdicts", verdicts}};
   if (result.best) {
     JsonObject best = record_json(*result.best);
-    if (operation.flops() > 0)
+    if (tunable.flops() > 0)
       best["gflops"] = gflops_of(result, std::get<Measurement>(result.best->outcome).time_us);
     json["best"] = best;
   }
   if (result.cause) json["cause"] = to_json(*result.cause);
-  if (result.is_at_floor) json["at_floor"] = true;
-  if (const OwnKernel* own = as_own(operation); own != nullptr && !own->notice().empty())
-    json["notice"] = own->notice();
+  if (result.is_near_roofline) json["at_floor"] = true;
+  if (const std::string notice = tunable.check_notice(); !notice.empty()) json["notice"] = notice;
   return json;
 }
 
@@ -81,14 +81,16 @@ void print_result(const TuneResult& result, const Context& context, Seconds elap
   }
   table.print();
   for (const TaskResult& task : result.tasks) {
-    const Operation& operation = *task.task.operation;
-    if (task.is_at_floor)
-      fmt::print("\n{} stopped early: it is within 10% of the board's peak rates.\n", operation.label());
-    if (task.best && as_own(operation) != nullptr)
-      fmt::print("\nBest config of {}: {}\n", operation.label(), to_string(task.best->config));
+    const Tunable& tunable = *task.task.operation;
+    if (task.is_near_roofline)
+      fmt::print(
+          "\n{} stopped early: it is within 10% of its roofline bound, the time at the board's peak rates.\n",
+          tunable.label());
+    if (task.best && is_user_kernel(tunable.workload()))
+      fmt::print("\nBest config of {}: {}\n", tunable.label(), to_string(task.best->config));
     if (!task.cause) continue;
-    fmt::print("\n{} has no valid configuration: {}: {}\n", task.task.operation->label(),
-               to_string(task.cause->verdict), task.cause->message);
+    fmt::print("\n{} has no valid configuration: {}: {}\n", tunable.label(), to_string(task.cause->verdict),
+               task.cause->message);
     if (!task.cause->fix.empty()) fmt::print("  fix: {}\n", task.cause->fix);
   }
   if (total_us == 0) return;

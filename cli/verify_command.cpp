@@ -71,26 +71,24 @@ std::vector<std::string> source_options(const Arguments& arguments) {
   return options;
 }
 
-std::vector<Verification> review_a_schedule(const Arguments& arguments, const std::vector<Target>& targets,
-                                            Compilers& compilers) {
+using Verifier = std::function<Verification(const Target&, Compilers&)>;
+
+Verifier schedule_verifier(const Arguments& arguments) {
   for (const char* flag : {"kernel", "block", "grid", "shared", "define", "include", "std"}) {
     if (arguments.has(flag))
       throw InputError(fmt::format("--{} is for kernel files; a schedule gives its own launch", flag));
   }
   const OperationPtr operation = parse_workload(arguments.positional().front());
   const std::string path = arguments.required("schedule");
-  const Schedule schedule = parse_schedule(read_text_file(path), path);
-  std::vector<Verification> reviews;
-  reviews.reserve(targets.size());
-  for (const Target& target : targets)
-    reviews.push_back(verify_schedule(*operation, schedule, target, compilers));
-  return reviews;
+  return [operation, schedule = parse_schedule(read_text_file(path), path)](const Target& target,
+                                                                            Compilers& compilers) {
+    return verify_schedule(*operation, schedule, target, compilers);
+  };
 }
 
-std::vector<Verification> review_a_file(const Arguments& arguments, const std::vector<Target>& targets,
-                                        Compilers& compilers) {
+Verifier file_verifier(const Arguments& arguments) {
   const std::string& path = arguments.positional().front();
-  if (is_workload(path)) {
+  if (kind_of_work(path) == WorkKind::Workload) {
     throw InputError("a workload is verified with --schedule FILE; 'kernfit show' prints one to start from");
   }
   const LaunchRequest request{arguments.text("kernel").value_or(""), dims_of(arguments, "block"),
@@ -101,10 +99,7 @@ std::vector<Verification> review_a_file(const Arguments& arguments, const std::v
   if (!file.options.empty() && file.kind != KernelFile::Kind::Cuda) {
     throw InputError(fmt::format("-D, -I and --std are for CUDA source, and {} is already compiled", path));
   }
-  std::vector<Verification> reviews;
-  reviews.reserve(targets.size());
-  for (const Target& target : targets) reviews.push_back(verify_file(file, request, target, compilers));
-  return reviews;
+  return std::bind_front(verify_file, std::move(file), request);
 }
 
 ExitCode run(const Arguments& arguments) {
@@ -113,13 +108,13 @@ ExitCode run(const Arguments& arguments) {
   }
   const std::vector<Target> targets = targets_of(arguments);
   Compilers compilers(toolchain_search(arguments), compile_limit(arguments));
-  const std::vector<Verification> reviews =
-      (arguments.has("schedule") ? review_a_schedule : review_a_file)(arguments, targets, compilers);
-  arguments.has("json") ? print_json(reviews_json(reviews)) : print_reviews(reviews);
-  return std::ranges::all_of(reviews,
-                             [](const Verification& verification) { return verification.findings.empty(); })
-             ? kDone
-             : kRejected;
+  const Verifier verify = arguments.has("schedule") ? schedule_verifier(arguments) : file_verifier(arguments);
+  std::vector<Verification> verifications;
+  bool all_valid = true;
+  for (const Target& target : targets)
+    all_valid &= verifications.emplace_back(verify(target, compilers)).findings.empty();
+  arguments.has("json") ? print_json(verifications_json(verifications)) : print_verifications(verifications);
+  return all_valid ? kDone : kRejected;
 }
 
 }  // namespace

@@ -82,20 +82,20 @@ Json resources_json(const Verification& verification) {
 
 }  // namespace
 
-void print_reviews(const std::vector<Verification>& reviews) {
+void print_verifications(const std::vector<Verification>& verifications) {
   Table table(
       {"target", "verdict", ">registers", ">shared bytes", ">stack", ">spilled", ">max block", "occupancy"});
   std::vector<std::string> notes;
-  for (const Verification& verification : reviews) {
+  for (const Verification& verification : verifications) {
     table.add(table_row(verification));
     if (!verification.exact) notes.push_back(estimate_note(verification));
   }
   const auto named = std::ranges::find_if(
-      reviews, [](const Verification& verification) { return verification.resources.has_value(); });
-  if (named != reviews.end()) fmt::print("kernel {}\n", printable(named->kernel));
+      verifications, [](const Verification& verification) { return verification.resources.has_value(); });
+  if (named != verifications.end()) fmt::print("kernel {}\n", printable(named->kernel));
   table.print();
 
-  for (const Verification& verification : reviews) {
+  for (const Verification& verification : verifications) {
     for (const Finding& finding : verification.findings)
       print_finding(verification, finding, to_string(finding.verdict));
     for (const Finding& warning : verification.warnings) print_finding(verification, warning, "warning");
@@ -103,18 +103,18 @@ void print_reviews(const std::vector<Verification>& reviews) {
       const auto has_gap = [&](const Verification& other) {
         return std::ranges::count(other.unchecked, gap) > 0;
       };
-      const std::string note =
-          fmt::format("Not checked{}: {}.",
-                      std::ranges::all_of(reviews, has_gap) ? "" : " for " + verification.target.name, gap);
+      const std::string note = fmt::format(
+          "Not checked{}: {}.",
+          std::ranges::all_of(verifications, has_gap) ? "" : " for " + verification.target.name, gap);
       if (std::ranges::count(notes, note) == 0) notes.push_back(note);
     }
   }
   if (!notes.empty()) fmt::print("\n{}\n", fmt::join(notes, "\n"));
 }
 
-Json reviews_json(const std::vector<Verification>& reviews) {
+Json verifications_json(const std::vector<Verification>& verifications) {
   JsonArray results;
-  for (const Verification& verification : reviews) {
+  for (const Verification& verification : verifications) {
     results.push_back(JsonObject{{"target", verification.target.name},
                                  {"kernel", verification.kernel},
                                  {"verdict", to_string(verification.verdict())},

@@ -6,8 +6,8 @@
 namespace kernfit::cli {
 
 /// A table of where the kernel fits, then each finding in a compiler's `file:line:` form.
-void print_reviews(const std::vector<Verification>& reviews);
+void print_verifications(const std::vector<Verification>& verifications);
 
-Json reviews_json(const std::vector<Verification>& reviews);
+Json verifications_json(const std::vector<Verification>& verifications);
 
 }  // namespace kernfit::cli

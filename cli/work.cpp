@@ -50,53 +50,65 @@ void add_list(const std::string& path, const ModelOptions& options, TaskList& li
   for (const toml::node& entry : *entries) add_entry(entry, options, list);
 }
 
-}  // namespace
-
-bool is_workload(const std::string& item) {
-  std::error_code ignored;
-  const std::string text = lower_case(plain_typing(item));
-  const std::string_view head = std::string_view(text).substr(0, text.find(':'));
-  return !text.starts_with(kBuiltinPrefix) && !std::filesystem::exists(item, ignored) &&
-         head.find_first_of("./\\") == std::string_view::npos &&
-         (head.size() < text.size() || contains(text, "=")) && (contains(text, "=") || !contains(text, "."));
+void add_model(const std::string& item, WorkKind kind, const ModelOptions& options, TaskList& list) {
+  Graph graph =
+      kind == WorkKind::BuiltinModel ? builtin_model(item.substr(kBuiltinPrefix.size())) : read_onnx(item);
+  try {
+    list.add_model(std::move(graph), options);
+  } catch (const InputError& error) {
+    throw InputError(fmt::format("{}: {}", item, error.what()));
+  }
 }
 
-bool is_t1_file(const std::string& item) {
-  const std::string lowered = lower_case(item);
-  return lowered.ends_with(".json") || lowered.ends_with(".t1");
+void refuse_model_sizes(const ModelOptions& options) {
+  if (options.batch || !options.shapes.empty())
+    throw InputError("--batch and --shape are for models; a workload gives its sizes as keys, such as n=32");
+}
+
+}  // namespace
+
+WorkKind kind_of_work(const std::string& item) {
+  const std::string name = lower_case(item);
+  if (name.starts_with(kBuiltinPrefix)) return WorkKind::BuiltinModel;
+  const std::string text = lower_case(plain_typing(item));
+  const bool starts_like_a_path = text.substr(0, text.find(':')).find_first_of("./\\") != std::string::npos;
+  const bool has_keys = contains(text, "=") || (contains(text, ":") && !contains(text, "."));
+  if (std::error_code ignored; has_keys && !starts_like_a_path && !std::filesystem::exists(item, ignored))
+    return WorkKind::Workload;
+  if (name.ends_with(".json") || name.ends_with(".t1")) return WorkKind::T1File;
+  if (name.ends_with(".toml")) return WorkKind::WorkloadList;
+  return name.ends_with(".onnx") ? WorkKind::OnnxFile : WorkKind::OtherFile;
 }
 
 std::string workload_key(const std::string& item) {
-  if (is_t1_file(item)) return T1Kernel(t1::read_problem(item, t1::Need::SpaceOnly)).workload();
-  return trim(item).starts_with("t1:") ? std::string(trim(item)) : parse_workload(item)->workload();
+  if (kind_of_work(item) == WorkKind::T1File)
+    return T1Kernel(t1::read_problem(item, t1::Need::SpaceOnly)).workload();
+  return is_user_kernel(trim(item)) ? std::string(trim(item)) : parse_workload(item)->workload();
 }
 
 TaskList load_work(const std::vector<std::string>& items, const ModelOptions& options) {
   TaskList list;
   bool has_model = false;
   for (const std::string& item : items) {
-    const std::string lowered = lower_case(item);
-    const bool builtin = lowered.starts_with(kBuiltinPrefix);
-    if (is_workload(item)) {
+    const WorkKind kind = kind_of_work(item);
+    if (kind == WorkKind::Workload) {
       list.add(workload_with_dtype(item, options));
-    } else if (is_t1_file(item)) {
+    } else if (kind == WorkKind::T1File) {
       list.add(std::make_shared<T1Kernel>(t1::read_problem(item, t1::Need::Kernel)));
-    } else if (lowered.ends_with(".toml")) {
+    } else if (kind == WorkKind::WorkloadList) {
       add_list(item, options, list);
     } else {
-      Graph graph = builtin ? builtin_model(item.substr(kBuiltinPrefix.size())) : read_onnx(item);
+      add_model(item, kind, options, list);
       has_model = true;
-      try {
-        list.add_model(std::move(graph), options);
-      } catch (const InputError& error) {
-        throw InputError(fmt::format("{}: {}", item, error.what()));
-      }
     }
   }
-  if (!has_model && (options.batch || !options.shapes.empty())) {
-    throw InputError("--batch and --shape are for models; a workload gives its sizes as keys, such as n=32");
-  }
+  if (!has_model) refuse_model_sizes(options);
   return list;
+}
+
+OperationPtr load_workload(const std::string& item, const ModelOptions& options) {
+  refuse_model_sizes(options);
+  return workload_with_dtype(item, options);
 }
 
 }  // namespace kernfit

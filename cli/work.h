@@ -1,16 +1,21 @@
 #pragma once
 
+#include "kernels/ops/operation.h"
 #include "model/graph/tasks.h"
 
 namespace kernfit {
 
-/// Each item is an ONNX file, a T1 file, a TOML list of workloads, `builtin:NAME` or one workload. The
-/// options' dtype also serves workloads that name none. Throws InputError.
-TaskList load_work(const std::vector<std::string>& items, const ModelOptions& options);
+/// What a positional argument of the command line names.
+enum class WorkKind { Workload, BuiltinModel, T1File, WorkloadList, OnnxFile, OtherFile };
 
-/// Whether it is meant as one, well-formed or not, rather than as a file.
-bool is_workload(const std::string& item);
-bool is_t1_file(const std::string& item);
+/// Judges by the spelling, and by whether such a file exists. A malformed workload is still a Workload.
+WorkKind kind_of_work(const std::string& item);
+
+/// The tasks of items of any kind; an OtherFile is read as ONNX. The options' dtype also serves workloads
+/// that name none. Throws InputError.
+TaskList load_work(const std::vector<std::string>& items, const ModelOptions& options);
+/// The same for one Workload, where a command needs a built-in operator.
+OperationPtr load_workload(const std::string& item, const ModelOptions& options);
 
 /// The key in the log of one workload or T1 file. Throws InputError.
 std::string workload_key(const std::string& item);

@@ -9,11 +9,11 @@
 namespace kernfit {
 namespace {
 
-/// Estimates err more between families than within one. So after some trials, each family whose best estimate
-/// is within this factor of the best time gets a few.
-constexpr std::size_t kTrialsBeforeHearing = 8;
-constexpr std::size_t kTrialsOfHearing = 2;
-constexpr double kHearingRatio = 1.6;
+/// Estimates err more between families than within one. So after the warm-up, each family whose best estimate
+/// is within kPlausibleRatio of the best time gets a minimum number of trials.
+constexpr std::size_t kWarmUpTrials = 8;
+constexpr std::size_t kMinimumTrials = 2;
+constexpr double kPlausibleRatio = 1.6;
 
 class BayesSearch final : public Strategy {
  public:
@@ -27,12 +27,12 @@ class BayesSearch final : public Strategy {
       suggested_.pop_front();
       if (!model->has_tried(point)) return start(*model, point);
     }
-    const Standing now = standing();
+    const SearchState now = search_state();
     SpaceModel* chosen = nullptr;
     SpaceModel::Choice best;
     for (SpaceModel& model : models_) {
       std::optional<SpaceModel::Choice> choice = model.choose(now);
-      if (choice && is_due_a_hearing(model, now)) return start(model, choice->point);
+      if (choice && lacks_minimum_trials(model, now)) return start(model, choice->point);
       if (!choice || (chosen != nullptr && choice->gain <= best.gain)) continue;
       chosen = &model;
       best = std::move(*choice);
@@ -68,11 +68,11 @@ class BayesSearch final : public Strategy {
     return model.space().config_of(point);
   }
 
-  bool is_due_a_hearing(SpaceModel& model, const Standing& now) {
+  bool lacks_minimum_trials(SpaceModel& model, const SearchState& now) {
     std::size_t trials = 0;
     for (const SpaceModel& each : models_) trials += each.observations().size();
-    return trials >= kTrialsBeforeHearing && model.observations().size() < kTrialsOfHearing &&
-           model.least_log_prior() + now.bias < now.best_log_time + std::log(kHearingRatio);
+    return trials >= kWarmUpTrials && model.observations().size() < kMinimumTrials &&
+           model.least_log_prior() + now.bias < now.best_log_time + std::log(kPlausibleRatio);
   }
 
   std::optional<Located> find(const Config& config) {
@@ -83,7 +83,7 @@ class BayesSearch final : public Strategy {
     return std::nullopt;
   }
 
-  Standing standing() {
+  SearchState search_state() {
     std::vector<double> errors;
     double best = HUGE_VAL;
     for (const SpaceModel& model : models_) {

@@ -10,7 +10,7 @@ namespace kernfit {
 /// gives the same trees. Members throw EnvironmentError if the library fails.
 class BoostedTrees {
  public:
-  /// `rows` holds the features of one target after another.
+  /// `rows` is a row-major matrix with one row of features for each target.
   BoostedTrees(std::span<const float> rows, std::span<const float> targets);
 
   [[nodiscard]] std::vector<float> predict(std::span<const float> rows) const;

@@ -9,12 +9,13 @@ namespace {
 constexpr std::int64_t kFirstTrials = 8;
 constexpr double kNoise = 0.01;
 /// No kernel reaches a board's peak rates, so less than this is left to win.
-constexpr double kNearTheFloor = 0.1;
+constexpr double kRooflineMargin = 0.1;
 
-/// A time below the floor shows that the floor is wrong, as for an algorithm that saves multiplications.
+/// A time below the roofline bound shows that the bound is wrong, as for an algorithm that saves
+/// multiplications.
 double headroom_us(const TaskProgress& task) {
   const double best_us = task.best_us.value_or(HUGE_VAL);
-  return best_us >= task.floor_us ? best_us - task.floor_us : best_us;
+  return best_us >= task.roofline_us ? best_us - task.roofline_us : best_us;
 }
 
 }  // namespace
@@ -24,7 +25,7 @@ void TaskProgress::note(double time_us) {
   best_us = std::min(time_us, best_us.value_or(time_us));
 }
 
-double turn_of(const TaskProgress& task) {
+double scheduling_cost(const TaskProgress& task) {
   if (task.trials < kFirstTrials) return static_cast<double>(task.trials - kFirstTrials);
   // If what is left to win falls as 1 / trials, one more wins headroom / trials^2. Fruitless trials count
   // twice.
@@ -32,6 +33,8 @@ double turn_of(const TaskProgress& task) {
   return spent / std::sqrt(static_cast<double>(task.count) * (task.best_us ? headroom_us(task) : 1));
 }
 
-bool is_at_floor(const TaskProgress& task) { return headroom_us(task) <= kNearTheFloor * task.floor_us; }
+bool is_near_roofline(const TaskProgress& task) {
+  return headroom_us(task) <= kRooflineMargin * task.roofline_us;
+}
 
 }  // namespace kernfit

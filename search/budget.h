@@ -12,8 +12,8 @@ struct TaskProgress {
   /// Trials started, in this run and earlier ones.
   std::int64_t trials = 0;
   std::optional<double> best_us;
-  /// The time at the board's peak rates, or 0 where that is unknown.
-  double floor_us = 0;
+  /// The roofline bound, or 0 where that is unknown.
+  double roofline_us = 0;
   /// What `trials` was when the best time last fell by more than noise.
   std::int64_t improved_at = 0;
 
@@ -21,11 +21,11 @@ struct TaskProgress {
   void note(double time_us);
 };
 
-/// The task with the lowest number gets the next trial. Every task has a few first; after that, more go to
-/// those where more of the model's time can still be won, and to those that are still improving.
-double turn_of(const TaskProgress& task);
+/// The task with the lowest cost gets the next trial. Every task gets a few trials first. After that, trials
+/// go to the tasks that can still save the model the most time, and to those that are still improving.
+double scheduling_cost(const TaskProgress& task);
 
-/// Whether so little can be won that the task should stop.
-bool is_at_floor(const TaskProgress& task);
+/// Whether the best time is so near the roofline bound that the task should stop.
+bool is_near_roofline(const TaskProgress& task);
 
 }  // namespace kernfit

@@ -53,8 +53,8 @@ void Embedding::add_axes(std::size_t knob) {
     add(1, [&](std::size_t i) { return std::countr_zero(static_cast<std::uint64_t>(values[i] | 32)); });
 }
 
-Place Embedding::place_of(const Point& point) const {
-  Place place;
+Coordinates Embedding::coordinates_of(const Point& point) const {
+  Coordinates place;
   place.reserve(size());
   for (const Axis& axis : axes_) {
     const Point& values = space_.knobs[axis.knob].values;

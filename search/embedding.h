@@ -15,7 +15,7 @@ class Embedding {
   Embedding(const Space& space, std::span<const Point> sample);
 
   [[nodiscard]] std::size_t size() const { return axes_.size() + features_.size(); }
-  [[nodiscard]] Place place_of(const Point& point) const;
+  [[nodiscard]] Coordinates coordinates_of(const Point& point) const;
 
  private:
   struct Axis {

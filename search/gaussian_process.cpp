@@ -36,19 +36,19 @@ void reserve(Matrix& matrix, Index rows, Index columns) {
 // posterior's means are (K L^-T) (L^-1 y). Each observation adds a row to L and a column to K L^-T, and
 // changes no other.
 struct GaussianProcess::State {
-  [[nodiscard]] Matrix rows_of(std::span<const Place> places) const {
-    Matrix rows(count_of(places), weights.size());
-    for (Index row = 0; const Place& place : places)
-      rows.row(row++) = Eigen::RowVectorXf::Map(place.data(), weights.size());
+  [[nodiscard]] Matrix rows_of(std::span<const Coordinates> points) const {
+    Matrix rows(count_of(points), weights.size());
+    for (Index row = 0; const Coordinates& point : points)
+      rows.row(row++) = Eigen::RowVectorXf::Map(point.data(), weights.size());
     return rows;
   }
 
-  /// Of each row with one place.
+  /// Of each row with one point.
   [[nodiscard]] Vector covariances(const Eigen::Ref<const Matrix>& rows,
-                                   const Eigen::RowVectorXf& place) const {
+                                   const Eigen::RowVectorXf& point) const {
     Eigen::ArrayXf distances = Eigen::ArrayXf::Zero(rows.rows());
     for (Index i = 0; i < weights.size(); ++i)
-      distances += weights[i] * (rows.col(i).array() - place[i]).abs().min(1.0F);
+      distances += weights[i] * (rows.col(i).array() - point[i]).abs().min(1.0F);
     // The cap keeps subnormal numbers, which are slow, out of all that follows.
     return (-distances.min(15.0F)).exp() + level;
   }
@@ -108,7 +108,7 @@ struct GaussianProcess::State {
   Matrix pool;
   /// K L^-T.
   Matrix projections;
-  /// One column: the share of the variance that is left at each place of the pool.
+  /// One column: the share of the variance that is left at each point of the pool.
   Matrix unexplained;
 
   /// L^-1 y.
@@ -128,9 +128,10 @@ GaussianProcess::GaussianProcess(std::size_t dimensions, const Prior& prior)
 
 GaussianProcess::~GaussianProcess() = default;
 
-void GaussianProcess::learn(std::span<const Place> places, std::span<const double> targets, int rounds) {
+void GaussianProcess::learn(std::span<const Coordinates> points, std::span<const double> targets,
+                            int rounds) {
   State& state = *state_;
-  const Matrix rows = state.rows_of(places);
+  const Matrix rows = state.rows_of(points);
   const Vector values = Eigen::VectorXd::Map(targets.data(), count_of(targets)).cast<float>();
   // Rprop needs only signs, and so no line search.
   std::vector<float> steps(static_cast<std::size_t>(state.weights.size()) + 1, 0);
@@ -147,7 +148,7 @@ void GaussianProcess::learn(std::span<const Place> places, std::span<const doubl
   }
 }
 
-void GaussianProcess::restart(std::span<const Place> observed) {
+void GaussianProcess::restart(std::span<const Coordinates> observed) {
   State& state = *state_;
   state.observations = count_of(observed);
   state.pooled = 0;
@@ -155,10 +156,10 @@ void GaussianProcess::restart(std::span<const Place> observed) {
   state.factor = state.covariance_matrix(state.observed).llt().matrixL();
 }
 
-void GaussianProcess::extend_pool(std::span<const Place> places) {
+void GaussianProcess::extend_pool(std::span<const Coordinates> points) {
   State& state = *state_;
   const Index first = state.pooled;
-  const Index added = count_of(places);
+  const Index added = count_of(points);
   const Index known = state.observations;
   state.pooled += added;
   reserve(state.pool, state.pooled, state.weights.size());
@@ -166,7 +167,7 @@ void GaussianProcess::extend_pool(std::span<const Place> places) {
   reserve(state.unexplained, state.pooled, 1);
 
   if (added == 0) return;
-  const Matrix rows = state.rows_of(places);
+  const Matrix rows = state.rows_of(points);
   state.pool.middleRows(first, added) = rows;
   state.unexplained.middleRows(first, added).setConstant(1 + state.level);
   if (known == 0) return;
@@ -207,7 +208,7 @@ void GaussianProcess::condition(std::span<const std::optional<double>> targets) 
       state.whitened.squaredNorm(), count_of(targets) - std::ranges::count(targets, std::optional<double>()));
 }
 
-void GaussianProcess::condition_aside(std::span<const std::optional<double>> targets) {
+void GaussianProcess::condition_secondary(std::span<const std::optional<double>> targets) {
   state_->whitened_aside = state_->whiten(targets);
 }
 

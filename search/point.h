@@ -9,7 +9,7 @@ namespace kernfit {
 /// A value for each knob of a space.
 using Point = std::vector<std::int64_t>;
 
-/// The standard fixes this engine's output but not its distributions', so a seed gives the same everywhere.
+/// Gives the same sequence for a seed on every platform, which the standard library's distributions do not.
 class Random {
  public:
   explicit Random(std::uint64_t seed) : engine_(seed) {}

@@ -14,10 +14,11 @@ class Sampler {
   /// Up to `count`, with repeats. Fewer where they are hard to find.
   std::vector<Point> draw(std::size_t count, Random& random) const;
 
-  /// One at random, or in rising order once those are rare. Nothing if none is left, or none can be found.
+  /// A point that is not taken: a random one or, once those are rare, the next in order. Nothing if none is
+  /// left, or none can be found.
   std::optional<Point> draw_new(const std::set<Point>& taken, Random& random);
 
-  /// The next in rising order.
+  /// The next point in order that is not taken.
   std::optional<Point> next_new(const std::set<Point>& taken);
 
  private:

@@ -1,6 +1,6 @@
 #pragma once
 
-// Finds points that keep a space's conditions, without visiting all the others. Effort is counted in
+// Finds points that satisfy a space's conditions, without enumerating the space. Effort is counted in
 // Condition::cost rather than in time, so that results do not depend on the machine.
 
 #include "core/space.h"
@@ -16,8 +16,8 @@ struct Group {
 
 std::vector<Group> groups_of(std::span<const Knob> knobs, std::span<const Condition> conditions);
 
-/// Visits the points that keep a group's conditions, by halving boxes and dropping those in which a condition
-/// cannot hold. Knobs outside the group get their first value.
+/// Visits the points that satisfy a group's conditions, by halving boxes and dropping those in which a
+/// condition cannot hold. Knobs outside the group get their first value.
 class Walk {
  public:
   /// In rising order of the group's knobs or, with `random`, in an order drawn from it. The knobs, the
@@ -29,7 +29,8 @@ class Walk {
   [[nodiscard]] bool has_ended() const { return boxes_.empty(); }
 
  private:
-  /// The group's knobs before `depth` are fixed and those after it free. Its own spans these places.
+  /// The group's knobs before `depth` are fixed and those after it free. The knob at `depth` ranges over its
+  /// values from index `first` to `last`.
   struct Box {
     std::size_t depth = 0;
     std::size_t first = 0;
@@ -50,8 +51,8 @@ class Walk {
   Point high_;
 };
 
-/// Sets the group's knobs in `point` to values that keep its conditions: evenly drawn where such are common,
-/// and else found by a random walk. False if `effort` ran out first.
+/// Sets the group's knobs in `point` to values that satisfy its conditions: drawn uniformly where those are
+/// common, and otherwise found by a random walk. False if `effort` ran out first.
 bool draw_group(std::span<const Knob> knobs, const Group& group, Random& random, std::int64_t& effort,
                 Point& point);
 

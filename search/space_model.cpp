@@ -10,8 +10,8 @@
 namespace kernfit {
 namespace {
 
-/// The random trials with which a space without estimates opens.
-constexpr std::size_t kOpening = 8;
+/// A space without estimates starts with this many random trials.
+constexpr std::size_t kInitialTrials = 8;
 constexpr std::size_t kRanked = 3000;
 /// How many of the fastest trials have their neighbours in the pool.
 constexpr std::size_t kLeaders = 4;
@@ -27,8 +27,8 @@ constexpr double kFavour = 0.025;
 constexpr GaussianProcess::Prior kOfRanks{.spread = 1, .level = 0.1, .roughness = 3};
 constexpr GaussianProcess::Prior kOfErrors{.spread = 0.08, .level = 0.5, .roughness = 3};
 
-/// How much thought goes into a choice.
-struct Care {
+/// How much computation goes into choosing a trial.
+struct Effort {
   /// The process costs the square of its observations for each candidate, so it holds no more than these.
   std::size_t modelled = 0;
   /// A refit is due when the answers have grown by one part in this many.
@@ -40,12 +40,12 @@ struct Care {
 };
 
 /// Where the estimates have narrowed the space, less is needed.
-Care care_for(const Space& space) {
-  return space.estimate ? Care{96, 4, 5, 400, 500} : Care{192, 8, 10, 500, 1000};
+Effort effort_for(const Space& space) {
+  return space.estimate ? Effort{96, 4, 5, 400, 500} : Effort{192, 8, 10, 500, 1000};
 }
 
-std::vector<Point> stock_of(const Space& space, const Sampler& sampler, Random& random) {
-  return space.estimate ? rank_space(space, kRanked, random) : sampler.draw(care_for(space).fresh, random);
+std::vector<Point> initial_points_of(const Space& space, const Sampler& sampler, Random& random) {
+  return space.estimate ? rank_space(space, kRanked, random) : sampler.draw(effort_for(space).fresh, random);
 }
 
 }  // namespace
@@ -55,22 +55,23 @@ SpaceModel::SpaceModel(Space space, std::uint64_t seed, Correction correction)
       correction_(std::move(correction)),
       random_(seed),
       sampler_(space_),
-      stock_(stock_of(space_, sampler_, random_)),
-      embedding_(space_, stock_),
-      process_(embedding_.size(), is_informed() ? kOfErrors : kOfRanks) {}
+      initial_points_(initial_points_of(space_, sampler_, random_)),
+      embedding_(space_, initial_points_),
+      process_(embedding_.size(), has_estimates() ? kOfErrors : kOfRanks) {}
 
 double SpaceModel::least_log_prior() {
-  if (!least_log_prior_) least_log_prior_ = stock_.empty() ? HUGE_VAL : std::ranges::min(log_priors(stock_));
+  if (!least_log_prior_)
+    least_log_prior_ = initial_points_.empty() ? HUGE_VAL : std::ranges::min(log_priors(initial_points_));
   return *least_log_prior_;
 }
 
-bool SpaceModel::is_opening() const {
-  return !is_informed() && (observations_.size() < kOpening || successes_ < 2);
+bool SpaceModel::is_sampling_at_random() const {
+  return !has_estimates() && (observations_.size() < kInitialTrials || successes_ < 2);
 }
 
 std::vector<double> SpaceModel::log_priors(std::span<const Point> points) const {
   std::vector<double> priors(points.size());
-  if (!is_informed()) return priors;
+  if (!has_estimates()) return priors;
   const std::vector<float> learnt =
       correction_ ? correction_(space_, points) : std::vector<float>(points.size());
   for (std::size_t i = 0; i < points.size(); ++i)
@@ -79,9 +80,9 @@ std::vector<double> SpaceModel::log_priors(std::span<const Point> points) const 
   return priors;
 }
 
-Targets SpaceModel::targets(const Standing& standing) const {
-  const Targets all = is_informed() ? prior_errors(observations_, standing.bias, standing.best_log_time)
-                                    : rank_scores(observations_);
+Targets SpaceModel::targets(const SearchState& state) const {
+  const Targets all = has_estimates() ? prior_errors(observations_, state.bias, state.best_log_time)
+                                      : rank_scores(observations_);
   Targets held;
   for (const std::size_t index : modelled_) held.push_back(all[index]);
   return held;
@@ -108,18 +109,19 @@ std::vector<std::size_t> SpaceModel::fastest_first() const {
 
 std::vector<Point> SpaceModel::fresh_points() {
   // Until the trials say much, the prior decides, and it may change as other tasks teach.
-  if (candidates_.empty() || (is_informed() && answers_ <= 2 * kOpening)) return stock_;
-  if (!is_informed()) return sampler_.draw(care_for(space_).fresh, random_);
-  random_.shuffle(stock_);
-  const auto drawn = std::span(stock_).first(std::min(stock_.size(), care_for(space_).fresh));
+  if (candidates_.empty() || (has_estimates() && answers_ <= 2 * kInitialTrials)) return initial_points_;
+  if (!has_estimates()) return sampler_.draw(effort_for(space_).fresh, random_);
+  random_.shuffle(initial_points_);
+  const auto drawn =
+      std::span(initial_points_).first(std::min(initial_points_.size(), effort_for(space_).fresh));
   return {drawn.begin(), drawn.end()};
 }
 
-void SpaceModel::refit(const Standing& standing) {
-  const Care care = care_for(space_);
-  next_refit_ = answers_ + std::clamp<std::size_t>(answers_ / care.refit_parts, 4, 48);
+void SpaceModel::refit(const SearchState& state) {
+  const Effort effort = effort_for(space_);
+  next_refit_ = answers_ + std::clamp<std::size_t>(answers_ / effort.refit_parts, 4, 48);
   joined_ = observations_.size();
-  if (is_informed() && correction_) {
+  if (has_estimates() && correction_) {
     std::vector<Point> points(observations_.size());
     std::ranges::transform(observations_, points.begin(), &Observation::point);
     for (std::size_t i = 0; const double prior : log_priors(points)) observations_[i++].log_prior = prior;
@@ -127,21 +129,22 @@ void SpaceModel::refit(const Standing& standing) {
 
   // The faster half of those held says where to go on, and a sample of the rest where not to.
   modelled_ = fastest_first();
-  for (std::size_t i = care.modelled / 2; i < care.modelled && modelled_.size() > care.modelled; ++i)
+  for (std::size_t i = effort.modelled / 2; i < effort.modelled && modelled_.size() > effort.modelled; ++i)
     std::swap(modelled_[i], modelled_[i + random_.below(modelled_.size() - i)]);
-  modelled_.resize(std::min(modelled_.size(), care.modelled));
+  modelled_.resize(std::min(modelled_.size(), effort.modelled));
   std::ranges::stable_partition(modelled_, [&](std::size_t i) { return observations_[i].is_answered; });
 
-  std::vector<Place> places;
-  places.reserve(modelled_.size());
-  for (const std::size_t index : modelled_) places.push_back(embedding_.place_of(observations_[index].point));
+  std::vector<Coordinates> embedded;
+  embedded.reserve(modelled_.size());
+  for (const std::size_t index : modelled_)
+    embedded.push_back(embedding_.coordinates_of(observations_[index].point));
   std::vector<double> answered;
-  for (const std::optional<double>& target : targets(standing)) {
+  for (const std::optional<double>& target : targets(state)) {
     if (target) answered.push_back(*target);
   }
-  if (answered.size() >= kOpening)
-    process_.learn(std::span(places).first(answered.size()), answered, care.learning_steps);
-  process_.restart(places);
+  if (answered.size() >= kInitialTrials)
+    process_.learn(std::span(embedded).first(answered.size()), answered, effort.learning_steps);
+  process_.restart(embedded);
   refill_pool();
 }
 
@@ -149,7 +152,7 @@ void SpaceModel::refill_pool() {
   std::vector<Point> points = fresh_points();
   points.insert(points.end(), favoured_.begin(), favoured_.end());
   std::ranges::stable_sort(candidates_, std::greater(), &Candidate::gain);
-  candidates_.resize(std::min(candidates_.size(), care_for(space_).kept));
+  candidates_.resize(std::min(candidates_.size(), effort_for(space_).kept));
   for (Candidate& candidate : candidates_) points.push_back(std::move(candidate.point));
   std::erase_if(points, [&](const Point& point) { return has_tried(point); });
   candidates_.clear();
@@ -160,13 +163,13 @@ void SpaceModel::refill_pool() {
 
 void SpaceModel::pool(std::vector<Point> points) {
   std::vector<Point> added;
-  std::vector<Place> places;
+  std::vector<Coordinates> embedded;
   for (Point& point : points) {
     if (!pooled_.emplace(point, pooled_.size()).second) continue;
-    places.push_back(embedding_.place_of(point));
+    embedded.push_back(embedding_.coordinates_of(point));
     added.push_back(std::move(point));
   }
-  process_.extend_pool(places);
+  process_.extend_pool(embedded);
   for (std::size_t i = 0; const double prior : log_priors(added)) {
     const bool is_tried = has_tried(added[i]);
     candidates_.push_back({std::move(added[i++]), static_cast<float>(prior), is_tried ? -1.0F : 0.0F});
@@ -190,14 +193,14 @@ void SpaceModel::expand_leaders() {
   }
 }
 
-void SpaceModel::score(std::size_t first, float best, const Standing& standing) {
+void SpaceModel::score(std::size_t first, float best, const SearchState& state) {
   const GaussianProcess::Posterior posterior = process_.predict(first);
-  const float bias = is_informed() ? static_cast<float>(standing.bias) : 0;
+  const float bias = has_estimates() ? static_cast<float>(state.bias) : 0;
   for (std::size_t i = 0; Candidate & candidate : std::span(candidates_).subspan(first)) {
     if (candidate.gain >= 0)
       candidate.gain = expected_improvement(candidate.log_prior + bias + posterior.means[i],
                                             posterior.deviations[i], best) *
-                       std::clamp(1 - posterior.means_aside[i], 0.02F, 1.0F);
+                       std::clamp(1 - posterior.secondary_means[i], 0.02F, 1.0F);
     ++i;
   }
 }
@@ -207,10 +210,10 @@ std::optional<SpaceModel::Choice> SpaceModel::any_new() {
   return drawn_ ? std::optional(Choice{*drawn_}) : std::nullopt;
 }
 
-std::optional<SpaceModel::Choice> SpaceModel::choose(const Standing& standing) {
-  if (stock_.empty() && is_informed()) return std::nullopt;
-  if (is_opening()) return any_new();
-  if (answers_ >= next_refit_ || candidates_.size() > kLargestPool) refit(standing);
+std::optional<SpaceModel::Choice> SpaceModel::choose(const SearchState& state) {
+  if (initial_points_.empty() && has_estimates()) return std::nullopt;
+  if (is_sampling_at_random()) return any_new();
+  if (answers_ >= next_refit_ || candidates_.size() > kLargestPool) refit(state);
   for (; joined_ < observations_.size(); ++joined_) {
     const Point& point = observations_[joined_].point;
     pool({point});
@@ -219,14 +222,14 @@ std::optional<SpaceModel::Choice> SpaceModel::choose(const Standing& standing) {
   }
   expand_leaders();
 
-  const Targets held = targets(standing);
+  const Targets held = targets(state);
   process_.condition(held);
-  process_.condition_aside(failures());
-  double best = is_informed() ? standing.best_log_time : 0;
-  for (const std::optional<double>& target : is_informed() ? Targets() : held)
+  process_.condition_secondary(failures());
+  double best = has_estimates() ? state.best_log_time : 0;
+  for (const std::optional<double>& target : has_estimates() ? Targets() : held)
     best = std::min(best, target.value_or(0));
   for (std::size_t scored = 0, climbs = 0;; ++climbs) {
-    score(std::exchange(scored, candidates_.size()), static_cast<float>(best), standing);
+    score(std::exchange(scored, candidates_.size()), static_cast<float>(best), state);
     const auto top = std::ranges::max_element(candidates_, {}, &Candidate::gain);
     if (top == candidates_.end() || top->gain < 0) return any_new();
     Choice choice{top->point, top->gain};
@@ -255,7 +258,7 @@ void SpaceModel::skip(const Point& point) {
 }
 
 void SpaceModel::favour(const Point& point) {
-  if (is_informed()) favoured_.insert(point);
+  if (has_estimates()) favoured_.insert(point);
 }
 
 void SpaceModel::answer(const Point& point, std::optional<double> time_us) {

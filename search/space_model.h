@@ -9,8 +9,8 @@
 
 namespace kernfit {
 
-/// What a task's spaces with estimates have in common.
-struct Standing {
+/// What the trials of all of a task's spaces say together.
+struct SearchState {
   /// The median error of the prior, in log time.
   double bias = 0;
   /// The best so far or, before there is one, the best that is expected.
@@ -39,9 +39,9 @@ class SpaceModel {
   double least_log_prior();
 
   /// Nothing when the space is used up.
-  std::optional<Choice> choose(const Standing& standing);
+  std::optional<Choice> choose(const SearchState& state);
   void start(const Point& point);
-  // For these, the point need not have been started.
+  // `answer` and `skip` also take a point that was not started.
   void answer(const Point& point, std::optional<double> time_us);
   void skip(const Point& point);
   /// Lowers its prior a little, in a space that has estimates.
@@ -55,10 +55,10 @@ class SpaceModel {
     float gain = 0;
   };
 
-  [[nodiscard]] bool is_informed() const { return static_cast<bool>(space_.estimate); }
-  [[nodiscard]] bool is_opening() const;
+  [[nodiscard]] bool has_estimates() const { return static_cast<bool>(space_.estimate); }
+  [[nodiscard]] bool is_sampling_at_random() const;
   [[nodiscard]] std::vector<double> log_priors(std::span<const Point> points) const;
-  [[nodiscard]] Targets targets(const Standing& standing) const;
+  [[nodiscard]] Targets targets(const SearchState& state) const;
   /// 1 for each modelled trial that failed, and 0 for one that did not.
   [[nodiscard]] Targets failures() const;
   [[nodiscard]] std::vector<std::size_t> fastest_first() const;
@@ -66,28 +66,28 @@ class SpaceModel {
   std::optional<Choice> any_new();
   void retire(const Point& point);
 
-  void refit(const Standing& standing);
+  void refit(const SearchState& state);
   void refill_pool();
   void pool(std::vector<Point> points);
   void expand(const Point& point);
   void expand_leaders();
-  void score(std::size_t first, float best, const Standing& standing);
+  void score(std::size_t first, float best, const SearchState& state);
 
   Space space_;
   Correction correction_;
   Random random_;
   Sampler sampler_;
-  /// The best by the estimate or, without one, a random sample.
-  std::vector<Point> stock_;
+  /// The best points by the estimate or, in a space without one, a random sample.
+  std::vector<Point> initial_points_;
   Embedding embedding_;
   GaussianProcess process_;
-  /// Worked out late, since other tasks may add to the correction until the first choice.
+  /// Computed on first use, since other tasks may add to the correction until the first choice.
   std::optional<double> least_log_prior_;
 
   std::vector<Observation> observations_;
   std::set<Point> tried_;
   std::set<Point> favoured_;
-  /// Drawn for a choice that may have lost to another space's.
+  /// A random point that was offered, and is offered again until it is tried.
   std::optional<Point> drawn_;
   std::size_t answers_ = 0;
   std::size_t successes_ = 0;

@@ -24,7 +24,8 @@ class Strategy {
   /// Takes a config out of the search without an answer, since it says nothing about those around it.
   virtual void skip(const Config& config) = 0;
 
-  /// A config that did well on a task of a similar shape. It is tried early if all else agrees.
+  /// A config that did well on a task of a similar shape. It is tried early unless the estimates are against
+  /// it.
   virtual void favour(const Config& /*config*/) {}
 
   /// A config that did well on the same task elsewhere, to try first. False where it is not taken, such as
@@ -36,7 +37,8 @@ class Strategy {
 using Correction = std::function<std::vector<float>(const Space&, std::span<const Point>)>;
 
 enum class StrategyKind {
-  /// Expected improvement under a Gaussian process, which starts from the estimates where there are such.
+  /// Expected improvement under a Gaussian process, which starts from the estimates where the spaces have
+  /// them.
   Bayes,
   Random,
   Exhaustive,

@@ -30,7 +30,7 @@ Targets rank_scores(std::span<const Observation> observations);
 /// that is damped, and a failure counts as one.
 Targets prior_errors(std::span<const Observation> observations, double bias, double best_log_time);
 
-/// Of a normal variable, below `best`.
+/// How far a normal variable is expected to fall below `best`.
 float expected_improvement(float mean, float deviation, float best);
 
 }  // namespace kernfit

@@ -12,10 +12,11 @@ namespace kernfit {
 /// same knobs share what is learnt. All spaces must have estimates.
 class TimeModel {
  public:
-  /// For an allowed point. A space for another board than the one in question is `foreign`.
+  /// The space must allow the point. `foreign` marks a time that was measured on another board.
   void add(const Space& space, const Point& point, double time_us, bool foreign = false);
 
-  /// A Correction. A little-known family gets the median of all. It trains anew when the data has grown.
+  /// Implements Correction. A family with few trials gets the median error of all families. Retrains when the
+  /// data has grown.
   std::vector<float> log_corrections(const Space& space, std::span<const Point> points);
 
  private:

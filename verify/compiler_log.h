@@ -12,7 +12,7 @@
 namespace kernfit {
 
 /// A finding for each error: `host_side_access`, `unsupported`, `resource_overflow` or else `compile_error`.
-/// The assembler's lines are traced to the source through `ptx`; where they cannot be, they count in
+/// The assembler's lines are traced to the source through `ptx`; where they cannot be, findings point into
 /// `ptx_file`.
 std::vector<Finding> errors_in(std::string_view log, const PtxModule& ptx, const std::string& ptx_file,
                                const Target& target);

@@ -31,14 +31,15 @@ class FileBuilder {
     bool unoptimised = false;
   };
 
-  /// It names the compiler that it chooses in `review`, and adds warnings there.
+  /// It names the compiler that it chooses in `verification`, and adds warnings there.
   FileBuilder(const KernelFile& file, Compilers& compilers, Verification& verification)
       : file_(file), compilers_(compilers), verification_(verification) {}
 
-  /// Finds the way in which the file compiles, if there is one, with this kernel template instantiated.
+  /// Compiles with the first compiler that takes the file, instantiating this kernel template if one is
+  /// named.
   Outcome<CompilerOutput> build(const std::string& instantiate);
 
-  /// The same way again, with a difference.
+  /// Compiles again with the compiler that `build` chose.
   Outcome<CompilerOutput> rebuild(const Variant& variant);
 
   /// Whether the source, which failed for the target, gets through the compiler's front end for another

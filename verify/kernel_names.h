@@ -6,7 +6,7 @@
 
 namespace kernfit {
 
-/// `void ns::scale<float, 4>(float*)` for a C++ symbol; any other as it is.
+/// `void ns::scale<float, 4>(float*)` for a C++ symbol; any other symbol is unchanged.
 std::string demangled(const std::string& symbol);
 
 /// `ns::scale<float, 4>`: without the result and the parameters.

@@ -47,7 +47,7 @@ class PtxModule {
   [[nodiscard]] const std::vector<std::string>& kernel_names() const { return kernel_names_; }
   [[nodiscard]] PtxKernel kernel(const std::string& name) const;
 
-  /// Those of a state space such as ".shared", the largest first.
+  /// The variables of a state space such as ".shared", the largest first.
   [[nodiscard]] std::vector<Variable> variables(const std::string& space) const;
 
   /// The source line that a line of the PTX came from, where the PTX says.

@@ -13,7 +13,7 @@ struct UnreadAxes {
   std::vector<Finding> warnings;
 };
 
-/// The `missing_bind` of a user's kernel: a launch axis larger than 1 whose index it never reads.
+/// The `missing_bind` of a user kernel: a launch axis larger than 1 whose index it never reads.
 UnreadAxes find_unread_axes(const PtxKernel& kernel, const Launch& launch);
 
 }  // namespace kernfit

@@ -12,17 +12,17 @@ struct Verification {
   std::string kernel;
   /// Empty where nothing was compiled.
   std::string compiler;
-  /// False where the board's own compiler may allot other resources.
+  /// False where the board's own compiler may allocate other resources.
   bool exact = true;
   Launch launch;
   std::optional<KernelResources> resources;
-  /// Empty unless a source compiled as it is.
+  /// Empty unless the input is a source that compiled without workarounds.
   std::string cubin;
   /// Unknown for a bare cubin.
   std::optional<std::int64_t> spill_bytes;
 
   std::vector<Finding> findings;
-  /// What may be wrong, or needs the host's help, and does not reject the kernel.
+  /// Possible mistakes, and what the host must do before the launch. They do not reject the kernel.
   std::vector<Finding> warnings;
   /// The checks that this input does not allow.
   std::vector<std::string> unchecked;
@@ -40,13 +40,13 @@ class Compilers {
   Compilers(ToolchainSearch search, std::chrono::duration<double> limit)
       : search_(std::move(search)), limit_(limit) {}
 
-  /// On one compile.
+  /// The time limit on one compile.
   [[nodiscard]] std::chrono::duration<double> limit() const { return limit_; }
 
   // These throw EnvironmentError, with the remedy, where there is none.
   Toolchain nvrtc(const Target& target);
   Toolchain ptxas(const Target& target);
-  /// The newest, if none knows the target's architecture. Nothing where there is no nvcc.
+  /// One that knows the target's architecture, or else the newest. Nothing where there is no nvcc.
   std::optional<Toolchain> nvcc(const Target& target);
 
  private:
@@ -57,8 +57,8 @@ class Compilers {
   std::optional<std::vector<Toolchain>> nvccs_;
 };
 
-/// Both stages of the verifier, with a compile between them. Throws InputError for a step that makes no
-/// sense.
+/// Both stages of the verifier, with a compile between them. Throws InputError for a malformed
+/// step.
 Verification verify_schedule(const Operation& operation, const Schedule& schedule, const Target& target,
                              Compilers& compilers);
 

@@ -29,9 +29,10 @@ bool runs_on(std::int64_t built, std::int64_t arch) {
   return built == arch || (built / 10 == arch / 10 && built < arch && !is_tegra(built) && !is_tegra(arch));
 }
 
-class FileReview {
+class FileVerifier {
  public:
-  FileReview(const KernelFile& file, const LaunchRequest& request, const Target& target, Compilers& compilers)
+  FileVerifier(const KernelFile& file, const LaunchRequest& request, const Target& target,
+               Compilers& compilers)
       : file_(file),
         request_(request),
         verification_{.target = target, .kernel = request.kernel},
@@ -321,7 +322,7 @@ class FileReview {
 
 Verification verify_file(const KernelFile& file, const LaunchRequest& request, const Target& target,
                          Compilers& compilers) {
-  return FileReview(file, request, target, compilers).run();
+  return FileVerifier(file, request, target, compilers).run();
 }
 
 }  // namespace kernfit

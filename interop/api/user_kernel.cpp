@@ -145,9 +145,9 @@ Tuned UserKernel::tune(const TuneSettings& settings) const {
   TuneOptions options{.trials = settings.trials,
                       .time = settings.time,
                       .search = {settings.seed, parse_strategy(settings.strategy)}};
-  kernel->adopt_budget(options);
+  adopt_default_budget(*kernel, options);
   MeasurementContext measurement = open_measurement(measurement_options(settings));
-  Tuned tuned{.mode = measurement.mode, .notice = kernel->notice()};
+  Tuned tuned{.mode = measurement.mode, .notice = kernel->check_notice()};
   TuningLog log(settings.log, LogAccess::Write);
   TaskResult result = kernfit::tune({{kernel}}, std::move(measurement), log, options).tasks.at(0);
   tuned.verdicts = std::move(result.verdicts);

@@ -10,12 +10,12 @@
 
 namespace kernfit {
 
-/// The block of a template whose schedule kernfit knows.
+/// The thread block that a record launches, for a template whose schedule kernfit knows.
 struct AutoTvmBlock {
   Dim3 threads = {1, 1, 1};
   /// All of it static.
   std::int64_t shared_bytes = 0;
-  /// For Start. Empty where it says nothing about kernfit's kernels, as Winograd's does not.
+  /// See Start::tiling. Empty where it has no counterpart in kernfit's kernels, as for Winograd.
   Config tiling;
 };
 
@@ -26,7 +26,7 @@ struct AutoTvmRecord {
   Json knobs;
   /// The mean of its runs; nothing if it failed.
   std::optional<double> time_us;
-  /// As parse_workload reads it, if kernfit can tune it at all; empty for a template that it cannot name.
+  /// In kernfit's syntax, though parse_workload may still refuse it. Empty for an unknown template.
   std::string workload;
   std::optional<AutoTvmBlock> block;
 };

@@ -1,6 +1,6 @@
 #pragma once
 
-// What kernfit makes of an AutoTVM log.
+// Audits an AutoTVM log's records, and turns them into starting points for tuning.
 
 #include <map>
 

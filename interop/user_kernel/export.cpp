@@ -10,6 +10,7 @@
 #include "interop/t1/kernel_source.h"
 #include "interop/t1/parameters.h"
 #include "interop/t1/recording.h"
+#include "interop/user_kernel/t1_kernel.h"
 #include "kernfit/errors.h"
 
 namespace kernfit {
@@ -81,9 +82,9 @@ std::string t4_results(const std::vector<Record>& records) {
 
 std::string defines_header(const Record& winner) {
   const Context& context = winner.context;
-  if (!context.workload.starts_with("t1:")) {
+  if (!is_user_kernel(context.workload)) {
     throw InputError(
-        fmt::format("{} is no kernel of yours, and reads no defines; 'kernfit show --cuda' prints its source",
+        fmt::format("{} is not a user kernel, and reads no defines; 'kernfit show --cuda' prints its source",
                     printable(context.workload)));
   }
   for (const auto& [name, value] : winner.config) {

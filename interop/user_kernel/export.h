@@ -4,8 +4,8 @@
 
 namespace kernfit {
 
-/// One record for each config, of the best mode among them. Throws InputError unless those are of one
-/// workload on one device.
+/// Keeps one record for each config, and only the most trusted mode: measured records outrank all others.
+/// Throws InputError unless those are of one workload on one device.
 std::vector<Record> of_one_problem(std::vector<Record> records);
 
 /// A T4 result file of such records, which `--replay` and other tuners read.

@@ -25,7 +25,7 @@ TuneResult replay(const std::shared_ptr<const T1Kernel>& problem, const t1::Reco
        !interrupted && state.trials < most_trials && elapsed < options.time.value_or(Seconds::max());) {
     const std::optional<Candidate> candidate = search.next_trial();
     if (!candidate) break;
-    const Record& record = search.finish(*candidate, recording.look_up(candidate->config), "", false);
+    const Record& record = search.finish(*candidate, recording.look_up(candidate->config), nullptr, false);
     if (options.on_trial) options.on_trial(record, false);
     elapsed = std::chrono::steady_clock::now() - options.started;
     const double fraction = std::max(static_cast<double>(state.trials) / static_cast<double>(most_trials),

@@ -11,7 +11,6 @@
 #include "kernels/verify/launch_limits.h"
 #include "kernels/verify/verify.h"
 #include "kernfit/errors.h"
-#include "measure/compile/cubin.h"
 #include "search/strategy.h"
 #include "verify/kernel_names.h"
 #include "verify/verify_file.h"
@@ -20,8 +19,6 @@ namespace kernfit {
 namespace {
 
 constexpr std::size_t kReferenceAttempts = 16;
-/// No estimate ranks a user's space, so it takes this many even where times are only predicted.
-constexpr std::int64_t kUsualTrials = 100;
 
 /// Kernel Tuner defines these for every kernel, and kernels that were written for it count on them.
 Config with_kernel_tuners_defines(Config defines, const Launch& launch) {
@@ -79,19 +76,11 @@ std::vector<Config> T1Kernel::reference_configs(std::size_t count) const {
   return configs;
 }
 
-void T1Kernel::adopt_budget(TuneOptions& options) const {
-  if (options.trials || options.time) return;
-  if (problem_.seconds) options.time = Seconds(*problem_.seconds);
-  const bool is_unlimited = problem_.seconds || options.search.strategy == StrategyKind::Exhaustive;
-  options.trials = problem_.trials.value_or(is_unlimited ? INT64_MAX : kUsualTrials);
-}
-
-std::string T1Kernel::notice() const {
+std::string T1Kernel::check_notice() const {
   if (!problem_.kernel || kernel().arguments.has_references) return "";
   return fmt::format(
       "{} has no reference outputs, so measured configs are compared with the output of {} ({}), or of "
-      "another if that "
-      "one does not fit the board; an error that they all share goes unseen",
+      "another if that one does not fit the board; an error that they all share goes unseen",
       label(),
       default_config() ? "the default config" : "the first config, for want of a valid default config",
       to_string(reference_configs(1).at(0)));
@@ -156,7 +145,7 @@ Outcome<Emitted> T1Kernel::emit(const Config& config, const Target& target) cons
   return emitted;
 }
 
-Verification T1Kernel::verification(const Emitted& emitted, const BuildSetup& setup) const {
+Verification T1Kernel::verification(const Emitted& emitted, const LocalCompiler& compiler) const {
   // The defines go into a header, so that findings count the lines of the user's file.
   const std::size_t split = emitted.source.find(t1::kFirstLine);
   const TemporaryFolder folder;
@@ -167,12 +156,13 @@ Verification T1Kernel::verification(const Emitted& emitted, const BuildSetup& se
   file.options.push_back("--pre-include=" + (folder.path() / "defines.h").string());
 
   std::unique_lock lock(mutex_);
-  Compilers compilers = compilers_ ? *compilers_ : Compilers(setup.toolchains, setup.limit);
+  Compilers compilers =
+      compilers_ ? *compilers_ : Compilers({compiler.command, compiler.library}, compiler.timeout);
   lock.unlock();
   const Launch& launch = emitted.plan.launches.at(0);
   try {
     Verification verification = verify_file(
-        file, {launch.kernel, launch.block, launch.grid, launch.dynamic_shared}, setup.target, compilers);
+        file, {launch.kernel, launch.block, launch.grid, launch.dynamic_shared}, compiler.target, compilers);
     lock.lock();
     compilers_ = std::move(compilers);
     return verification;
@@ -181,19 +171,19 @@ Verification T1Kernel::verification(const Emitted& emitted, const BuildSetup& se
   }
 }
 
-Outcome<VerifiedBinary> T1Kernel::build(const Emitted& emitted, const BuildSetup& setup) const {
-  Verification reviewed = verification(emitted, setup);
-  if (!reviewed.findings.empty()) return Rejection{std::move(reviewed.findings)};
+Outcome<VerifiedBinary> T1Kernel::build(const Emitted& emitted, const LocalCompiler& compiler) const {
+  Verification result = verification(emitted, compiler);
+  if (!result.findings.empty()) return Rejection{std::move(result.findings)};
   // Another kernel of the file overflows, which for `verify` is only a warning.
-  if (reviewed.cubin.empty() || !reviewed.resources) return Rejection{std::move(reviewed.warnings)};
+  if (result.cubin.empty() || !result.resources) return Rejection{std::move(result.warnings)};
   Plan plan = emitted.plan;
-  bind(plan, *reviewed.resources);
-  if (auto rejection = check_arguments(plan, *reviewed.resources)) return *rejection;
-  return verify_binary(std::move(plan), {emitted.source, std::move(reviewed.cubin), {*reviewed.resources}},
-                       setup.target);
+  bind(plan, *result.resources);
+  if (auto rejection = check_arguments(plan, *result.resources)) return *rejection;
+  return verify_binary(std::move(plan), {emitted.source, std::move(result.cubin), {*result.resources}},
+                       compiler.target);
 }
 
-Outcome<VerifiedBinary> T1Kernel::build_reference(const BuildSetup& setup) const {
+Outcome<VerifiedBinary> T1Kernel::build_reference(const LocalCompiler& compiler) const {
   const t1::KernelArguments& arguments = kernel().arguments;
   if (std::ranges::count(arguments.plan.buffers, BufferRole::Output, &Buffer::role) == 0) {
     return reject(
@@ -204,15 +194,15 @@ Outcome<VerifiedBinary> T1Kernel::build_reference(const BuildSetup& setup) const
     // Nothing is launched, but a worker takes a module with every plan.
     const Emitted idle{{.launches = {{"idle"}}},
                        std::string(t1::kFirstLine) + "extern \"C\" __global__ void idle() {}\n"};
-    Verification reviewed = verification(idle, setup);
-    if (!reviewed.findings.empty()) return Rejection{std::move(reviewed.findings)};
-    return verify_binary(arguments.plan, {idle.source, std::move(reviewed.cubin)}, setup.target);
+    Verification result = verification(idle, compiler);
+    if (!result.findings.empty()) return Rejection{std::move(result.findings)};
+    return verify_binary(arguments.plan, {idle.source, std::move(result.cubin)}, compiler.target);
   }
   std::optional<Rejection> first;
   for (const Config& config : reference_configs(kReferenceAttempts)) {
-    const Outcome<Emitted> emitted = emit(config, setup.target);
+    const Outcome<Emitted> emitted = emit(config, compiler.target);
     Outcome<VerifiedBinary> built = std::holds_alternative<Emitted>(emitted)
-                                        ? build(std::get<Emitted>(emitted), setup)
+                                        ? build(std::get<Emitted>(emitted), compiler)
                                         : std::get<Rejection>(emitted);
     if (std::holds_alternative<VerifiedBinary>(built)) return built;
     if (!first) first = std::get<Rejection>(std::move(built));
@@ -223,14 +213,10 @@ Outcome<VerifiedBinary> T1Kernel::build_reference(const BuildSetup& setup) const
   return rejection;
 }
 
-Plan T1Kernel::bound_plan(Plan plan, const std::string& cubin) const {
-  if (cubin.empty()) return plan;
-  for (const KernelResources& compiled : read_cubin(cubin).kernels) {
-    if (match_kernels({compiled.name}, plan.launches.at(0).kernel).empty()) continue;
-    bind(plan, compiled);
-    break;
-  }
-  return plan;
+BuildRecipe T1Kernel::recipe(Emitted emitted) const {
+  return std::bind_front(&T1Kernel::build, this, std::move(emitted));
 }
+
+BuildRecipe T1Kernel::reference_recipe() const { return std::bind_front(&T1Kernel::build_reference, this); }
 
 }  // namespace kernfit

@@ -56,6 +56,24 @@ OperationPtr parse_workload(std::string_view text) {
   throw InputError(fmt::format("unknown operator '{}'; {}", printable(name), suggest(name, names)));
 }
 
+OperationPtr try_parse_workload(std::string_view text) {
+  try {
+    return parse_workload(text);
+  } catch (const InputError&) {
+    return nullptr;
+  }
+}
+
+Outcome<Emitted> Operation::emit(const Config& config, const Target& target) const {
+  return emit_schedule(*this, schedule(config), target);
+}
+
+std::string Operation::schedule_text(const Config& config) const { return to_string(schedule(config)); }
+
+std::function<double(std::int64_t)> Operation::cpu_reference(const Check& data) const {
+  return std::bind_front(&Operation::expected, this, data);
+}
+
 Outcome<Program> lower(const Operation& operation, const Schedule& schedule) {
   return lower(operation.program(), schedule,
                [&](const Stage& stage) { return operation.fit_routine(stage); });

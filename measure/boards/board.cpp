@@ -19,9 +19,9 @@ void Board::join(const std::stop_token& stop) {
     if (doubtful_ && client_.server().instance == instance_) *doubtful_ = false;
     doubtful_.reset();
     // A Jetson may come back from a reboot in another power mode.
-    if (const std::string kind = standard_->kind_of(client_); kind != standard_->kind)
-      throw EnvironmentError(fmt::format("it is {}, and this run is on {}", kind, standard_->kind));
-    if (standard_->harness) observe(client_.start(*standard_->harness, stop));
+    if (const std::string kind = baseline_->kind_of(client_); kind != baseline_->kind)
+      throw EnvironmentError(fmt::format("it is {}, and this run is on {}", kind, baseline_->kind));
+    if (baseline_->harness) observe(client_.start(*baseline_->harness, stop));
     joined_ = true;
   } catch (...) {
     leave();
@@ -44,8 +44,8 @@ Strike Board::strike(const BoardLost& lost) {
 bool Board::observe(double control_us) {
   const bool throttled = throttle_.observe(control_us);
   double unset = 0;
-  sets_standard_ = sets_standard_ || standard_->control_us.compare_exchange_strong(unset, control_us);
-  if (sets_standard_) standard_->control_us = throttle_.best_us();
+  sets_baseline_ = sets_baseline_ || baseline_->control_us.compare_exchange_strong(unset, control_us);
+  if (sets_baseline_) baseline_->control_us = throttle_.best_us();
   return throttled;
 }
 
@@ -60,7 +60,7 @@ TrialResult Board::measure(const TaskData& task, const VerifiedBinary& candidate
     const std::optional<Seconds> pause = throttle_.next_pause(start - created_);
     if (!pause) {
       if (std::exchange(has_warned_, true)) break;
-      standard_->notify(fmt::format(
+      baseline_->notify(fmt::format(
           "{} is throttled or shared: the control kernel takes {:.0f}% longer than at its best. Trials are "
           "ranked with that allowed for, and finalists keep the times that were measured",
           name(), 100 * (control_us / throttle_.best_us() - 1)));
@@ -74,7 +74,7 @@ TrialResult Board::measure(const TaskData& task, const VerifiedBinary& candidate
 }
 
 Measurement Board::calibrated(Measurement measurement) const {
-  measurement.scale = throttle_.scale(measurement.control_us, standard_->control_us);
+  measurement.scale = throttle_.scale(measurement.control_us, baseline_->control_us);
   measurement.time_us *= measurement.scale;
   measurement.spread_us *= measurement.scale;
   return measurement;

@@ -9,7 +9,7 @@ namespace {
 
 constexpr Seconds kFirstBackOff{0.05};
 constexpr Seconds kLongestBackOff{2};
-/// Ends a run whose boards always answer the call and never the job.
+/// Ends a run whose boards accept every connection but never finish a job.
 constexpr int kMostAttempts = 20;
 
 }  // namespace
@@ -74,7 +74,7 @@ bool BoardPool::bring_back(Board& board, const std::stop_token& stop) {
     } catch (const BoardLost& lost) {
       reason = lost.what();
     } catch (const std::exception& error) {
-      // Called again all the same: just after a reboot, the server may be up before the driver is.
+      // Retried all the same: just after a reboot, the server may be up before the driver is.
       reason = error.what();
       if (!stop.stop_requested() && std::exchange(last_refusal, reason) != reason)
         notify_(fmt::format("cannot use {}: {}", board.name(), reason));

@@ -7,7 +7,8 @@
 
 namespace kernfit {
 
-/// Work for whichever board is free. It ends once: when `run` returns, `wants_retry` is false, or in `fail`.
+/// Work for whichever board is free. It ends exactly once: `run` returns, `wants_retry` gives false, or
+/// `fail` is called.
 class BoardJob {
  public:
   virtual ~BoardJob() = default;
@@ -17,15 +18,15 @@ class BoardJob {
   virtual bool wants_retry(Board& /*board*/, const BoardLost& /*lost*/, const std::stop_token& /*stop*/) {
     return true;
   }
-  /// No board is left to run it.
+  /// Called when no board is left to run it.
   virtual void fail(std::exception_ptr error) = 0;
 };
 
-/// Shares jobs among boards, each on a thread of its own. A board that is lost is called until it answers,
-/// and one that proves faulty is left out. Destroying the pool abandons its jobs.
+/// Shares jobs among boards, each on a thread of its own. A board that is lost is reconnected when it
+/// returns, and one that proves faulty is left out. Destroying the pool abandons its jobs.
 class BoardPool {
  public:
-  /// Jobs fail once no board has been there for `patience`.
+  /// Jobs fail once no board has been connected for `patience`.
   BoardPool(std::vector<Board> boards, Seconds patience, Notify notify);
   ~BoardPool();
   BoardPool(const BoardPool&) = delete;

@@ -19,18 +19,18 @@ Measurement over_rounds(std::vector<Measurement> rounds) {
   return result;
 }
 
-class ContestJob final : public BoardJob {
+class BatchJob final : public BoardJob {
  public:
-  ContestJob(MeasurementBatch contest, std::function<void(ContestResults)> done)
-      : batch_(std::move(contest)), done_(std::move(done)), entrants_(batch_.candidates.size()) {}
+  BatchJob(MeasurementBatch batch, std::function<void(BatchResults)> done)
+      : batch_(std::move(batch)), done_(std::move(done)), states_(batch_.candidates.size()) {}
 
   void run(Board& board, const std::stop_token& stop) override {
     // Times from a board that was lost do not compare with this one's.
-    for (Entrant& entrant : entrants_) entrant.times.clear();
+    for (CandidateState& state : states_) state.times.clear();
     for (int round = 0; round < batch_.rounds; ++round) {
-      for (std::size_t turn = 0; turn < entrants_.size(); ++turn) {
-        current_ = (turn + static_cast<std::size_t>(round)) % entrants_.size();
-        if (!entrants_[current_].failure) time_current(board, stop);
+      for (std::size_t turn = 0; turn < states_.size(); ++turn) {
+        current_ = (turn + static_cast<std::size_t>(round)) % states_.size();
+        if (!states_[current_].failure) time_current(board, stop);
       }
     }
     finish();
@@ -38,15 +38,15 @@ class ContestJob final : public BoardJob {
 
   bool wants_retry(Board& board, const BoardLost& lost, const std::stop_token& stop) override {
     if (lost.when() == BoardLost::When::Between) return true;
-    Entrant& entrant = entrants_[current_];
-    entrant.strikes.push_back(board.strike(lost));
-    if (!entrant.is_out() || (answers_at_once(board, stop) && !entrant.is_out()) || !board.take_blame())
+    CandidateState& state = states_[current_];
+    state.strikes.push_back(board.strike(lost));
+    if (!state.is_out() || (answers_at_once(board, stop) && !state.is_out()) || !board.take_blame())
       return true;
-    entrant.failure =
+    state.failure =
         reject(Verdict::DeviceFault,
                fmt::format("it took a board down twice, the second time {}: {}", board.name(), lost.what()),
                "check the board's power supply, its cooling and its free memory");
-    if (std::ranges::any_of(entrants_, [](const Entrant& other) { return !other.failure; })) return true;
+    if (std::ranges::any_of(states_, [](const CandidateState& other) { return !other.failure; })) return true;
     finish();
     return false;
   }
@@ -57,7 +57,7 @@ class ContestJob final : public BoardJob {
   }
 
  private:
-  struct Entrant {
+  struct CandidateState {
     std::vector<Measurement> times;
     std::optional<TrialResult> failure;
     std::vector<Strike> strikes;
@@ -82,40 +82,40 @@ class ContestJob final : public BoardJob {
     TrialResult result =
         board.measure(*batch_.data, batch_.candidates[current_], batch_.timing, batch_.limit, stop);
     if (const auto* measurement = std::get_if<Measurement>(&result)) {
-      entrants_[current_].times.push_back(batch_.rounds == 1 ? board.calibrated(*measurement) : *measurement);
+      states_[current_].times.push_back(batch_.rounds == 1 ? board.calibrated(*measurement) : *measurement);
     } else {
-      entrants_[current_].failure = std::move(result);
+      states_[current_].failure = std::move(result);
     }
   }
 
   void finish() {
     std::vector<TrialResult> results;
-    results.reserve(entrants_.size());
-    for (const Entrant& entrant : entrants_)
-      results.push_back(entrant.failure ? *entrant.failure : over_rounds(entrant.times));
+    results.reserve(states_.size());
+    for (const CandidateState& state : states_)
+      results.push_back(state.failure ? *state.failure : over_rounds(state.times));
     results_.set_value(std::move(results));
     done_(results_.get_future());
   }
 
   MeasurementBatch batch_;
-  std::function<void(ContestResults)> done_;
-  std::vector<Entrant> entrants_;
+  std::function<void(BatchResults)> done_;
+  std::vector<CandidateState> states_;
   std::size_t current_ = 0;
   std::promise<std::vector<TrialResult>> results_;
 };
 
 }  // namespace
 
-void measure(BoardPool& boards, MeasurementBatch contest, std::function<void(ContestResults)> done) {
-  boards.submit(std::make_shared<ContestJob>(std::move(contest), std::move(done)));
+void measure(BoardPool& boards, MeasurementBatch batch, std::function<void(BatchResults)> done) {
+  boards.submit(std::make_shared<BatchJob>(std::move(batch), std::move(done)));
 }
 
 TrialResult measure(BoardPool& boards, const TaskData& data, const VerifiedBinary& candidate,
                     const Timing& timing, Seconds limit) {
-  const auto ended = std::make_shared<std::promise<ContestResults>>();
-  std::future<ContestResults> results = ended->get_future();
+  const auto ended = std::make_shared<std::promise<BatchResults>>();
+  std::future<BatchResults> results = ended->get_future();
   measure(boards, {std::make_shared<TaskData>(data), {candidate}, timing, limit},
-          [ended](ContestResults ready) { ended->set_value(std::move(ready)); });
+          [ended](BatchResults ready) { ended->set_value(std::move(ready)); });
   return results.get().get().front();
 }
 

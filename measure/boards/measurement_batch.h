@@ -13,18 +13,18 @@ struct MeasurementBatch {
   Timing timing;
   /// For one candidate in one round.
   Seconds limit{10};
-  /// With one round, times are calibrated, so that they rank against other boards' and other moments'. With
+  /// With one round, times are calibrated, so that they compare across boards and over time. With
   /// more, the candidates take turns, so that a drifting clock favours none, and times stay as measured.
   int rounds = 1;
 };
 
-/// One for each candidate. It rethrows the EnvironmentError of a pool that has no board left.
-using ContestResults = std::future<std::vector<TrialResult>>;
+/// A result for each candidate. It rethrows the EnvironmentError of a pool that has no board left.
+using BatchResults = std::future<std::vector<TrialResult>>;
 
 /// Calls `done` once, on any thread. A candidate is blamed for a lost board only the second time.
-void measure(BoardPool& boards, MeasurementBatch contest, std::function<void(ContestResults)> done);
+void measure(BoardPool& boards, MeasurementBatch batch, std::function<void(BatchResults)> done);
 
-/// One candidate, waited for.
+/// Measures one candidate, and waits for the result.
 TrialResult measure(BoardPool& boards, const TaskData& data, const VerifiedBinary& candidate,
                     const Timing& timing, Seconds limit);
 

@@ -10,7 +10,7 @@ namespace {
 constexpr double kThrottledRatio = 1.08;
 /// Scaling for a smaller difference would only add the control kernel's own noise.
 constexpr double kLeastDifference = 0.02;
-/// The first is for another program's moment on the GPU.
+/// The first retry does not wait, since another program may have used the GPU only briefly.
 constexpr std::array kPauses = {Seconds(0), Seconds(0.1), Seconds(0.4)};
 constexpr Seconds kFreeAllowance{1};
 constexpr double kShareOfRun = 0.05;
@@ -33,8 +33,8 @@ std::optional<Seconds> ThrottleDetector::next_pause(Seconds elapsed) {
   return kPauses.at(pauses_++);
 }
 
-double ThrottleDetector::scale(double control_us, double standard_us) const {
-  const double ratio = standard_us / (is_throttled(control_us) ? control_us : best_us_);
+double ThrottleDetector::scale(double control_us, double baseline_us) const {
+  const double ratio = baseline_us / (is_throttled(control_us) ? control_us : best_us_);
   return std::isfinite(ratio) && ratio > 0 && std::abs(ratio - 1) >= kLeastDifference ? ratio : 1;
 }
 

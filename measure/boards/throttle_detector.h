@@ -6,23 +6,24 @@
 
 namespace kernfit {
 
-/// What one board's times of the control kernel say of its speed, and what to do when it drops.
+/// Detects from the control kernel's times that a board has slowed down, and decides how long it may cool.
 class ThrottleDetector {
  public:
-  /// Every time of the control kernel goes in here. True if it shows the board to be throttled.
+  /// Takes each timing of the control kernel. True if it shows that the board is throttled.
   bool observe(double control_us);
 
-  /// The board at its fastest; 0 before any observation.
+  /// The control kernel's best time; 0 before any observation.
   [[nodiscard]] double best_us() const { return best_us_; }
 
   /// How long to let a throttled board cool before a candidate is timed again. Nothing where that has not
   /// helped, or has taken its share of the `elapsed` time.
   std::optional<Seconds> next_pause(Seconds elapsed);
-  /// Counts a pause, and the timing after it.
+  /// Charges a pause, and the repeated timing, to that share.
   void spend(Seconds time) { spent_ += time; }
 
-  /// The factor that takes a time beside this control time to a board whose control time is `standard_us`.
-  [[nodiscard]] double scale(double control_us, double standard_us) const;
+  /// The factor that converts a time measured along with `control_us` to a board whose control time is
+  /// `baseline_us`.
+  [[nodiscard]] double scale(double control_us, double baseline_us) const;
 
  private:
   [[nodiscard]] bool is_throttled(double control_us) const;

@@ -20,7 +20,7 @@ bool is_dead_branch(const Node& node, const std::string& attribute, const Graph&
 
 }  // namespace
 
-void TaskList::add(OperationPtr operation, std::int64_t count) {
+void TaskList::add(TunablePtr operation, std::int64_t count) {
   const auto [position, is_new] = positions_.try_emplace(operation->workload(), tasks_.size());
   if (is_new) tasks_.push_back({std::move(operation), 0});
   tasks_[position->second].count += count;

@@ -6,7 +6,7 @@
 namespace kernfit {
 
 struct Task {
-  OperationPtr operation;
+  TunablePtr operation;
   /// How many equal layers it stands for.
   std::int64_t count = 1;
 };
@@ -15,7 +15,7 @@ struct Task {
 class TaskList {
  public:
   /// Merges equal workloads.
-  void add(OperationPtr operation, std::int64_t count = 1);
+  void add(TunablePtr operation, std::int64_t count = 1);
 
   /// Infers shapes, folds constants and fuses epilogues. Throws InputError as infer_shapes does.
   void add_model(Graph graph, const ModelOptions& options);

@@ -4,6 +4,8 @@
 #include <future>
 #include <thread>
 
+#include "measure/compile/cubin_cache.h"
+#include "tests/driver/stub_cubin.h"
 #include "tests/support/expect.h"
 #include "tests/support/programs.h"
 #include "tuner/log/tuning_log.h"
@@ -62,6 +64,33 @@ TEST_F(Tune, LeavesAConfirmedWinnerWithItsKernel) {
   EXPECT_EQ(here.run({"show", kLayer, "--target", "h100", "--cuda"}).out,
             read_text_file(folder + "/kernel.cu"));
   EXPECT_EQ(here.run({"show", kLayer, "--target", "h100"}).out, read_text_file(folder + "/schedule.txt"));
+}
+
+TEST_F(Tune, ShowAndAnUntunedBuildPassOverTheSameRejectedKernel) {
+  const auto shown = [&] { return here.run({"show", kLayer, "--target", "t4", "--cuda"}).out; };
+  const std::string first = shown();
+  ASSERT_THAT(first, Mentions("__global__"));
+  // From now on that source compiles to a cubin without its kernel, which only the verifier's second stage
+  // sees.
+  const std::string cache = here.path("cache/kernfit/cubins");
+  CubinCache(cache).store(std::filesystem::directory_iterator(cache)->path().stem(),
+                          stub_cubin({"other"}, "", 75));
+
+  const std::string second = shown();
+  ASSERT_THAT(second, Mentions("__global__"));
+  ASSERT_TRUE(second != first);
+  ASSERT_EQ(here.run({"build", kLayer, "--target", "t4", "--allow-untuned", "-o", "b.kfb"}).status, 0);
+  const std::string bundle = read_file(here.path("b.kfb"), INT32_MAX);
+  EXPECT_NE(bundle.find(second), std::string::npos);
+  EXPECT_EQ(bundle.find(first), std::string::npos);
+}
+
+TEST_F(Tune, ShowNeedsNoCompiler) {
+  here.set("KERNFIT_NVRTC", here.path("absent.so"));
+  const Finished run = here.run({"show", kLayer, "--target", "t4"});
+  EXPECT_EQ(run.status, 0);
+  EXPECT_THAT(run.err, Mentions("neither compiled nor run"));
+  EXPECT_EQ(here.run({"show", kLayer, "--target", "t4", "--nvrtc", here.path("absent.so")}).status, 3);
 }
 
 TEST_F(Tune, EachFailureCostsOneCandidateAndHasItsOwnVerdict) {

@@ -1,4 +1,4 @@
-// Users' kernels as users tune them. "Measured" here means on the simulated GPU of support/test_worker.cpp.
+// User kernels as users tune them. "Measured" here means on the simulated GPU of support/test_worker.cpp.
 
 #include "kernfit/user_kernel.h"
 
@@ -16,9 +16,9 @@ extern "C" __global__ void add(int count, double* sums, const short* terms) {
   if (i < count) sums[i] += terms[i] + (flaw && i == 77);
 })";
 
-class OwnKernelTest : public testing::Test {
+class UserKernelTest : public testing::Test {
  protected:
-  OwnKernelTest() { here.write("add.cu", kSource); }
+  UserKernelTest() { here.write("add.cu", kSource); }
 
   [[nodiscard]] Finished tune(const Command& more = {}) const {
     Command words = {"tune", here.write("add.json", json_text(problem)), "--json", "--jobs", "1"};
@@ -45,7 +45,7 @@ class OwnKernelTest : public testing::Test {
   const Json verdicts = {{"valid", 1}, {"resource_overflow", 2}, {"wrong_result", 1}};
 };
 
-TEST_F(OwnKernelTest, WithoutAReferenceTheDefaultConfigDecidesAndTheWinnerIsExported) {
+TEST_F(UserKernelTest, WithoutAReferenceTheDefaultConfigDecidesAndTheWinnerIsExported) {
   here.simulate_gpu();
   const Finished run = tune();
   EXPECT_THAT(run.err, Mentions("compared with the output of the default config (flaw=0 threads=32)"));
@@ -64,7 +64,22 @@ TEST_F(OwnKernelTest, WithoutAReferenceTheDefaultConfigDecidesAndTheWinnerIsExpo
   EXPECT_NEAR(number_at(replayed.at("best"), "time_us"), number_at(task_of(run).at("best"), "time_us"), 1e-9);
 }
 
-TEST_F(OwnKernelTest, AGivenReferenceOutranksAWrongDefault) {
+TEST_F(UserKernelTest, CommandsForBuiltInOperatorsRefuseIt) {
+  here.write("add.json", json_text(problem));
+  EXPECT_THAT(here.run({"show", "add.json", "--target", "t4"}).err, Mentions("the default config"));
+  const Finished standalone = here.run({"show", "add.json", "--target", "t4", "--standalone", "add"});
+  EXPECT_EQ(standalone.status, 2);
+  EXPECT_THAT(standalone.err, Mentions("--standalone is for workloads"));
+  EXPECT_EQ(here.run({"build", "add.json", "--target", "t4", "-o", "add.kfb"}).status, 2);
+}
+
+TEST_F(UserKernelTest, TheLogKeepsTheSymbolOfAMangledKernel) {
+  here.write("add.cu", std::string(kSource).substr(std::string_view("\nextern \"C\"").size()));
+  ASSERT_EQ(tune({"--target", "t4", "--trials", "1"}).status, 0);
+  EXPECT_THAT(here.run({"show", "add.json", "--target", "t4", "--json"}).out, Mentions("_Z3addiPdPKs"));
+}
+
+TEST_F(UserKernelTest, AGivenReferenceOutranksAWrongDefault) {
   here.simulate_gpu();
   set_at(problem, "/ConfigurationSpace/TuningParameters/1/Default", 1);
   set_at(problem, "/KernelSpecification/ReferenceArguments",
@@ -74,7 +89,7 @@ TEST_F(OwnKernelTest, AGivenReferenceOutranksAWrongDefault) {
   EXPECT_EQ(task.at("best").at("config").at("flaw"), 0);
 }
 
-TEST_F(OwnKernelTest, AConstantReferenceIsHeldToItsThreshold) {
+TEST_F(UserKernelTest, AConstantReferenceIsHeldToItsThreshold) {
   here.simulate_gpu();
   set_at(problem, "/ConfigurationSpace/TuningParameters/1/Values", "[0]");
   set_at(problem, "/KernelSpecification/Arguments/2/DataSource", "2");
@@ -85,7 +100,7 @@ TEST_F(OwnKernelTest, AConstantReferenceIsHeldToItsThreshold) {
   EXPECT_THAT(tune().out, Mentions("\"best\": null", "sum to more than 0.2"));
 }
 
-TEST_F(OwnKernelTest, MistakesBetweenTheFileAndTheSourceAreNamed) {
+TEST_F(UserKernelTest, MistakesBetweenTheFileAndTheSourceAreNamed) {
   const Command predict = {"--target", "t4", "--trials", "1"};
   set_at(problem, "/KernelSpecification/KernelName", "ad");
   const Finished misnamed = tune(predict);
@@ -99,7 +114,7 @@ TEST_F(OwnKernelTest, MistakesBetweenTheFileAndTheSourceAreNamed) {
   EXPECT_THAT(short_of_one.out, Mentions("missing_bind", "takes 3 parameters"));
 }
 
-TEST_F(OwnKernelTest, TheApiTunesAndRefusesAsTheCommandDoes) {
+TEST_F(UserKernelTest, TheApiTunesAndRefusesAsTheCommandDoes) {
   UserKernel kernel(here.path("add.cu"), "add");
   kernel.parameter("threads", {128, 2048}).parameter("flaw", {0}).block("threads");
   kernel.scalar("count", 100)

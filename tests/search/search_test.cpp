@@ -70,7 +70,7 @@ TEST(Bayes, MovesFromTheBestEstimateToTheMeasuredBest) {
   EXPECT_EQ(std::ranges::count(trials, Point(4, 32)), 1);
 }
 
-TEST(Bayes, GivesAHearingToAFamilyThatIsEstimatedSomewhatSlowerButNotToAHopelessOne) {
+TEST(Bayes, GivesMinimumTrialsToAFamilyThatIsEstimatedSomewhatSlowerButNotToAHopelessOne) {
   const std::vector factors = {1.0, 1.5, 3.0};
   std::vector<Space> spaces;
   for (const double factor : factors) {
@@ -197,27 +197,28 @@ TEST(TimeModel, WhatOneTaskTaughtSetsWhereAnotherStarts) {
 }
 
 TEST(Budget, EveryTaskStartsBeforeHeavyOnesGetMore) {
-  EXPECT_LT(turn_of({.count = 1, .trials = 2}), turn_of({.count = 100, .trials = 20, .best_us = 1000}));
-  EXPECT_LT(turn_of({.count = 4, .trials = 30, .best_us = 10}),
-            turn_of({.count = 1, .trials = 20, .best_us = 10}));
+  EXPECT_LT(scheduling_cost({.count = 1, .trials = 2}),
+            scheduling_cost({.count = 100, .trials = 20, .best_us = 1000}));
+  EXPECT_LT(scheduling_cost({.count = 4, .trials = 30, .best_us = 10}),
+            scheduling_cost({.count = 1, .trials = 20, .best_us = 10}));
 }
 
 TEST(Budget, GoesWhereMostCanStillBeWon) {
-  EXPECT_LT(turn_of({.trials = 20, .best_us = 50, .floor_us = 10}),
-            turn_of({.trials = 20, .best_us = 100, .floor_us = 80}));
+  EXPECT_LT(scheduling_cost({.trials = 20, .best_us = 50, .roofline_us = 10}),
+            scheduling_cost({.trials = 20, .best_us = 100, .roofline_us = 80}));
   TaskProgress improving{.trials = 20, .best_us = 50};
   TaskProgress stuck = improving;
   improving.note(49);
   stuck.note(49.9);
-  EXPECT_LT(1.5 * turn_of(improving), turn_of(stuck));
+  EXPECT_LT(1.5 * scheduling_cost(improving), scheduling_cost(stuck));
 }
 
 TEST(Budget, StopsAtTheFloorUnlessThatIsUnknownOrDisproved) {
-  EXPECT_TRUE(is_at_floor({.best_us = 105, .floor_us = 100}));
-  EXPECT_FALSE(is_at_floor({.best_us = 120, .floor_us = 100}));
-  EXPECT_FALSE(is_at_floor({.best_us = 70, .floor_us = 100}));
-  EXPECT_FALSE(is_at_floor({.best_us = 1}));
-  EXPECT_FALSE(is_at_floor({.floor_us = 100}));
+  EXPECT_TRUE(is_near_roofline({.best_us = 105, .roofline_us = 100}));
+  EXPECT_FALSE(is_near_roofline({.best_us = 120, .roofline_us = 100}));
+  EXPECT_FALSE(is_near_roofline({.best_us = 70, .roofline_us = 100}));
+  EXPECT_FALSE(is_near_roofline({.best_us = 1}));
+  EXPECT_FALSE(is_near_roofline({.roofline_us = 100}));
 }
 
 }  // namespace

@@ -4,7 +4,6 @@
 
 #include "core/files.h"
 #include "core/target_catalog.h"
-#include "tuner/tune/roofline.h"
 #include "tuner/tune/task_search.h"
 
 namespace kernfit {
@@ -30,7 +29,7 @@ class FromTheLog : public testing::Test {
         if (const auto values = space.values_of(candidate->config))
           estimate = space.estimate(*values).value_or(0);
       }
-      search.finish(*candidate, Measurement{time_us(candidate->config, estimate)}, "", false);
+      search.finish(*candidate, Measurement{time_us(candidate->config, estimate)}, nullptr, false);
     }
     return search.result();
   }
@@ -74,26 +73,26 @@ TEST_F(FromTheLog, TheWinnerOfAnotherEpilogueOrBoardIsTriedFirst) {
   EXPECT_EQ(best_of(run(layer + ",epilogue=relu", "rtx4090", Mode::Measured, 1, twice)).config, winner);
 }
 
-TEST_F(FromTheLog, ALayerAtItsFloorStops) {
-  const double floor = floor_us(*parse_workload(layer), find_target("t4"));
+TEST_F(FromTheLog, ALayerAtItsRooflineBoundStops) {
+  const double bound = parse_workload(layer)->roofline_us(find_target("t4"));
   const TaskResult result = run(layer, "t4", Mode::Measured, 20,
-                                [&](const Config& /*config*/, double /*estimate*/) { return 1.05 * floor; });
-  EXPECT_TRUE(result.is_at_floor);
+                                [&](const Config& /*config*/, double /*estimate*/) { return 1.05 * bound; });
+  EXPECT_TRUE(result.is_near_roofline);
   EXPECT_EQ(result.verdicts.at(Verdict::Valid), 1);
 }
 
-TEST(Floor, IsTheLargerOfArithmeticAndTraffic) {
+TEST(RooflineBound, IsTheLargerOfArithmeticAndTraffic) {
   const Target h100 = find_target("h100");
   // 2 * 4096^3 FLOP at 132 * 128 * 2 * 1.98 GFLOP/s.
-  EXPECT_NEAR(floor_us(*parse_workload("conv2d:c=4096,h=64,k=4096"), h100), 2055, 1);
+  EXPECT_NEAR(parse_workload("conv2d:c=4096,h=64,k=4096")->roofline_us(h100), 2055, 1);
   // Two tensors of 512 MiB at 3350 GB/s.
-  EXPECT_NEAR(floor_us(*parse_workload("conv2d:n=16,c=16,h=1024,k=16,dtype=f16"), h100), 321, 1);
+  EXPECT_NEAR(parse_workload("conv2d:n=16,c=16,h=1024,k=16,dtype=f16")->roofline_us(h100), 321, 1);
   // Those of 16 MiB stay in L2, which leaves the launch.
-  EXPECT_NEAR(floor_us(*parse_workload("softmax:m=4096,n=1024"), h100), 0.8, 0.01);
+  EXPECT_NEAR(parse_workload("softmax:m=4096,n=1024")->roofline_us(h100), 0.8, 0.01);
   // Windows that cover 512 MiB and give 128, and ones that stride over some of it.
-  EXPECT_NEAR(floor_us(*parse_workload("pool2d:mode=max,n=16,c=16,h=1024,r=2,stride=2,dtype=f16"), h100), 201,
-              1);
-  EXPECT_NEAR(floor_us(*parse_workload("conv2d:n=16,c=16,h=1024,k=16,stride=2,dtype=f16"), h100), 41, 1);
+  EXPECT_NEAR(parse_workload("pool2d:mode=max,n=16,c=16,h=1024,r=2,stride=2,dtype=f16")->roofline_us(h100),
+              201, 1);
+  EXPECT_NEAR(parse_workload("conv2d:n=16,c=16,h=1024,k=16,stride=2,dtype=f16")->roofline_us(h100), 41, 1);
 }
 
 TEST(WorkloadShape, SizesCountForMoreThanEpiloguesAndLessThanTypes) {

@@ -6,7 +6,6 @@
 #include "kernels/verify/verify.h"
 #include "kernfit/errors.h"
 #include "measure/compile/compile_pool.h"
-#include "tuner/tune/candidate.h"
 #include "verify/compiler_log.h"
 
 namespace kernfit {
@@ -21,8 +20,8 @@ struct Pending {
   bool is_builtin = false;
 };
 
-/// Today's verifier names a missing feature, which the compiler would only stumble over. A schedule that it
-/// no longer understands is no fault of the stored kernel's.
+/// The verifier names a feature that the target lacks, where the compiler would give an obscure error. A
+/// schedule that this release cannot read is not held against the stored kernel.
 std::vector<Finding> judge_schedule(const StoredKernel& kernel, const Target& target, Pending& pending) {
   try {
     const OperationPtr operation = parse_workload(pending.record.context.workload);
@@ -53,7 +52,7 @@ void judge_binary(Pending& pending, const Target& target) {
     pending.audit.findings = rejection.findings;
   }
   if (pending.is_builtin) return;
-  // The log does not keep the headers and the options of a user's own kernel.
+  // The log does not keep the headers and the options of a user kernel.
   pending.audit.exact = false;
   if (pending.audit.findings.empty() || pending.audit.findings.front().verdict != Verdict::CompileError)
     return;

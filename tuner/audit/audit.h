@@ -8,11 +8,11 @@ namespace kernfit {
 /// Whether a logged kernel fits another board or toolchain.
 struct Audit {
   std::vector<Finding> findings;
-  /// Why nothing can be said; empty otherwise.
+  /// Why the kernel could not be checked. Empty if it was.
   std::string unchecked;
   /// Empty where nothing was compiled.
   std::string compiler;
-  /// False where the board's own compiler may allot other resources.
+  /// False where the board's own compiler may allocate other resources.
   bool exact = true;
 };
 

@@ -6,8 +6,9 @@
 #include "core/text.h"
 #include "kernels/verify/verify.h"
 #include "measure/compile/cubin.h"
-#include "tuner/deploy/estimates.h"
 #include "tuner/deploy/generated.h"
+#include "tuner/deploy/prediction.h"
+#include "tuner/tune/candidate.h"
 
 namespace kernfit {
 namespace {
@@ -51,47 +52,25 @@ Outcome<Kernel> logged_kernel(const TuningLog& log, const Record& record, const 
   return kernel;
 }
 
-/// Goes down the cost model's ranking until a candidate passes both stages of the verifier.
-class Prediction {
- public:
-  Prediction(const Operation& operation, const MeasurementContext& measurement, TransferModel& transfer)
-      : operation_(operation),
-        measurement_(measurement),
-        estimates_(operation, measurement.target, transfer) {
-    start_next();
+Kernel predicted_kernel(const std::string& workload, Outcome<PredictedKernel> outcome,
+                        const MeasurementContext& measurement) {
+  if (auto* kernel = std::get_if<PredictedKernel>(&outcome))
+    return {std::move(kernel->plan), std::move(kernel->binary), std::nullopt, measurement.toolchain.name()};
+  throw NotTuned(fmt::format("no kernel for {} fits {}: {}", workload, measurement.target.name,
+                             cause_of(std::get<Rejection>(outcome))));
+}
+
+/// All that emit_generated reads of a job, so that jobs with equal keys can share one kernel.
+std::string generated_key(const lowering::Network::Job& job, const lowering::Network& network) {
+  std::string key = job.formula;
+  for (const auto& [name, place] : job.buffers) {
+    const lowering::Network::Storage& storage = network.storages[place.storage];
+    key += fmt::format("\n{} {} {}", name, to_string(storage.dtype), storage.elements);
   }
+  return key;
+}
 
-  Kernel finish() {
-    for (; compiled_.valid(); start_next()) {
-      Outcome<Binary> binary = compiled_.get();
-      if (binary.index() == 0 &&
-          verify_binary(emitted_.plan, std::get<Binary>(binary), measurement_.target).index() == 0) {
-        return {emitted_.plan, std::get<Binary>(std::move(binary)), std::nullopt,
-                measurement_.toolchain.name()};
-      }
-    }
-    return {emitted_.plan, {emitted_.source}};
-  }
-
- private:
-  void start_next() {
-    Outcome<Candidate> next = estimates_.next();
-    if (const auto* rejection = std::get_if<Rejection>(&next)) {
-      throw NotTuned(fmt::format("no kernel for {} fits {}: {}", operation_.workload(),
-                                 measurement_.target.name, cause_of(*rejection)));
-    }
-    emitted_ = std::get<Emitted>(std::move(std::get<Candidate>(next).emitted));
-    if (measurement_.pool) compiled_ = measurement_.pool->submit(emitted_.source);
-  }
-
-  const Operation& operation_;
-  const MeasurementContext& measurement_;
-  Estimates estimates_;
-  Emitted emitted_;
-  CompilePool::Result compiled_;
-};
-
-/// Nothing unless there is a record that may be used. Where that stops the build, `lack` says why.
+/// The log's winner, if the build may use it. Otherwise `lack` says why not, for the error message.
 std::optional<Kernel> from_log(const std::string& workload, const KernelSources& sources, std::string& lack) {
   const Target& target = sources.measurement.target;
   const std::vector<Record> winners =
@@ -138,7 +117,8 @@ KernelChoices choose_kernels(const lowering::Network& network, const KernelSourc
                     "run: {}\nOr add --allow-untuned to use predictions.",
                     sources.measurement.target.name, fmt::join(missing, "\n  "), sources.tune_command));
   }
-  for (auto& [workload, prediction] : predictions) kernels[workload].push_back(prediction.finish());
+  for (auto& [workload, prediction] : predictions)
+    kernels[workload].push_back(predicted_kernel(workload, prediction.finish(), sources.measurement));
   return kernels;
 }
 
@@ -158,42 +138,53 @@ void add_finalists(const lowering::Network& network, const KernelSources& source
     std::ranges::sort(records, {}, &Record::time_us);
     const std::vector<Space> spaces = operation->spaces(measurement.target);
     for (std::size_t count = 1; Record & record : records) {
-      const auto has_it = [&](const Space& space) { return space.values_of(record.config).has_value(); };
-      if (count == kMostFinalists || std::ranges::none_of(spaces, has_it)) continue;
-      Candidate today = make_candidate(*operation, record.config, measurement.target);
-      auto* emitted = std::get_if<Emitted>(&today.emitted);
-      if (emitted == nullptr || today.source_hash != record.source_hash) continue;
-      compiling.emplace_back(std::move(record), std::move(emitted->plan),
-                             measurement.pool->submit(emitted->source));
+      if (count == kMostFinalists) break;
+      const std::optional<Candidate> today = regenerate(record, *operation, spaces, measurement.target);
+      const auto* emitted = today ? std::get_if<Emitted>(&today->emitted) : nullptr;
+      if (emitted == nullptr) continue;
+      compiling.emplace_back(std::move(record), emitted->plan, measurement.pool->submit(emitted->source));
       ++count;
     }
   }
   for (auto& [record, plan, compiled] : compiling) {
-    Outcome<Binary> binary = compiled.get();
-    if (binary.index() != 0 || verify_binary(plan, std::get<Binary>(binary), measurement.target).index() != 0)
-      continue;
-    choices[record.context.workload].push_back({std::move(plan), std::get<Binary>(std::move(binary)),
-                                                record.context, record.context.toolchain, record.config,
-                                                record.time_us().value_or(0)});
+    const Outcome<VerifiedBinary> built = measurement.verify(std::move(plan), std::move(compiled));
+    if (const auto* verified = std::get_if<VerifiedBinary>(&built)) {
+      choices[record.context.workload].push_back({verified->plan(), verified->binary(), record.context,
+                                                  record.context.toolchain, record.config,
+                                                  record.time_us().value_or(0)});
+    }
   }
+}
+
+std::vector<std::shared_ptr<const Kernel>> generate_shared_kernels(
+    const std::vector<const lowering::Network::Job*>& jobs, const lowering::Network& network,
+    const MeasurementContext& measurement) {
+  std::vector<std::shared_ptr<const Kernel>> kernels;
+  std::map<std::string, std::shared_ptr<Kernel>> distinct;
+  std::vector<std::pair<Kernel*, CompilePool::Result>> compiling;
+  for (const lowering::Network::Job* job : jobs) {
+    std::shared_ptr<Kernel>& kernel = distinct[generated_key(*job, network)];
+    if (!kernel) {
+      const Outcome<Emitted> outcome = emit_generated(*job, network, measurement.target);
+      if (const auto* rejection = std::get_if<Rejection>(&outcome))
+        throw NotTuned(
+            fmt::format("{} does not fit {}: {}", job->name, measurement.target.name, cause_of(*rejection)));
+      const auto& [plan, source] = std::get<Emitted>(outcome);
+      kernel = std::make_shared<Kernel>(Kernel{plan, {source}, std::nullopt, measurement.toolchain.name()});
+      if (measurement.pool) compiling.emplace_back(kernel.get(), measurement.pool->submit(source));
+    }
+    kernels.push_back(kernel);
+  }
+  for (auto& [kernel, compiled] : compiling)
+    kernel->binary = measurement.trust(kernel->plan, std::move(compiled)).binary();
+  return kernels;
 }
 
 std::vector<Kernel> generate_kernels(const std::vector<const lowering::Network::Job*>& jobs,
                                      const lowering::Network& network,
                                      const MeasurementContext& measurement) {
   std::vector<Kernel> kernels;
-  std::vector<CompilePool::Result> compiled;
-  for (const lowering::Network::Job* job : jobs) {
-    Outcome<Emitted> outcome = emit_generated(*job, network, measurement.target);
-    if (const auto* rejection = std::get_if<Rejection>(&outcome))
-      throw NotTuned(
-          fmt::format("{} does not fit {}: {}", job->name, measurement.target.name, cause_of(*rejection)));
-    auto& [plan, source] = std::get<Emitted>(outcome);
-    if (measurement.pool) compiled.push_back(measurement.pool->submit(source));
-    kernels.push_back({std::move(plan), {std::move(source)}, std::nullopt, measurement.toolchain.name()});
-  }
-  for (std::size_t i = 0; i < compiled.size(); ++i)
-    kernels[i].binary = measurement.trust(kernels[i].plan, std::move(compiled[i])).binary();
+  for (const auto& kernel : generate_shared_kernels(jobs, network, measurement)) kernels.push_back(*kernel);
   return kernels;
 }
 

@@ -10,12 +10,13 @@ namespace kernfit {
 struct KernelSources {
   /// Its target is the build's. Without a pool nothing is compiled, which is enough for the emulator.
   const MeasurementContext& measurement;
-  /// Null where there is none.
+  /// Null if there is no log.
   const TuningLog* log = nullptr;
   bool allow_untuned = false;
   /// For the message about layers that have no measured record.
   std::string tune_command;
-  /// Whether kernels that can may start before those that they follow have ended.
+  /// Whether to use programmatic dependent launch, which lets a kernel start before its predecessor has
+  /// ended.
   bool overlap = true;
 };
 
@@ -44,11 +45,15 @@ class NotTuned : public std::runtime_error {
 /// layer that has none, unless a prediction may stand in.
 KernelChoices choose_kernels(const lowering::Network& network, const KernelSources& sources);
 
-/// Adds the finalists that each measured winner has beaten, where today's generator and compiler still give
-/// the kernel that was checked.
+/// Adds each measured winner's runners-up, where this release and its compiler still give the kernel that was
+/// checked.
 void add_finalists(const lowering::Network& network, const KernelSources& sources, KernelChoices& choices);
 
-/// One for each of these jobs, which are generated ones.
+/// A kernel for each of these jobs, which have formulas rather than operations. Equal jobs share one.
+std::vector<std::shared_ptr<const Kernel>> generate_shared_kernels(
+    const std::vector<const lowering::Network::Job*>& jobs, const lowering::Network& network,
+    const MeasurementContext& measurement);
+/// The same, with a copy for each job.
 std::vector<Kernel> generate_kernels(const std::vector<const lowering::Network::Job*>& jobs,
                                      const lowering::Network& network, const MeasurementContext& measurement);
 

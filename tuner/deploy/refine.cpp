@@ -13,17 +13,17 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 constexpr double kSampleUs = 2000;
-/// A rival must win all rounds but one, which by chance it does once in fifty, and each by this much.
+/// A challenger must win all rounds but one, which by chance it does once in fifty, and each by this much.
 constexpr int kRounds = 9;
 constexpr double kLeastGain = 0.0005;
 
-struct Lineup {
+struct Combination {
   /// By workload, an index into its kernels. A task that is absent has its first.
   std::map<std::string, std::size_t> kernels;
   bool branches = true;
 };
 
-/// A model with every finalist of every layer loaded, of which a graph runs one each.
+/// A model with every finalist of every layer loaded, of which a CUDA graph runs one for each layer.
 class Testbed {
  public:
   struct Graph {
@@ -43,26 +43,26 @@ class Testbed {
     runs_ = static_cast<std::int64_t>(std::ceil(kSampleUs / std::max(once_us, 10.0)));
   }
 
-  [[nodiscard]] Graph record(Lineup lineup) const {
+  [[nodiscard]] Graph record(Combination combination) const {
     const Bundle& bundle = session_.bundle();
     Graph graph;
     std::vector<std::vector<Access>> accesses;
     for (std::size_t step = 0; step < bundle.steps.size(); ++step) {
       const std::size_t layer = bundle.steps[step].layer;
-      if (choices_[layer] != lineup.kernels[bundle.layers[layer].workload]) continue;
+      if (choices_[layer] != combination.kernels[bundle.layers[layer].workload]) continue;
       graph.calls.push_back(session_.calls()[step]);
       accesses.push_back(accesses_[step]);
     }
-    graph.recorded = device_.record(graph.calls, dependencies_of(accesses, lineup.branches));
+    graph.recorded = device_.record(graph.calls, dependencies_of(accesses, combination.branches));
     return graph;
   }
 
   /// In turns, so that a drifting clock favours neither.
-  [[nodiscard]] bool beats(const Graph& rival, const Graph& holder) const {
+  [[nodiscard]] bool beats(const Graph& challenger, const Graph& incumbent) const {
     int losses = 0;
     for (int round = 0; round < kRounds && losses <= 1; ++round) {
-      const auto [rival_us, holder_us] = time_both(rival, holder, round);
-      if (rival_us >= holder_us * (1 - kLeastGain)) ++losses;
+      const auto [challenger_us, incumbent_us] = time_both(challenger, incumbent, round);
+      if (challenger_us >= incumbent_us * (1 - kLeastGain)) ++losses;
     }
     return losses <= 1;
   }
@@ -106,30 +106,32 @@ std::vector<std::string> costliest_first(const lowering::Network& network, const
   return workloads;
 }
 
-Lineup fastest_lineup(const Testbed& testbed, const std::vector<std::string>& workloads,
-                      const KernelChoices& finalists, Clock::time_point deadline, Refinement& outcome) {
-  Lineup best;
-  Testbed::Graph holder = testbed.record(best);
-  const auto challenge = [&](const Lineup& lineup) {
-    Testbed::Graph rival = testbed.record(lineup);
-    if (!testbed.beats(rival, holder)) return;
-    best = lineup;
-    std::swap(holder, rival);
+Combination fastest_combination(const Testbed& testbed, const std::vector<std::string>& workloads,
+                                const KernelChoices& finalists, Clock::time_point deadline,
+                                Refinement& outcome) {
+  Combination best;
+  Testbed::Graph incumbent = testbed.record(best);
+  const auto challenge = [&](const Combination& combination) {
+    Testbed::Graph challenger = testbed.record(combination);
+    if (!testbed.beats(challenger, incumbent)) return;
+    best = combination;
+    std::swap(incumbent, challenger);
   };
-  // A branch fills idle SMs, but a kernel overlaps only one of those that it follows.
+  // Parallel branches fill idle SMs, but programmatic dependent launch serves only one predecessor of a
+  // kernel.
   challenge({.branches = false});
   for (const std::string& workload : workloads) {
     for (std::size_t choice = 1; choice < finalists.at(workload).size(); ++choice) {
       ++outcome.finalists;
       if (Clock::now() > deadline) continue;
       ++outcome.tried;
-      Lineup next = best;
+      Combination next = best;
       next.kernels[workload] = choice;
       challenge(next);
     }
   }
-  // Afresh, since the times that won flatter.
-  std::tie(outcome.before_us, outcome.after_us) = testbed.medians_us(testbed.record({}), holder);
+  // Timed afresh, since the winning times are biased low.
+  std::tie(outcome.before_us, outcome.after_us) = testbed.medians_us(testbed.record({}), incumbent);
   if (outcome.after_us < outcome.before_us) return best;
   outcome.after_us = outcome.before_us;
   return {};
@@ -145,11 +147,11 @@ Built assemble_refined(lowering::Network network, const KernelSources& sources, 
   Built all = assemble(network, sources, finalists);
   const DeviceReport report = device.report();
   require_suited(all.bundle, report);
-  // A tuner on the same GPU would spoil these times, and they its own.
+  // A tuner on the same GPU would disturb these times, and be disturbed by them.
   std::optional<Descriptor> turn = take_turn(report.uuid, {});
   Refinement outcome;
-  Lineup best = fastest_lineup(Testbed(std::move(all), device), costliest_first(network, finalists),
-                               finalists, deadline, outcome);
+  Combination best = fastest_combination(Testbed(std::move(all), device), costliest_first(network, finalists),
+                                         finalists, deadline, outcome);
   turn.reset();
 
   for (auto& [workload, kernels] : finalists) {

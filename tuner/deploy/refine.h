@@ -5,8 +5,8 @@
 
 namespace kernfit {
 
-/// Tries each task's other finalists inside the whole model, where a layer meets a real run's cache and
-/// overlaps its neighbours, and keeps those that make the model faster. The costliest tasks come first.
+/// Tries each task's other finalists inside the whole model, with a real run's cache contents and
+/// programmatic dependent launch, and keeps those that make the model faster. The costliest tasks come first.
 /// Throws EnvironmentError if the device is not the one that the layers were tuned on.
 Built assemble_refined(lowering::Network network, const KernelSources& sources, Device& device, Seconds time);
 

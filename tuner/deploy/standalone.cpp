@@ -22,7 +22,7 @@ std::string shape_comment(const Buffer& buffer) {
                      fmt::join(buffer.shape, ", "));
 }
 
-/// A gather only moves bits. A mix computes, and only FP32 weights have one.
+/// Without a weight transform, packing only moves bits. Only FP32 weights have a transform.
 std::string_view packed_type(const Buffer& buffer, const Packing& packing) {
   if (!packing.transform.empty()) return "float";
   return size_of(buffer.dtype) == 2 ? "short" : "int";

@@ -4,7 +4,7 @@
 
 namespace kernfit {
 
-/// As text, in an element or in a quoted attribute.
+/// Escapes text for an element or a quoted attribute.
 std::string html_text(std::string_view text);
 
 // Each is an <svg> element, or empty where there is nothing to draw.

@@ -64,22 +64,22 @@ class Section {
 
  private:
   [[nodiscard]] std::string totals() const {
-    double floor = 0;
+    double roofline_us = 0;
     std::int64_t rejected = 0;
     for (const LayerSummary& layer : board_.layers)
-      floor += layer.floor_us * static_cast<double>(layer.count);
+      roofline_us += layer.roofline_us * static_cast<double>(layer.count);
     for (const auto& entry : board_.rejections) rejected += entry.second.count;
     const auto tile = [](const std::string& value, std::string_view name) {
       return fmt::format("<div><b>{}</b>{}</div>", value, name);
     };
-    const bool has_floor = floor > 0 && std::ranges::all_of(board_.layers, [](const LayerSummary& layer) {
-                             return layer.floor_us > 0;
-                           });
+    const bool has_roofline =
+        roofline_us > 0 &&
+        std::ranges::all_of(board_.layers, [](const LayerSummary& layer) { return layer.roofline_us > 0; });
     return fmt::format(R"(<div class="totals">{}{}{}{}</div>)",
                        board_.layers.empty() ? ""
                                              : tile(number(board_.total_us()) + " µs",
                                                     fmt::format("{} in all", to_string(board_.mode))),
-                       has_floor ? tile(number(floor) + " µs", "their floor") : "",
+                       has_roofline ? tile(number(roofline_us) + " µs", "their roofline bound") : "",
                        tile(std::to_string(board_.layers.size()), "tuned tasks"),
                        tile(std::to_string(board_.trials), fmt::format("trials, {} rejected", rejected)));
   }
@@ -118,22 +118,22 @@ class Section {
   [[nodiscard]] std::string layers() const {
     if (board_.layers.empty()) return "";
     std::string html = fmt::format(
-        R"(<h3>Where the time goes</h3><p class="note">A bar's dark part is the floor: a launch, then arithmetic or memory at the peak rate. Open a layer for its kernel.</p>)"
+        R"(<h3>Where the time goes</h3><p class="note">A bar's dark part is the roofline bound: a launch, then arithmetic or memory at the peak rate. Open a layer for its kernel.</p>)"
         R"(<div class="row heading"><span>layer</span><span></span><span>µs each</span><span>share</span><span>{}</span></div>)",
-        other_ != nullptr ? "speed-up" : "over floor");
+        other_ != nullptr ? "speed-up" : "over bound");
     const double total = board_.total_us();
     for (std::size_t i = 0; i < board_.layers.size(); ++i) {
       const LayerSummary& layer = board_.layers[i];
       const auto theirs = others_us_.find(layer.workload);
       const double ratio = other_ != nullptr
                                ? (theirs != others_us_.end() ? theirs->second / layer.time_us : 0)
-                               : (layer.floor_us > 0 ? layer.time_us / layer.floor_us : 0);
+                               : (layer.roofline_us > 0 ? layer.time_us / layer.roofline_us : 0);
       html += fmt::format(
           R"(<details id="{}-{}"><summary class="row"><span>{}{}</span><span><i style="width:{:.1f}%"><i style="width:{:.1f}%"></i></i></span>)"
           "<span>{}</span><span>{:.1f}%</span><span>{}</span></summary>{}</details>\n",
           id_, i, html_text(layer.label), layer.count > 1 ? fmt::format(" <b>×{}</b>", layer.count) : "",
           100 * layer.total_us() / board_.layers.front().total_us(),
-          100 * std::min(1.0, layer.floor_us / layer.time_us), number(layer.time_us),
+          100 * std::min(1.0, layer.roofline_us / layer.time_us), number(layer.time_us),
           100 * layer.total_us() / total, ratio > 0 ? fmt::format("{:.2f}×", ratio) : "-", kernel(layer));
     }
     return html;

@@ -4,8 +4,6 @@
 #include <set>
 
 #include "core/target_catalog.h"
-#include "kernfit/errors.h"
-#include "tuner/tune/roofline.h"
 
 namespace kernfit {
 namespace {
@@ -29,23 +27,16 @@ void note_rejection(const Record& record, BoardSummary& board) {
         .first->second.count;
 }
 
-/// Null for a user's kernel, or for a workload of another release.
-OperationPtr operation_named(const std::string& workload) {
-  try {
-    return parse_workload(workload);
-  } catch (const InputError&) {
-    return nullptr;
-  }
-}
-
-void describe(const Operation& operation, const Target* board, LayerSummary& layer) {
-  layer.label = operation.label();
+void describe(const Tunable& tunable, const Target* board, LayerSummary& layer) {
+  layer.label = tunable.label();
   if (board == nullptr) return;
-  layer.floor_us = floor_us(operation, *board);
-  if (layer.floor_us == 0) return;
-  layer.flops = static_cast<double>(operation.flops());
-  layer.peak_flops_per_us = peak_flops_per_us(operation, *board);
-  for (const Buffer& buffer : operation.program().plan.buffers) {
+  layer.roofline_us = tunable.roofline_us(*board);
+  // Only a built-in operator's traffic is known, which the roofline chart needs.
+  const OperationPtr operation = tunable.flops() > 0 ? try_parse_workload(layer.workload) : nullptr;
+  if (!operation) return;
+  layer.flops = static_cast<double>(operation->flops());
+  layer.peak_flops_per_us = operation->peak_flops_per_us(*board);
+  for (const Buffer& buffer : operation->program().plan.buffers) {
     if (buffer.role == BufferRole::Input || buffer.role == BufferRole::Output)
       layer.bytes += static_cast<double>(buffer.bytes());
   }
@@ -108,7 +99,7 @@ class Summarizer {
 
   LayerSummary layer_of(const Record& winner, const Target* target) {
     const std::string& workload = winner.context.workload;
-    const Task task = tasks_.empty() ? Task{operation_named(workload)} : tasks_.at(workload);
+    const Task task = tasks_.empty() ? Task{try_parse_workload(workload)} : tasks_.at(workload);
     const Search& search = searches_[key_of(winner.context)];
     LayerSummary layer{workload,      workload,      task.count, winner, winner.time_us().value_or(0),
                        search.trials, search.history};

@@ -23,10 +23,10 @@ struct LayerSummary {
   double time_us = 0;
   std::int64_t trials = 0;
   std::vector<Improvement> history;
-  // These are 0 where they are unknown, as for a user's kernel or a board that has no target file.
+  // These are 0 where they are unknown, as for a user kernel or a board that has no target file.
   double flops = 0;
   double bytes = 0;
-  double floor_us = 0;
+  double roofline_us = 0;
   double peak_flops_per_us = 0;
 
   [[nodiscard]] double total_us() const { return time_us * static_cast<double>(count); }
@@ -42,9 +42,9 @@ struct RejectionSummary {
 struct BoardSummary {
   std::string target;
   Mode mode = Mode::Measured;
-  /// 0 if unknown.
+  /// The board's memory bandwidth, or 0 if it is unknown.
   double bytes_per_us = 0;
-  /// The slowest in all first.
+  /// Sorted by total time, the slowest first.
   std::vector<LayerSummary> layers;
   /// Workloads that have no winner here.
   std::vector<std::string> missing;

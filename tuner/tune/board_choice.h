@@ -7,12 +7,12 @@
 namespace kernfit {
 
 struct RemoteOptions {
-  /// With none, the local GPU measures.
+  /// If empty, the local GPU measures.
   std::vector<RemoteAddress> addresses;
   LinkOptions link;
-  /// Of each server's GPUs; all if unset.
+  /// Which of each server's GPUs to use; all if unset.
   std::optional<std::int64_t> gpu;
-  /// How long all boards may stay away. It covers a Jetson's reboot.
+  /// How long to wait when every board is lost. The default covers a Jetson's reboot.
   Seconds patience{90};
 };
 
@@ -23,7 +23,7 @@ std::string device_name(const DeviceReport& report);
 /// Throws EnvironmentError if none can be reached, or one refuses.
 std::vector<WorkerClient> reach_remotes(const RemoteOptions& options, const Notify& notify);
 
-/// Those that `target` describes, the connected ones first; none if it describes no connected one. Throws
+/// The clients whose GPU matches `target`, the connected ones first; none if no connected one matches. Throws
 /// InputError if they are of several kinds, whose times must not mix.
 std::vector<WorkerClient> choose_boards(std::vector<WorkerClient> clients,
                                         const std::optional<Target>& target, const Notify& notify);

@@ -1,25 +1,26 @@
 #include "tuner/tune/candidate.h"
 
+#include <algorithm>
+
 #include "core/hash.h"
 #include "core/json.h"
-#include "tuner/tune/own_kernel.h"
 
 namespace kernfit {
 
-Candidate make_candidate(const Operation& operation, Config config, const Target& target) {
-  Candidate candidate{std::move(config)};
-  if (const OwnKernel* own = as_own(operation)) {
-    candidate.schedule = to_string(candidate.config) + "\n";
-    candidate.emitted = own->emit(candidate.config, target);
-  } else {
-    const Schedule schedule = operation.schedule(candidate.config);
-    candidate.schedule = to_string(schedule);
-    candidate.emitted = emit_schedule(operation, schedule, target);
-  }
-  const auto* emitted = std::get_if<Emitted>(&candidate.emitted);
-  candidate.source_hash = emitted != nullptr ? digest({emitted->source, json_text(to_json(emitted->plan))})
-                                             : digest({candidate.schedule});
-  return candidate;
+Candidate make_candidate(const Tunable& tunable, Config config, const Target& target) {
+  Outcome<Emitted> outcome = tunable.emit(config, target);
+  const auto* emitted = std::get_if<Emitted>(&outcome);
+  std::string hash = emitted != nullptr ? digest({emitted->source, json_text(to_json(emitted->plan))})
+                                        : digest({tunable.schedule_text(config)});
+  return {std::move(config), std::move(hash), std::move(outcome)};
+}
+
+std::optional<Candidate> regenerate(const Record& record, const Tunable& tunable,
+                                    std::span<const Space> spaces, const Target& target) {
+  const auto has_config = [&](const Space& space) { return space.values_of(record.config).has_value(); };
+  if (std::ranges::none_of(spaces, has_config)) return std::nullopt;
+  Candidate candidate = make_candidate(tunable, record.config, target);
+  return candidate.source_hash == record.source_hash ? std::optional(std::move(candidate)) : std::nullopt;
 }
 
 }  // namespace kernfit

@@ -28,12 +28,12 @@ std::string compiling_kind(const WorkerClient& client) {
 class MeasurementBuilder {
  public:
   explicit MeasurementBuilder(const MeasurementOptions& options) : options_(options) {
-    standard_->notify = options.notify;
+    baseline_->notify = options.notify;
   }
 
   MeasurementContext build() && {
     for (WorkerClient& client : choose_boards(reach_gpus(), options_.target, options_.notify))
-      boards_.emplace_back(std::move(client), standard_);
+      boards_.emplace_back(std::move(client), baseline_);
     describe_device();
     if (lower_case(options_.toolchains.only) == kBoardsNvrtc) {
       if (!boards_can_compile())
@@ -44,9 +44,8 @@ class MeasurementBuilder {
     } else {
       prefer_the_hosts_compiler();
     }
-    measurement_.own_builds = {measurement_.target,
-                               {options_.toolchains.service, measurement_.toolchain.path},
-                               options_.compiling.limit};
+    measurement_.local_compiler = {measurement_.target, options_.toolchains.service,
+                                   measurement_.toolchain.path, options_.compiling.limit};
     if (!boards_.empty())
       measurement_.boards =
           std::make_unique<BoardPool>(std::move(boards_), options_.remotes.patience, options_.notify);
@@ -126,18 +125,18 @@ class MeasurementBuilder {
     measurement_.toolchain = choose_toolchain(found, measurement_.target, driver);
     // Not from the cache, which would hide a compiler that has broken since.
     CompilePool uncached(measurement_.toolchain, measurement_.target.arch, {.processes = 1, .cache = {}});
-    standard_->kind_of = [](const WorkerClient& client) { return device_name(client.report()); };
-    standard_->kind = measurement_.device;
-    prove_boards(uncached);
+    baseline_->kind_of = [](const WorkerClient& client) { return device_name(client.report()); };
+    baseline_->kind = measurement_.device;
+    self_test_boards(uncached);
     measurement_.pool =
         std::make_unique<CompilePool>(measurement_.toolchain, measurement_.target.arch, options_.compiling);
     measurement_.compilers = options_.compiling.processes;
   }
 
   void compile_on_boards() {
-    const auto compiling = std::make_shared<Standard>();
-    standard_->kind_of = compiling->kind_of = compiling_kind;
-    standard_->kind = compiling->kind = compiling_kind(first());
+    const auto compiling = std::make_shared<BoardBaseline>();
+    baseline_->kind_of = compiling->kind_of = compiling_kind;
+    baseline_->kind = compiling->kind = compiling_kind(first());
     std::vector<Board> lanes;
     for (Board& board : boards_) {
       const std::int64_t count = std::max<std::int64_t>(1, board.client().server().compilers);
@@ -150,7 +149,7 @@ class MeasurementBuilder {
     measurement_.board_compilers =
         std::make_unique<BoardPool>(std::move(lanes), options_.remotes.patience, compiling->notify);
     CompilePool uncached(board_build({.cache = {}}), 1);
-    prove_boards(uncached);
+    self_test_boards(uncached);
     CubinCache(options_.compiling.cache).shrink_to(cache_limit());
     measurement_.pool =
         std::make_unique<CompilePool>(board_build(options_.compiling), measurement_.compilers);
@@ -164,8 +163,8 @@ class MeasurementBuilder {
     };
   }
 
-  void prove_boards(CompilePool& compiler) {
-    standard_->harness = measurement_.trust({}, compiler.submit(harness_source())).binary();
+  void self_test_boards(CompilePool& compiler) {
+    baseline_->harness = measurement_.trust({}, compiler.submit(harness_source())).binary();
     std::string last_loss;
     for (Board& board : boards_) {
       try {
@@ -183,28 +182,28 @@ class MeasurementBuilder {
 
   const MeasurementOptions& options_;
   MeasurementContext measurement_;
-  std::shared_ptr<Standard> standard_ = std::make_shared<Standard>();
+  std::shared_ptr<BoardBaseline> baseline_ = std::make_shared<BoardBaseline>();
   std::vector<Board> boards_;
 };
 
 }  // namespace
 
-Context MeasurementContext::context_of(const Operation& operation) const {
-  return {operation.workload(), operation.core_workload(), target.name, device, toolchain.name(), mode};
+Context MeasurementContext::context_of(const Tunable& tunable) const {
+  return {tunable.workload(), tunable.core_workload(), target.name, device, toolchain.name(), mode};
+}
+
+Outcome<VerifiedBinary> MeasurementContext::verify(Plan plan, CompilePool::Result compiled) const {
+  Outcome<Binary> binary = compiled.get();
+  if (auto* rejection = std::get_if<Rejection>(&binary)) return std::move(*rejection);
+  return verify_binary(std::move(plan), std::get<Binary>(std::move(binary)), target);
 }
 
 VerifiedBinary MeasurementContext::trust(Plan plan, CompilePool::Result compiled) const {
-  const auto fail = [&](const Rejection& rejection) {
-    return EnvironmentError(
-        fmt::format("{} at {} fails on a known-good kernel: {}; reinstall it, or choose another with --nvrtc",
-                    toolchain.name(), toolchain.path, rejection.findings.front().message));
-  };
-  Outcome<Binary> binary = compiled.get();
-  if (const auto* rejection = std::get_if<Rejection>(&binary)) throw fail(*rejection);
-  Outcome<VerifiedBinary> verified =
-      verify_binary(std::move(plan), std::get<Binary>(std::move(binary)), target);
-  if (const auto* rejection = std::get_if<Rejection>(&verified)) throw fail(*rejection);
-  return std::get<VerifiedBinary>(std::move(verified));
+  Outcome<VerifiedBinary> built = verify(std::move(plan), std::move(compiled));
+  if (auto* verified = std::get_if<VerifiedBinary>(&built)) return std::move(*verified);
+  throw EnvironmentError(
+      fmt::format("{} at {} fails on a known-good kernel: {}; reinstall it, or choose another with --nvrtc",
+                  toolchain.name(), toolchain.path, std::get<Rejection>(built).findings.front().message));
 }
 
 MeasurementContext open_measurement(const MeasurementOptions& options) {

@@ -1,16 +1,15 @@
 #pragma once
 
-#include "kernels/ops/operation.h"
+#include "kernels/ops/tunable.h"
 #include "measure/boards/board_pool.h"
 #include "measure/compile/compile_pool.h"
 #include "tuner/log/record.h"
 #include "tuner/tune/board_choice.h"
-#include "tuner/tune/own_kernel.h"
 #include "tuner/tune/task_data.h"
 
 namespace kernfit {
 
-/// As ToolchainSearch::only, it has the boards compile.
+/// The value of --nvrtc that makes the remote boards compile.
 constexpr std::string_view kBoardsNvrtc = "board";
 
 struct MeasurementOptions {
@@ -30,21 +29,23 @@ struct MeasurementContext {
   Target target;
   std::string device;
   Toolchain toolchain;
-  /// Why the run predicts.
+  /// Why times are predicted rather than measured.
   std::string reason;
   /// Null when predicting.
   std::unique_ptr<BoardPool> boards;
   /// Null unless the boards compile. `pool` then uses it.
   std::unique_ptr<BoardPool> board_compilers;
   std::unique_ptr<CompilePool> pool;
+  /// How many compiles run at once.
   int compilers = 1;
-  /// Users' kernels include files, so they are always compiled on this machine.
-  BuildSetup own_builds;
+  LocalCompiler local_compiler;
 
-  [[nodiscard]] Context context_of(const Operation& operation) const;
+  [[nodiscard]] Context context_of(const Tunable& tunable) const;
 
-  /// A kernel that is known to be good, such as a reference. If it fails, the set-up is broken:
-  /// EnvironmentError.
+  /// Waits for the compile, and applies the verifier's second stage.
+  [[nodiscard]] Outcome<VerifiedBinary> verify(Plan plan, CompilePool::Result compiled) const;
+  /// The same for a known-good kernel, such as a reference. A rejection then means that the toolchain is
+  /// broken, so it throws EnvironmentError.
   [[nodiscard]] VerifiedBinary trust(Plan plan, CompilePool::Result compiled) const;
 };
 

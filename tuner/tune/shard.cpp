@@ -25,9 +25,9 @@ std::vector<Task> tasks_of(const Shard& shard, const std::vector<Task>& tasks) {
   std::vector<std::size_t> order(tasks.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::sort(order, {}, [&](std::size_t i) {
-    const Operation& operation = *tasks[i].operation;
-    return std::pair(-static_cast<double>(operation.flops()) * static_cast<double>(tasks[i].count),
-                     operation.workload());
+    const Tunable& tunable = *tasks[i].operation;
+    return std::pair(-static_cast<double>(tunable.flops()) * static_cast<double>(tasks[i].count),
+                     tunable.workload());
   });
   std::vector<bool> dealt(tasks.size());
   for (std::size_t turn = 0; turn < order.size(); ++turn)

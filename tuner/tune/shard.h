@@ -10,7 +10,7 @@ struct Shard {
   std::int64_t count = 1;
 };
 
-/// "2/8". Throws InputError.
+/// Reads text such as "2/8". Throws InputError.
 Shard parse_shard(std::string_view text);
 
 /// The shard's tasks, in their order. Every task is in exactly one shard, whatever order they were named in.

@@ -7,13 +7,13 @@
 namespace kernfit {
 namespace {
 
-using Wishes = std::map<std::string, double>;
+using WantedKnobs = std::map<std::string, double>;
 
 constexpr std::size_t kMostConfigs = 3;
 constexpr int kMostSteps = 2000;
 
 /// For each family, the tiling in its knobs.
-std::map<std::string, Wishes> wishes_of(const Config& tiling) {
+std::map<std::string, WantedKnobs> wanted_knobs(const Config& tiling) {
   const auto size = [&](const char* key) {
     const auto found = tiling.find(key);
     const auto* value = found != tiling.end() ? std::get_if<std::int64_t>(&found->second) : nullptr;
@@ -44,15 +44,15 @@ std::map<std::string, Wishes> wishes_of(const Config& tiling) {
             {"threads", row_threads * size("threads_k")}}}};
 }
 
-/// Searches outwards from the wishes. A knob that has none starts at its lowest value.
-std::optional<Config> nearest(const Space& space, const Wishes& wishes) {
+/// Searches outwards from the wanted. A knob that has none starts at its lowest value.
+std::optional<Config> nearest(const Space& space, const WantedKnobs& wanted) {
   // For each knob, its values with their distances, the nearest first.
   std::vector<std::vector<std::pair<double, std::int64_t>>> choices;
   for (const Knob& knob : space.knobs) {
     auto& ranked = choices.emplace_back();
-    const auto wish = wishes.find(knob.name);
+    const auto wish = wanted.find(knob.name);
     for (const std::int64_t value : knob.values) {
-      ranked.emplace_back(wish != wishes.end()
+      ranked.emplace_back(wish != wanted.end()
                               ? std::abs(std::log2(static_cast<double>(value) / wish->second))
                               : static_cast<double>(ranked.size()),
                           value);
@@ -83,10 +83,10 @@ std::vector<Config> starting_configs(const std::vector<Start>& starts, const std
   std::vector<Config> configs;
   for (const Start& start : starts) {
     if (start.tiling.empty()) continue;
-    const std::map<std::string, Wishes> wishes = wishes_of(start.tiling);
+    const std::map<std::string, WantedKnobs> wanted = wanted_knobs(start.tiling);
     for (const Space& space : spaces) {
-      if (!wishes.contains(space.family) || configs.size() == kMostConfigs) continue;
-      const std::optional<Config> config = nearest(space, wishes.at(space.family));
+      if (!wanted.contains(space.family) || configs.size() == kMostConfigs) continue;
+      const std::optional<Config> config = nearest(space, wanted.at(space.family));
       if (config && std::ranges::count(configs, *config) == 0) configs.push_back(*config);
     }
   }

@@ -2,20 +2,14 @@
 
 #include <fmt/format.h>
 
-#include "tuner/tune/own_kernel.h"
-
 namespace kernfit {
 
-TaskData task_data(const Operation& operation, const VerifiedBinary& reference, CheckKind kind,
+TaskData task_data(const Tunable& tunable, const VerifiedBinary& reference, CheckKind kind,
                    std::uint32_t seed) {
-  TaskData data{fmt::format("{} on {} inputs {}", operation.workload(),
+  TaskData data{fmt::format("{} on {} inputs {}", tunable.workload(),
                             kind == CheckKind::Exact ? "exact" : "random", seed),
-                reference, operation.check(kind, seed)};
-  if (!reference.plan().launches.empty() && as_own(operation) == nullptr) {
-    data.expected = [&operation, check = data.check](std::int64_t index) {
-      return operation.expected(check, index);
-    };
-  }
+                reference, tunable.check(kind, seed)};
+  if (!reference.plan().launches.empty()) data.expected = tunable.cpu_reference(data.check);
   return data;
 }
 

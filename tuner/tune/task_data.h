@@ -1,12 +1,12 @@
 #pragma once
 
-#include "kernels/ops/operation.h"
+#include "kernels/ops/tunable.h"
 #include "measure/rpc/worker_client.h"
 
 namespace kernfit {
 
-/// The inputs of one kind for an operation, with its compiled reference.
-TaskData task_data(const Operation& operation, const VerifiedBinary& reference, CheckKind kind,
+/// What a worker needs to check a task's candidates on inputs of one kind. It must not outlive `tunable`.
+TaskData task_data(const Tunable& tunable, const VerifiedBinary& reference, CheckKind kind,
                    std::uint32_t seed);
 
 }  // namespace kernfit

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "tuner/tune/own_kernel.h"
-#include "tuner/tune/roofline.h"
 #include "tuner/tune/starting_points.h"
 
 namespace kernfit {
@@ -11,16 +9,12 @@ namespace {
 
 constexpr std::size_t kMostSeeds = 4;
 /// Layers that differ only in their epilogues try each other's best configs this often.
-constexpr std::int64_t kTrialsBetweenLooks = 8;
+constexpr std::int64_t kTrialsBetweenSiblingChecks = 8;
 /// The fastest configs often lie just inside a limit, so what the verifier rejects for free is not held
 /// against its neighbours, until this many in a row show that the search is lost beyond one.
 constexpr int kRejectionsIgnored = 12;
 /// A task for which nothing fits, such as one larger than the board's memory, ends after this many in a row.
 constexpr int kMostRejectionsInARow = 500;
-
-bool belongs(const Config& config, const std::vector<Space>& spaces) {
-  return std::ranges::any_of(spaces, [&](const Space& space) { return space.values_of(config).has_value(); });
-}
 
 std::vector<Space> among(std::vector<Space> spaces, const std::vector<std::string>& families) {
   const auto is_other = [&](const Space& space) { return std::ranges::count(families, space.family) == 0; };
@@ -36,9 +30,9 @@ bool ran_out_of_memory(const Record& record) {
 
 }  // namespace
 
-RankedSpaces::RankedSpaces(const Operation& operation, const Target& target, const Correction& correction,
+RankedSpaces::RankedSpaces(const Tunable& tunable, const Target& target, const Correction& correction,
                            const SearchOptions& options)
-    : spaces(among(operation.spaces(target), options.families)),
+    : spaces(among(tunable.spaces(target), options.families)),
       strategy(make_strategy(options.strategy, spaces, options.seed, correction)) {}
 
 TaskSearch::TaskSearch(Task task, Context context, Target target, TuningLog& log, TransferModel& transfer,
@@ -51,33 +45,32 @@ TaskSearch::TaskSearch(Task task, Context context, Target target, TuningLog& log
       spaces_(std::move(ranked.spaces)),
       strategy_(std::move(ranked.strategy)),
       progress_{.count = task_.count,
-                .floor_us = context_.mode == Mode::Measured ? floor_us(operation(), target_) : 0} {
+                .roofline_us = context_.mode == Mode::Measured ? tunable().roofline_us(target_) : 0} {
   if (context_.mode != Mode::Replayed) {
-    for (const Config& config : transfer_.study(operation())) strategy_->favour(config);
+    for (const Config& config : transfer_.learn_from_log(tunable())) strategy_->favour(config);
     resume();
     seed();
   }
-  const OwnKernel* own = as_own(operation());
-  if (const auto usual = own != nullptr ? own->default_config() : std::nullopt) strategy_->suggest(*usual);
+  if (const auto config = tunable().default_config()) strategy_->suggest(*config);
 }
 
 bool TaskSearch::only_ranks() const {
-  return context_.mode == Mode::Predicted && as_own(operation()) == nullptr;
+  return context_.mode == Mode::Predicted &&
+         std::ranges::all_of(spaces_, [](const Space& space) { return static_cast<bool>(space.estimate); });
 }
 
 void TaskSearch::resume() {
   if (context_.mode == Mode::Predicted && transfer_.has_measurements()) {
-    // Earlier predictions may not have known them. Only their winner can still win, so that is predicted
-    // anew.
+    // Earlier predictions may predate the log's measurements. Only their winner can still win, so that alone
+    // is predicted again.
     if (const std::optional<Record> winner = log_.winner(context_)) strategy_->suggest(winner->config);
     return;
   }
   for (Record& record : log_.trials(context_)) {
-    if (!belongs(record.config, spaces_) || ran_out_of_memory(record)) continue;
-    const Candidate today = make_candidate(operation(), record.config, target_);
-    if (today.source_hash != record.source_hash) continue;
-    const bool was_trial = std::holds_alternative<Emitted>(today.emitted);
-    // The verifier passes it, so it was the board's server that did not, and that may be newer by now.
+    const std::optional<Candidate> today = regenerate(record, tunable(), spaces_, target_);
+    if (!today || ran_out_of_memory(record)) continue;
+    const bool was_trial = std::holds_alternative<Emitted>(today->emitted);
+    // The verifier passes it, so the board's server refused it, and the server may have been updated since.
     if (was_trial && record.verdict() == Verdict::Unsupported) continue;
     progress_.trials += was_trial ? 1 : 0;
     started_.insert(record.source_hash);
@@ -110,15 +103,15 @@ const Record& TaskSearch::remember(Record record) {
 }
 
 std::optional<Candidate> TaskSearch::next_trial() {
-  if (is_at_floor(progress_)) return std::nullopt;
-  if (progress_.trials >= next_look_at_leader_) {
-    next_look_at_leader_ = progress_.trials + kTrialsBetweenLooks;
+  if (is_near_roofline(progress_)) return std::nullopt;
+  if (progress_.trials >= next_sibling_check_) {
+    next_sibling_check_ = progress_.trials + kTrialsBetweenSiblingChecks;
     if (const auto leader = transfer_.leader(context_.core_workload)) strategy_->suggest(*leader);
   }
   for (int rejected = 0; rejected < kMostRejectionsInARow;) {
     const std::optional<Config> config = strategy_->propose();
     if (!config) break;
-    Candidate candidate = make_candidate(operation(), *config, target_);
+    Candidate candidate = make_candidate(tunable(), *config, target_);
     // Two configs can give one kernel.
     const bool is_new = started_.insert(candidate.source_hash).second;
     if (is_new && std::holds_alternative<Emitted>(candidate.emitted)) {
@@ -140,35 +133,35 @@ std::optional<Candidate> TaskSearch::next_trial() {
 
 std::optional<Candidate> TaskSearch::next_finalist(std::size_t count) {
   const Record* fastest = nullptr;
-  std::size_t standing = 0;
+  std::size_t confirmed = 0;
   for (const auto& [hash, record] : records_) {
     if (!record.time_us()) continue;
     if (finalists_.contains(hash)) {
-      ++standing;
+      ++confirmed;
     } else if (fastest == nullptr || record.time_us() < fastest->time_us()) {
       fastest = &record;
     }
   }
-  if (fastest == nullptr || standing >= count) return std::nullopt;
+  if (fastest == nullptr || confirmed >= count) return std::nullopt;
   finalists_.insert(fastest->source_hash);
-  return make_candidate(operation(), fastest->config, target_);
+  return make_candidate(tunable(), fastest->config, target_);
 }
 
 const Record& TaskSearch::finish(const Candidate& candidate, Outcome<Measurement> outcome,
-                                 const std::string& cubin, bool finalist) {
+                                 const VerifiedBinary* binary, bool finalist) {
   if (auto* predicted = std::get_if<Measurement>(&outcome);
       predicted != nullptr && context_.mode == Mode::Predicted)
-    predicted->time_us = transfer_.predict(operation(), spaces_, candidate.config, predicted->time_us);
+    predicted->time_us = transfer_.predict(tunable(), spaces_, candidate.config, predicted->time_us);
   Record record{context_, candidate.source_hash, candidate.config, std::move(outcome)};
   const std::optional<double> time = record.time_us();
   record.confirmed = finalist && time;
   // The best so far is stored whole, so that a run that is killed still leaves a winner.
   if (time && (finalist || !progress_.best_us || time < progress_.best_us)) {
     const auto& emitted = std::get<Emitted>(candidate.emitted);
-    const OwnKernel* own = as_own(operation());
-    const StoredKernel kernel{candidate.schedule,
-                              own != nullptr ? own->bound_plan(emitted.plan, cubin) : emitted.plan,
-                              emitted.source, cubin};
+    // A binary's plan names the kernel's symbol, which for a user kernel is known only after compiling.
+    const StoredKernel kernel{tunable().schedule_text(candidate.config),
+                              binary != nullptr ? binary->plan() : emitted.plan, emitted.source,
+                              binary != nullptr ? binary->binary().cubin : ""};
     log_.add(record, &kernel);
   } else {
     log_.add(record);
@@ -191,7 +184,7 @@ TaskResult TaskSearch::result() const {
   TaskResult result{task_, best()};
   for (const auto& entry : records_) ++result.verdicts[entry.second.verdict()];
   if (!result.best) result.cause = failure_ ? failure_ : first_rejection_;
-  result.is_at_floor = is_at_floor(progress_);
+  result.is_near_roofline = is_near_roofline(progress_);
   return result;
 }
 

@@ -7,54 +7,61 @@
 #include "search/strategy.h"
 #include "tuner/log/tuning_log.h"
 #include "tuner/tune/candidate.h"
-#include "tuner/tune/search_setup.h"
 #include "tuner/tune/transfer_model.h"
 
 namespace kernfit {
 
+/// How a run chooses its trials.
+struct SearchOptions {
+  std::uint64_t seed = 0;
+  StrategyKind strategy = StrategyKind::Bayes;
+  /// A task that has any of these families searches only those.
+  std::vector<std::string> families;
+};
+
 struct TaskResult {
   Task task;
   std::optional<Record> best;
-  /// Over this run and the ones that it resumes.
+  /// Counts the trials of this run and of the ones that it resumes.
   std::map<Verdict, std::int64_t> verdicts;
   /// Why there is no best: the task's own failure, or else its first rejection.
   std::optional<Finding> cause;
-  /// Whether the best is so near the board's peak rates that the search stopped.
-  bool is_at_floor = false;
+  /// Whether the search stopped because the best time is near the roofline bound.
+  bool is_near_roofline = false;
 };
 
 /// A task's spaces, and a strategy that has ranked them.
 struct RankedSpaces {
   /// It takes a while, and may run on any thread.
-  RankedSpaces(const Operation& operation, const Target& target, const Correction& correction,
+  RankedSpaces(const Tunable& tunable, const Target& target, const Correction& correction,
                const SearchOptions& options);
 
   std::vector<Space> spaces;
   std::unique_ptr<Strategy> strategy;
 };
 
-/// One task's side of a run: what has been tried, what to try next, and what goes into the log.
+/// The search of one task: what has been tried, what to try next, and what goes into the log.
 class TaskSearch {
  public:
-  /// Takes up the log's trials of this context, where today's generator still gives the same kernel. A replay
+  /// Resumes the log's trials of this context whose kernels this release still generates. A replay
   /// always starts afresh.
   TaskSearch(Task task, Context context, Target target, TuningLog& log, TransferModel& transfer,
              RankedSpaces ranked);
 
-  [[nodiscard]] const Operation& operation() const { return *task_.operation; }
+  [[nodiscard]] const Tunable& tunable() const { return *task_.operation; }
   [[nodiscard]] const TaskProgress& progress() const { return progress_; }
   [[nodiscard]] bool has_failed() const { return failure_.has_value(); }
 
   /// A candidate for the compiler. Those that the verifier rejects on the way are logged and cost no trial.
-  /// Nothing when the space is used up, or the best measured time is at the task's floor.
+  /// Nothing when the space is used up, or the best measured time is near the roofline bound.
   std::optional<Candidate> next_trial();
 
-  /// The fastest valid trial that has not been a finalist in this run, until `count` have passed or are under
-  /// way.
+  /// Finalists are the fastest trials, which are checked again on random data and timed afresh. Gives the
+  /// next, until `count` have passed or are under way.
   std::optional<Candidate> next_finalist(std::size_t count);
 
-  /// Gives the record as it was logged. `cubin` is empty for a candidate that did not compile.
-  const Record& finish(const Candidate& candidate, Outcome<Measurement> outcome, const std::string& cubin,
+  /// Logs a trial's outcome, and gives its record. `binary` is null for a candidate that was not built.
+  const Record& finish(const Candidate& candidate, Outcome<Measurement> outcome, const VerifiedBinary* binary,
                        bool finalist);
 
   /// Ends the task for a cause that is no candidate's fault, so nothing is logged.
@@ -81,7 +88,7 @@ class TaskSearch {
   /// By source hash.
   std::map<std::string, Record> records_;
   std::set<std::string> started_;
-  std::int64_t next_look_at_leader_ = 0;
+  std::int64_t next_sibling_check_ = 0;
   std::set<std::string> finalists_;
   std::optional<Finding> failure_;
   std::optional<Finding> first_rejection_;

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "core/target_catalog.h"
-#include "kernfit/errors.h"
+#include "kernels/ops/operation.h"
 
 namespace kernfit {
 namespace {
@@ -26,15 +26,6 @@ std::optional<std::pair<const Space*, Point>> locate(const Config& config, std::
   return std::nullopt;
 }
 
-/// None for a user's kernel, or for a workload of another release.
-std::vector<Space> spaces_of(const std::string& workload, const Target& board) {
-  try {
-    return parse_workload(workload)->spaces(board);
-  } catch (const InputError&) {
-    return {};
-  }
-}
-
 }  // namespace
 
 TransferModel::TransferModel(const TuningLog& log, Target target) : log_(&log), target_(std::move(target)) {
@@ -44,45 +35,46 @@ TransferModel::TransferModel(const TuningLog& log, Target target) : log_(&log), 
     const Target* board = known != known_targets().end() ? &*known : nullptr;
     if (winner.context.target == target_.name) board = &target_;
     WorkloadShape shape(winner.context.workload);
-    precedents_.push_back({std::move(winner), std::move(shape), board});
+    logged_.push_back({std::move(winner), std::move(shape), board});
   }
 }
 
-double TransferModel::distance_to(const Precedent& precedent, const WorkloadShape& shape) const {
-  const Target* board = precedent.board;
+double TransferModel::distance_to(const LoggedContext& logged, const WorkloadShape& shape) const {
+  const Target* board = logged.board;
   const double boards = board == nullptr ? 6
                                          : (is_same_generation(*board, target_) ? 0 : 3) +
                                                std::abs(std::log2(static_cast<double>(board->sm_count) /
                                                                   static_cast<double>(target_.sm_count)));
-  return shape.distance_to(precedent.shape) + boards + (board == &target_ ? 0 : 0.2);
+  return shape.distance_to(logged.shape) + boards + (board == &target_ ? 0 : 0.2);
 }
 
-std::vector<Config> TransferModel::study(const Operation& operation) {
-  const WorkloadShape shape(operation.workload());
+std::vector<Config> TransferModel::learn_from_log(const Tunable& tunable) {
+  const WorkloadShape shape(tunable.workload());
   std::vector<std::pair<double, std::size_t>> nearest;
-  nearest.reserve(precedents_.size());
-  for (const Precedent& precedent : precedents_)
-    nearest.emplace_back(distance_to(precedent, shape), nearest.size());
+  nearest.reserve(logged_.size());
+  for (const LoggedContext& logged : logged_)
+    nearest.emplace_back(distance_to(logged, shape), nearest.size());
   std::ranges::sort(nearest);
   nearest.resize(std::min(nearest.size(), kNearestContexts));
   std::vector<Config> winners;
   for (const auto& [distance, index] : nearest) {
-    learn(precedents_[index]);
-    if (winners.size() < kNearestWinners) winners.push_back(precedents_[index].winner.config);
+    learn(logged_[index]);
+    if (winners.size() < kNearestWinners) winners.push_back(logged_[index].winner.config);
   }
   return winners;
 }
 
-void TransferModel::learn(Precedent& precedent) {
+void TransferModel::learn(LoggedContext& logged) {
   // Where the estimates err on one generation says little about another.
-  if (precedent.is_learnt || precedent.board == nullptr || !is_same_generation(*precedent.board, target_) ||
+  if (logged.is_learnt || logged.board == nullptr || !is_same_generation(*logged.board, target_) ||
       learnt_ >= kMostTrialsRead)
     return;
-  precedent.is_learnt = true;
-  const std::vector<Space> spaces = spaces_of(precedent.winner.context.workload, *precedent.board);
-  if (spaces.empty()) return;
-  for (const Record& record : log_->trials(precedent.winner.context))
-    learn(record, spaces, precedent.board != &target_);
+  logged.is_learnt = true;
+  const OperationPtr operation = try_parse_workload(logged.winner.context.workload);
+  if (!operation) return;
+  const std::vector<Space> spaces = operation->spaces(*logged.board);
+  for (const Record& record : log_->trials(logged.winner.context))
+    learn(record, spaces, logged.board != &target_);
 }
 
 void TransferModel::learn(const Record& record, std::span<const Space> spaces, bool foreign) {
@@ -112,19 +104,19 @@ std::optional<Config> TransferModel::leader(const std::string& core_workload) co
 }
 
 bool TransferModel::has_measurements() const {
-  return std::ranges::any_of(precedents_, &Precedent::is_learnt);
+  return std::ranges::any_of(logged_, &LoggedContext::is_learnt);
 }
 
-double TransferModel::predict(const Operation& operation, std::span<const Space> spaces, const Config& config,
+double TransferModel::predict(const Tunable& tunable, std::span<const Space> spaces, const Config& config,
                               double analytic_us) {
   double time_us = analytic_us;
   if (const auto found = locate(config, spaces))
     time_us *= std::exp(model_.log_corrections(*found->first, {&found->second, 1}).front());
-  const std::string workload = operation.workload();
-  for (const Precedent& precedent : precedents_) {
-    if (precedent.board != &target_ || precedent.winner.context.workload != workload) continue;
-    const double best_us = precedent.winner.time_us().value_or(0);
-    return config == precedent.winner.config ? best_us : std::max(time_us, std::nextafter(best_us, HUGE_VAL));
+  const std::string workload = tunable.workload();
+  for (const LoggedContext& logged : logged_) {
+    if (logged.board != &target_ || logged.winner.context.workload != workload) continue;
+    const double best_us = logged.winner.time_us().value_or(0);
+    return config == logged.winner.config ? best_us : std::max(time_us, std::nextafter(best_us, HUGE_VAL));
   }
   return time_us;
 }

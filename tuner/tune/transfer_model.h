@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/ops/operation.h"
+#include "kernels/ops/tunable.h"
 #include "search/strategy.h"
 #include "search/time_model.h"
 #include "tuner/log/tuning_log.h"
@@ -8,10 +8,11 @@
 
 namespace kernfit {
 
-/// What has been measured, in the log and by the tasks of this run, as it bears on one board.
+/// Transfers what was measured, in the log and by this run's other tasks, to a task on one board: as configs
+/// to try early, and as a correction of the cost model.
 class TransferModel {
  public:
-  /// For a replay, which knows nothing but the answers to its own look-ups.
+  /// Knows no measurements, as a replay must not.
   TransferModel() = default;
   /// The log must outlive this.
   TransferModel(const TuningLog& log, Target target);
@@ -20,28 +21,28 @@ class TransferModel {
 
   /// Learns from the log's trials of the workloads and boards that are most like this one, and gives the
   /// nearest winners.
-  std::vector<Config> study(const Operation& operation);
+  std::vector<Config> learn_from_log(const Tunable& tunable);
 
   /// Takes a trial that this run has measured.
   void add(const Record& record, std::span<const Space> spaces);
 
-  /// It follows what is learnt later, and must not outlive this.
+  /// The correction includes what is learnt later, so it must not outlive this model.
   Correction correction();
 
   /// The config that this run has found fastest for the core workload, whatever the epilogue.
   [[nodiscard]] std::optional<Config> leader(const std::string& core_workload) const;
 
-  /// Whether the log holds any that a prediction for this board may use.
+  /// Whether it has learnt from any of the log's measurements.
   [[nodiscard]] bool has_measurements() const;
 
   /// An analytic time, corrected by all that is known. Where the workload itself was measured on this board,
   /// no other config is predicted to beat the winner.
-  double predict(const Operation& operation, std::span<const Space> spaces, const Config& config,
+  double predict(const Tunable& tunable, std::span<const Space> spaces, const Config& config,
                  double analytic_us);
 
  private:
   /// A measured context of the log.
-  struct Precedent {
+  struct LoggedContext {
     Record winner;
     WorkloadShape shape;
     /// Null for a board of which only the name is known.
@@ -49,13 +50,13 @@ class TransferModel {
     bool is_learnt = false;
   };
 
-  [[nodiscard]] double distance_to(const Precedent& precedent, const WorkloadShape& shape) const;
-  void learn(Precedent& precedent);
+  [[nodiscard]] double distance_to(const LoggedContext& logged, const WorkloadShape& shape) const;
+  void learn(LoggedContext& logged);
   void learn(const Record& record, std::span<const Space> spaces, bool foreign);
 
   const TuningLog* log_ = nullptr;
   Target target_;
-  std::vector<Precedent> precedents_;
+  std::vector<LoggedContext> logged_;
   TimeModel model_;
   std::size_t learnt_ = 0;
   /// By core workload.

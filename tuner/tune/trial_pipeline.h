@@ -11,14 +11,14 @@ class TrialPipeline {
  public:
   /// Candidates of one task. They are measured on one board, taking turns for `rounds` rounds.
   struct Trials {
-    const Operation* operation = nullptr;
+    const Tunable* tunable = nullptr;
     std::vector<Candidate> candidates;
     /// Null when predicting.
     std::shared_ptr<const TaskData> data;
     Timing timing;
     int rounds = 1;
-    /// Once for each candidate. The cubin is empty if there is none.
-    std::function<void(const Candidate&, TrialResult, const std::string& cubin)> done;
+    /// Called once for each candidate. The binary is null if the compiler or the verifier rejected it.
+    std::function<void(const Candidate&, TrialResult, const VerifiedBinary*)> done;
   };
 
   TrialPipeline(MeasurementContext measurement, Seconds trial_limit)
@@ -26,8 +26,11 @@ class TrialPipeline {
 
   [[nodiscard]] const MeasurementContext& measurement() const { return measurement_; }
 
-  /// Only a user's own reference can be rejected.
-  void compile_reference(const Operation& operation, std::function<void(Outcome<VerifiedBinary>)> done);
+  using OnBuilt = std::function<void(Outcome<VerifiedBinary>)>;
+
+  /// A self-contained source that `is_known_good`, such as a generated reference, is never rejected: its
+  /// failure is an EnvironmentError.
+  void build(BuildRecipe recipe, bool is_known_good, OnBuilt then);
   void start(Trials trials);
 
   /// Runs one callback that is due, or waits a moment for one. Rethrows an EnvironmentError from any stage.
@@ -36,19 +39,14 @@ class TrialPipeline {
  private:
   struct UnderWay;
 
-  /// A function for any thread, which has `then` called inside `poll`.
+  /// Wraps `then` so that any thread may call it, and it runs inside `poll`.
   template <class Value>
   std::function<void(Value)> on_this_thread(std::function<void(Value)> then);
 
-  void build(const Operation& operation, const Emitted& emitted,
-             std::function<void(Outcome<VerifiedBinary>)> then);
-  /// Runs `build` in a compiler's place.
-  void build_own(std::function<Outcome<VerifiedBinary>()> build,
-                 std::function<void(Outcome<VerifiedBinary>)> then);
   void built(const std::shared_ptr<UnderWay>& work, std::size_t index, Outcome<VerifiedBinary> binary);
   void measure_all(const std::shared_ptr<UnderWay>& work);
 
-  // The bench's threads post to the queue, so that is destroyed last.
+  // The context's threads post to the queue, so the queue is declared first and destroyed last.
   BlockingQueue<std::function<void()>> due_;
   Seconds trial_limit_;
   MeasurementContext measurement_;

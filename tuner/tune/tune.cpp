@@ -16,7 +16,8 @@ constexpr std::int64_t kDefaultPredictedTrials = 6;
 constexpr std::int64_t kTrialsPastTheTime = 8;
 constexpr std::size_t kFinalists = 4;
 
-/// Quick for ranking. The best of many quick times flatters, so finalists are timed afresh, in full.
+/// The search times briefly. The least of many noisy times is biased low, so finalists are timed afresh, in
+/// full.
 constexpr Timing kSearchTiming{.repeats = 20, .replays = 5, .replay_us = 600, .most_replays = 15};
 constexpr Timing kFinalTiming{.replays = 5, .most_replays = 15};
 constexpr int kFinalRounds = 3;
@@ -59,8 +60,7 @@ class Run {
     if (measuring_) finals();
     TuneResult result{.interrupted = interrupted_};
     for (const ActiveTask& task : active_) {
-      if (!interrupted_)
-        log_.drop_beaten_kernels(pipeline_.measurement().context_of(task.search.operation()));
+      if (!interrupted_) log_.drop_beaten_kernels(pipeline_.measurement().context_of(task.search.tunable()));
       result.tasks.push_back(task.search.result());
     }
     for (std::size_t i = active_.size(); i < tasks_.size(); ++i) result.tasks.push_back({tasks_[i]});
@@ -92,8 +92,8 @@ class Run {
   std::future<RankedSpaces> start_ranking(const Task& task) {
     const MeasurementContext& measurement = pipeline_.measurement();
     auto work = std::make_shared<std::packaged_task<RankedSpaces()>>(
-        [operation = task.operation, target = measurement.target, correction = transfer_.correction(),
-         options = options_.search] { return RankedSpaces(*operation, target, correction, options); });
+        [tunable = task.operation, target = measurement.target, correction = transfer_.correction(),
+         options = options_.search] { return RankedSpaces(*tunable, target, correction, options); });
     std::future<RankedSpaces> ranked = work->get_future();
     measurement.pool->run([work] { (*work)(); });
     return ranked;
@@ -108,7 +108,7 @@ class Run {
     resumed_ += std::min(trials_, opened.search.progress().trials);
     if (!measuring_) return;
     ++opened.under_way;
-    pipeline_.compile_reference(*task.operation, [this, &opened](Outcome<VerifiedBinary> built) {
+    pipeline_.build(task.operation->reference_recipe(), true, [this, &opened](Outcome<VerifiedBinary> built) {
       --opened.under_way;
       if (const auto* rejection = std::get_if<Rejection>(&built)) {
         opened.search.fail(rejection->findings.front());
@@ -117,9 +117,9 @@ class Run {
       const auto& reference = std::get<VerifiedBinary>(built);
       const auto seed = static_cast<std::uint32_t>(options_.search.seed);
       opened.exact =
-          std::make_shared<TaskData>(task_data(opened.search.operation(), reference, CheckKind::Exact, seed));
+          std::make_shared<TaskData>(task_data(opened.search.tunable(), reference, CheckKind::Exact, seed));
       opened.random = std::make_shared<TaskData>(
-          task_data(opened.search.operation(), reference, CheckKind::Random, seed + 1));
+          task_data(opened.search.tunable(), reference, CheckKind::Random, seed + 1));
     });
   }
 
@@ -135,7 +135,8 @@ class Run {
       ActiveTask* next = nullptr;
       for (ActiveTask& task : active_) {
         if (!wants_trial(task, time_is_up)) continue;
-        if (next == nullptr || turn_of(task.search.progress()) < turn_of(next->search.progress()))
+        if (next == nullptr ||
+            scheduling_cost(task.search.progress()) < scheduling_cost(next->search.progress()))
           next = &task;
       }
       if (next == nullptr) return;
@@ -153,16 +154,16 @@ class Run {
       timing.give_up_us = std::max(kLeastGiveUpUs, kGiveUpRatio * *best_us);
     const bool exact =
         !finalists && strictest_check(std::get<Emitted>(candidates.front().emitted).plan) == CheckKind::Exact;
-    pipeline_.start({&task.search.operation(), std::move(candidates), exact ? task.exact : task.random,
-                     timing, finalists ? kFinalRounds : 1,
+    pipeline_.start({&task.search.tunable(), std::move(candidates), exact ? task.exact : task.random, timing,
+                     finalists ? kFinalRounds : 1,
                      [this, &task, finalists](const Candidate& tried, const TrialResult& result,
-                                              const std::string& cubin) {
-                       record(task, tried, result, cubin, finalists);
+                                              const VerifiedBinary* binary) {
+                       record(task, tried, result, binary, finalists);
                      }});
   }
 
-  void record(ActiveTask& task, const Candidate& tried, const TrialResult& result, const std::string& cubin,
-              bool finalist) {
+  void record(ActiveTask& task, const Candidate& tried, const TrialResult& result,
+              const VerifiedBinary* binary, bool finalist) {
     --(finalist ? finalists_under_way_ : under_way_);
     --task.under_way;
     task.stalled = false;
@@ -174,7 +175,7 @@ class Run {
     const auto* measurement = std::get_if<Measurement>(&result);
     const Outcome<Measurement> outcome =
         measurement != nullptr ? Outcome<Measurement>(*measurement) : std::get<Rejection>(result);
-    const Record& logged = task.search.finish(tried, outcome, cubin, finalist);
+    const Record& logged = task.search.finish(tried, outcome, binary, finalist);
     if (options_.on_trial) options_.on_trial(logged, finalist);
   }
 
@@ -246,6 +247,15 @@ class Run {
 };
 
 }  // namespace
+
+void adopt_default_budget(const Tunable& tunable, TuneOptions& options) {
+  const std::optional<TuningBudget> budget = tunable.default_budget();
+  if (!budget || options.trials || options.time) return;
+  if (budget->seconds) options.time = Seconds(*budget->seconds);
+  // No cost model ranks such a space, so it takes the full number of trials even where times are predicted.
+  const bool is_unlimited = budget->seconds || options.search.strategy == StrategyKind::Exhaustive;
+  options.trials = budget->trials.value_or(is_unlimited ? INT64_MAX : kDefaultMeasuredTrials);
+}
 
 TuneResult tune(const std::vector<Task>& tasks, MeasurementContext measurement, TuningLog& log,
                 const TuneOptions& options) {

@@ -10,7 +10,7 @@ struct TuneProgress {
   std::int64_t trials = 0;
   std::size_t tasks_with_a_time = 0;
   std::size_t tasks = 0;
-  /// Of the best times so far, each times its count.
+  /// The sum of the tasks' best times so far, each times its count.
   double total_us = 0;
   /// From 0 to 1.
   double fraction = 0;
@@ -21,11 +21,11 @@ struct TuneProgress {
 struct TuneOptions {
   /// For each task, the candidates that reach the compiler, those of the runs that this one resumes included.
   std::optional<std::int64_t> trials;
-  /// For the whole run. A task that has no valid trial by then still gets a few more.
+  /// The limit on the whole run. A task that has no valid trial by then still gets a few more.
   std::optional<Seconds> time;
   std::chrono::steady_clock::time_point started = std::chrono::steady_clock::now();
   SearchOptions search;
-  /// For one candidate on the GPU.
+  /// The time limit for one candidate on the GPU.
   Seconds trial_limit{10};
   /// Called several times a second. Returning false interrupts the run.
   std::function<bool(const TuneProgress&)> on_progress;
@@ -33,12 +33,15 @@ struct TuneOptions {
   std::function<void(const Record&, bool finalist)> on_trial;
 };
 
+/// If the options set no budget, and the tunable has a default one, gives them that.
+void adopt_default_budget(const Tunable& tunable, TuneOptions& options);
+
 struct TuneResult {
   std::vector<TaskResult> tasks;
   bool interrupted = false;
 };
 
-/// Searches all tasks at once, with compiling and measuring overlapped, then confirms each task's finalists.
+/// Searches all tasks at once, compiling and measuring in parallel, then confirms each task's finalists.
 /// Every trial is in the log as soon as it ends. Throws EnvironmentError if the set-up breaks.
 TuneResult tune(const std::vector<Task>& tasks, MeasurementContext measurement, TuningLog& log,
                 const TuneOptions& options);
