@@ -97,13 +97,10 @@ void measure(int trials) {
 }  // namespace
 }  // namespace kernfit::test
 
-int main() {
-  try {
-    std::setvbuf(stdout, nullptr, _IOLBF, 0);
-    for (const int trials : {100000, 1000000}) kernfit::test::measure(trials);
-    return 0;
-  } catch (const std::exception& error) {
-    std::fprintf(stderr, "%s\n", error.what());
-    return 3;
-  }
+int main() try {
+  std::setvbuf(stdout, nullptr, _IOLBF, 0);
+  for (const int trials : {100000, 1000000}) kernfit::test::measure(trials);
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "%s\n", error.what());
+  return 3;
 }

@@ -35,6 +35,10 @@ Subcommand verify_command();
 Subcommand completion_command();
 
 /// In the order of the help.
-std::vector<Subcommand> all_commands();
+inline std::vector<Subcommand> all_commands() {
+  return {tune_command(),    tasks_command(),  show_command(),      verify_command(),
+          targets_command(), doctor_command(), log_command(),       build_command(),
+          run_command(),     report_command(), completion_command()};
+}
 
 }  // namespace kernfit::cli

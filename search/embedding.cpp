@@ -54,18 +54,18 @@ void Embedding::add_axes(std::size_t knob) {
 }
 
 Coordinates Embedding::coordinates_of(const Point& point) const {
-  Coordinates place;
-  place.reserve(size());
+  Coordinates coordinates;
+  coordinates.reserve(size());
   for (const Axis& axis : axes_) {
     const Point& values = space_.knobs[axis.knob].values;
-    place.push_back(axis.coordinates[static_cast<std::size_t>(
+    coordinates.push_back(axis.coordinates[static_cast<std::size_t>(
         std::ranges::lower_bound(values, point[axis.knob]) - values.begin())]);
   }
-  if (features_.empty()) return place;
+  if (features_.empty()) return coordinates;
   const std::vector<float> features = space_.features(point);
   for (const Feature& feature : features_)
-    place.push_back(std::log1p(features[feature.index]) * feature.scale);
-  return place;
+    coordinates.push_back(std::log1p(features[feature.index]) * feature.scale);
+  return coordinates;
 }
 
 }  // namespace kernfit

@@ -53,7 +53,7 @@ std::string_view other_identity(const PtxKernel& kernel, bool threads) {
   return executes(kernel, collective) ? "uses instructions that spread over a warp" : "";
 }
 
-void check_axis(const PtxKernel& kernel, bool threads, char axis, std::int64_t size, UnreadAxes& result) {
+void check_axis(const PtxKernel& kernel, bool threads, char axis, std::int64_t size, Verification& result) {
   const std::string special = threads ? "%tid" : "%ctaid";
   if (size == 1 || kernel.special_registers.contains(special) ||
       kernel.special_registers.contains(special + '.' + axis))
@@ -83,14 +83,12 @@ void check_axis(const PtxKernel& kernel, bool threads, char axis, std::int64_t s
 
 }  // namespace
 
-UnreadAxes find_unread_axes(const PtxKernel& kernel, const Launch& launch) {
-  UnreadAxes result;
+void check_unread_axes(const PtxKernel& kernel, const Launch& launch, Verification& result) {
   for (const bool threads : {true, false}) {
     for (std::size_t axis = 0; axis < 3; ++axis) {
       check_axis(kernel, threads, "xyz"[axis], (threads ? launch.block : launch.grid).at(axis), result);
     }
   }
-  return result;
 }
 
 }  // namespace kernfit

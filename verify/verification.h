@@ -57,8 +57,7 @@ class Compilers {
   std::optional<std::vector<Toolchain>> nvccs_;
 };
 
-/// Both stages of the verifier, with a compile between them. Throws InputError for a malformed
-/// step.
+/// Both stages of the verifier, with a compile between them. Throws InputError for a malformed step.
 Verification verify_schedule(const Operation& operation, const Schedule& schedule, const Target& target,
                              Compilers& compilers);
 

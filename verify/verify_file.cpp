@@ -285,9 +285,7 @@ class FileVerifier {
     if (file_.kind == Kind::Cubin) return;
     Launch stated = verification_.launch;
     if (!request_.grid) stated.grid = {1, 1, 1};
-    UnreadAxes unread = find_unread_axes(code, stated);
-    add(std::move(unread.findings));
-    std::ranges::move(unread.warnings, std::back_inserter(verification_.warnings));
+    check_unread_axes(code, stated, verification_);
     if (code.calls_unknown_code || code.recursive)
       verification_.unchecked.emplace_back(
           "the whole stack: recursion and calls through pointers add to it at run time");

@@ -5,7 +5,6 @@
 #include "measure/compile/compile_pool.h"
 #include "tuner/log/record.h"
 #include "tuner/tune/board_choice.h"
-#include "tuner/tune/task_data.h"
 
 namespace kernfit {
 
@@ -52,5 +51,9 @@ struct MeasurementContext {
 /// Compiles a known-good kernel and runs it on every board. Throws EnvironmentError, with the remedy, if any
 /// step fails.
 MeasurementContext open_measurement(const MeasurementOptions& options);
+
+/// What the boards need to check a task's candidates on inputs of one kind. It must not outlive `tunable`.
+TaskData task_data(const Tunable& tunable, const VerifiedBinary& reference, CheckKind kind,
+                   std::uint32_t seed);
 
 }  // namespace kernfit

@@ -44,7 +44,7 @@ std::map<std::string, WantedKnobs> wanted_knobs(const Config& tiling) {
             {"threads", row_threads * size("threads_k")}}}};
 }
 
-/// Searches outwards from the wanted. A knob that has none starts at its lowest value.
+/// Searches outwards from the wanted values. A knob without one starts at its lowest value.
 std::optional<Config> nearest(const Space& space, const WantedKnobs& wanted) {
   // For each knob, its values with their distances, the nearest first.
   std::vector<std::vector<std::pair<double, std::int64_t>>> choices;

@@ -12,7 +12,7 @@ namespace kernfit {
 /// to try early, and as a correction of the cost model.
 class TransferModel {
  public:
-  /// Knows no measurements, as a replay must not.
+  /// Starts with no measurements, as a replay does.
   TransferModel() = default;
   /// The log must outlive this.
   TransferModel(const TuningLog& log, Target target);

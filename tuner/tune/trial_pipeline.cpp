@@ -1,15 +1,13 @@
 #include "tuner/tune/trial_pipeline.h"
 
 #include "kernfit/errors.h"
-#include "measure/boards/measurement_batch.h"
 
 namespace kernfit {
 
 struct TrialPipeline::UnderWay {
   Trials trials;
   std::size_t unbuilt = 0;
-  /// Those that passed the verifier, and their places in `trials.candidates`.
-  std::vector<VerifiedBinary> binaries;
+  /// For each binary of the batch, its place in `trials.candidates`.
   std::vector<std::size_t> indices;
 };
 
@@ -59,12 +57,12 @@ void TrialPipeline::start(Trials trials) {
 
 void TrialPipeline::built(const std::shared_ptr<UnderWay>& work, std::size_t index,
                           Outcome<VerifiedBinary> binary) {
-  const Trials& trials = work->trials;
+  Trials& trials = work->trials;
   const Candidate& candidate = trials.candidates[index];
   if (auto* rejection = std::get_if<Rejection>(&binary)) {
     trials.done(candidate, std::move(*rejection), nullptr);
   } else if (measurement_.boards) {
-    work->binaries.push_back(std::get<VerifiedBinary>(std::move(binary)));
+    trials.batch.candidates.push_back(std::get<VerifiedBinary>(std::move(binary)));
     work->indices.push_back(index);
   } else {
     const auto& verified = std::get<VerifiedBinary>(binary);
@@ -73,19 +71,17 @@ void TrialPipeline::built(const std::shared_ptr<UnderWay>& work, std::size_t ind
         Measurement{trials.tunable->predict(candidate.config, verified.binary(), measurement_.target)},
         &verified);
   }
-  if (--work->unbuilt == 0 && !work->binaries.empty()) measure_all(work);
+  if (--work->unbuilt == 0 && !work->indices.empty()) measure_all(work);
 }
 
 void TrialPipeline::measure_all(const std::shared_ptr<UnderWay>& work) {
   const auto report = [work](BatchResults ready) {
     std::vector<TrialResult> results = ready.get();
-    for (std::size_t i = 0; i < results.size(); ++i) {
-      work->trials.done(work->trials.candidates[work->indices[i]], std::move(results[i]), &work->binaries[i]);
-    }
+    const Trials& trials = work->trials;
+    for (std::size_t i = 0; i < results.size(); ++i)
+      trials.done(trials.candidates[work->indices[i]], std::move(results[i]), &trials.batch.candidates[i]);
   };
-  const Trials& trials = work->trials;
-  measure(*measurement_.boards, {trials.data, work->binaries, trials.timing, trial_limit_, trials.rounds},
-          on_this_thread<BatchResults>(report));
+  measure(*measurement_.boards, work->trials.batch, on_this_thread<BatchResults>(report));
 }
 
 }  // namespace kernfit

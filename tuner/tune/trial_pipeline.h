@@ -1,5 +1,6 @@
 #pragma once
 
+#include "measure/boards/measurement_batch.h"
 #include "tuner/tune/candidate.h"
 #include "tuner/tune/measurement_context.h"
 
@@ -9,20 +10,17 @@ namespace kernfit {
 /// Callbacks run on the caller's thread, inside `poll`. Destroying it abandons what is under way.
 class TrialPipeline {
  public:
-  /// Candidates of one task. They are measured on one board, taking turns for `rounds` rounds.
+  /// Candidates of one task, which are measured together.
   struct Trials {
     const Tunable* tunable = nullptr;
     std::vector<Candidate> candidates;
-    /// Null when predicting.
-    std::shared_ptr<const TaskData> data;
-    Timing timing;
-    int rounds = 1;
+    /// How to measure them. The pipeline adds their binaries.
+    MeasurementBatch batch;
     /// Called once for each candidate. The binary is null if the compiler or the verifier rejected it.
     std::function<void(const Candidate&, TrialResult, const VerifiedBinary*)> done;
   };
 
-  TrialPipeline(MeasurementContext measurement, Seconds trial_limit)
-      : trial_limit_(trial_limit), measurement_(std::move(measurement)) {}
+  explicit TrialPipeline(MeasurementContext measurement) : measurement_(std::move(measurement)) {}
 
   [[nodiscard]] const MeasurementContext& measurement() const { return measurement_; }
 
@@ -48,7 +46,6 @@ class TrialPipeline {
 
   // The context's threads post to the queue, so the queue is declared first and destroyed last.
   BlockingQueue<std::function<void()>> due_;
-  Seconds trial_limit_;
   MeasurementContext measurement_;
 };
 

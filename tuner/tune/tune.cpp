@@ -50,7 +50,7 @@ class Run {
         capacity_(measurement.compilers + measurement.compilers / 2 +
                   (measurement.boards ? 2 * static_cast<int>(measurement.boards->names().size()) - 1 : 1)),
         transfer_(log, measurement.target),
-        pipeline_(std::move(measurement), options.trial_limit) {
+        pipeline_(std::move(measurement)) {
     const std::int64_t fallback = options.time ? INT64_MAX : kDefaultMeasuredTrials;
     trials_ = options.trials.value_or(measuring_ ? fallback : kDefaultPredictedTrials);
   }
@@ -154,16 +154,14 @@ class Run {
       timing.give_up_us = std::max(kLeastGiveUpUs, kGiveUpRatio * *best_us);
     const bool exact =
         !finalists && strictest_check(std::get<Emitted>(candidates.front().emitted).plan) == CheckKind::Exact;
-    pipeline_.start({&task.search.tunable(), std::move(candidates), exact ? task.exact : task.random, timing,
-                     finalists ? kFinalRounds : 1,
-                     [this, &task, finalists](const Candidate& tried, const TrialResult& result,
-                                              const VerifiedBinary* binary) {
-                       record(task, tried, result, binary, finalists);
-                     }});
+    MeasurementBatch batch{
+        exact ? task.exact : task.random, {}, timing, options_.trial_limit, finalists ? kFinalRounds : 1};
+    pipeline_.start({&task.search.tunable(), std::move(candidates), std::move(batch),
+                     std::bind_front(&Run::record, this, std::ref(task), finalists)});
   }
 
-  void record(ActiveTask& task, const Candidate& tried, const TrialResult& result,
-              const VerifiedBinary* binary, bool finalist) {
+  void record(ActiveTask& task, bool finalist, const Candidate& tried, const TrialResult& result,
+              const VerifiedBinary* binary) {
     --(finalist ? finalists_under_way_ : under_way_);
     --task.under_way;
     task.stalled = false;

@@ -11,14 +11,14 @@ class WorkloadShape {
  public:
   explicit WorkloadShape(std::string_view workload);
 
-  /// Empty for a key that it lacks.
-  [[nodiscard]] std::string_view at(std::string_view key) const;
-
   /// About 1 for each doubling of a size. Another epilogue counts for little, and another type or operator
   /// for much.
   [[nodiscard]] double distance_to(const WorkloadShape& other) const;
 
  private:
+  /// Empty for a key that it lacks.
+  [[nodiscard]] std::string_view at(std::string_view key) const;
+
   std::string op_;
   std::map<std::string, std::string, std::less<>> keys_;
 };
