@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""How the time and the memory of `kernfit tasks` and `kernfit report` grow with their input.
+"""How the time and the memory of `kernfit tasks`, `build` and `report` grow with their input.
 
 It needs GNU time, and the onnx package, which scripts/setup puts into .deps/oracle.
 """
@@ -12,12 +12,12 @@ import statistics
 import subprocess
 import tempfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import onnx
 
 KERNFIT = Path(__file__).resolve().parent.parent / "build/bin/kernfit"
-FACTORS = (1, 10, 100)
 RUNS = 9
 
 
@@ -37,6 +37,37 @@ def larger_model(source: Path, factor: int, folder: Path) -> tuple[str, list[str
     path = folder / f"{factor}.onnx"
     path.write_bytes(model.SerializeToString())
     return f"{len(whole.node)} nodes", ["tasks", str(path)]
+
+
+def deeper_model(factor: int, folder: Path) -> tuple[str, list[str]]:
+    """A chain of convolutions, every other one with a residual, and a generated kernel after every fourth."""
+    make = onnx.helper.make_node
+    layers = 2500 * factor
+    nodes, weights = [], []
+    for i in range(layers):
+        values = [(i + j) % 97 / 97 for j in range(16 * 16)]
+        weights.append(onnx.helper.make_tensor(f"w{i}", onnx.TensorProto.FLOAT, (16, 16, 1, 1), values))
+        nodes.append(make("Conv", [f"x{i}", f"w{i}"], [f"c{i}"]))
+        nodes.append(
+            make("Add", [f"c{i}", f"x{i - 1}"], [f"s{i}"]) if i % 2 else make("Relu", [f"c{i}"], [f"s{i}"])
+        )
+        nodes.append(make("Identity" if i % 4 else "Sin", [f"s{i}"], [f"x{i + 1}"]))
+    first, last = (
+        onnx.helper.make_tensor_value_info(f"x{i}", onnx.TensorProto.FLOAT, (1, 16, 8, 8))
+        for i in (0, layers)
+    )
+    path = folder / "deep.onnx"
+    onnx.save(onnx.helper.make_model(onnx.helper.make_graph(nodes, "deep", [first], [last], weights)), path)
+    flags = [
+        "--target",
+        "t4",
+        "--allow-untuned",
+        "--log",
+        str(folder / "none.db"),
+        "-o",
+        str(folder / "deep.kfb"),
+    ]
+    return f"{layers} layers", ["build", str(path), *flags]
 
 
 def longer_log(source: Path, factor: int, folder: Path) -> tuple[str, list[str]]:
@@ -69,11 +100,13 @@ def cost_of(kernfit: Path, words: list[str]) -> tuple[float, float]:
     return 1e3 * seconds, int(ended.stderr.split()[-1]) / 1024
 
 
-def measure(kernfit: Path, enlarge: Callable[[Path, int, Path], tuple[str, list[str]]], source: Path) -> None:
+def measure(
+    kernfit: Path, enlarge: Callable[[int, Path], tuple[str, list[str]]], factors: tuple[int, ...]
+) -> None:
     last = None
-    for factor in FACTORS:
+    for factor in factors:
         with tempfile.TemporaryDirectory() as folder:
-            size, words = enlarge(source, factor, Path(folder))
+            size, words = enlarge(factor, Path(folder))
             times, peaks = zip(*(cost_of(kernfit, words) for _ in range(RUNS)), strict=True)
         time, peak = statistics.median(times), max(peaks)
         growth = (
@@ -89,8 +122,9 @@ def main() -> None:
     parser.add_argument("log", type=Path, help="the log of a usual run")
     parser.add_argument("--kernfit", type=Path, default=KERNFIT)
     arguments = parser.parse_args()
-    measure(arguments.kernfit, larger_model, arguments.model)
-    measure(arguments.kernfit, longer_log, arguments.log)
+    measure(arguments.kernfit, partial(larger_model, arguments.model), (1, 10, 100))
+    measure(arguments.kernfit, deeper_model, (1, 4, 16))
+    measure(arguments.kernfit, partial(longer_log, arguments.log), (1, 10, 100))
 
 
 if __name__ == "__main__":

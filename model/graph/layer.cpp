@@ -88,6 +88,8 @@ void Layers::add(const LayerContext& context) {
        {convolution_layer, matmul_layer, attention_layer, pool_layer, row_layer, nms_layer}) {
     if (std::optional<Layer> layer = make(context)) {
       fusion_.absorb(context.node);
+      layer->operation =
+          operations_.try_emplace(layer->operation->workload(), layer->operation).first->second;
       if (!layer->output.shape.empty()) outputs_[layer->output.value] = layer->output;
       layers_.push_back(std::move(*layer));
       return;

@@ -106,6 +106,8 @@ class Layers {
   Fusion fusion_;
   std::vector<Layer> layers_;
   std::unordered_map<std::string, Operand> outputs_;
+  /// By workload. An operation with its families is large, so equal layers share one.
+  std::unordered_map<std::string, OperationPtr> operations_;
   std::vector<std::pair<const Node*, std::string>> left_out_;
 };
 
