@@ -176,9 +176,9 @@ std::string Epilogue::reference_member() const {
   return member_text(body + "    return x;\n");
 }
 
-double Epilogue::apply(double sum, double bias, double residual) const {
-  for (const Step& step : steps) sum = apply_step(step, sum, bias, residual);
-  return sum;
+double Epilogue::apply(double accumulator, double bias, double residual) const {
+  for (const Step& step : steps) accumulator = apply_step(step, accumulator, bias, residual);
+  return accumulator;
 }
 
 }  // namespace kernfit

@@ -51,7 +51,7 @@ struct Epilogue {
   /// The same member for a reference kernel, written out from the definitions.
   [[nodiscard]] std::string reference_member() const;
   /// The reference on the CPU.
-  [[nodiscard]] double apply(double sum, double bias, double residual) const;
+  [[nodiscard]] double apply(double accumulator, double bias, double residual) const;
 };
 
 }  // namespace kernfit

@@ -9,15 +9,15 @@ namespace kernfit {
 struct Arrangement {
   Strided view;
 
-  /// Of a value that, seen in this shape, is stored with its axes in this order, or in their own.
+  /// A dense buffer whose axes lie in `order`; row-major if that is empty.
   static Arrangement stored(const Shape& shape, const Shape& order);
 
-  /// Of `result`, if that only rearranges this value, which has the shape `input`.
+  /// Where `result` lies, if it is a reshape of this value or a selection from it. `input` is this value's
+  /// shape.
   [[nodiscard]] std::optional<Arrangement> after(const Tensor& result, const Shape& input) const;
-  /// Whether it is all of a buffer of so many elements, each once, with every run of `row` elements in one
-  /// piece.
+  /// Whether it is a permutation of the rows of a buffer of `elements`, each row being `row` long.
   [[nodiscard]] bool only_reorders_rows(std::int64_t elements, std::int64_t row) const;
-  /// For one that only reorders rows: that of a value with other rows, in the same order.
+  /// The same permutation of rows, for rows that are `other` long instead of `row`.
   [[nodiscard]] Arrangement with_rows(std::int64_t row, std::int64_t other) const;
 };
 

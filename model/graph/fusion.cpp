@@ -75,7 +75,8 @@ std::optional<Epilogue::Step> Fusion::activation_of(const Node& node) const {
   return std::nullopt;
 }
 
-/// While the result is still affine in the sums, a scale folds into the weights and a shift into the bias.
+/// While the result is still affine in the accumulators, a scale folds into the weights and a shift into the
+/// bias.
 bool Fusion::fold_affine(const Node& node, const std::string& value, Fused& fused) const {
   const Shape shape = graph_.tensor(value).shape.value_or(Shape{});
   const bool is_first = node.inputs.front() == value;

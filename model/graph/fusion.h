@@ -17,7 +17,7 @@ struct Fused {
   /// The nodes, in order, that scale and shift each channel by constants. They fold into the weights and the
   /// bias.
   std::vector<const Node*> affine;
-  /// Of the last node's output, in the layer's.
+  /// Where the last node's output lies in the layer's output buffer.
   Arrangement arrangement;
 };
 
@@ -29,8 +29,8 @@ class Fusion {
 
   explicit Fusion(const Graph& graph) : graph_(graph), connections_(graph) {}
 
-  /// For a layer whose inputs are data, weights and perhaps what `start` adds. `arrangement` is
-  /// that of its own output, if that is not the usual one. Nothing is absorbed yet.
+  /// Finds the nodes that can become a layer's epilogue, after the steps of `start`, without absorbing them.
+  /// `arrangement` is where the layer's output lies, if not in row-major order.
   Fused fuse_after(const Node& layer, const Epilogue& start, Channels channels,
                    std::optional<Arrangement> arrangement = {});
   /// Absorbs a layer that has turned out to be tunable, with any nodes that fuse_after found for it.
@@ -53,7 +53,7 @@ class Fusion {
   Connections connections_;
   std::unordered_set<const Node*> absorbed_;
 
-  // Of the last layer to ask.
+  // These describe the layer of the latest call of fuse_after.
   std::vector<const Node*> chain_;
   Channels channels_ = Channels::None;
   std::int64_t channel_count_ = 0;

@@ -56,10 +56,9 @@ struct Tensor {
   std::optional<Shape> shape;
   /// Whether it depends on no input's data.
   bool constant = false;
-  /// Of a small constant.
+  /// The elements of a small constant.
   std::optional<HostTensor> values;
-  /// Whether it comes of a size that depends on the data. Its shape and its values are then the largest
-  /// possible.
+  /// Whether it derives from a data-dependent size. Its shape and its values are then upper bounds.
   bool bounded = false;
 
   // Set where it only rearranges its node's first input: the same elements in the same order, or a choice of
@@ -135,10 +134,10 @@ struct Graph {
   std::unordered_map<std::string, Tensor> tensors;
   /// The graph around a subgraph, once inference has run.
   const Graph* parent = nullptr;
-  /// Of ONNX's own operators.
+  /// The version of the default domain.
   std::int64_t opset = 21;
 
-  /// Here or in a graph around this one. One that is nowhere has nothing known.
+  /// Looks in the enclosing graphs too. An unknown name gives a Tensor with no shape.
   [[nodiscard]] const Tensor& tensor(const std::string& name) const;
   /// The value of a constant of one element, as a layer that fuses it takes it.
   [[nodiscard]] std::optional<double> scalar(const std::string& name) const;

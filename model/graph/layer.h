@@ -12,14 +12,14 @@ struct Operand {
   std::string value;
   /// What the value is reshaped to or, if it is smaller, broadcast to.
   Shape shape;
-  /// The axes of `shape` in the buffer's order. Empty for their own.
+  /// The axes of `shape` in the buffer's order. Empty for row-major.
   Shape order;
   double factor = 1;
 };
 
-/// A value as a view of the earliest one that only changes of shape lead to it from.
+/// A value traced back through reshapes, transposes and slices, as a view of the buffer that they start from.
 struct Traced {
-  /// The buffer that the view is of: a layer's output, or else a value in its own order.
+  /// The buffer that the view is of: a layer's output, or else a row-major value.
   Operand root;
   Arrangement arrangement;
 };
@@ -28,7 +28,7 @@ struct Traced {
 struct Layer {
   OperationPtr operation;
   const Node* first = nullptr;
-  /// It runs in the place of this one, by when all its operands exist.
+  /// The layer runs at this node's position in the graph, where all its operands exist.
   const Node* last = nullptr;
   /// By buffer.
   std::map<std::string, Operand> inputs;
@@ -36,7 +36,7 @@ struct Layer {
   Operand output;
   /// See Fused.
   std::vector<const Node*> affine;
-  /// For the user.
+  /// A note for the user, or empty.
   std::string notice;
 };
 
@@ -68,19 +68,19 @@ struct LayerContext {
   /// of batch and sequence. A layer that treats all rows alike takes them as they lie, and leaves its own so.
   [[nodiscard]] std::optional<Traced> reordered_rows(const std::string& value, std::int64_t row) const;
 
-  /// One that stands for this node alone.
+  /// A layer for this node alone, with nothing fused.
   [[nodiscard]] Layer plain_layer(OperationPtr operation, std::map<std::string, Operand> inputs,
                                   Operand output) const;
 };
 
-/// A value that is all of its buffer.
+/// The operand for a value that fills its buffer in this arrangement.
 Operand arranged_as(std::string value, const Arrangement& arrangement);
 
 /// Channels last, for a value of two or more axes.
 Operand channels_last(std::string value, const Shape& shape);
 
-// Each of these gives nothing for a node that is not of its kind. They throw NotTunable, or InputError past a
-// limit.
+// Each of these returns nullopt for a node that is not of its kind. They throw NotTunable, or InputError past
+// a limit.
 std::optional<Layer> convolution_layer(const LayerContext& context);
 std::optional<Layer> matmul_layer(const LayerContext& context);
 std::optional<Layer> attention_layer(const LayerContext& context);

@@ -18,9 +18,9 @@ struct Network {
     Kind kind = Kind::Activation;
     DType dtype = DType::F32;
     std::int64_t elements = 0;
-    /// Of an input or an output.
+    /// An input's or an output's position among those.
     std::size_t number = 0;
-    /// Of a constant. Until it is needed, it is empty, and one of the next two gives it.
+    /// A constant's elements. They stay empty until they are needed, and then come from `load` or `code`.
     HostTensor data;
     std::function<HostTensor()> load;
     std::shared_ptr<const expr::Code> code;

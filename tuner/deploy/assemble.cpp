@@ -18,8 +18,8 @@ using lowering::StorageId;
 using Kind = Network::Storage::Kind;
 using Region = Bundle::Region;
 
-/// Before it, a kernel has no way to wait for another.
-constexpr std::int64_t kFirstOverlappingArch = 90;
+/// Programmatic dependent launch needs griddepcontrol.
+constexpr std::int64_t kFirstDependentLaunchArch = 90;
 
 std::int64_t bytes_of(const Network::Storage& storage) { return storage.elements * size_of(storage.dtype); }
 
@@ -61,7 +61,7 @@ class Assembler {
   Assembler(Network network, const KernelSources& sources, KernelChoices choices)
       : network_(std::move(network)),
         measurement_(sources.measurement),
-        overlap_(sources.overlap && measurement_.target.arch >= kFirstOverlappingArch),
+        dependent_launch_(sources.overlap && measurement_.target.arch >= kFirstDependentLaunchArch),
         tuned_(std::move(choices)) {}
 
   Built run() && {
@@ -249,7 +249,8 @@ class Assembler {
   void add_layer(const Network::Job& job, const Kernel& kernel) {
     for (const Launch& launch : kernel.plan.launches) {
       Bundle::Step step{bundle().layers.size(), module_of(kernel.binary), launch};
-      step.launch.starts_early = launch.starts_early && overlap_ && has_constant_weights(job, kernel.plan);
+      step.launch.starts_early =
+          launch.starts_early && dependent_launch_ && has_constant_weights(job, kernel.plan);
       built_.accesses.emplace_back();
       for (const std::string& name : launch.arguments)
         step.arguments.push_back(argument_of(name, job, kernel.plan));
@@ -313,7 +314,7 @@ class Assembler {
 
   Network network_;
   const MeasurementContext& measurement_;
-  bool overlap_;
+  bool dependent_launch_;
   KernelChoices tuned_;
   std::map<std::string, StorageId> packed_;
   std::vector<Kernel> generated_;
