@@ -1,124 +1,124 @@
 #pragma once
 
-// What the `mma` and `simt` families share: both call TiledGemm, with different cores.
+// A batched GEMM as plain data, and the schedule families that compute one.
 
-#include "kernels/ir/tiling.h"
-#include "kernels/ops/conv2d/routine.h"
+#include <variant>
 
-namespace kernfit::conv2d {
+#include "kernels/gemm/window.h"
+#include "kernels/ir/family.h"
+#include "kernels/ops/epilogue.h"
 
-/// The loops of an operator that make up one axis of the product, outermost first.
-struct GemmAxis {
+namespace kernfit::gemm {
+
+/// A is a batch of matrices with these strides, in elements.
+struct StridedLoader {
+  std::int64_t batch_stride = 0;
+  std::int64_t m_stride = 0;
+  std::int64_t k_stride = 1;
+};
+
+/// A is the unfolded input [images, h, w, channels] of a convolution. The batch is its groups, M its outputs
+/// [images, p, q], and K is [r, s, group_channels].
+struct Im2colLoader : Window {
+  std::int64_t images = 1;
+  std::int64_t channels = 1;
+  std::int64_t group_channels = 1;
+  std::int64_t p = 1;
+  std::int64_t q = 1;
+};
+
+/// The buffer "input".
+struct OperandA {
+  DType dtype = DType::F32;
+  std::variant<StridedLoader, Im2colLoader> loader;
+  /// The most elements that are adjacent, and aligned.
+  std::int64_t vector = 1;
+};
+
+/// The buffer "weight".
+struct OperandB {
+  /// Packed ahead of time as the tiles that shared memory holds, or gathered from where the layout says.
+  enum class Loader { Packed, Gathered };
+
+  DType dtype = DType::F32;
+  Loader loader = Loader::Packed;
+  std::int64_t vector = 1;
+  /// Whether a matrix is stored as [K, N] rather than [N, K].
+  bool n_major = false;
+
+  [[nodiscard]] bool packed() const { return loader == Loader::Packed; }
+};
+
+/// The buffer "output", with the "bias" and the "residual" that its epilogue reads.
+struct Output {
+  DType dtype = DType::F32;
+  Epilogue epilogue;
+  std::int64_t vector = 1;
+  /// A type as in kernels/gemm/layouts.cuh, the constants that it reads, and its header if that is another.
+  std::string_view layout = "Matrices";
+  std::vector<Routine::Constant> layout_constants;
+  std::string_view layout_header;
+
+  [[nodiscard]] bool has_residual() const { return epilogue.has(Epilogue::Kind::Add); }
+};
+
+/// The loops of an operator that make up one axis of the GEMM, outermost first.
+struct Axis {
   std::vector<std::string_view> loops;
   /// Of the one loop, or of their fusion.
   std::string name;
+
+  static Axis of(std::string_view loop) { return {{loop}, std::string(loop)}; }
+  /// The name of one of its levels of tiling, such as "m_tile" for "tile". An empty level is the whole axis.
+  std::string operator[](std::string_view level) const {
+    return level.empty() ? name : name + "_" + std::string(level);
+  }
+  [[nodiscard]] step::Split split(std::string_view level, std::int64_t factor, std::string_view outer,
+                                  std::string_view inner) const {
+    return {(*this)[level], factor, (*this)[outer], (*this)[inner]};
+  }
+  /// Adds the step that makes one loop of it, if it has several.
+  void fuse(Schedule& schedule) const;
 };
 
-/// An operator as matrix products, one for each group of `conv`, and where its operands lie.
+/// output[batch, m, n] = epilogue(A[batch, m, k] B[batch, k, n]).
 struct Gemm {
-  Conv2d conv;
-  GemmAxis group_axis = {{"g"}, "g"};
-  GemmAxis row_axis = {{"n", "p", "q"}, "m"};
-  GemmAxis column_axis = {{"k"}, "k"};
-  GemmAxis term_axis = {{"r", "s", "c"}, "t"};
+  std::int64_t batch = 1;
+  std::int64_t m = 1;
+  std::int64_t n = 1;
+  std::int64_t k = 1;
+  OperandA a;
+  OperandB b;
+  /// The narrowest type that a kernel may accumulate in.
+  DType accumulator = DType::F32;
+  Output output;
+  struct {
+    Axis batch, m, n, k;
+  } axes;
 
-  // In elements of the input.
-  std::int64_t group_stride = 0;
-  std::int64_t pixel_stride = 0;
-  std::int64_t term_stride = 1;
-
-  /// Weights that are not packed ahead of time are gathered from where `layout` says.
-  bool packed = true;
-  /// Whether a group's weights are [terms, columns] rather than [columns, terms].
-  bool weights_by_term = false;
-
-  // The most elements that are adjacent, and aligned, in each operand.
-  std::int64_t input_vector = 1;
-  std::int64_t weight_vector = 1;
-  std::int64_t output_vector = 1;
-
-  /// One of the types in kernels/gemm/layouts.cuh, and the constants that it reads.
-  std::string_view layout = "ChannelsLast";
-  std::vector<Routine::Constant> layout_constants;
-  /// Whether another family does the work better.
-  bool outclassed = false;
-  /// Whether the blocks that split a tile's terms are to be a cluster.
-  bool clustered = false;
+  /// Null for any other loader.
+  [[nodiscard]] const Im2colLoader* im2col() const { return std::get_if<Im2colLoader>(&a.loader); }
+  /// K is this many filter taps, each a run of channels. A matrix has one.
+  [[nodiscard]] std::int64_t taps() const { return im2col() != nullptr ? im2col()->r * im2col()->s : 1; }
+  [[nodiscard]] std::int64_t channels() const { return k / taps(); }
+  /// All tensors, each once.
+  [[nodiscard]] double footprint_bytes() const;
+  /// A routine with the five buffers, the sizes, the types, A's geometry and the epilogue, for tiles of
+  /// `tile_n`.
+  [[nodiscard]] Routine routine(std::int64_t tile_n, bool vectorized_output) const;
 };
 
-Gemm gemm_of(const Conv2d& conv);
+/// Where the CTAs of a split-K tile add up their partial results.
+enum class SplitK { InGlobalMemory, InCluster };
 
-Family mma_family(const Gemm& gemm);
-Family simt_family(const Gemm& gemm);
-/// Either of those under another name, with its splits added up within a cluster.
-Family in_clusters(Family (*family_of)(const Gemm&), Gemm gemm, std::string_view name);
+Family mma_family(const Gemm& gemm, SplitK split_k = SplitK::InGlobalMemory);
+Family simt_family(const Gemm& gemm, SplitK split_k = SplitK::InGlobalMemory);
+Family wgmma_family(const Gemm& gemm);
 
-/// The blocks whose room these take. A cluster lies within one group of SMs, and those larger than 2 leave
-/// some SMs of each group unused.
+/// The blocks whose room these take. A cluster lies within one GPC, and those larger than 2 leave some SMs of
+/// each GPC unused.
 constexpr std::int64_t blocks_in_clusters(std::int64_t blocks, std::int64_t cluster) {
   return cluster > 2 ? blocks * 11 / 10 : blocks;
 }
 
-/// Adds the step that makes one loop of the axis, if it has several.
-void fuse_axis(const GemmAxis& axis, Schedule& schedule);
-
-/// A block's tile, and the part of it that one warp (`lanes` 32) or one thread (1) computes.
-struct GemmTiling {
-  std::int64_t rows = 1;
-  std::int64_t columns = 1;
-  std::int64_t terms = 1;
-  std::int64_t part_rows = 1;
-  std::int64_t part_columns = 1;
-  /// The parts that share rows and columns and split the tile's terms.
-  std::int64_t slices = 1;
-  std::int64_t lanes = 1;
-  /// The adjacent channels that a thread stores together.
-  std::int64_t run = 4;
-  /// The blocks that share rows and columns, and the tiles of terms that each takes.
-  std::int64_t splits = 1;
-  std::int64_t steps = 1;
-  std::int64_t slots = 1;
-  /// The elements of the weights that a thread copies as one.
-  std::int64_t weight_vector = 1;
-  /// For an input that is staged term by term, one element a copy: the elements from one term to the next.
-  std::int64_t input_pitch = 0;
-
-  [[nodiscard]] std::int64_t threads() const;
-  [[nodiscard]] std::int64_t tiles(const Conv2d& conv) const;
-  [[nodiscard]] std::int64_t ring_bytes(const Conv2d& conv) const;
-  [[nodiscard]] std::int64_t slice_bytes() const;
-
-  /// Sets `splits`, `steps` and `slots`. False where that leaves a split empty or repeats a smaller choice.
-  bool divide_terms(const Conv2d& conv, std::int64_t split_k, std::int64_t stages);
-};
-
-/// The cost of moving tiles and finishing sums; the core adds its arithmetic and its registers.
-/// Nothing for a tiling that wastes work which a smaller one would not.
-std::optional<KernelCost> gemm_cost(const Gemm& gemm, const Target& target, const GemmTiling& tiling);
-
-/// The steps down to a block's tile, which leave `_tile` of rows and columns, and `_slice` and `_part` of
-/// terms, for the family.
-Schedule gemm_schedule(const Gemm& gemm, const GemmTiling& tiling, std::int64_t occupancy);
-
-/// A family's reading of the pixel and channel axes.
-struct GemmLevels {
-  Level row_tiles;
-  Level column_tiles;
-  Level row_parts;
-  Level column_parts;
-  bool vectorized_output = false;
-};
-
-/// Reads the axis of terms and the staging into `tiling`, and gives the routine without its header and
-/// weights.
-Routine fit_gemm(const Gemm& gemm, const Stage& stage, const GemmLevels& levels, GemmTiling& tiling);
-
-/// Gives the routine its weights. `tile_dims` lays one tile of them out in shared memory.
-void feed_weights(const Gemm& gemm, const GemmTiling& tiling, std::span<const Packing::Dim> tile_dims,
-                  Routine& routine);
-
-// The axes of the weights' view.
-constexpr std::int64_t kColumnAxis = 1;
-constexpr std::int64_t kTermAxis = 2;
-
-}  // namespace kernfit::conv2d
+}  // namespace kernfit::gemm

@@ -5,11 +5,11 @@
 
 namespace kf {
 
-// TiledGemm's arithmetic on tensor cores. A warp loads each step's fragments while it multiplies the step
+// TiledGemm's arithmetic on mma.sync. A warp loads each step's fragments while it multiplies the step
 // before, across tiles too.
 template <class P>
 class MmaCore {
-  using Warp = WarpMma<P, P::kPartRows, P::kPartColumns>;
+  using Warp = WarpMma<P, P::kPartM, P::kPartN>;
 
  public:
   static constexpr int kRun = Warp::kRun;
@@ -20,39 +20,39 @@ class MmaCore {
 
   // This thread's place among those of its slice.
   KF_DEVICE unsigned position() const {
-    return (part_.row * (P::kTileColumns / P::kPartColumns) + part_.column) * 32 + lane_;
+    return (part_.row * (P::kTileN / P::kPartN) + part_.column) * 32 + lane_;
   }
-  KF_DEVICE unsigned row(unsigned run) const { return part_.row * P::kPartRows + Warp::row(run, lane_); }
+  KF_DEVICE unsigned row(unsigned run) const { return part_.row * P::kPartM + Warp::row(run, lane_); }
   KF_DEVICE unsigned column(unsigned run) const {
-    return part_.column * P::kPartColumns + Warp::column(run, lane_);
+    return part_.column * P::kPartN + Warp::column(run, lane_);
   }
 
   KF_DEVICE void set_columns(int run, const float (&values)[kRun]) { warp_.set_columns(run, values); }
   KF_DEVICE void get(float (&runs)[kRuns][kRun]) const { warp_.get(runs); }
 
-  KF_DEVICE void enter(SharedOffset inputs, SharedOffset weights) { loaded_ = load(inputs, weights, 0); }
+  KF_DEVICE void load_first(SharedOffset tile_a, SharedOffset tile_b) { loaded_ = load(tile_a, tile_b, 0); }
 
-  KF_DEVICE void consume(SharedOffset inputs, SharedOffset weights) {
+  KF_DEVICE void multiply_tile(SharedOffset tile_a, SharedOffset tile_b) {
 #pragma unroll
-    for (int step = 1; step < kDepth; ++step) advance(inputs, weights, step);
+    for (int step = 1; step < kDepth; ++step) advance(tile_a, tile_b, step);
   }
 
-  KF_DEVICE void turn_to(SharedOffset inputs, SharedOffset weights) { advance(inputs, weights, 0); }
+  KF_DEVICE void finish_tile(SharedOffset tile_a, SharedOffset tile_b) { advance(tile_a, tile_b, 0); }
 
  private:
-  static constexpr int kRowBytes = P::kTileTerms * P::Element::kBytes;
+  static constexpr int kRowBytes = P::kTileK * P::ElementA::kBytes;
   static constexpr int kDepth = kRowBytes / 32 / P::kSlices;
 
-  KF_DEVICE typename Warp::Fragments load(SharedOffset inputs, SharedOffset weights, int step) const {
+  KF_DEVICE typename Warp::Fragments load(SharedOffset tile_a, SharedOffset tile_b, int step) const {
     const unsigned depth = part_.slice * kDepth + step;
     const SharedOffset first =
-        SwizzledTile<kRowBytes>::offset(part_.row * P::kPartRows + lane_ % 16, depth * 32 + lane_ / 16 * 16);
-    return Warp::load([&](int i) { return inputs + first + i * 16 * kRowBytes; },
-                      weights + (depth * P::kTileColumns + part_.column * P::kPartColumns) * 32, lane_);
+        SwizzledTile<kRowBytes>::offset(part_.row * P::kPartM + lane_ % 16, depth * 32 + lane_ / 16 * 16);
+    return Warp::load([&](int i) { return tile_a + first + i * 16 * kRowBytes; },
+                      tile_b + (depth * P::kTileN + part_.column * P::kPartN) * 32, lane_);
   }
 
-  KF_DEVICE void advance(SharedOffset inputs, SharedOffset weights, int step) {
-    const typename Warp::Fragments next = load(inputs, weights, step);
+  KF_DEVICE void advance(SharedOffset tile_a, SharedOffset tile_b, int step) {
+    const typename Warp::Fragments next = load(tile_a, tile_b, step);
     warp_.multiply(loaded_);
     loaded_ = next;
   }

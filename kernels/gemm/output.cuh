@@ -11,29 +11,28 @@ struct OutputBuffers {
   char* output;
 };
 
-// Where a run of adjacent output channels belongs.
+// Where a run of adjacent outputs belongs.
 struct Site {
-  unsigned pixel;
-  // Within the group.
-  unsigned channel;
-  // False for a pixel beyond the end of the tensor.
+  unsigned row;
+  unsigned column;
+  // False for a row beyond the end of the tensor.
   bool live;
 };
 
-// The fused epilogue. It takes sums straight from registers, in runs of `Run` adjacent channels.
+// The fused epilogue. It takes accumulators straight from registers, in runs of `Run` adjacent columns.
 template <class P, int Run>
 class Output {
  public:
-  KF_DEVICE Output(OutputBuffers buffers, unsigned group) : buffers_(buffers), group_(group) {}
+  KF_DEVICE Output(OutputBuffers buffers, unsigned batch) : buffers_(buffers), batch_(batch) {}
 
-  // A bias that comes first in the epilogue is what the sums start from: its latency then hides behind the
-  // first tile's. Of the parts of a split sum, only one is `leading`.
-  KF_DEVICE void initial(unsigned channel, bool leading, float (&values)[Run]) const {
-    load_bias(channel, P::kEarlyBias && leading, values);
+  // A bias that comes first in the epilogue is what the accumulators start from: its latency then hides
+  // behind the first tile's. Under split-K and sliced-K, only one part is `leading`.
+  KF_DEVICE void initial(unsigned column, bool leading, float (&values)[Run]) const {
+    load_bias(column, P::kEarlyBias && leading, values);
   }
 
   template <int Count, class SiteOf>
-  KF_DEVICE void store(const float (&sums)[Count][Run], SiteOf site_of) const {
+  KF_DEVICE void store(const float (&acc)[Count][Run], SiteOf site_of) const {
     // Residuals are loaded a batch ahead of their use, so that their latencies overlap.
     constexpr int kBatch = min(Count, 8);
 #pragma unroll
@@ -45,7 +44,7 @@ class Output {
       }
 #pragma unroll
       for (int i = 0; i < kBatch; ++i) {
-        if (first + i < Count) store_run(site_of(first + i), sums[min(first + i, Count - 1)], residuals[i]);
+        if (first + i < Count) store_run(site_of(first + i), acc[min(first + i, Count - 1)], residuals[i]);
       }
     }
   }
@@ -56,21 +55,21 @@ class Output {
   static constexpr int kPieces = Run / kVector;
   using Piece = Bits<kVector * Element::kBytes>;
 
-  static KF_DEVICE bool has_channel(unsigned channel) { return P::kColumnsFit || channel < P::kColumns; }
+  static KF_DEVICE bool has_column(unsigned column) { return P::kTilesFitN || column < P::kN; }
 
   KF_DEVICE Place place_of(Site site, int piece) const {
-    const unsigned channel = site.channel + piece * kVector;
-    const Place place = output_place<P>(typename P::Layout(), group_, site.pixel, channel);
-    return {place.index, place.exists && site.live && has_channel(channel)};
+    const unsigned column = site.column + piece * kVector;
+    const Place place = output_place<P>(typename P::Layout(), batch_, site.row, column);
+    return {place.index, place.exists && site.live && has_column(column)};
   }
 
-  KF_DEVICE void load_bias(unsigned channel, bool wanted, float (&values)[Run]) const {
+  KF_DEVICE void load_bias(unsigned column, bool wanted, float (&values)[Run]) const {
     constexpr int kWidth = min(kVector, 4);
 #pragma unroll
     for (int i = 0; i < Run; i += kWidth) {
       const char* address =
-          element_at<F32>(buffers_.bias, bias_index<P>(typename P::Layout(), group_, channel + i));
-      to_floats<F32>(load_or_zero<kWidth * 4>(address, wanted && has_channel(channel + i)), values + i);
+          element_at<F32>(buffers_.bias, bias_index<P>(typename P::Layout(), batch_, column + i));
+      to_floats<F32>(load_or_zero<kWidth * 4>(address, wanted && has_column(column + i)), values + i);
     }
   }
 
@@ -83,16 +82,16 @@ class Output {
     }
   }
 
-  KF_DEVICE void store_run(Site site, const float (&sums)[Run], const Piece (&residuals)[kPieces]) const {
+  KF_DEVICE void store_run(Site site, const float (&acc)[Run], const Piece (&residuals)[kPieces]) const {
     float bias[Run];
-    load_bias(site.channel, P::kLateBias && site.live, bias);
+    load_bias(site.column, P::kLateBias && site.live, bias);
 #pragma unroll
     for (int piece = 0; piece < kPieces; ++piece) {
       float values[kVector];
       to_floats<Element>(residuals[piece], values);
 #pragma unroll
       for (int i = 0; i < kVector; ++i) {
-        values[i] = P::epilogue(sums[piece * kVector + i], bias[piece * kVector + i], values[i]);
+        values[i] = P::epilogue(acc[piece * kVector + i], bias[piece * kVector + i], values[i]);
       }
       const Piece result = from_floats<Element, kVector>(values);
       const Place place = place_of(site, piece);
@@ -101,7 +100,7 @@ class Output {
   }
 
   OutputBuffers buffers_;
-  unsigned group_;
+  unsigned batch_;
 };
 
 }  // namespace kf

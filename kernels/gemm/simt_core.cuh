@@ -4,16 +4,16 @@
 
 namespace kf {
 
-// A thread's tile of FP32 sums in registers. Neighbouring threads take neighbouring runs of columns, so that
-// their reads of shared memory never conflict.
+// A thread's tile of FP32 accumulators in registers. Neighbouring threads take neighbouring runs of columns,
+// so that their reads of shared memory never conflict.
 template <class P>
-class SimtSums {
+class SimtAccumulators {
  public:
   static constexpr int kRun = 4;
-  static constexpr int kRunsPerRow = P::kPartColumns / kRun;
-  static constexpr int kRuns = P::kPartRows * kRunsPerRow;
+  static constexpr int kRunsPerRow = P::kPartN / kRun;
+  static constexpr int kRuns = P::kPartM * kRunsPerRow;
 
-  KF_DEVICE explicit SimtSums(Part part) : part_(part) {}
+  KF_DEVICE explicit SimtAccumulators(Part part) : part_(part) {}
 
   // This thread's place among those of its slice, in the order in which the schedule pairs rows.
   KF_DEVICE unsigned position() const {
@@ -26,9 +26,9 @@ class SimtSums {
 
   KF_DEVICE void set_columns(int run, const float (&values)[kRun]) {
 #pragma unroll
-    for (int i = 0; i < P::kPartRows; ++i) {
+    for (int i = 0; i < P::kPartM; ++i) {
 #pragma unroll
-      for (int j = 0; j < kRun; ++j) sums_[i][run * kRun + j] = values[j];
+      for (int j = 0; j < kRun; ++j) acc_[i][run * kRun + j] = values[j];
     }
   }
 
@@ -36,33 +36,33 @@ class SimtSums {
 #pragma unroll
     for (int run = 0; run < kRuns; ++run) {
 #pragma unroll
-      for (int j = 0; j < kRun; ++j) runs[run][j] = sums_[run / kRunsPerRow][run % kRunsPerRow * kRun + j];
+      for (int j = 0; j < kRun; ++j) runs[run][j] = acc_[run / kRunsPerRow][run % kRunsPerRow * kRun + j];
     }
   }
 
  protected:
-  using Element = typename P::Element;
-  static constexpr int kThreadRows = P::kTileRows / P::kPartRows;
-  static constexpr int kThreadColumns = P::kTileColumns / P::kPartColumns;
+  using Element = typename P::ElementB;
+  static constexpr int kThreadRows = P::kTileM / P::kPartM;
+  static constexpr int kThreadColumns = P::kTileN / P::kPartN;
   static constexpr int kRunBytes = kRun * Element::kBytes;
-  static constexpr int kDepth = P::kTileTerms / P::kSlices;
+  static constexpr int kDepth = P::kTileK / P::kSlices;
 
-  KF_DEVICE void load_weights(SharedOffset tile, unsigned term, float (&b)[P::kPartColumns]) const {
-    const SharedOffset first = tile + term * P::kTileColumns * Element::kBytes + part_.column * kRunBytes;
+  KF_DEVICE void load_b(SharedOffset tile, unsigned k, float (&b)[P::kPartN]) const {
+    const SharedOffset first = tile + k * P::kTileN * Element::kBytes + part_.column * kRunBytes;
 #pragma unroll
     for (int run = 0; run < kRunsPerRow; ++run)
       to_floats<Element>(load_shared<kRunBytes>(first + run * kThreadColumns * kRunBytes), b + run * kRun);
   }
 
-  template <class InputOf>
-  KF_DEVICE void add_product(InputOf input_of, const float (&b)[P::kPartColumns]) {
+  template <class AOf>
+  KF_DEVICE void add_outer_product(AOf a_of, const float (&b)[P::kPartN]) {
 #pragma unroll
-    for (int i = 0; i < P::kPartRows; ++i) {
+    for (int i = 0; i < P::kPartM; ++i) {
 #pragma unroll
-      for (int across = 0; across < P::kPartColumns; ++across) {
+      for (int across = 0; across < P::kPartN; ++across) {
         // Turning round at each row's end keeps an operand in the reuse cache.
-        const int j = i % 2 == 0 ? across : P::kPartColumns - 1 - across;
-        sums_[i][j] = fmaf(input_of(i), b[j], sums_[i][j]);
+        const int j = i % 2 == 0 ? across : P::kPartN - 1 - across;
+        acc_[i][j] = fmaf(a_of(i), b[j], acc_[i][j]);
       }
     }
   }
@@ -70,52 +70,53 @@ class SimtSums {
   Part part_;
 
  private:
-  float sums_[P::kPartRows][P::kPartColumns];
+  float acc_[P::kPartM][P::kPartN];
 };
 
-// TiledGemm's arithmetic in FP32 multiply-adds. Neighbouring threads take neighbouring rows, four terms at a
-// time.
+// TiledGemm's arithmetic in FP32 multiply-adds. Neighbouring threads take neighbouring rows, four values of k
+// at a time.
 template <class P>
-class SimtCore : public SimtSums<P> {
-  using Sums = SimtSums<P>;
+class SimtCore : public SimtAccumulators<P> {
+  using Base = SimtAccumulators<P>;
 
  public:
-  KF_DEVICE SimtCore(Part part, unsigned) : Sums(part) {}
+  KF_DEVICE SimtCore(Part part, unsigned) : Base(part) {}
 
   KF_DEVICE unsigned row(unsigned run) const {
-    return run / Sums::kRunsPerRow * Sums::kThreadRows + this->part_.row;
+    return run / Base::kRunsPerRow * Base::kThreadRows + this->part_.row;
   }
 
   // A second set of operands would cost too many registers, so nothing is carried from tile to tile.
-  KF_DEVICE void enter(SharedOffset, SharedOffset) {}
-  KF_DEVICE void turn_to(SharedOffset, SharedOffset) {}
+  KF_DEVICE void load_first(SharedOffset, SharedOffset) {}
+  KF_DEVICE void finish_tile(SharedOffset, SharedOffset) {}
 
-  KF_DEVICE void consume(SharedOffset inputs, SharedOffset weights) {
+  KF_DEVICE void multiply_tile(SharedOffset tile_a, SharedOffset tile_b) {
 #pragma unroll(kUnroll)
-    for (int step = 0; step < Sums::kDepth; step += Sums::kRun) {
-      const unsigned term = this->part_.slice * Sums::kDepth + step;
-      float a[P::kPartRows][Sums::kRun];
+    for (int step = 0; step < Base::kDepth; step += Base::kRun) {
+      const unsigned k = this->part_.slice * Base::kDepth + step;
+      float a[P::kPartM][Base::kRun];
 #pragma unroll
-      for (int i = 0; i < P::kPartRows; ++i) {
-        const int rows = i * Sums::kThreadRows;
+      for (int i = 0; i < P::kPartM; ++i) {
+        const int rows = i * Base::kThreadRows;
         const SharedOffset place =
-            SwizzledTile<kRowBytes>::offset(this->part_.row + rows % 8, term * Element::kBytes);
-        to_floats<Element>(load_shared<Sums::kRunBytes>(inputs + place + rows / 8 * 8 * kRowBytes), a[i]);
+            SwizzledTile<kRowBytes>::offset(this->part_.row + rows % 8, k * Element::kBytes);
+        to_floats<Element>(
+            load_shared<Base::kRun * Element::kBytes>(tile_a + place + rows / 8 * 8 * kRowBytes), a[i]);
       }
 #pragma unroll
-      for (int t = 0; t < Sums::kRun; ++t) {
-        float b[P::kPartColumns];
-        this->load_weights(weights, term + t, b);
-        this->add_product([&](int i) { return a[i][t]; }, b);
+      for (int t = 0; t < Base::kRun; ++t) {
+        float b[P::kPartN];
+        this->load_b(tile_b, k + t, b);
+        this->add_outer_product([&](int i) { return a[i][t]; }, b);
       }
     }
   }
 
  private:
-  using Element = typename P::Element;
-  static constexpr int kRowBytes = P::kTileTerms * Element::kBytes;
+  using Element = typename P::ElementA;
+  static constexpr int kRowBytes = P::kTileK * Element::kBytes;
   // More than about a thousand multiply-adds in a row only slow the compiler and fill the instruction cache.
-  static constexpr int kUnroll = P::kPartRows * P::kPartColumns > 64 ? 2 : 4;
+  static constexpr int kUnroll = P::kPartM * P::kPartN > 64 ? 2 : 4;
 };
 
 template <class P>

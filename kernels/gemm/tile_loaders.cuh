@@ -1,5 +1,6 @@
 #pragma once
 
+#include "kernels/gemm/a_matrices.cuh"
 #include "kernels/gemm/copies.cuh"
 #include "kernels/gemm/layouts.cuh"
 
@@ -18,16 +19,14 @@ struct SwizzledTile {
   }
 };
 
-// Loads weights that were packed as the very bytes that shared memory is to hold.
+// Loads a B that was packed as the very bytes that shared memory is to hold.
 template <class P>
 class PackedLoader {
  public:
   static constexpr bool kConstant = true;
 
-  KF_DEVICE PackedLoader(const char* weights, unsigned group, unsigned tile_column, unsigned split,
-                         unsigned thread)
-      : from_(weights +
-              ((group * kTilesAcross + tile_column) * P::kSplits + split) * (1ull * P::kSteps * kTileBytes) +
+  KF_DEVICE PackedLoader(const char* b, unsigned batch, unsigned tile_n, unsigned split, unsigned thread)
+      : from_(b + ((batch * kTilesN + tile_n) * P::kSplits + split) * (1ull * P::kSteps * P::kTileBytesB) +
               thread * 16),
         byte_(thread * 16) {}
 
@@ -37,7 +36,7 @@ class PackedLoader {
     for (int i = 0; i < kPasses; ++i) {
       copies_.start(i, tile + byte_ + i * kPassBytes, from_ + i * kPassBytes, true, wanted && covers(i));
     }
-    from_ += kTileBytes;
+    from_ += P::kTileBytesB;
   }
 
   KF_DEVICE void land(SharedOffset tile, bool wanted) const {
@@ -46,13 +45,12 @@ class PackedLoader {
   }
 
  private:
-  static constexpr int kTilesAcross = (P::kColumns - 1) / P::kTileColumns + 1;
-  static constexpr int kTileBytes = P::kTileColumns * P::kTileTerms * P::Element::kBytes;
+  static constexpr int kTilesN = (P::kN - 1) / P::kTileN + 1;
   static constexpr int kPassBytes = P::kThreads * 16;
-  static constexpr int kPasses = ceil_div(kTileBytes, kPassBytes);
+  static constexpr int kPasses = ceil_div(P::kTileBytesB, kPassBytes);
 
   KF_DEVICE bool covers(int pass) const {
-    return (pass + 1) * kPassBytes <= kTileBytes || byte_ + pass * kPassBytes < kTileBytes;
+    return (pass + 1) * kPassBytes <= P::kTileBytesB || byte_ + pass * kPassBytes < P::kTileBytesB;
   }
 
   const char* from_;
@@ -60,32 +58,30 @@ class PackedLoader {
   Copies<16, kPasses> copies_;
 };
 
-// Builds the same bytes from weights that could not be packed ahead of time.
+// Builds the same bytes from a B that could not be packed ahead of time.
 template <class P>
 class GatheringLoader {
  public:
   static constexpr bool kConstant = false;
 
-  KF_DEVICE GatheringLoader(const char* weights, unsigned group, unsigned tile_column, unsigned split,
-                            unsigned thread)
-      : weights_(weights),
-        group_(group),
-        column_(tile_column * P::kTileColumns),
-        term_(split * (P::kSteps * P::kTileTerms)),
+  KF_DEVICE GatheringLoader(const char* b, unsigned batch, unsigned tile_n, unsigned split, unsigned thread)
+      : b_(b),
+        batch_(batch),
+        column_(tile_n * P::kTileN),
+        k_(split * (P::kSteps * P::kTileK)),
         thread_(thread) {}
 
   // Each call starts the next tile.
   KF_DEVICE void start(SharedOffset tile, bool wanted) {
 #pragma unroll
     for (int i = 0; i < kPasses; ++i) {
-      const unsigned column = column_ + P::weight_column(element(i));
-      const unsigned term = term_ + P::weight_term(element(i));
-      const Place from = weight_place<P>(typename P::Layout(), group_, column, term);
-      copies_.start(i, tile + element(i) * Element::kBytes, element_at<Element>(weights_, from.index),
-                    from.exists && column < P::kColumns && term < P::kTerms,
-                    wanted && element(i) < kElements);
+      const unsigned column = column_ + P::n_of_b(element(i));
+      const unsigned k = k_ + P::k_of_b(element(i));
+      const Place from = b_place<P>(typename P::Layout(), batch_, column, k);
+      copies_.start(i, tile + element(i) * Element::kBytes, element_at<Element>(b_, from.index),
+                    from.exists && column < P::kN && k < P::kK, wanted && element(i) < kElements);
     }
-    term_ += P::kTileTerms;
+    k_ += P::kTileK;
   }
 
   KF_DEVICE void land(SharedOffset tile, bool wanted) const {
@@ -95,38 +91,32 @@ class GatheringLoader {
   }
 
  private:
-  using Element = typename P::Element;
-  static constexpr int kElements = P::kTileColumns * P::kTileTerms;
-  static constexpr int kPasses = ceil_div(kElements / P::kWeightVector, P::kThreads);
+  using Element = typename P::ElementB;
+  static constexpr int kElements = P::kTileN * P::kTileK;
+  static constexpr int kPasses = ceil_div(kElements / P::kVectorB, P::kThreads);
 
-  KF_DEVICE unsigned element(int pass) const { return (pass * P::kThreads + thread_) * P::kWeightVector; }
+  KF_DEVICE unsigned element(int pass) const { return (pass * P::kThreads + thread_) * P::kVectorB; }
 
-  const char* weights_;
-  unsigned group_;
+  const char* b_;
+  unsigned batch_;
   unsigned column_;
-  unsigned term_;
+  unsigned k_;
   unsigned thread_;
-  Copies<P::kWeightVector * Element::kBytes, kPasses> copies_;
+  Copies<P::kVectorB * Element::kBytes, kPasses> copies_;
 };
 
-// Loads tiles of the matrix that a convolution's input would unfold to: a row for each output pixel, and a
-// column, or "term", for each filter tap and channel. Padding, and all that lies beyond the matrix, reads as
-// zero.
-template <class P>
-class Im2colLoader {
+// Loads tiles of A into a SwizzledTile, or M-major where P::kPitchA is set. `Matrix` is one of those in
+// a_matrices.cuh. All that lies beyond the matrix reads as zero.
+template <class P, class Matrix>
+class LoaderA {
  public:
-  KF_DEVICE Im2colLoader(const char* input, unsigned group, unsigned first_pixel, unsigned first_term,
-                         unsigned thread)
-      : input_(input), row_(thread / kLanes), lane_(thread % kLanes), term_(first_term) {
+  KF_DEVICE LoaderA(const char* a, unsigned batch, unsigned first_m, unsigned first_k, unsigned thread)
+      : a_(a), row_(thread / kLanes), lane_(thread % kLanes), k_(first_k) {
 #pragma unroll
     for (int i = 0; i < kRowPasses; ++i) {
-      const unsigned pixel = first_pixel + row_ + i * kPassRows;
-      const unsigned image = pixel / (P::kOutHeight * P::kOutWidth);
-      top_[i] = pixel / P::kOutWidth % P::kOutHeight * P::kStrideY - P::kPadTop;
-      left_[i] = pixel % P::kOutWidth * P::kStrideX - P::kPadLeft;
-      const unsigned corner = kPixelForPixel ? pixel : (image * P::kHeight + top_[i]) * P::kWidth + left_[i];
-      corner_[i] = corner * P::kPixelStride + group * P::kGroupStride;
-      live_[i] = P::kPixels % P::kTileRows == 0 || pixel < P::kPixels;
+      const unsigned m = first_m + row_ + i * kPassRows;
+      rows_[i] = Matrix::row(batch, m);
+      live_[i] = P::kM % P::kTileM == 0 || m < P::kM;
     }
   }
 
@@ -134,27 +124,25 @@ class Im2colLoader {
   KF_DEVICE void start(SharedOffset tile, bool wanted) {
 #pragma unroll
     for (int j = 0; j < kColumnPasses; ++j) {
-      const unsigned column = (lane_ + j * kLanes) * P::kInVector;
+      const unsigned column = (lane_ + j * kLanes) * P::kVectorA;
       // Where a tile never straddles two taps, the tap is the same for all threads.
-      const unsigned tap = kOneTap ? 0 : (kTileInOneTap ? term_ : term_ + column) / P::kGroupChannels;
-      const unsigned down = tap / P::kFilterWidth * P::kDilationY;
-      const unsigned right = tap % P::kFilterWidth * P::kDilationX;
+      const unsigned number = P::kK == Matrix::kTapK ? 0 : (kTileInOneTap ? k_ : k_ + column) / Matrix::kTapK;
+      const Position tap = Matrix::tap(number);
       // Passes that are a constant apart share one address.
-      const unsigned further = kTileInOneTap ? j * kLanes * P::kInVector : 0;
-      const unsigned step = (down * P::kWidth + right) * P::kPixelStride +
-                            (term_ + column - further - tap * P::kGroupChannels) * P::kTermStride;
-      const bool has_term = kTermsFit || term_ + column < P::kTerms;
+      const unsigned further = kTileInOneTap ? j * kLanes * P::kVectorA : 0;
+      const unsigned step = tap.offset + (k_ + column - further - number * Matrix::kTapK) * Matrix::kStrideK;
+      const bool has_k = kTilesFitK || k_ + column < P::kK;
 #pragma unroll
       for (int i = 0; i < kRowPasses; ++i) {
-        const bool inside =
-            (!P::kPaddedY || top_[i] + down < P::kHeight) && (!P::kPaddedX || left_[i] + right < P::kWidth);
-        const char* first = element_at<Element>(input_, corner_[i] + step);
+        const bool inside = (Matrix::kBoundY == 0 || rows_[i].y + tap.y < Matrix::kBoundY) &&
+                            (Matrix::kBoundX == 0 || rows_[i].x + tap.x < Matrix::kBoundX);
+        const char* first = element_at<Element>(a_, rows_[i].offset + step);
         copies_.start(j * kRowPasses + i, place(tile, i, j),
-                      element_at<Element>(first, further * P::kTermStride), has_term && live_[i] && inside,
+                      element_at<Element>(first, further * Matrix::kStrideK), has_k && live_[i] && inside,
                       wanted && covers(i));
       }
     }
-    term_ += P::kTileTerms;
+    k_ += P::kTileK;
   }
 
   KF_DEVICE void land(SharedOffset tile, bool wanted) const {
@@ -167,49 +155,41 @@ class Im2colLoader {
   }
 
  private:
-  using Element = typename P::Element;
-  static constexpr int kRowBytes = P::kTileTerms * Element::kBytes;
-  static constexpr int kVectorBytes = P::kInVector * Element::kBytes;
-  // The threads that share a row: a power of two that divides the block. Where the tile is stored term by
-  // term, eight terms of four rows fall in different banks.
+  using Element = typename P::ElementA;
+  static constexpr int kRowBytes = P::kTileK * Element::kBytes;
+  static constexpr int kVectorBytes = P::kVectorA * Element::kBytes;
+  // The threads that share a row: a power of two that divides the block. Where the tile is M-major, eight k
+  // of four rows fall in different banks.
   static constexpr int kLanes =
-      min(min(kRowBytes / kVectorBytes, P::kThreads & -P::kThreads), P::kInputPitch > 0 ? 8 : 1024);
+      min(min(kRowBytes / kVectorBytes, P::kThreads & -P::kThreads), P::kPitchA > 0 ? 8 : 1024);
   static constexpr int kColumnPasses = kRowBytes / kVectorBytes / kLanes;
   static constexpr int kPassRows = P::kThreads / kLanes;
-  static constexpr int kRowPasses = ceil_div(P::kTileRows, kPassRows);
+  static constexpr int kRowPasses = ceil_div(P::kTileM, kPassRows);
 
-  static constexpr bool kOneTap = P::kTerms == P::kGroupChannels;
-  static constexpr bool kTileInOneTap = P::kGroupChannels % P::kTileTerms == 0;
-  static constexpr bool kTermsFit = P::kTerms == P::kSplits * P::kSteps * P::kTileTerms;
-  static constexpr bool kPixelForPixel = P::kStrideY == 1 && P::kStrideX == 1 && P::kPadTop == 0 &&
-                                         P::kPadLeft == 0 && P::kOutHeight == P::kHeight &&
-                                         P::kOutWidth == P::kWidth;
+  static constexpr bool kTileInOneTap = Matrix::kTapK % P::kTileK == 0;
+  static constexpr bool kTilesFitK = P::kK == P::kSplits * P::kSteps * P::kTileK;
 
   KF_DEVICE bool covers(int pass) const {
-    return (pass + 1) * kPassRows <= P::kTileRows || row_ + pass * kPassRows < P::kTileRows;
+    return (pass + 1) * kPassRows <= P::kTileM || row_ + pass * kPassRows < P::kTileM;
   }
 
   KF_DEVICE SharedOffset place(SharedOffset tile, int row_pass, int column_pass) const {
     const int rows = row_pass * kPassRows;
     const unsigned byte = (lane_ + column_pass * kLanes) * kVectorBytes;
-    if (P::kInputPitch > 0) {
-      SharedOffset first = tile + (lane_ * P::kInputPitch + row_) * 4;
-      // Otherwise the compiler adds the slot last, and keeps a register for every pass.
+    if (P::kPitchA > 0) {
+      SharedOffset first = tile + (lane_ * P::kPitchA + row_) * 4;
+      // Otherwise the compiler adds the stage's offset last, and keeps a register for every pass.
       asm("" : "+r"(first));
-      return first + (column_pass * kLanes * P::kInputPitch + rows) * 4;
+      return first + (column_pass * kLanes * P::kPitchA + rows) * 4;
     }
     return tile + (SwizzledTile<kRowBytes>::offset(row_ + rows % 8, byte) + rows / 8 * 8 * kRowBytes);
   }
 
-  const char* input_;
+  const char* a_;
   unsigned row_;
   unsigned lane_;
-  unsigned term_;
-  // The first input pixel of each row's window. One in the padding wraps, and so fails the unsigned
-  // comparisons.
-  unsigned top_[kRowPasses];
-  unsigned left_[kRowPasses];
-  unsigned corner_[kRowPasses];
+  unsigned k_;
+  Position rows_[kRowPasses];
   bool live_[kRowPasses];
   Copies<kVectorBytes, kRowPasses * kColumnPasses> copies_;
 };

@@ -4,9 +4,10 @@
 
 namespace kf {
 
-// One lane's share of a 16 by 8 tile of sums: two adjacent columns, in a row and in the row eight below it.
-template <class Element, bool InHalves>
-struct MmaSums {
+// One lane's share of a 16 by 8 tile of accumulators: two adjacent columns, in a row and in the row eight
+// below it.
+template <class Accumulator>
+struct MmaAccumulator {
   float value[4];
 
   KF_DEVICE void set(float even, float odd) {
@@ -22,7 +23,7 @@ struct MmaSums {
 };
 
 template <>
-struct MmaSums<F16, true> {
+struct MmaAccumulator<F16> {
   unsigned pair[2];
 
   KF_DEVICE void set(float even, float odd) { pair[0] = pair[1] = F16::pack(even, odd); }
@@ -44,10 +45,10 @@ KF_DEVICE Bits<16> load_fragment(Tf32, SharedOffset row) {
 }
 #endif
 
-// A warp's tile of `Rows` by `Columns` sums on tensor cores.
+// A warp's tile of `Rows` by `Columns` accumulators for mma.sync.
 //
-// The weights are packed with their columns permuted (see mma_weight_dims), such that a lane's sums are runs
-// of P::kRun adjacent channels. The epilogue can then store 16 bytes at a time without a trip through shared
+// B is packed with its columns permuted (see b_fragment_dims), such that a lane's accumulators are runs
+// of P::kRun adjacent columns. The epilogue can then store 16 bytes at a time without a trip through shared
 // memory.
 template <class P, int Rows, int Columns>
 class WarpMma {
@@ -56,22 +57,22 @@ class WarpMma {
   static constexpr int kRunsPerRow = Columns / (4 * kRun);
   static constexpr int kRuns = Rows / 8 * kRunsPerRow;
 
-  // The operands for 32 bytes of depth.
+  // The operands for 32 bytes of K.
   struct Fragments {
     Bits<16> a[Rows / 16];
     Bits<16> b[Columns / 16];
   };
 
-  // `input_of(i)` is this lane's row of the i-th 16 rows, and `weights` the start of the warp's columns.
-  template <class InputOf>
-  static KF_DEVICE Fragments load(InputOf input_of, SharedOffset weights, unsigned lane) {
+  // `a_row(i)` is this lane's row of the i-th 16 rows of A, and `b` the start of the warp's columns of B.
+  template <class RowOf>
+  static KF_DEVICE Fragments load(RowOf a_row, SharedOffset b, unsigned lane) {
     Fragments fragments;
 #pragma unroll
-    for (int i = 0; i < Rows / 16; ++i) fragments.a[i] = load_fragment(Element(), input_of(i));
+    for (int i = 0; i < Rows / 16; ++i) fragments.a[i] = load_fragment(Element(), a_row(i));
 #pragma unroll
     for (int j = 0; j < Columns / 16; ++j) {
-      const SharedOffset row = weights + j * 512 + lane * 16;
-      fragments.b[j] = P::kTransposedWeights ? ldmatrix_trans(row) : load_fragment(Element(), row);
+      const SharedOffset row = b + j * 512 + lane * 16;
+      fragments.b[j] = P::kTransposeB ? ldmatrix_trans(row) : load_fragment(Element(), row);
     }
     return fragments;
   }
@@ -84,7 +85,7 @@ class WarpMma {
       for (int down = 0; down < Rows / 16; ++down) {
         // Turning round at each column's end keeps an operand in the reuse cache.
         const int i = j % 2 == 0 ? down : Rows / 16 - 1 - down;
-        sums_[i][j].add(Element(), fragments.a[i], b.word[j % 2 * 2], b.word[j % 2 * 2 + 1]);
+        acc_[i][j].add(Element(), fragments.a[i], b.word[j % 2 * 2], b.word[j % 2 * 2 + 1]);
       }
     }
   }
@@ -94,12 +95,12 @@ class WarpMma {
     return (run % kRunsPerRow * 4 + lane % 4) * kRun;
   }
 
-  // Starts every row's sums in the columns of `run` from `values`.
+  // Starts every row's accumulators in the columns of `run` from `values`.
   KF_DEVICE void set_columns(int run, const float (&values)[kRun]) {
 #pragma unroll
     for (int i = 0; i < Rows / 16; ++i) {
 #pragma unroll
-      for (int j = 0; j < kRun / 2; ++j) sums_[i][run * (kRun / 2) + j].set(values[2 * j], values[2 * j + 1]);
+      for (int j = 0; j < kRun / 2; ++j) acc_[i][run * (kRun / 2) + j].set(values[2 * j], values[2 * j + 1]);
     }
   }
 
@@ -109,14 +110,14 @@ class WarpMma {
       const int eighth = run / kRunsPerRow;
 #pragma unroll
       for (int i = 0; i < kRun; ++i) {
-        runs[run][i] = sums_[eighth / 2][run % kRunsPerRow * (kRun / 2) + i / 2].get(eighth % 2, i % 2);
+        runs[run][i] = acc_[eighth / 2][run % kRunsPerRow * (kRun / 2) + i / 2].get(eighth % 2, i % 2);
       }
     }
   }
 
  private:
-  using Element = typename P::Element;
-  MmaSums<Element, P::kSumInHalves> sums_[Rows / 16][Columns / 8];
+  using Element = typename P::ElementA;
+  MmaAccumulator<typename P::Accumulator> acc_[Rows / 16][Columns / 8];
 };
 
 }  // namespace kf

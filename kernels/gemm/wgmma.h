@@ -1,107 +1,128 @@
 #pragma once
 
-// What the `wgmma` and `wgmma_patch` families share: both call WgmmaGemm, with different tiles of pixels.
+// What the families that call kernels/gemm/wgmma_gemm.cuh share. They differ in how TMA loads a tile of A.
 
 #include "kernels/gemm/gemm.h"
 
-namespace kernfit::conv2d {
+namespace kernfit::gemm {
 
-Family wgmma_family(const Gemm& gemm);
-Family wgmma_patch_family(const Conv2d& conv);
-
-/// The channels of one load, and of one slab of the output: a row of 128 bytes.
+/// A row of 128 bytes: the K of one load, and the N of one slab of the output.
 constexpr std::int64_t kChunk = 64;
-constexpr std::int64_t kMostTilePixels = 256;
+constexpr std::int64_t kLargestTileM = 256;
 
-/// The knobs that both families end with.
+/// The knobs that those families end with.
 struct WgmmaKnobs {
   std::int64_t warpgroups;
-  /// A warpgroup's slabs of 64 channels.
+  /// A warpgroup's slabs of 64 columns.
   std::int64_t slabs;
-  std::int64_t teams;
-  /// The blocks of a cluster that take different pixels and share weights, and the other way round.
+  /// The knob `teams`: with 2, two sets of consumer warpgroups play ping-pong.
+  std::int64_t consumers;
+  /// The CTAs of a cluster along M, to which B is multicast, and those along N, to which A is.
   std::int64_t cluster_m;
   std::int64_t cluster_n;
-  std::int64_t output_slots;
-  /// Whether a block keeps all its weights from tile to tile.
+  /// The knob `output_slots`.
+  std::int64_t output_stages;
+  /// Whether a CTA keeps all of its B from tile to tile.
   std::int64_t resident;
   std::int64_t occupancy;
-  /// The board's, which sets the size of the grid.
+  /// The board's, which sets the size of the persistent grid.
   std::int64_t sms;
 };
 
 /// Completes a family whose own knobs are already there.
-void add_wgmma_knobs(Family& family);
+Family with_wgmma_knobs(Family family);
 
-/// A family's tile of pixels.
-struct PixelTile {
+/// A family's tile of A.
+struct TileA {
   std::int64_t count = 1;
-  /// Of a product: a multiple of 8.
-  std::int64_t pixels = 8;
-  /// The rows of shared memory that a load fills, that must be zero after those, and that products read.
+  /// A multiple of 8.
+  std::int64_t m = 8;
+  /// The rows of shared memory that a load fills, that must be zero after those, and that MMAs read.
   std::int64_t loaded_rows = 8;
   std::int64_t trailing_rows = 0;
   std::int64_t read_rows = 8;
   std::int64_t stored_rows = 8;
-  /// A block's loads for a tile, and the steps that each serves.
+  /// A CTA's loads for a tile, and the steps that each serves.
   std::int64_t loads = 1;
   std::int64_t taps = 1;
+  /// The CTAs of split-K.
   std::int64_t splits = 1;
 };
 
+/// The members that WgmmaKnobs also has mean the same.
 struct WgmmaTiling {
-  PixelTile tile;
+  TileA tile;
   std::int64_t warpgroups = 1;
   std::int64_t own_slabs = 1;
-  std::int64_t teams = 1;
-  std::int64_t row_peers = 1;
-  std::int64_t column_peers = 1;
+  std::int64_t consumers = 1;
+  std::int64_t cluster_m = 1;
+  std::int64_t cluster_n = 1;
   std::int64_t clusters = 1;
-  std::int64_t input_slots = 1;
-  std::int64_t weight_slots = 1;
-  std::int64_t output_slots = 1;
+  std::int64_t a_stages = 1;
+  std::int64_t b_stages = 1;
+  std::int64_t output_stages = 1;
   std::int64_t occupancy = 1;
 };
 
-/// Whether the copy engine can move the tensors, and the board has the instructions.
-bool wgmma_suits(const Conv2d& conv, const Target& target);
+/// What follows from a tiling.
+struct WgmmaSizes {
+  WgmmaSizes(const Gemm& gemm, const WgmmaTiling& tiling);
 
-/// Fills shared memory with as many slots as fit. Nothing for knobs that break a rule, or waste work.
-std::optional<WgmmaTiling> wgmma_tiling(const Conv2d& conv, const PixelTile& tile, const WgmmaKnobs& knobs);
+  std::int64_t slabs;
+  std::int64_t threads;
+  std::int64_t cluster_ctas;
+  /// Of clusters' tiles: along N, in all, and for one cluster.
+  std::int64_t tiles_n;
+  std::int64_t tiles;
+  std::int64_t rounds;
+  std::int64_t steps;
+  /// A step's MMAs along K.
+  std::int64_t depth;
+  bool resident;
 
-/// Throws InputError for nothing.
+  std::int64_t a_stage_bytes;
+  std::int64_t b_stage_bytes;
+  std::int64_t output_stage_bytes;
+  std::int64_t partial_bytes;
+  /// The pairs of barriers for the output's stages.
+  std::int64_t output_pairs;
+  std::int64_t barrier_bytes;
+  std::int64_t shared_bytes;
+
+  /// What a thread is launched with, what a consumer needs, what a producer keeps after setmaxnreg, and what
+  /// a consumer can then have.
+  std::int64_t launch_registers;
+  std::int64_t needed_registers;
+  std::int64_t producer_registers;
+  std::int64_t most_registers;
+  /// The compiler also wants room for one MMA's accumulators in what a thread is launched with.
+  bool accumulators_fit;
+};
+
+/// Whether TMA can move the tensors, and the board has the instructions.
+bool wgmma_suits(const Gemm& gemm, const Target& target);
+bool has_tma_rows(const Gemm& gemm);
+
+/// Fills shared memory with as many pipeline stages as fit. std::nullopt for knobs that break a rule, or
+/// waste work.
+std::optional<WgmmaTiling> wgmma_tiling(const Gemm& gemm, const TileA& tile, const WgmmaKnobs& knobs);
+
+/// The tiling itself. Throws InputError if there is none.
 WgmmaTiling required_tiling(const std::optional<WgmmaTiling>& tiling);
 
-KernelCost wgmma_cost(const Conv2d& conv, const Target& target, const WgmmaTiling& tiling);
+std::optional<KernelCost> wgmma_cost(const Gemm& gemm, const Target& target,
+                                     const std::optional<WgmmaTiling>& chosen);
 
-/// The loops that a family's own steps leave.
-struct WgmmaLoops {
-  std::string row_tiles;
-  /// Empty where terms are never split.
-  std::string splits;
-  std::vector<std::string> inner;
-};
+/// Adds the steps that follow a family's own. Those leave the tiles of M in "m_block", any split-K in
+/// "t_block", and the loops of `call`.
+Schedule finish_wgmma_schedule(const Gemm& gemm, const WgmmaTiling& tiling, Schedule schedule,
+                               step::Call call, bool has_split_k);
 
-/// Adds the steps that follow a family's own.
-void finish_wgmma_schedule(const Gemm& gemm, const WgmmaTiling& tiling, std::string routine, WgmmaLoops loops,
-                           Schedule& schedule);
+/// Reads a stage by a schedule that finish_wgmma_schedule gave.
+LoopForm wgmma_form(const Gemm& gemm, const Stage& stage, Schedule schedule);
 
-/// What a family's routine is, beyond its tile's sizes.
-struct WgmmaParts {
-  PixelTile tile;
-  LoopId row_tiles = 0;
-  std::optional<LoopId> splits;
-  /// One of the types in kernels/gemm/wgmma_tiles.cuh.
-  std::string_view tile_type;
-  /// Their names, buffers and swizzle are filled in.
-  TensorMap input;
-  TensorMap output;
-};
+/// `tile_type` is as in kernels/gemm/wgmma_tiles.cuh. The maps' names, buffers and swizzle are filled in.
+Routine fit_wgmma(const Gemm& gemm, const Stage& stage, const LoopForm& form, const TileA& tile,
+                  std::string_view tile_type, TensorMap input, TensorMap output);
 
-/// Reads the rest of the stage.
-Routine fit_wgmma(const Gemm& gemm, const Stage& stage, WgmmaParts parts);
-
-/// The outer half of the channels, which must be split into chunks.
-LoopId chunks_of(const Gemm& gemm, const Stage& stage);
-
-}  // namespace kernfit::conv2d
+}  // namespace kernfit::gemm

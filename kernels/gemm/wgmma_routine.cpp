@@ -4,154 +4,137 @@
 
 #include "core/arithmetic.h"
 #include "kernels/gemm/hopper.h"
-#include "kernels/gemm/wgmma_sizes.h"
+#include "kernels/gemm/wgmma.h"
 
-namespace kernfit::conv2d {
+namespace kernfit::gemm {
 namespace {
 
 /// Far more than any board has room for, and few enough that no size overflows.
-constexpr std::int64_t kMostSlots = 4096;
+constexpr std::int64_t kMostStages = 4096;
 
 /// Each step's slabs as the tensor cores read them, in the order in which a block takes them.
 Buffer packed_weights(const Gemm& gemm, const WgmmaTiling& tiling, const WgmmaSizes& sizes) {
-  const Conv2d& conv = gemm.conv;
-  const std::int64_t column = gemm.weights_by_term ? 2 : 0;
+  const std::int64_t column = gemm.b.n_major ? 2 : 0;
   const std::int64_t channel = 2 - column;
   Packing packing{.source = "weight",
-                  .view = {conv.k, conv.r * conv.s, conv.c},
-                  .dims = {{column, sizes.slabs * kChunk, sizes.tiles_across * tiling.column_peers},
-                           {1, 1, conv.r * conv.s},
-                           {channel, kChunk, ceil_div(conv.c, kChunk)},
+                  .view = {gemm.n, gemm.taps(), gemm.channels()},
+                  .dims = {{column, sizes.slabs * kChunk, sizes.tiles_n * tiling.cluster_n},
+                           {1, 1, gemm.taps()},
+                           {channel, kChunk, ceil_div(gemm.channels(), kChunk)},
                            {column, 8, sizes.slabs * 8},
                            {channel, 8, sizes.depth * 2},
                            {column, 1, 8},
                            {channel, 1, 8}}};
-  if (gemm.weights_by_term) std::swap(packing.view[0], packing.view[2]);
+  if (gemm.b.n_major) std::swap(packing.view[0], packing.view[2]);
   if (tiling.tile.taps > 1) std::swap(packing.dims[1], packing.dims[2]);
-  return packed_buffer("packed_weight", conv.math.dtype, std::move(packing));
+  return packed_buffer("packed_weight", gemm.b.dtype, std::move(packing));
 }
 
-WgmmaTiling read_tiling(const Gemm& gemm, const Stage& stage, const WgmmaParts& parts, Routine& routine) {
-  const auto extent = [&](LoopId id) { return stage.loops[id].extent; };
-  const auto [row_clusters, row_peers] = halves_of(stage, parts.row_tiles);
-  const auto [column_tiles, columns] = halves_of(stage, axis_of(stage, gemm.column_axis.loops));
-  const auto [column_clusters, column_peers] = halves_of(stage, column_tiles);
-  const auto [slabs, slab] = halves_of(stage, columns);
-  const auto [own, warpgroups] = halves_of(stage, slabs);
-  require(
-      level_at(stage, slab, kInRoutine).extent == kChunk &&
-          extent(columns) == product({level_at(stage, own, kInRoutine).extent, extent(warpgroups), kChunk}),
-      "each warpgroup must have the same number of slabs, of 64 channels");
-  const auto [rounds, clusters] = halves_of(
-      stage, fusion_of(stage, {axis_of(stage, gemm.group_axis.loops), row_clusters, column_clusters}));
-  const auto [turns, teams] = halves_of(stage, rounds);
-  level_at(stage, turns, kInRoutine);
-  warpgroups_at(stage, fusion_of(stage, {teams, warpgroups}));
-
-  std::vector<LoopId> peers = {row_peers, column_peers};
-  if (parts.splits) peers.push_back(*parts.splits);
-  const Level rank = level_at(stage, fusion_of(stage, peers), kOnBlocks);
-  require(rank.extent == 1 ? product(stage.cluster()) == 1 : is_the_cluster(stage, rank.id),
-          "the blocks that share loads or sums must be the cluster");
-  require(extent(teams) <= 2 && extent(own) <= 4 && extent(warpgroups) <= 64 && stage.occupancy <= 32,
-          "it has at most 2 teams, and 4 slabs for a warpgroup");
-  routine.coordinates = {level_at(stage, clusters, kOnBlocks).id, rank.id};
-  const auto slots = [&](std::string_view buffer) {
-    return std::min(slots_of(stage, buffer, MemorySpace::Shared), kMostSlots);
+WgmmaTiling read_tiling(const Gemm& gemm, const Stage& stage, const LoopForm& form, const TileA& tile) {
+  const Axis& n = gemm.axes.n;
+  const auto stages = [&](std::string_view buffer) {
+    return std::min(pipeline_stages_of(stage, buffer, MemorySpace::Shared), kMostStages);
   };
-  return {parts.tile,
-          extent(warpgroups),
-          extent(own),
-          extent(teams),
-          extent(row_peers),
-          extent(column_peers),
-          extent(clusters),
-          slots("input"),
-          slots("weight"),
-          slots("output"),
+  return {tile,
+          form[n["warpgroup"]].extent,
+          form[n["own"]].extent,
+          form["team"].extent,
+          form["m_peer"].extent,
+          form[n["peer"]].extent,
+          form["block"].extent,
+          stages("input"),
+          stages("weight"),
+          stages("output"),
           std::max<std::int64_t>(stage.occupancy, 1)};
 }
 
-void require_runnable(const Conv2d& conv, const Stage& stage, const WgmmaTiling& tiling,
-                      const WgmmaSizes& sizes) {
-  const PixelTile& tile = tiling.tile;
-  require(conv.element_bytes() == 2 && conv.groups == 1 && conv.c % 8 == 0 && conv.k % 8 == 0,
-          "it needs f16 or bf16, one group, and channels in multiples of 8");
+void require_runnable(const Stage& stage, const WgmmaTiling& tiling, const WgmmaSizes& sizes) {
+  const TileA& tile = tiling.tile;
   require(tiling.clusters <= sizes.tiles, "there are more blocks than tiles");
-  require((tiling.input_slots > 1 || tile.loads == 1) && (tiling.weight_slots > 1 || sizes.steps == 1),
-          "more than one step needs at least 2 slots");
-  require(tile.splits == 1 || (sizes.peers == tile.splits && sizes.rounds == 1 && tiling.teams == 1),
-          "blocks that split the terms share no loads, and take one tile with one team");
+  require((tiling.a_stages > 1 || tile.loads == 1) && (tiling.b_stages > 1 || sizes.steps == 1),
+          "more than one step needs at least 2 pipeline stages");
+  require(
+      tile.splits == 1 || (sizes.cluster_ctas == tile.splits && sizes.rounds == 1 && tiling.consumers == 1),
+      "the CTAs of split-K multicast nothing, and take one tile without ping-pong");
   // Beyond 1024 threads, the verifier has the better message.
-  require(sizes.threads > 1024 || (sizes.sums_fit && sizes.launch_registers >= 64),
-          "a warpgroup's sums do not fit its registers");
+  require(sizes.threads > 1024 || (sizes.accumulators_fit && sizes.launch_registers >= 64),
+          "a warpgroup's accumulators do not fit its registers");
   require(stage.occupancy > 0, "it needs an 'occupancy' step, to know its registers");
 }
 
 }  // namespace
 
-LoopId chunks_of(const Gemm& gemm, const Stage& stage) {
-  const auto [chunks, chunk] = halves_of(stage, axis_of(stage, {gemm.term_axis.loops.back()}));
-  require(level_at(stage, chunk, kInRoutine).extent == kChunk, "the input's channels must be split by 64");
-  return chunks;
+LoopForm wgmma_form(const Gemm& gemm, const Stage& stage, Schedule schedule) {
+  require(has_tma_rows(gemm), "it needs f16 or bf16, one group, and channels in multiples of 8");
+  LoopForm form(stage, std::move(schedule), kOnBlocks, {"block", "peer"});
+  const Axis& n = gemm.axes.n;
+  require_warpgroups(form, "warpgroup");
+  require(form[Axis::of(gemm.axes.k.loops.back())["part"]].extent == kChunk,
+          "the input's channels must be split by 64");
+  require(form[n["part"]].extent == kChunk, "a slab must be 64 columns");
+  require(form["peer"].extent == 1 ? product(stage.cluster()) == 1 : is_the_cluster(stage, form["peer"]),
+          "the CTAs of multicast or of split-K must be the cluster");
+  require(form["team"].extent <= 2 && form[n["own"]].extent <= 4 && form[n["warpgroup"]].extent <= 64 &&
+              stage.occupancy <= 32,
+          "it has at most 2 ping-pong consumers, and 4 slabs for a warpgroup");
+  return form;
 }
 
-Routine fit_wgmma(const Gemm& gemm, const Stage& stage, WgmmaParts parts) {
-  const Conv2d& conv = gemm.conv;
-  Routine routine = base_routine(conv, {conv.k, 1, 1, gemm.layout}, "packed_weight");
-  const WgmmaTiling tiling = read_tiling(gemm, stage, parts, routine);
-  const PixelTile& tile = tiling.tile;
-  const WgmmaSizes sizes(conv, tiling);
-  require_runnable(conv, stage, tiling, sizes);
+Routine fit_wgmma(const Gemm& gemm, const Stage& stage, const LoopForm& form, const TileA& tile,
+                  std::string_view tile_type, TensorMap input, TensorMap output) {
+  const WgmmaTiling tiling = read_tiling(gemm, stage, form, tile);
+  const WgmmaSizes sizes(gemm, tiling);
+  require_runnable(stage, tiling, sizes);
 
-  // Registers move only where they are wanted: a block that takes fewer leaves room for the next layer's.
+  // setmaxnreg is used only where it is needed: a CTA with fewer registers leaves room for the next layer's.
   const bool grows =
       sizes.needed_registers + 24 > sizes.launch_registers && sizes.most_registers > sizes.launch_registers;
-  routine.constants.insert(routine.constants.end(),
-                           {{"kSlabsFit", flag(conv.k % (sizes.slabs * kChunk * tiling.column_peers) == 0)},
-                            {"kTilePixels", tile.pixels},
-                            {"kLoads", tile.loads},
-                            {"kSplits", tile.splits},
-                            {"kDepth", sizes.depth},
-                            {"kWarpgroups", tiling.warpgroups},
-                            {"kOwnSlabs", tiling.own_slabs},
-                            {"kTeams", tiling.teams},
-                            {"kRowPeers", tiling.row_peers},
-                            {"kColumnPeers", tiling.column_peers},
-                            {"kClusters", tiling.clusters},
-                            {"kTiles", sizes.tiles},
-                            {"kTilesAcross", sizes.tiles_across},
-                            {"kInputBytes", 128 * tile.loaded_rows},
-                            {"kTrailingPixels", tile.trailing_rows},
-                            {"kInputSlotBytes", sizes.input_slot_bytes},
-                            {"kInputSlots", tiling.input_slots},
-                            {"kWeightSlots", tiling.weight_slots},
-                            {"kResidentWeights", flag(sizes.resident)},
-                            {"kOutputBytes", 128 * tile.stored_rows},
-                            {"kOutputSlotBytes", sizes.output_slot_bytes},
-                            {"kOutputSlots", tiling.output_slots},
-                            {"kOutputPairs", sizes.output_pairs},
-                            {"kBarriers", sizes.shared_bytes - sizes.barrier_bytes},
-                            {"kRegisters", grows ? sizes.most_registers : 0},
-                            {"kMoverRegisters", sizes.mover_registers}});
-  routine.members += fmt::format("  template <class P>\n  using Tile = kf::{}<P>;\n", parts.tile_type);
-  use_wgmma(conv.math.dtype, tile.pixels, routine);
-  const bool residual = conv.math.epilogue.has(Epilogue::Kind::Add);
+  const std::int64_t output_barriers = sizes.shared_bytes - sizes.barrier_bytes + 16 * tiling.a_stages;
+  const std::int64_t b_barriers = output_barriers + 16 * sizes.output_pairs;
+  Routine routine = gemm.routine(sizes.slabs * kChunk * tiling.cluster_n, false);
+  // The persistent grid, a CTA's tile, and its warpgroups.
+  routine.add({{"kTiles", sizes.tiles}, {"kTilesN", sizes.tiles_n}, {"kClusters", tiling.clusters}});
+  routine.add({{"kClusterM", tiling.cluster_m}, {"kClusterN", tiling.cluster_n}, {"kSplits", tile.splits}});
+  routine.add({{"kTileM", tile.m}, {"kLoads", tile.loads}, {"kDepth", sizes.depth}});
+  routine.add({{"kConsumers", tiling.consumers},
+               {"kWarpgroups", tiling.warpgroups},
+               {"kOwnSlabs", tiling.own_slabs},
+               {"kConsumerRegisters", grows ? sizes.most_registers : 0},
+               {"kProducerRegisters", sizes.producer_registers}});
+  // The pipelines of A, of B and of the output.
+  routine.add({{"kStagesA", tiling.a_stages},
+               {"kStageBytesA", sizes.a_stage_bytes},
+               {"kLoadBytesA", 128 * tile.loaded_rows},
+               {"kTrailingRows", tile.trailing_rows}});
+  routine.add({{"kStagesB", tiling.b_stages},
+               {"kStageBytesB", sizes.b_stage_bytes},
+               {"kBarriersB", b_barriers},
+               {"kResidentB", flag(sizes.resident)}});
+  routine.add({{"kOutputStages", tiling.output_stages},
+               {"kOutputStageBytes", sizes.output_stage_bytes},
+               {"kOutputBytes", 128 * tile.stored_rows},
+               {"kOutputPairs", sizes.output_pairs},
+               {"kOutputBarriers", output_barriers},
+               {"kPartialsBarrier", b_barriers + 16 * tiling.b_stages}});
+  routine.members += fmt::format("  template <class P>\n  using Tile = kf::{}<P>;\n", tile_type);
+  routine.coordinates = form.coordinates();
+  use_wgmma(gemm.a.dtype, gemm.accumulator, tile.m, routine);
+  const bool residual = gemm.output.has_residual();
   routine.buffers = {"input_map", "packed_weight", routine.buffers[2], residual ? "residual_map" : "",
                      "output_map"};
-  add_map(std::move(parts.input), "input_map", "input", routine);
-  if (residual) add_map(parts.output, "residual_map", "residual", routine);
-  add_map(std::move(parts.output), "output_map", "output", routine);
+  add_map(std::move(input), "input_map", "input", routine);
+  if (residual) add_map(output, "residual_map", "residual", routine);
+  add_map(std::move(output), "output_map", "output", routine);
   routine.workspaces.push_back(packed_weights(gemm, tiling, sizes));
-  routine.shared = {{"input", tiling.input_slots * sizes.input_slot_bytes},
-                    {"weight", tiling.weight_slots * sizes.weight_slot_bytes},
-                    {"output", tiling.output_slots * sizes.output_slot_bytes},
-                    {"partial sums", sizes.part_bytes},
-                    {"barriers", sizes.barrier_bytes}};
+  routine.shared = {{"input", tiling.a_stages * sizes.a_stage_bytes},
+                    {"output", tiling.output_stages * sizes.output_stage_bytes, "kOutputOffset"},
+                    {"weight", tiling.b_stages * sizes.b_stage_bytes, "kOffsetB"},
+                    {"partial sums", sizes.partial_bytes, "kPartialsOffset"},
+                    {"barriers", sizes.barrier_bytes, "kBarriersA"}};
   routine.header = "kernels/gemm/wgmma_gemm.cuh";
   routine.type = "kf::WgmmaGemm";
   routine.producers = 128;
   return routine;
 }
 
-}  // namespace kernfit::conv2d
+}  // namespace kernfit::gemm

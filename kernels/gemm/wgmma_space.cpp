@@ -1,35 +1,35 @@
-// The knobs, rules, costs and steps that the wgmma families share.
+// The knobs, sizes, rules, costs and steps that the wgmma families share.
 
 #include <algorithm>
+#include <numeric>
 
 #include "core/arithmetic.h"
 #include "kernels/gemm/hopper.h"
-#include "kernels/gemm/wgmma_sizes.h"
+#include "kernels/gemm/wgmma.h"
 #include "kernfit/errors.h"
 
-namespace kernfit::conv2d {
+namespace kernfit::gemm {
 namespace {
 
-constexpr std::int64_t kMostSlots = 16;
+constexpr std::int64_t kMostStages = 16;
 
-/// Grows whichever ring holds fewer steps, until one has no room.
-bool fill_shared_memory(const Conv2d& conv, bool resident, WgmmaTiling& tiling) {
-  const WgmmaSizes least(conv, tiling);
+/// Grows whichever pipeline holds fewer steps, until one has no room.
+bool fill_shared_memory(const Gemm& gemm, bool resident, WgmmaTiling& tiling) {
+  const WgmmaSizes least(gemm, tiling);
   const std::int64_t loads = least.rounds * tiling.tile.loads;
   const std::int64_t steps = resident ? least.steps : least.rounds * least.steps;
-  tiling.input_slots = std::min<std::int64_t>(loads, 2);
-  tiling.weight_slots = resident ? steps : std::min<std::int64_t>(steps, 2);
-  std::int64_t free = hopper_shared_bytes(tiling.occupancy) - WgmmaSizes(conv, tiling).shared_bytes;
-  const auto grow = [&](std::int64_t& slots, std::int64_t wanted, std::int64_t bytes) {
-    if (slots >= std::min(wanted, kMostSlots) || free < bytes + 16) return false;
+  tiling.a_stages = std::min<std::int64_t>(loads, 2);
+  tiling.b_stages = resident ? steps : std::min<std::int64_t>(steps, 2);
+  std::int64_t free = hopper_shared_bytes(tiling.occupancy) - WgmmaSizes(gemm, tiling).shared_bytes;
+  const auto grow = [&](std::int64_t& stages, std::int64_t wanted, std::int64_t bytes) {
+    if (stages >= std::min(wanted, kMostStages) || free < bytes + 16) return false;
     free -= bytes + 16;
-    ++slots;
+    ++stages;
     return true;
   };
-  const auto grow_inputs = [&] { return grow(tiling.input_slots, loads, least.input_slot_bytes); };
-  const auto grow_weights = [&] { return grow(tiling.weight_slots, steps, least.weight_slot_bytes); };
-  while (tiling.weight_slots < tiling.input_slots * tiling.tile.taps ? grow_weights() || grow_inputs()
-                                                                     : grow_inputs() || grow_weights()) {
+  const auto grow_a = [&] { return grow(tiling.a_stages, loads, least.a_stage_bytes); };
+  const auto grow_b = [&] { return grow(tiling.b_stages, steps, least.b_stage_bytes); };
+  while (tiling.b_stages < tiling.a_stages * tiling.tile.taps ? grow_b() || grow_a() : grow_a() || grow_b()) {
   }
   return free >= 0;
 }
@@ -43,7 +43,36 @@ double epilogue_instructions(const Epilogue& epilogue) {
 
 }  // namespace
 
-void add_wgmma_knobs(Family& family) {
+WgmmaSizes::WgmmaSizes(const Gemm& gemm, const WgmmaTiling& tiling)
+    : slabs(saturating_multiply(tiling.warpgroups, tiling.own_slabs)),
+      threads(saturating_add(product({tiling.consumers, tiling.warpgroups, 128}), 128)),
+      cluster_ctas(product({tiling.cluster_m, tiling.cluster_n, tiling.tile.splits})),
+      tiles_n(ceil_div(gemm.n, product({slabs, kChunk, tiling.cluster_n}))),
+      tiles(tiles_n * ceil_div(tiling.tile.count, tiling.cluster_m)),
+      rounds(ceil_div(tiles, tiling.clusters)),
+      steps(tiling.tile.loads * tiling.tile.taps),
+      depth(ceil_div(std::min(gemm.channels(), kChunk), 16)),
+      resident(tiling.b_stages == steps && (rounds == 1 || tiling.clusters % tiles_n == 0)),
+      a_stage_bytes(
+          128 *
+          round_up(std::max(tiling.tile.read_rows, tiling.tile.loaded_rows + tiling.tile.trailing_rows), 8)),
+      b_stage_bytes(product({slabs, kChunk, 32, depth})),
+      output_stage_bytes(128 *
+                         round_up(std::max(tiling.tile.stored_rows, tiling.tile.m / tiling.tile.splits), 16)),
+      partial_bytes(tiling.tile.splits > 1 ? product({slabs, kChunk, tiling.tile.m, 4}) : 0),
+      output_pairs(std::lcm(tiling.consumers * slabs, tiling.output_stages)),
+      barrier_bytes(16 * (tiling.a_stages + tiling.b_stages + output_pairs + 2)),
+      shared_bytes(tiling.a_stages * a_stage_bytes + tiling.b_stages * b_stage_bytes +
+                   tiling.output_stages * output_stage_bytes + partial_bytes + barrier_bytes),
+      launch_registers(
+          std::min<std::int64_t>(65536 / saturating_multiply(threads, tiling.occupancy) / 8 * 8, 248)),
+      needed_registers(tiling.own_slabs * tiling.tile.m / 2 + 30),
+      producer_registers(launch_registers == 168 ? 24 : 32),
+      most_registers(std::clamp<std::int64_t>(
+          (launch_registers * threads - producer_registers * 128) / (threads - 128) / 8 * 8, 0, 248)),
+      accumulators_fit(needed_registers <= most_registers && tiling.tile.m / 2 + 26 <= launch_registers) {}
+
+Family with_wgmma_knobs(Family family) {
   family.knobs.insert(family.knobs.end(), {{"warpgroups", {1, 2, 3, 4}},
                                            {"slabs", {1, 2}},
                                            {"teams", {1, 2}},
@@ -52,37 +81,42 @@ void add_wgmma_knobs(Family& family) {
                                            {"output_slots", {1, 2, 3, 4, 6, 8}},
                                            {"resident", {0, 1}},
                                            {"occupancy", {1, 2}}});
-  add_sms_knob(family);
+  family.persistent = true;
+  return family;
 }
 
-bool wgmma_suits(const Conv2d& conv, const Target& target) {
-  return has_wgmma(target) && conv.element_bytes() == 2 && conv.groups == 1 && conv.c % 8 == 0 &&
-         conv.k % 8 == 0;
+bool has_tma_rows(const Gemm& gemm) {
+  return size_of(gemm.a.dtype) == 2 && size_of(gemm.output.dtype) == 2 && gemm.batch == 1 &&
+         gemm.channels() % 8 == 0 && gemm.n % 8 == 0;
 }
 
-std::optional<WgmmaTiling> wgmma_tiling(const Conv2d& conv, const PixelTile& tile, const WgmmaKnobs& knobs) {
-  WgmmaTiling tiling{tile, knobs.warpgroups, knobs.slabs, knobs.teams, knobs.cluster_m, knobs.cluster_n};
-  tiling.output_slots = knobs.output_slots;
+bool wgmma_suits(const Gemm& gemm, const Target& target) {
+  return has_mma(MmaKind::Wgmma, gemm.a.dtype, target) && has_tma_rows(gemm);
+}
+
+std::optional<WgmmaTiling> wgmma_tiling(const Gemm& gemm, const TileA& tile, const WgmmaKnobs& knobs) {
+  WgmmaTiling tiling{tile, knobs.warpgroups, knobs.slabs, knobs.consumers, knobs.cluster_m, knobs.cluster_n};
+  tiling.output_stages = knobs.output_stages;
   tiling.occupancy = knobs.occupancy;
-  const WgmmaSizes sizes(conv, tiling);
-  if (sizes.threads > 640 || !sizes.sums_fit || sizes.launch_registers < 80 ||
-      is_oversized(sizes.slabs * kChunk, kChunk, conv.k) ||
-      is_oversized(sizes.slabs * kChunk * knobs.cluster_n, sizes.slabs * kChunk, conv.k) ||
-      tile.count < knobs.cluster_m || (tile.splits > 1 && sizes.peers > tile.splits)) {
+  const WgmmaSizes sizes(gemm, tiling);
+  if (sizes.threads > 640 || !sizes.accumulators_fit || sizes.launch_registers < 80 ||
+      is_oversized(sizes.slabs * kChunk, kChunk, gemm.n) ||
+      is_oversized(sizes.slabs * kChunk * knobs.cluster_n, sizes.slabs * kChunk, gemm.n) ||
+      tile.count < knobs.cluster_m || (tile.splits > 1 && sizes.cluster_ctas > tile.splits)) {
     return std::nullopt;
   }
   const std::int64_t room =
-      knobs.sms * knobs.occupancy * 10 / blocks_in_clusters(10 * sizes.peers, sizes.peers);
+      knobs.sms * knobs.occupancy * 10 / blocks_in_clusters(10 * sizes.cluster_ctas, sizes.cluster_ctas);
   if (tile.splits > 1 && sizes.tiles > 2 * room) return std::nullopt;
   tiling.clusters = tile.splits > 1 ? sizes.tiles : std::min(sizes.tiles, room);
-  if (knobs.resident == 1) tiling.clusters -= tiling.clusters % sizes.tiles_across;
+  if (knobs.resident == 1) tiling.clusters -= tiling.clusters % sizes.tiles_n;
   if (tiling.clusters == 0) return std::nullopt;
 
   const std::int64_t rounds = ceil_div(sizes.tiles, tiling.clusters);
-  const bool overlaps = knobs.teams > 1 || knobs.resident == 1;
-  if ((rounds == 1 && overlaps) || knobs.output_slots < knobs.warpgroups ||
-      knobs.output_slots % knobs.warpgroups != 0 || knobs.output_slots > rounds * sizes.slabs ||
-      !fill_shared_memory(conv, knobs.resident == 1, tiling)) {
+  const bool overlaps = knobs.consumers > 1 || knobs.resident == 1;
+  if ((rounds == 1 && overlaps) || knobs.output_stages < knobs.warpgroups ||
+      knobs.output_stages % knobs.warpgroups != 0 || knobs.output_stages > rounds * sizes.slabs ||
+      !fill_shared_memory(gemm, knobs.resident == 1, tiling)) {
     return std::nullopt;
   }
   return tiling;
@@ -93,69 +127,71 @@ WgmmaTiling required_tiling(const std::optional<WgmmaTiling>& tiling) {
   return *tiling;
 }
 
-KernelCost wgmma_cost(const Conv2d& conv, const Target& target, const WgmmaTiling& tiling) {
-  const WgmmaSizes sizes(conv, tiling);
-  const PixelTile& tile = tiling.tile;
-  const auto real = [](std::int64_t value) { return static_cast<double>(value); };
+std::optional<KernelCost> wgmma_cost(const Gemm& gemm, const Target& target,
+                                     const std::optional<WgmmaTiling>& chosen) {
+  if (!chosen) return std::nullopt;
+  const WgmmaTiling& tiling = *chosen;
+  const WgmmaSizes sizes(gemm, tiling);
+  const TileA& tile = tiling.tile;
   const double rounds = real(sizes.rounds);
   const double steps = rounds * real(sizes.steps);
-  const double products = steps * real(sizes.depth * sizes.slabs);
-  const double input_bytes = rounds * real(tile.loads * tile.loaded_rows * 2 * std::min(conv.c, kChunk));
-  const double weight_bytes = (sizes.resident ? real(sizes.steps) : steps) * real(sizes.weight_slot_bytes);
-  const double outputs = rounds * real(sizes.slabs * kChunk * tile.pixels) / real(tile.splits);
-  const bool residual = conv.math.epilogue.has(Epilogue::Kind::Add);
+  const double mmas = steps * real(sizes.depth * sizes.slabs);
+  const double a_bytes = rounds * real(tile.loads * tile.loaded_rows * 2 * std::min(gemm.channels(), kChunk));
+  const double b_bytes = (sizes.resident ? real(sizes.steps) : steps) * real(sizes.b_stage_bytes);
+  const double outputs = rounds * real(sizes.slabs * kChunk * tile.m) / real(tile.splits);
+  const bool residual = gemm.output.has_residual();
   const double output_bytes = outputs * (residual ? 4 : 2);
 
-  // The constants are fitted to trials on an H200. A step takes a while, however small its products, and an
+  // The constants are fitted to trials on an H200. A step takes a while, however small its MMAs, and an
   // SM receives bytes only so fast.
-  const double math = std::max({products * real(tile.pixels) * 1170 / real(target.tensor_lanes), steps * 245,
-                                (input_bytes + weight_bytes) / 75});
-  const double epilogue = outputs * epilogue_instructions(conv.math.epilogue) / 100 + rounds * 200;
-  const std::int64_t blocks = tiling.clusters * sizes.peers;
-  const bool hidden = tiling.teams > 1 || (tiling.occupancy > 1 && blocks > target.sm_count);
-  const double slots_ahead =
-      real(std::min(tiling.input_slots * tile.taps, sizes.resident ? 99 : tiling.weight_slots));
-  const double starved = steps > slots_ahead ? steps * 1400 / (slots_ahead - 0.9) : 0;
-  const double stores = output_bytes / (tiling.output_slots < 2 * tiling.warpgroups ? 50 : 60);
-  // L2 merges neighbours' requests for the same lines, so sharing them outright saves little more.
-  const double loaded = input_bytes * (tiling.column_peers > 1 ? 0.33 : 0.38) +
-                        weight_bytes * (tiling.row_peers > 1 ? 0.33 : 0.38);
-  return {.blocks = blocks_in_clusters(blocks, sizes.peers),
-          .threads = sizes.threads,
-          .registers = sizes.launch_registers,
-          .shared_bytes = sizes.shared_bytes,
-          .asynchronous = true,
-          .math_cycles =
-              std::max(math, starved) + (hidden ? epilogue / rounds : epilogue) + 0.6 * stores / rounds,
-          .issue_cycles = hidden ? std::max(epilogue, stores) : stores,
-          .shared_cycles = (products * real(2048 + 32 * tile.pixels) + input_bytes + weight_bytes) / 285,
-          .l2_bytes = loaded + 1.15 * output_bytes,
-          .trips = 4.1 + (sizes.peers > 1 ? 1.7 : 0) + real(sizes.part_bytes) / 4200,
-          .footprint_bytes = conv.footprint_bytes()};
+  const double math = std::max(
+      {mmas * real(tile.m) * 1170 / real(target.tensor_lanes), steps * 245, (a_bytes + b_bytes) / 75});
+  const double epilogue = outputs * epilogue_instructions(gemm.output.epilogue) / 100 + rounds * 200;
+  const std::int64_t blocks = tiling.clusters * sizes.cluster_ctas;
+  const bool hidden = tiling.consumers > 1 || (tiling.occupancy > 1 && blocks > target.sm_count);
+  const double stages_ahead =
+      real(std::min(tiling.a_stages * tile.taps, sizes.resident ? 99 : tiling.b_stages));
+  const double starved = steps > stages_ahead ? steps * 1400 / (stages_ahead - 0.9) : 0;
+  const double stores = output_bytes / (tiling.output_stages < 2 * tiling.warpgroups ? 50 : 60);
+  // L2 merges neighbours' requests for the same lines, so multicast saves little more.
+  const double loaded =
+      a_bytes * (tiling.cluster_n > 1 ? 0.33 : 0.38) + b_bytes * (tiling.cluster_m > 1 ? 0.33 : 0.38);
+  return KernelCost{.blocks = blocks_in_clusters(blocks, sizes.cluster_ctas),
+                    .threads = sizes.threads,
+                    .registers = sizes.launch_registers,
+                    .shared_bytes = sizes.shared_bytes,
+                    .asynchronous = true,
+                    .math_cycles = std::max(math, starved) + (hidden ? epilogue / rounds : epilogue) +
+                                   0.6 * stores / rounds,
+                    .issue_cycles = hidden ? std::max(epilogue, stores) : stores,
+                    .shared_cycles = (mmas * real(2048 + 32 * tile.m) + a_bytes + b_bytes) / 285,
+                    .l2_bytes = loaded + 1.15 * output_bytes,
+                    .trips = 4.1 + (sizes.cluster_ctas > 1 ? 1.7 : 0) + real(sizes.partial_bytes) / 4200,
+                    .footprint_bytes = gemm.footprint_bytes()};
 }
 
-void finish_wgmma_schedule(const Gemm& gemm, const WgmmaTiling& tiling, std::string routine, WgmmaLoops loops,
-                           Schedule& schedule) {
-  const std::string& k = gemm.column_axis.name;
-  std::vector<std::string> peers = {"m_peer", k + "_peer"};
-  if (!loops.splits.empty()) peers.push_back(loops.splits);
-  loops.inner.insert(loops.inner.end(), {"turn", k + "_own", k + "_part"});
-  schedule.steps.insert(
-      schedule.steps.end(),
-      {step::Split{loops.row_tiles, tiling.row_peers, "m_cluster", "m_peer"},
-       step::Split{k, kChunk * tiling.warpgroups * tiling.own_slabs, k + "_block", k + "_tile"},
-       step::Split{k + "_block", tiling.column_peers, k + "_cluster", k + "_peer"},
-       step::Split{k + "_tile", kChunk, k + "_slab", k + "_part"},
-       step::Split{k + "_slab", tiling.warpgroups, k + "_own", k + "_warpgroup"},
-       step::Fuse{{gemm.group_axis.name, "m_cluster", k + "_cluster"}, "tile"},
+Schedule finish_wgmma_schedule(const Gemm& gemm, const WgmmaTiling& tiling, Schedule schedule,
+                               step::Call call, bool has_split_k) {
+  const Axis& n = gemm.axes.n;
+  // In schedule text, a "peer" is a CTA of the cluster, and a "team" a ping-pong consumer.
+  step::Fuse cluster{{"m_peer", n["peer"]}, "peer"};
+  if (has_split_k) cluster.loops.emplace_back("t_block");
+  call.loops.insert(call.loops.end(), {"turn", n["own"], n["part"]});
+  schedule.add(
+      {step::Split{"m_block", tiling.cluster_m, "m_cluster", "m_peer"},
+       n.split("", kChunk * tiling.warpgroups * tiling.own_slabs, "block", "tile"),
+       n.split("block", tiling.cluster_n, "cluster", "peer"), n.split("tile", kChunk, "slab", "part"),
+       n.split("slab", tiling.warpgroups, "own", "warpgroup"),
+       step::Fuse{{gemm.axes.batch.name, "m_cluster", n["cluster"]}, "tile"},
        step::Split{"tile", tiling.clusters, "round", "block"},
-       step::Split{"round", tiling.teams, "turn", "team"}, step::Bind{"block", LaunchAxis::BlockX},
-       step::Fuse{peers, "peer"}, step::Bind{"peer", LaunchAxis::BlockY}, step::Cluster{"peer"},
-       step::Fuse{{"team", k + "_warpgroup"}, "warpgroup"}, step::Bind{"warpgroup", LaunchAxis::ThreadX},
-       step::Stage{"input", MemorySpace::Shared, tiling.input_slots},
-       step::Stage{"weight", MemorySpace::Shared, tiling.weight_slots},
-       step::Stage{"output", MemorySpace::Shared, tiling.output_slots}, step::Occupancy{tiling.occupancy},
-       step::Call{std::move(routine), std::move(loops.inner)}});
+       step::Split{"round", tiling.consumers, "turn", "team"}, step::Bind{"block", LaunchAxis::BlockX},
+       cluster, step::Bind{"peer", LaunchAxis::BlockY}, step::Cluster{"peer"},
+       step::Fuse{{"team", n["warpgroup"]}, "warpgroup"}, step::Bind{"warpgroup", LaunchAxis::ThreadX},
+       step::Stage{"input", MemorySpace::Shared, tiling.a_stages},
+       step::Stage{"weight", MemorySpace::Shared, tiling.b_stages},
+       step::Stage{"output", MemorySpace::Shared, tiling.output_stages}, step::Occupancy{tiling.occupancy},
+       std::move(call)});
+  return schedule;
 }
 
-}  // namespace kernfit::conv2d
+}  // namespace kernfit::gemm

@@ -107,7 +107,7 @@ class StepApplier {
           fmt::format("there is no buffer '{}'; {}", stage.buffer, suggest(stage.buffer, names)));
     }
     std::erase_if(stage_->stagings, [&](const Staging& earlier) { return earlier.buffer == stage.buffer; });
-    stage_->stagings.push_back({stage.buffer, stage.space, stage.slots, line_});
+    stage_->stagings.push_back({stage.buffer, stage.space, stage.pipeline_stages, line_});
   }
 
   void operator()(const step::Occupancy& occupancy) { stage_->occupancy = occupancy.blocks; }
@@ -182,8 +182,7 @@ void spread_placements(Stage& stage) {
     } else if (loop.fused_into) {
       loop.placement = stage.loops[*loop.fused_into].placement;
     } else if (loop.placement == kUnplaced && loop.extent > 1 && (loop.unrolled || !loop.parallel)) {
-      // Running a sum in order needs no saying. Running independent outputs in order does, or it is a
-      // forgotten bind.
+      // A reduction is serial by default. A parallel loop is not, since that would hide a forgotten bind.
       loop.placement = kSerial;
     }
   }

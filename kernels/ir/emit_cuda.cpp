@@ -44,6 +44,10 @@ class KernelWriter {
     for (const Routine::Constant& constant : stage_.routine.constants) {
       line("  static constexpr int {} = {};", constant.name, constant.value);
     }
+    for (std::int64_t offset = 0; const Routine::SharedUse& use : stage_.routine.shared) {
+      if (!use.offset.empty()) line("  static constexpr int {} = {};", use.offset, offset);
+      offset += use.bytes;
+    }
     line("{}}};\n", stage_.routine.members);
   }
 
@@ -83,8 +87,8 @@ class KernelWriter {
     for (const std::string_view name : stage_.routine.buffers)
       buffers.push_back(
           fmt::format("{}{}", plan_.map(name) != nullptr ? "&" : "", name.empty() ? "nullptr" : name));
-    if (!stage_.routine.awaits) line("kf::griddep_wait();\n  kf::griddep_launch_dependents();");
-    line("{}<{}_params> routine({}, {});", stage_.routine.type, stage_.name, thread,
+    if (!stage_.routine.calls_griddep_wait) line("kf::griddep_wait();\n  kf::griddep_launch_dependents();");
+    line("{}<{}_params> routine{{{}, {}}};", stage_.routine.type, stage_.name, thread,
          fmt::join(buffers, ", "));
   }
 
@@ -144,7 +148,7 @@ class KernelWriter {
       const Loop& loop = stage_.loops[id];
       if (!needed[id] || (loop.is_leaf() && loop.placement == kSerial)) continue;
       line("const unsigned {} = {};", variable(id), index_of(id));
-      if (loop.split_into && loop.extent % stage_.loops[loop.split_into->inner].extent != 0) {
+      if (stage_.leaves_remainder(loop)) {
         line("if ({} >= {}) {};", variable(id), loop.extent, repeated ? "continue" : "return");
       }
     }
@@ -167,10 +171,17 @@ class KernelWriter {
 
 std::string emit_cuda(const VerifiedProgram& verified) {
   const Program& program = verified.program();
-  std::vector<std::string_view> headers(program.stages.size());
-  std::ranges::transform(program.stages, headers.begin(),
-                         [](const Stage& stage) { return stage.routine.header; });
-  std::string source = amalgamate(kernel_files(), headers);
+  std::vector<std::string_view> headers;
+  std::string source;
+  for (const Stage& stage : program.stages) {
+    const Routine& routine = stage.routine;
+    headers.push_back(routine.header);
+    if (!routine.plug_in_header.empty()) headers.push_back(routine.plug_in_header);
+    // generated_code_options reads this line.
+    if (!routine.compiler_target.empty())
+      source = fmt::format("// Compile with -arch={}\n", routine.compiler_target);
+  }
+  source += amalgamate(kernel_files(), headers);
   for (std::size_t i = 0; i < program.stages.size(); ++i) {
     KernelWriter(program.stages[i], program.plan.launches[i], program.plan, source).write();
   }

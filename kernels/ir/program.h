@@ -54,16 +54,17 @@ struct Loop {
 struct Staging {
   std::string buffer;
   MemorySpace space = MemorySpace::Global;
-  std::int64_t slots = 1;
+  std::int64_t pipeline_stages = 1;
   int line = 0;
 };
 
 /// How a stage uses hand-written CUDA. The emitter writes
 ///
-///     type<Params> routine(thread, buffers...);
+///     type<Params> routine{thread, buffers...};
 ///     for (each serial loop) routine.run(coordinates...);
 ///
-/// so a routine can keep a pipeline or resident weights from one tile to the next.
+/// The type is an aggregate of those arguments, or has a constructor for them. A routine can keep a pipeline
+/// or resident weights from one tile to the next.
 struct Routine {
   struct Constant {
     std::string_view name;
@@ -72,9 +73,13 @@ struct Routine {
   struct SharedUse {
     std::string_view purpose;
     std::int64_t bytes = 0;
+    /// The constant, if any, that tells the routine where these bytes start.
+    std::string_view offset;
   };
 
   std::string_view header;
+  /// For a loader or a layout that an operator plugs into it. May be empty.
+  std::string_view plug_in_header;
   std::string_view type;
   /// The members of Params: whole numbers, and any other C++.
   std::vector<Constant> constants;
@@ -87,20 +92,24 @@ struct Routine {
   /// Tensor maps that it adds likewise. It gets a pointer to each that `buffers` names.
   std::vector<TensorMap> maps;
 
-  /// The threads that run one tile together: 1, or 32 for a warp.
+  /// The threads that run one tile together: 1, 32 for a warp, or 128 for a warpgroup.
   std::int64_t lanes = 1;
+  /// In the order of their addresses.
   std::vector<SharedUse> shared;
   std::int64_t least_arch = 0;
   /// What needs `least_arch`, for the message.
   std::string_view feature;
   /// For instructions that later architectures dropped; otherwise 0.
   std::int64_t last_arch = 0;
-  /// Threads that a block has beyond those of its loops, to fetch for them.
+  /// Such as "sm_90a", for instructions that the plain architecture lacks.
+  std::string_view compiler_target;
+  /// The threads of producer warps, which a block has beyond those of its loops.
   std::int64_t producers = 0;
   /// Whether it calls kf::griddep_wait itself, so as to fetch its weights first. Otherwise its
   /// kernel starts with that.
-  bool awaits = false;
+  bool calls_griddep_wait = false;
 
+  void add(std::initializer_list<Constant> more) { constants.insert(constants.end(), more); }
   [[nodiscard]] std::int64_t shared_bytes() const;
 };
 
@@ -122,6 +131,10 @@ struct Stage {
   const Stage* previous = nullptr;
 
   void add_loop(Loop loop);
+  /// Whether the loop is split by a factor that does not divide it.
+  [[nodiscard]] bool leaves_remainder(const Loop& loop) const {
+    return loop.split_into && loop.extent % loops[loop.split_into->inner].extent != 0;
+  }
 
   /// A stage with no bound loop has no launch, and so runs on the host.
   [[nodiscard]] bool on_device() const;

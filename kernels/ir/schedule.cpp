@@ -38,7 +38,7 @@ struct Printer {
   std::string operator()(const step::Vectorize& s) const { return "vectorize " + s.loop; }
   std::string operator()(const step::Stage& s) const {
     const std::string text = fmt::format("stage {} {}", s.buffer, to_string(s.space));
-    return s.slots == 1 ? text : fmt::format("{} {}", text, s.slots);
+    return s.pipeline_stages == 1 ? text : fmt::format("{} {}", text, s.pipeline_stages);
   }
   std::string operator()(const step::Occupancy& s) const { return fmt::format("occupancy {}", s.blocks); }
   std::string operator()(const step::Call& s) const {

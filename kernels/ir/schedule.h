@@ -57,7 +57,7 @@ struct Cluster {
 struct Stage {
   std::string buffer;
   MemorySpace space = MemorySpace::Shared;
-  std::int64_t slots = 1;
+  std::int64_t pipeline_stages = 1;
 };
 
 struct Occupancy {
@@ -80,6 +80,7 @@ struct Schedule {
   std::string file;
   std::vector<int> lines;
 
+  void add(std::initializer_list<Step> more) { steps.insert(steps.end(), more); }
   /// The line of a step, in its file or else in the text that to_string gives.
   [[nodiscard]] int line_of(std::size_t index) const {
     return lines.empty() ? static_cast<int>(index) + 1 : lines.at(index);

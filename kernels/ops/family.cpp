@@ -3,18 +3,34 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
-#include <numeric>
 
 #include "core/text.h"
-#include "kernels/ir/tiling.h"
 #include "kernfit/errors.h"
 
 namespace kernfit {
+namespace {
+
+std::vector<Knob> knobs_of(const Family& family, std::int64_t sms) {
+  std::vector<Knob> knobs = family.knobs;
+  if (family.persistent) knobs.push_back({"sms", {sms}});
+  return knobs;
+}
+
+/// A config may be for a board of any size. One whose `sms` is missing or absurd fails to decode.
+std::int64_t sms_of(const Config& config) {
+  const auto entry = config.find("sms");
+  if (entry == config.end()) return 1;
+  if (const auto* whole = std::get_if<std::int64_t>(&entry->second))
+    return std::clamp<std::int64_t>(*whole, 1, INT32_MAX);
+  const auto* number = std::get_if<double>(&entry->second);
+  return number != nullptr && *number >= 1 && *number <= INT32_MAX ? static_cast<std::int64_t>(*number) : 1;
+}
+
+}  // namespace
 
 std::pair<const Family&, std::vector<std::int64_t>> FamilyOperation::decode(const Config& config) const {
   for (const Family& family : families_) {
-    if (auto values = Space{std::string(family.name), family.knobs}.values_of(config))
+    if (auto values = Space{std::string(family.name), knobs_of(family, sms_of(config))}.values_of(config))
       return {family, *values};
   }
   throw InputError(fmt::format("'{}' is no config of {}", printable(to_string(config)), op()));
@@ -32,8 +48,7 @@ std::vector<Space> FamilyOperation::spaces(const Target& target) const {
   std::vector<Space> suited;
   for (const Family& family : families_) {
     if (!family.suits(target)) continue;
-    suited.push_back(costed_space(std::string(family.name),
-                                  family.narrowed ? family.narrowed(target) : family.knobs,
+    suited.push_back(costed_space(std::string(family.name), knobs_of(family, target.sm_count),
                                   std::bind_front(family.cost, target), target));
     if (!family.other_kernels_us) continue;
     suited.back().estimate = [costed = std::move(suited.back().estimate), others = family.other_kernels_us,
@@ -77,19 +92,6 @@ Program FamilyOperation::loop_nest(std::vector<Buffer> buffers, Loops parallel, 
   for (const auto& [name, extent] : reduced)
     stage.add_loop({.name = name, .extent = extent, .parallel = false});
   return program;
-}
-
-std::int64_t widest_vector(DType dtype, std::int64_t row_length) {
-  return std::gcd(row_length, 16 / size_of(dtype));
-}
-
-std::string element_member(DType dtype) {
-  constexpr std::array kElements = {"F32", "Tf32", "F16", "Bf16"};
-  return fmt::format("  using Element = kf::{};\n", kElements.at(static_cast<std::size_t>(dtype)));
-}
-
-std::string float_member(std::string_view name, float value) {
-  return fmt::format("  static constexpr float {} = {:.8e}f;\n", name, value);
 }
 
 }  // namespace kernfit

@@ -9,7 +9,8 @@ namespace kernfit {
 
 std::vector<Knob> group_knobs() {
   return {{"lanes", {1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024}},
-          {"threads", {32, 64, 128, 256, 512, 1024}}};
+          {"threads", {32, 64, 128, 256, 512, 1024}},
+          {"vector", {1, 2, 4, 8}}};
 }
 
 bool groups_are_sensible(std::int64_t lanes, std::int64_t threads, std::int64_t pieces, std::int64_t items) {

@@ -2,12 +2,17 @@
 
 // What the routines share in which a group of threads reduces each item: see kernels/ops/groups.cuh.
 
-#include "kernels/ir/tiling.h"
-#include "kernels/ops/family.h"
+#include "kernels/ir/family.h"
 
 namespace kernfit {
 
-/// The knobs `lanes`, the threads of a group, and `threads`, those of a block.
+struct GroupKnobs {
+  /// The threads of a group, and those of a block.
+  std::int64_t lanes;
+  std::int64_t threads;
+  std::int64_t vector;
+};
+
 std::vector<Knob> group_knobs();
 
 /// Whether the groups fit the block, with work for each lane and no block that is mostly idle.

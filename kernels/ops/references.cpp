@@ -17,17 +17,16 @@ int mantissa_bits(DType dtype) {
   return dtype == DType::Bf16 ? 7 : 23;
 }
 
-float power_of_two(int exponent) { return std::ldexp(1.0F, exponent); }
+float exp2i(int exponent) { return std::ldexp(1.0F, exponent); }
 
-Tolerance tolerance_of(const Sums& sums, CheckKind kind) {
-  const SumMath& math = sums.math;
+Tolerance tolerance_of(const SumMath& math, std::int64_t k, CheckKind kind) {
   const float relative = last_places(math.dtype);
   if (kind == CheckKind::Exact)
     return math.epilogue.is_exact() ? Tolerance{} : Tolerance{1e-5F, relative + 1e-5F};
-  const float walk = std::sqrt(static_cast<float>(sums.terms));
-  if (math.accumulate_f16) return {power_of_two(-10) * (4 + walk), relative};
+  const float walk = std::sqrt(static_cast<float>(k));
+  if (math.accumulate_f16) return {exp2i(-10) * (4 + walk), relative};
   if (math.dtype == DType::Tf32) return {4e-3F, 1e-3F};
-  return {rounding_of_sum(sums.terms), relative + 1e-5F};
+  return {rounding_of_sum(k), relative + 1e-5F};
 }
 
 /// `statement` is run for each `index`, after `Shape` is defined.
@@ -57,9 +56,9 @@ Reference naive_reference(std::vector<Buffer> buffers, const NaiveKernel& kernel
   return framed(std::move(buffers), kernel, call + ")");
 }
 
-float last_places(DType dtype) { return power_of_two(1 - mantissa_bits(dtype)); }
+float last_places(DType dtype) { return exp2i(1 - mantissa_bits(dtype)); }
 
-float rounding_of_sum(std::int64_t terms) { return 2e-6F * (8 + std::sqrt(static_cast<float>(terms))); }
+float rounding_of_sum(std::int64_t length) { return 2e-6F * (8 + std::sqrt(static_cast<float>(length))); }
 
 Check random_inputs(const std::vector<Buffer>& buffers, std::uint32_t seed, float range,
                     Tolerance tolerance) {
@@ -67,53 +66,58 @@ Check random_inputs(const std::vector<Buffer>& buffers, std::uint32_t seed, floa
   Check check{.tolerance = tolerance};
   for (std::uint32_t next = 8 * seed; const Buffer& buffer : buffers) {
     if (buffer.role == BufferRole::Input)
-      check.fills[buffer.name] = {++next, 1 << bits, range * power_of_two(-bits)};
+      check.fills[buffer.name] = {++next, 1 << bits, range * exp2i(-bits)};
   }
   return check;
 }
 
-std::vector<Buffer> Sums::buffers() const {
+std::vector<Buffer> Contraction::buffers() const {
   std::vector<Buffer> all;
   all.reserve(8);
-  all.push_back({"input", BufferRole::Input, math.dtype, input});
-  all.push_back({"weight", BufferRole::Input, math.dtype, weight});
-  if (math.epilogue.has(Kind::Bias)) all.push_back({"bias", BufferRole::Input, DType::F32, {output.back()}});
-  if (math.epilogue.has(Kind::Add)) all.push_back({"residual", BufferRole::Input, math.dtype, output});
-  all.push_back({"output", BufferRole::Output, math.dtype, output});
+  all.push_back({"input", BufferRole::Input, math_.dtype, shapes_.input});
+  all.push_back({"weight", BufferRole::Input, math_.dtype, shapes_.weight});
+  if (math_.epilogue.has(Kind::Bias))
+    all.push_back({"bias", BufferRole::Input, DType::F32, {shapes_.output.back()}});
+  if (math_.epilogue.has(Kind::Add))
+    all.push_back({"residual", BufferRole::Input, math_.dtype, shapes_.output});
+  all.push_back({"output", BufferRole::Output, math_.dtype, shapes_.output});
   return all;
 }
 
-Check Sums::check(CheckKind kind, std::uint32_t seed) const {
-  // Weights are scaled so that sums are near 1, where no activation saturates.
-  const float shrink = power_of_two(-std::min(10, std::ilogb(static_cast<double>(terms)) / 2));
-  Check result = random_inputs(buffers(), seed, 1, tolerance_of(*this, kind));
-  result.tolerance.absolute *= math.epilogue.gain();
+Check Contraction::check(CheckKind kind, std::uint32_t seed) const {
+  // Weights are scaled so that outputs are near 1, where no activation saturates.
+  const float shrink = exp2i(-std::min(10, std::ilogb(static_cast<double>(shapes_.k)) / 2));
+  Check result = random_inputs(buffers(), seed, 1, tolerance_of(math_, shapes_.k, kind));
+  result.tolerance.absolute *= math_.epilogue.gain();
   for (auto& [name, fill] : result.fills) {
-    // Narrow sums and outputs hold only small integers exactly.
+    // Narrow accumulators and outputs hold only small integers exactly.
     if (kind == CheckKind::Exact)
-      fill = {fill.seed, math.accumulate_f16 || math.dtype == DType::Bf16 ? 1 : 2};
+      fill = {fill.seed, math_.accumulate_f16 || math_.dtype == DType::Bf16 ? 1 : 2};
     if (name == "weight") fill.scale *= shrink;
     if (name == "bias" && kind == CheckKind::Exact) fill = {fill.seed, 8, shrink};
   }
   return result;
 }
 
-Reference Sums::reference(std::string_view header, std::string_view function,
-                          std::vector<Routine::Constant> constants) const {
-  const Epilogue& epilogue = math.epilogue;
-  const std::string bias = fmt::format("plain::read(bias, plain::kF32, index % {})", output.back());
-  return framed(buffers(),
-                {header, function, product(output), std::move(constants), epilogue.reference_member()},
-                fmt::format("plain::write(output, Shape::type, index, Shape::epilogue({}<Shape>(index, "
-                            "input, weight), {}, {}))",
-                            function, epilogue.has(Kind::Bias) ? bias : "0.0f",
-                            epilogue.has(Kind::Add) ? "plain::read(residual, Shape::type, index)" : "0.0f"));
+Reference Contraction::reference_from(std::string_view header, std::string_view function,
+                                      std::vector<Routine::Constant> constants) const {
+  const Epilogue& epilogue = math_.epilogue;
+  const std::string bias = fmt::format("plain::read(bias, plain::kF32, index % {})", shapes_.output.back());
+  return framed(
+      buffers(),
+      {header, function, product(shapes_.output), std::move(constants), epilogue.reference_member()},
+      fmt::format("plain::write(output, Shape::type, index, Shape::epilogue({}<Shape>(index, "
+                  "input, weight), {}, {}))",
+                  function, epilogue.has(Kind::Bias) ? bias : "0.0f",
+                  epilogue.has(Kind::Add) ? "plain::read(residual, Shape::type, index)" : "0.0f"));
 }
 
-double Sums::finish(double sum, const Check& check, std::int64_t index) const {
-  const Epilogue& epilogue = math.epilogue;
-  return epilogue.apply(sum, epilogue.has(Kind::Bias) ? check.fills.at("bias").at(index % output.back()) : 0,
-                        epilogue.has(Kind::Add) ? check.fills.at("residual").at(index) : 0);
+double Contraction::expected(const Check& check, std::int64_t index) const {
+  const Epilogue& epilogue = math_.epilogue;
+  return epilogue.apply(
+      dot(check.fills.at("input"), check.fills.at("weight"), index),
+      epilogue.has(Kind::Bias) ? check.fills.at("bias").at(index % shapes_.output.back()) : 0,
+      epilogue.has(Kind::Add) ? check.fills.at("residual").at(index) : 0);
 }
 
 }  // namespace kernfit

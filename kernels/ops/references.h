@@ -2,7 +2,7 @@
 
 // What operators share in checking a candidate: its inputs, its tolerance and the frame of a naive kernel.
 
-#include "kernels/ops/operation.h"
+#include "kernels/ops/family.h"
 #include "kernels/ops/sum_math.h"
 
 namespace kernfit {
@@ -22,30 +22,47 @@ Reference naive_reference(std::vector<Buffer> buffers, const NaiveKernel& kernel
 /// Two units in the last place of the type, relative to a value.
 float last_places(DType dtype);
 
-/// A bound on the error of an FP32 sum that is near 1. Rounding errors add up like a random walk over the
-/// terms.
-float rounding_of_sum(std::int64_t terms);
+/// A bound on the error of an FP32 reduction that is near 1. Rounding errors add up like a random walk over
+/// its `length`.
+float rounding_of_sum(std::int64_t length);
 
 /// Data for every input, from -`range` to `range`, a power of two, with all of the type's mantissa in use.
 Check random_inputs(const std::vector<Buffer>& buffers, std::uint32_t seed, float range, Tolerance tolerance);
 
-/// An operator whose every output is a sum of `terms` products of "input" and "weight", then the epilogue.
-struct Sums {
-  SumMath math;
-  std::vector<std::int64_t> input;
-  std::vector<std::int64_t> weight;
-  /// The bias runs along its last axis.
-  std::vector<std::int64_t> output;
-  std::int64_t terms = 1;
+/// An operator whose every output reduces `k` products of "input" and "weight", then applies the epilogue.
+class Contraction : public FamilyOperation {
+ public:
+  struct Shapes {
+    std::vector<std::int64_t> input;
+    std::vector<std::int64_t> weight;
+    /// The bias runs along its last axis.
+    std::vector<std::int64_t> output;
+    std::int64_t k = 1;
+  };
 
+  Contraction(WorkloadNames names, std::vector<Family> families, const SumMath& math, Shapes shapes,
+              bool reads_all_inputs)
+      : FamilyOperation(std::move(names), {math.dtype, math.accumulate_f16, reads_all_inputs},
+                        std::move(families)),
+        math_(math),
+        shapes_(std::move(shapes)) {}
+
+  [[nodiscard]] Check check(CheckKind kind, std::uint32_t seed) const final;
+  [[nodiscard]] double expected(const Check& check, std::int64_t index) const final;
+
+ protected:
   /// The output is last.
   [[nodiscard]] std::vector<Buffer> buffers() const;
-  [[nodiscard]] Check check(CheckKind kind, std::uint32_t seed) const;
-  /// `function<Shape>(index, input, weight)` gives the sum of one output.
-  [[nodiscard]] Reference reference(std::string_view header, std::string_view function,
-                                    std::vector<Routine::Constant> constants) const;
-  /// The output at `index`, from its sum.
-  [[nodiscard]] double finish(double sum, const Check& check, std::int64_t index) const;
+  /// `function<Shape>(index, input, weight)` gives one output before its epilogue.
+  [[nodiscard]] Reference reference_from(std::string_view header, std::string_view function,
+                                         std::vector<Routine::Constant> constants) const;
+
+ private:
+  /// The same on the CPU.
+  [[nodiscard]] virtual double dot(const Fill& input, const Fill& weight, std::int64_t index) const = 0;
+
+  SumMath math_;
+  Shapes shapes_;
 };
 
 }  // namespace kernfit

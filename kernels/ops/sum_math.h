@@ -6,7 +6,7 @@
 
 namespace kernfit {
 
-/// How an operator that is a sum of products computes: the keys `dtype`, `accumulate` and `epilogue`.
+/// How an operator that is a GEMM or a convolution computes: the keys `dtype`, `accumulate` and `epilogue`.
 struct SumMath {
   DType dtype = DType::F32;
   bool accumulate_f16 = false;
@@ -14,6 +14,7 @@ struct SumMath {
 
   static SumMath parse(const WorkloadKeys& keys);
 
+  [[nodiscard]] DType accumulator() const { return accumulate_f16 ? DType::F16 : DType::F32; }
   /// The first two keys.
   [[nodiscard]] std::string type_text() const;
   [[nodiscard]] std::string label() const;

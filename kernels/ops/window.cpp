@@ -28,12 +28,12 @@ std::string pair_text(std::int64_t y, std::int64_t x) {
   return y == x ? fmt::format("{}", y) : fmt::format("{}x{}", y, x);
 }
 
-std::vector<std::string> Window::keys_with(std::vector<std::string> others) {
+std::vector<std::string> window_keys(std::vector<std::string> others) {
   others.insert(others.begin(), {"h", "w", "r", "s", "stride", "pad", "dilation", "layout"});
   return others;
 }
 
-Window Window::parse(const WorkloadKeys& keys) {
+Window parse_window(const WorkloadKeys& keys) {
   if (keys.text("layout", "nhwc") != "nhwc")
     throw InputError("key 'layout': only nhwc (channels last) is supported");
   const auto stride = keys.integers("stride", 1, 2);
@@ -49,22 +49,22 @@ Window Window::parse(const WorkloadKeys& keys) {
           dilation[0], dilation[1]};
 }
 
-void Window::require_ranges() const {
-  require_sizes({{"h", h},
-                 {"w", w},
-                 {"r", r},
-                 {"s", s},
-                 {"stride", stride_y},
-                 {"stride", stride_x},
-                 {"dilation", dilation_y},
-                 {"dilation", dilation_x}});
-  for (const std::int64_t pad : {pad_top, pad_left, pad_bottom, pad_right})
+void require_ranges(const Window& window) {
+  require_sizes({{"h", window.h},
+                 {"w", window.w},
+                 {"r", window.r},
+                 {"s", window.s},
+                 {"stride", window.stride_y},
+                 {"stride", window.stride_x},
+                 {"dilation", window.dilation_y},
+                 {"dilation", window.dilation_x}});
+  for (const std::int64_t pad : {window.pad_top, window.pad_left, window.pad_bottom, window.pad_right})
     require_range("pad", pad, 0, kLargestSide);
 }
 
-void Window::require_fit() const {
-  require_within("r", window_height(), "height", h + pad_top + pad_bottom);
-  require_within("s", window_width(), "width", w + pad_left + pad_right);
+void require_fit(const Window& window) {
+  require_within("r", window.window_height(), "height", window.h + window.pad_top + window.pad_bottom);
+  require_within("s", window.window_width(), "width", window.w + window.pad_left + window.pad_right);
 }
 
 std::int64_t window_positions(std::int64_t size, std::int64_t span, std::int64_t stride,
@@ -75,38 +75,19 @@ std::int64_t window_positions(std::int64_t size, std::int64_t span, std::int64_t
   return (count - 1) * stride >= size + pad_before ? count - 1 : count;
 }
 
-std::vector<Routine::Constant> Window::routine_constants() const {
-  return {
-      {"kHeight", h},         {"kWidth", w},          {"kFilterHeight", r},       {"kFilterWidth", s},
-      {"kStrideY", stride_y}, {"kStrideX", stride_x}, {"kDilationY", dilation_y}, {"kDilationX", dilation_x},
-      {"kPadTop", pad_top},   {"kPadLeft", pad_left}};
+std::string window_text(const Window& window) {
+  return fmt::format("r={},s={},stride={},pad={},dilation={}", window.r, window.s,
+                     pair_text(window.stride_y, window.stride_x), pad_text(window),
+                     pair_text(window.dilation_y, window.dilation_x));
 }
 
-std::vector<Routine::Constant> Window::reference_constants() const {
-  return {{"h", h},
-          {"w", w},
-          {"r", r},
-          {"s", s},
-          {"stride_y", stride_y},
-          {"stride_x", stride_x},
-          {"dilation_y", dilation_y},
-          {"dilation_x", dilation_x},
-          {"pad_top", pad_top},
-          {"pad_left", pad_left},
-          {"pad_bottom", pad_bottom},
-          {"pad_right", pad_right}};
-}
-
-std::string Window::window_text() const {
-  return fmt::format("r={},s={},stride={},pad={},dilation={}", r, s, pair_text(stride_y, stride_x),
-                     pad_text(*this), pair_text(dilation_y, dilation_x));
-}
-
-std::string Window::window_label() const {
-  std::string label = fmt::format("{}x{}", r, s);
-  if (stride_y * stride_x > 1) label += " s" + pair_text(stride_y, stride_x);
-  if (pad_top + pad_left + pad_bottom + pad_right > 0) label += " p" + pad_text(*this);
-  if (dilation_y * dilation_x > 1) label += " d" + pair_text(dilation_y, dilation_x);
+std::string window_label(const Window& window) {
+  std::string label = fmt::format("{}x{}", window.r, window.s);
+  if (window.stride_y * window.stride_x > 1) label += " s" + pair_text(window.stride_y, window.stride_x);
+  if (window.pad_top + window.pad_left + window.pad_bottom + window.pad_right > 0)
+    label += " p" + pad_text(window);
+  if (window.dilation_y * window.dilation_x > 1)
+    label += " d" + pair_text(window.dilation_y, window.dilation_x);
   return label;
 }
 

@@ -31,32 +31,18 @@ constexpr bool kHasCpAsync = __CUDA_ARCH__ >= 800;
 
 #ifndef KERNFIT_EMULATOR
 
+// The built-in type that moves as many bytes. Only the types of these are used.
+__device__ unsigned char register_for(Bits<1>);
+__device__ unsigned short register_for(Bits<2>);
+__device__ unsigned register_for(Bits<4>);
+__device__ uint2 register_for(Bits<8>);
+__device__ uint4 register_for(Bits<16>);
 template <int Bytes>
-struct Register;
-template <>
-struct Register<1> {
-  using Type = unsigned char;
-};
-template <>
-struct Register<2> {
-  using Type = unsigned short;
-};
-template <>
-struct Register<4> {
-  using Type = unsigned;
-};
-template <>
-struct Register<8> {
-  using Type = uint2;
-};
-template <>
-struct Register<16> {
-  using Type = uint4;
-};
+using Register = decltype(register_for(Bits<Bytes>()));
 
 template <int Bytes>
-KF_DEVICE typename Register<Bytes>::Type& as_register(Bits<Bytes>& bits) {
-  return *reinterpret_cast<typename Register<Bytes>::Type*>(&bits);
+KF_DEVICE Register<Bytes>& as_register(Bits<Bytes>& bits) {
+  return *reinterpret_cast<Register<Bytes>*>(&bits);
 }
 
 #if __CUDA_ARCH__ >= 900
@@ -117,7 +103,7 @@ KF_DEVICE Bits<16> load_global_cg(const char* address, bool valid) {
 
 template <int Bytes>
 KF_DEVICE void store_global(char* address, Bits<Bytes> bits) {
-  *reinterpret_cast<typename Register<Bytes>::Type*>(address) = as_register(bits);
+  *reinterpret_cast<Register<Bytes>*>(address) = as_register(bits);
 }
 
 KF_DEVICE char* shared_memory() {
@@ -128,13 +114,13 @@ KF_DEVICE char* shared_memory() {
 template <int Bytes>
 KF_DEVICE Bits<Bytes> load_shared(SharedOffset offset) {
   Bits<Bytes> bits;
-  as_register(bits) = *reinterpret_cast<const typename Register<Bytes>::Type*>(shared_memory() + offset);
+  as_register(bits) = *reinterpret_cast<const Register<Bytes>*>(shared_memory() + offset);
   return bits;
 }
 
 template <int Bytes>
 KF_DEVICE void store_shared(SharedOffset offset, Bits<Bytes> bits) {
-  *reinterpret_cast<typename Register<Bytes>::Type*>(shared_memory() + offset) = as_register(bits);
+  *reinterpret_cast<Register<Bytes>*>(shared_memory() + offset) = as_register(bits);
 }
 
 // Increments the counter, wrapping to 0 after `last`, and returns its old value. What a caller wrote before
@@ -249,17 +235,21 @@ KF_DEVICE Bits<16> ldmatrix_trans(SharedOffset row) {
   return bits;
 }
 
+#define KF_MMA_F32(PTX)                                        \
+  asm(PTX                                                      \
+      : "+f"(acc[0]), "+f"(acc[1]), "+f"(acc[2]), "+f"(acc[3]) \
+      : "r"(a.word[0]), "r"(a.word[1]), "r"(a.word[2]), "r"(a.word[3]), "r"(b0), "r"(b1))
+#define KF_MMA_OPERANDS " {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
+
 // Each mma_* accumulates a tile of 16 by 8 over 32 bytes of K. Turing takes two instructions for it.
 KF_DEVICE void mma_f16(float (&acc)[4], const Bits<16>& a, unsigned b0, unsigned b1) {
 #if __CUDA_ARCH__ >= 800
-  asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, "
-      "{%0,%1,%2,%3};"
+  KF_MMA_F32("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32" KF_MMA_OPERANDS);
 #else
-  asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5}, {%8}, {%0,%1,%2,%3};"
-      "mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%6,%7}, {%9}, {%0,%1,%2,%3};"
+  KF_MMA_F32(
+      "mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5}, {%8}, {%0,%1,%2,%3};"
+      "mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%6,%7}, {%9}, {%0,%1,%2,%3};");
 #endif
-      : "+f"(acc[0]), "+f"(acc[1]), "+f"(acc[2]), "+f"(acc[3])
-      : "r"(a.word[0]), "r"(a.word[1]), "r"(a.word[2]), "r"(a.word[3]), "r"(b0), "r"(b1));
 }
 
 KF_DEVICE void mma_f16_acc_f16(unsigned (&acc)[2], const Bits<16>& a, unsigned b0, unsigned b1) {
@@ -277,17 +267,11 @@ KF_DEVICE void mma_f16_acc_f16(unsigned (&acc)[2], const Bits<16>& a, unsigned b
 #if __CUDA_ARCH__ >= 800
 
 KF_DEVICE void mma_bf16(float (&acc)[4], const Bits<16>& a, unsigned b0, unsigned b1) {
-  asm("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, "
-      "{%0,%1,%2,%3};"
-      : "+f"(acc[0]), "+f"(acc[1]), "+f"(acc[2]), "+f"(acc[3])
-      : "r"(a.word[0]), "r"(a.word[1]), "r"(a.word[2]), "r"(a.word[3]), "r"(b0), "r"(b1));
+  KF_MMA_F32("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32" KF_MMA_OPERANDS);
 }
 
 KF_DEVICE void mma_tf32(float (&acc)[4], const Bits<16>& a, unsigned b0, unsigned b1) {
-  asm("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, "
-      "{%0,%1,%2,%3};"
-      : "+f"(acc[0]), "+f"(acc[1]), "+f"(acc[2]), "+f"(acc[3])
-      : "r"(a.word[0]), "r"(a.word[1]), "r"(a.word[2]), "r"(a.word[3]), "r"(b0), "r"(b1));
+  KF_MMA_F32("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32" KF_MMA_OPERANDS);
 }
 
 // Tensor cores would otherwise cut the low bits off, which biases every result towards zero.

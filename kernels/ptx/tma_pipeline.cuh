@@ -11,8 +11,6 @@ namespace kf {
 template <int First, int StageBytes, int Stages, int Barriers, int Ctas, int CtaStride, bool Refilled>
 class TmaPipeline {
  public:
-  static constexpr int kEnd = First + Stages * StageBytes;
-  static constexpr int kBarriersEnd = Barriers + 16 * Stages;
   static constexpr bool kMulticast = Ctas > 1;
 
   static KF_DEVICE void init(unsigned consumer_warps) {

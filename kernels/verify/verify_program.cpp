@@ -94,7 +94,7 @@ void blame_staging(const Stage& stage, Finding& finding) {
     if (use.bytes > 0) uses.push_back(fmt::format("{} {}", use.purpose, use.bytes));
   }
   finding.message += fmt::format(" ({})", fmt::join(uses, ", "));
-  finding.fix += ": choose smaller tiles or fewer slots";
+  finding.fix += ": choose smaller tiles or fewer pipeline stages";
   finding.subject = std::ranges::max(stage.routine.shared, {}, &Routine::SharedUse::bytes).purpose;
   const auto staging = std::ranges::find(stage.stagings, finding.subject, &Staging::buffer);
   finding.line = staging != stage.stagings.end() ? staging->line : stage.called_at;

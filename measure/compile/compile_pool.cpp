@@ -4,6 +4,7 @@
 #include <sched.h>
 
 #include "core/hash.h"
+#include "core/text.h"
 #include "measure/compile/cache_limit.h"
 #include "measure/compile/cubin.h"
 
@@ -39,9 +40,12 @@ CompilePool::Build cached_build(const Toolchain& toolchain, std::int64_t arch,
 }  // namespace
 
 std::vector<std::string> generated_code_options(std::int64_t arch, std::string_view source) {
-  // Only sm_90a has wgmma, and CUDA 11 knows only sm_90.
-  const bool specific = arch == 90 && source.find("wgmma.") != std::string_view::npos;
-  return {fmt::format("--gpu-architecture=sm_{}{}", arch, specific ? "a" : ""), "--std=c++14"};
+  const std::string plain = fmt::format("sm_{}", arch);
+  // The emitter names the target of a source whose instructions need a specific one.
+  std::string_view target = between(source, "// Compile with -arch=", "\n");
+  // Sources that the first release stored name none. Those of them with a tensor map are for sm_90a.
+  if (target.empty() && contains(source, "__grid_constant__ kf::TensorMap")) target = "sm_90a";
+  return {fmt::format("--gpu-architecture={}", target.starts_with(plain) ? target : plain), "--std=c++14"};
 }
 
 int available_cores() {

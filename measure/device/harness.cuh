@@ -111,17 +111,17 @@ extern "C" __global__ void pack(void* packed, const void* source, long long type
   }
 }
 
-// The source is [any, columns, inner], and the table views its product with `mix`, which is [any, rows,
+// The source is [any, columns, inner], and the table views its product with `transform`, which is [any, rows,
 // inner].
 extern "C" __global__ void pack_mixed(void* packed, const void* source, long long type, long long count,
-                                      PackingTable table, const double* mix, long long rows,
+                                      PackingTable table, const double* transform, long long rows,
                                       long long columns, long long inner) {
   FOR_EACH_INDEX(index, count) {
     const long long from = origin_of(table, index);
     const long long first = from / inner / rows * columns * inner + from % inner;
     double sum = 0;
     for (long long i = 0; from >= 0 && i < columns; ++i)
-      sum += mix[from / inner % rows * columns + i] * plain::read(source, type, first + i * inner);
+      sum += transform[from / inner % rows * columns + i] * plain::read(source, type, first + i * inner);
     plain::write(packed, type, index, static_cast<float>(sum));
   }
 }

@@ -113,9 +113,9 @@ class ClusterRunner final : public Host {
   }
 
   void cluster_arrive() override {
-    all_announced_ = ++announced_ == blocks_.size() * blocks_.front().threads.size() ? 1 : 0;
+    all_arrived_ = ++cluster_arrivals_ == blocks_.size() * blocks_.front().threads.size() ? 1 : 0;
   }
-  void cluster_wait() override { wait_while(&all_announced_, 0); }
+  void cluster_wait() override { wait_while(&all_arrived_, 0); }
 
   char* global(const void* pointer, int bytes) override {
     const auto address = reinterpret_cast<DeviceAddress>(pointer);
@@ -164,7 +164,7 @@ class ClusterRunner final : public Host {
   Thread::Work& queue_of(Queue queue) { return running_->queues.at(static_cast<std::size_t>(queue)); }
 
   void run(Index cluster) {
-    announced_ = all_announced_ = 0;
+    cluster_arrivals_ = all_arrived_ = 0;
     for (std::int64_t i = 0; Block & each : blocks_) {
       const Index within = index_of(i++, cluster_);
       each.index = {cluster.x * kernel_.cluster.x + within.x, cluster.y * kernel_.cluster.y + within.y,
@@ -283,8 +283,8 @@ class ClusterRunner final : public Host {
   ThreadOrder order_;
   std::vector<Block> blocks_;
   std::deque<Deferred> transfers_;
-  std::size_t announced_ = 0;
-  unsigned short all_announced_ = 0;
+  std::size_t cluster_arrivals_ = 0;
+  unsigned short all_arrived_ = 0;
   Thread* running_ = nullptr;
   Block::Boards* boards_ = nullptr;
   std::exception_ptr fault_;

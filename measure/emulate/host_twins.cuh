@@ -17,30 +17,17 @@ static kernfit::emulate::Host* host;
 #define blockDim (host->block_size)
 #define gridDim (host->grid_size)
 
-#define fabsf __builtin_fabsf
-#define fmaxf __builtin_fmaxf
-#define fminf __builtin_fminf
-#define fmaf __builtin_fmaf
-#define sqrtf __builtin_sqrtf
-#define expf __builtin_expf
-#define __expf __builtin_expf
-#define expm1f __builtin_expm1f
-#define logf __builtin_logf
-#define log1pf __builtin_log1pf
-#define powf __builtin_powf
-#define fmodf __builtin_fmodf
-#define sinf __builtin_sinf
-#define tanf __builtin_tanf
-#define truncf __builtin_truncf
-#define cosf __builtin_cosf
-#define ceilf __builtin_ceilf
-#define floorf __builtin_floorf
-#define rintf __builtin_rintf
+// From the C library.
+extern "C" {
+float fabsf(float), ceilf(float), floorf(float), truncf(float), rintf(float), sqrtf(float);
+float expf(float), expm1f(float), logf(float), log1pf(float), erff(float), erfcf(float);
+float sinf(float), cosf(float), tanf(float), tanhf(float);
+float fmaxf(float, float), fminf(float, float), powf(float, float), fmodf(float, float),
+    fmaf(float, float, float);
+}
+#define __expf expf
 #define __popc __builtin_popcount
 #define __ffs __builtin_ffs
-#define erff __builtin_erff
-#define erfcf __builtin_erfcf
-#define tanhf __builtin_tanhf
 
 inline void __syncthreads() { host->barrier(false); }
 inline int __syncthreads_or(int vote) { return host->barrier(vote != 0); }

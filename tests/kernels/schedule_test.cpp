@@ -96,12 +96,12 @@ TEST(ScheduleMistake, HostBufferInDeviceCode) {
   EXPECT_EQ(failure_of({{"vectorize t_part", "stage bias global"}}), "");
 }
 
-TEST(ScheduleMistake, TooManySlotsForTheBoard) {
-  const auto slots = [](const std::string& count) {
+TEST(ScheduleMistake, TooManyStagesForTheBoard) {
+  const auto stages = [](const std::string& count) {
     return Edits{{"input shared 3", "input shared " + count}, {"weight shared 3", "weight shared " + count}};
   };
-  EXPECT_THAT(findings_for(slots("9"), "t4"), ElementsAre("resource_overflow shared_memory input:10"));
-  EXPECT_THAT(findings_for(slots("8"), "t4"), IsEmpty());
+  EXPECT_THAT(findings_for(stages("9"), "t4"), ElementsAre("resource_overflow shared_memory input:10"));
+  EXPECT_THAT(findings_for(stages("8"), "t4"), IsEmpty());
 }
 
 TEST(ScheduleMistake, TooManyThreads) {
@@ -143,8 +143,8 @@ TEST(ScheduleMistake, ThreadsThatWouldMissABarrier) {
 }
 
 TEST(ScheduleMistake, ClusterThatTheBoardCannotHold) {
-  const auto splits = [](const std::string& terms) {
-    return Edits{{"t 576", "t " + terms},
+  const auto splits = [](const std::string& k) {
+    return Edits{{"t 576", "t " + k},
                  {"t_block -> block", "-> block\nbind t_block blockIdx.y\ncluster t_block"}};
   };
   EXPECT_THAT(findings_for(splits("128"), "a100"), ElementsAre("unsupported t_block:10"));
@@ -189,14 +189,24 @@ TEST(ScheduleMistake, WgmmaPastALimit) {
               ElementsAre("resource_overflow shared_memory input:18"));
   EXPECT_THAT(hopper_findings({{"m_block 2", "m_block 16"}}),
               ElementsAre("resource_overflow cluster peer:15"));
-  const Edits::value_type few_slots = {"input shared 6", "input shared 2"};
-  EXPECT_THAT(hopper_findings({few_slots, {"m 128", "m 216"}}), ElementsAre("constraint wgmma_gemm:22"));
-  EXPECT_THAT(hopper_findings({few_slots, {"m 128", "m 208"}}), IsEmpty());
+  const Edits::value_type few_stages = {"input shared 6", "input shared 2"};
+  EXPECT_THAT(hopper_findings({few_stages, {"m 128", "m 216"}}), ElementsAre("constraint wgmma_gemm:22"));
+  EXPECT_THAT(hopper_findings({few_stages, {"m 128", "m 208"}}), IsEmpty());
 }
 
 TEST(ScheduleMistake, WgmmaWithoutItsClusterOrItsBind) {
   EXPECT_THAT(hopper_findings({{"cluster peer", ""}}), ElementsAre("constraint wgmma_gemm:22"));
   EXPECT_THAT(hopper_findings({{"bind block blockIdx.x", ""}}), ElementsAre("missing_bind block:10"));
+}
+
+TEST(ScheduleMistake, ForgottenSplitIsShownAsAStep) {
+  const auto outcome = emit_schedule(*parse_workload(kWorkload),
+                                     edited({{"split m_tile 16 -> m_warp m_part", ""},
+                                             {"t_slice m_warp", "t_slice"},
+                                             {"t_part m_part", "t_part m_tile"}}),
+                                     find_target("a100"));
+  EXPECT_THAT(std::get<Rejection>(outcome).findings.at(0).message,
+              Mentions("split m_tile N -> m_warp m_part"));
 }
 
 TEST(ScheduleMistake, EveryFindingIsReported) {

@@ -64,25 +64,8 @@ class AttentionOperation final : public FamilyOperation {
   }
 
   [[nodiscard]] Reference reference() const override {
-    const auto [query, key, output] =
-        std::array{shape_.query_strides(), shape_.key_strides(), shape_.output_strides()};
-    return naive_reference(buffers(), {"kernels/ops/attention/attention_reference.cuh",
-                                       "attention_row",
-                                       shape_.b * shape_.h * shape_.s,
-                                       {{"h", shape_.h},
-                                        {"s", shape_.s},
-                                        {"kv", shape_.kv},
-                                        {"d", shape_.d},
-                                        {"part", key.part},
-                                        {"query_b", query.batch},
-                                        {"query_h", query.head},
-                                        {"query_s", query.row},
-                                        {"key_b", key.batch},
-                                        {"key_h", key.head},
-                                        {"key_s", key.row},
-                                        {"output_b", output.batch},
-                                        {"output_h", output.head},
-                                        {"output_s", output.row}},
+    return naive_reference(buffers(), {"kernels/ops/attention/attention_reference.cuh", "attention_row",
+                                       shape_.b * shape_.h * shape_.s, attention_constants(shape_),
                                        float_member("scale", shape_.scale)});
   }
 

@@ -7,8 +7,8 @@ namespace kf {
 // softmax(Q K' * scale) V for a tile of one head's queries, without the scores ever leaving the registers.
 //
 // Tiles of keys and values stream through shared memory. A warp takes P::kWarpRows queries and one slice of
-// each tile, and keeps a running softmax. Lane 4g + t holds rows g, g + 8 and so on, and a quarter of their
-// scores and outputs: `Core` says which quarter, and does the two products.
+// each tile, and keeps an online softmax. Lane 4g + t holds rows g, g + 8 and so on, and a quarter of their
+// scores and outputs: `Core` says which quarter, and does the two GEMMs.
 template <class P, class Core>
 class Attention {
  public:
@@ -21,11 +21,11 @@ class Attention {
   KF_DEVICE void run(unsigned batch, unsigned head, unsigned tile, unsigned warp_row, unsigned slice) const {
     const unsigned keys = batch * P::kKeyBatchStride + head * P::kKeyHeadStride;
     const auto start_step = [&](int step) {
-      const SharedOffset slot = slot_of(step);
+      const SharedOffset stage = stage_of(step);
       copy_rows<kTileKeys, P::kKeyRowStride, P::kKeys>(element_at<Element>(key_, keys), step * kTileKeys,
-                                                       slot);
+                                                       stage);
       copy_rows<kTileKeys, P::kKeyRowStride, P::kKeys>(element_at<Element>(value_, keys), step * kTileKeys,
-                                                       slot + kKeyBytes);
+                                                       stage + P::kKeyBytes);
     };
     copy_rows<P::kTileRows, P::kQueryRowStride, P::kQueries>(
         element_at<Element>(query_, batch * P::kQueryBatchStride + head * P::kQueryHeadStride),
@@ -35,17 +35,17 @@ class Attention {
     State state;
 #pragma unroll 1
     for (int step = 0; step < P::kSteps; ++step) {
-      if (P::kSlots == 1 && step > 0) {
-        __syncthreads();  // The one slot is free.
+      if (P::kStages == 1 && step > 0) {
+        __syncthreads();  // The one stage is free.
         start_step(step);
       }
       cp_async_commit();
       cp_async_wait<0>();
       __syncthreads();  // The keys are there.
-      if (P::kSlots > 1 && step + 1 < P::kSteps) start_step(step + 1);
+      if (P::kStages > 1 && step + 1 < P::kSteps) start_step(step + 1);
       const unsigned first_key = step * kTileKeys + slice * P::kWarpKeys;
       if (first_key < P::kKeys) {
-        consume(warp_row * P::kWarpRows * P::kRowBytes, slot_of(step) + slice * P::kWarpKeys * P::kRowBytes,
+        consume(warp_row * P::kWarpRows * P::kRowBytes, stage_of(step) + slice * P::kWarpKeys * P::kRowBytes,
                 first_key, state);
       }
     }
@@ -59,12 +59,9 @@ class Attention {
   using Element = typename P::Element;
   static constexpr int kRows = P::kWarpRows / 8;
   static constexpr int kTileKeys = P::kWarpKeys * P::kSlices;
-  static constexpr int kKeyBytes = kTileKeys * P::kRowBytes;
-  // A row's outputs, its largest score and its total weight.
-  static constexpr int kResultBytes = (P::kPaddedDepth + 4) * 4;
 
   struct State {
-    float sums[kRows][P::kPaddedDepth / 4] = {};
+    float acc[kRows][P::kPaddedDepth / 4] = {};
     float most[kRows];
     float total[kRows] = {};
 
@@ -74,8 +71,8 @@ class Attention {
     }
   };
 
-  static KF_DEVICE SharedOffset slot_of(int step) {
-    return P::kTileRows * P::kRowBytes + step % P::kSlots * 2 * kKeyBytes;
+  static KF_DEVICE SharedOffset stage_of(int step) {
+    return P::kKeysOffset + step % P::kStages * 2 * P::kKeyBytes;
   }
 
   // What scores are measured from. It keeps a row whose scores are all minus infinity so far from becoming
@@ -124,7 +121,7 @@ class Attention {
         const float shrink = exp2(state.most[r] - origin(most));
         state.total[r] *= shrink;
 #pragma unroll
-        for (int j = 0; j < P::kPaddedDepth / 4; ++j) state.sums[r][j] *= shrink;
+        for (int j = 0; j < P::kPaddedDepth / 4; ++j) state.acc[r][j] *= shrink;
       }
       state.most[r] = most;
 #pragma unroll
@@ -133,17 +130,17 @@ class Attention {
         state.total[r] += scores[r][i];
       }
     }
-    Core::weigh(scores, keys + kKeyBytes, lane, state.sums);
+    Core::weigh(scores, keys + P::kKeyBytes, lane, state.acc);
   }
 
   KF_DEVICE void leave(const State& state, unsigned first_row) const {
     const unsigned lane = thread_ % 32;
 #pragma unroll
     for (int r = 0; r < kRows; ++r) {
-      const SharedOffset row = (first_row + r * 8 + lane / 4) * kResultBytes;
+      const SharedOffset row = (first_row + r * 8 + lane / 4) * P::kResultBytes;
 #pragma unroll
       for (int j = 0; j < P::kPaddedDepth / 4; j += 2) {
-        store_shared(row + Core::column(j, lane) * 4, from_floats<F32, 2>(state.sums[r] + j));
+        store_shared(row + Core::column(j, lane) * 4, from_floats<F32, 2>(state.acc[r] + j));
       }
       const float softmax[2] = {state.most[r], warp_reduce<4>(state.total[r], Sum())};
       if (lane % 4 == 0) store_shared(row + P::kPaddedDepth * 4, from_floats<F32, 2>(softmax));
@@ -157,7 +154,7 @@ class Attention {
       const unsigned row = piece / kPieces;
       const unsigned column = piece % kPieces * kWidth;
       if (first_row + row >= P::kQueries) break;
-      const auto results = [&](int slice) { return (slice * P::kTileRows + row) * kResultBytes; };
+      const auto results = [&](int slice) { return (slice * P::kTileRows + row) * P::kResultBytes; };
       float softmax[P::kSlices][2];
       float most = -infinity();
 #pragma unroll
@@ -166,7 +163,7 @@ class Attention {
         most = fmaxf(most, softmax[slice][0]);
       }
       float total = 0.0f;
-      float sums[kWidth] = {};
+      float acc[kWidth] = {};
 #pragma unroll
       for (int slice = 0; slice < P::kSlices; ++slice) {
         const float weight = exp2(softmax[slice][0] - most);
@@ -174,13 +171,13 @@ class Attention {
         to_floats<F32>(load_shared<kWidth * 4>(results(slice) + column * 4), part);
         total += weight * softmax[slice][1];
 #pragma unroll
-        for (int i = 0; i < kWidth; ++i) sums[i] += weight * part[i];
+        for (int i = 0; i < kWidth; ++i) acc[i] += weight * part[i];
       }
       const float share = __fdividef(1.0f, total);
 #pragma unroll
-      for (int i = 0; i < kWidth; ++i) sums[i] *= share;
+      for (int i = 0; i < kWidth; ++i) acc[i] *= share;
       store_global(element_at<Element>(output_, outputs + (first_row + row) * P::kOutRowStride + column),
-                   from_floats<Element, kWidth>(sums));
+                   from_floats<Element, kWidth>(acc));
     }
   }
 

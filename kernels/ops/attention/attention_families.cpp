@@ -4,8 +4,7 @@
 #include <numbers>
 
 #include "core/arithmetic.h"
-#include "kernels/gemm/tensor_cores.h"
-#include "kernels/ir/tiling.h"
+#include "kernels/gemm/mma_table.h"
 
 namespace kernfit {
 namespace {
@@ -17,6 +16,8 @@ struct Variant : Attention {
   [[nodiscard]] std::int64_t padded_depth() const { return round_up(d, 16); }
   /// An odd multiple of 16, so that eight adjacent rows start in different banks.
   [[nodiscard]] std::int64_t row_bytes() const { return padded_depth() * size_of(dtype) + 16; }
+  /// Of a row's outputs, its largest score and its total weight.
+  [[nodiscard]] std::int64_t result_bytes() const { return (padded_depth() + 4) * 4; }
 };
 
 struct Knobs {
@@ -40,16 +41,18 @@ std::vector<Knob> knobs_of(const Variant& variant) {
 std::vector<Routine::SharedUse> shared_of(const Variant& variant, const Knobs& knobs) {
   const std::int64_t rows = saturating_multiply(knobs.warp_q, knobs.warps_q);
   const std::int64_t queries = saturating_multiply(rows, variant.row_bytes());
-  const std::int64_t ring = product({knobs.stages, 2, knobs.warp_kv, knobs.warps_kv, variant.row_bytes()});
+  const std::int64_t pipeline =
+      product({knobs.stages, 2, knobs.warp_kv, knobs.warps_kv, variant.row_bytes()});
   // The slices' results reuse the tiles.
-  const std::int64_t results = product({knobs.warps_kv, rows, variant.padded_depth() + 4, 4});
+  const std::int64_t results = product({knobs.warps_kv, rows, variant.result_bytes()});
   return {{"queries", queries},
-          {"keys and values", ring},
-          {"partial results", std::max<std::int64_t>(results - saturating_add(queries, ring), 0)}};
+          {"keys and values", pipeline, "kKeysOffset"},
+          {"partial results", std::max<std::int64_t>(results - saturating_add(queries, pipeline), 0)}};
 }
 
 bool suits(const Variant& variant, const Target& target) {
-  return variant.tensor_cores == (size_of(variant.dtype) == 2 && has_tensor_cores(variant.dtype, target));
+  return variant.tensor_cores ==
+         (size_of(variant.dtype) == 2 && gemm::has_mma(gemm::MmaKind::Sync, variant.dtype, target));
 }
 
 std::optional<KernelCost> cost(const Variant& variant, const Target& target, KnobValues values) {
@@ -65,28 +68,28 @@ std::optional<KernelCost> cost(const Variant& variant, const Target& target, Kno
       is_oversized(knobs.warp_kv, least, variant.kv)) {
     return std::nullopt;
   }
-  const auto scores = static_cast<double>(rows * std::min(steps * keys, round_up(variant.kv, knobs.warp_kv)));
-  const double products = 2 * scores * static_cast<double>(depth);
+  const double scores = real(rows * std::min(steps * keys, round_up(variant.kv, knobs.warp_kv)));
+  const double multiply_adds = 2 * scores * real(depth);
   const double bytes = size_of(variant.dtype);
-  const double moved = static_cast<double>(2 * (rows + variant.kv) * variant.d) * bytes;
-  const auto merged = static_cast<double>(rows * depth * knobs.warps_kv);
-  const double fragments = products * bytes / static_cast<double>(knobs.warp_q) / 128;
+  const double moved = real(2 * (rows + variant.kv) * variant.d) * bytes;
+  const double merged = real(rows * depth * knobs.warps_kv);
+  const double fragments = multiply_adds * bytes / real(knobs.warp_q) / 128;
   const KernelCost cost{
       .blocks = variant.b * variant.h * ceil_div(variant.s, rows),
       .threads = threads,
       .registers = 40 + knobs.warp_q * (knobs.warp_kv + depth) / 32,
       .shared_bytes = Routine{.shared = shared_of(variant, knobs)}.shared_bytes(),
-      .math_cycles = variant.tensor_cores ? tensor_cycles({variant.dtype}, target, products)
-                                          : products / static_cast<double>(target.fp32_lanes),
-      .issue_cycles =
-          (8 * scores + 3 * merged + moved / 2 + (variant.tensor_cores ? products / 40 : 1.3 * products) +
-           static_cast<double>(steps * rows * depth * knobs.warps_kv)) /
-          128,
+      .math_cycles = variant.tensor_cores
+                         ? gemm::mma_sync_cycles(variant.dtype, DType::F32, target, multiply_adds)
+                         : multiply_adds / real(target.fp32_lanes),
+      .issue_cycles = (8 * scores + 3 * merged + moved / 2 +
+                       (variant.tensor_cores ? multiply_adds / 40 : 1.3 * multiply_adds) +
+                       real(steps * rows * depth * knobs.warps_kv)) /
+                      128,
       .shared_cycles = fragments * (variant.tensor_cores ? 1.3 : 4) + (moved + 8 * merged) / 128,
       .l2_bytes = moved,
-      .trips = 2 + static_cast<double>(steps - 1) * (knobs.stages == 1 || target.arch < 80 ? 1.2 : 0.3),
-      .footprint_bytes =
-          2 * static_cast<double>(variant.b * variant.h * (variant.s + variant.kv) * variant.d) * bytes};
+      .trips = 2 + real(steps - 1) * (knobs.stages == 1 || target.arch < 80 ? 1.2 : 0.3),
+      .footprint_bytes = 2 * real(variant.b * variant.h * (variant.s + variant.kv) * variant.d) * bytes};
   return register_cap_is_sensible(cost, target) ? std::optional(cost) : std::nullopt;
 }
 
@@ -103,61 +106,58 @@ Schedule schedule(const Variant& variant, KnobValues values) {
 }
 
 Routine fit(const Variant& variant, const Stage& stage) {
-  const auto [batch] = levels_of(stage, {"b"}, kAcrossBlocks);
-  const auto [head] = levels_of(stage, {"h"}, kAcrossBlocks);
-  const auto [tiles, warps, rows] = levels_of(stage, {"s"}, kAcrossBlocks, kOnThreads, kInRoutine);
-  const auto [steps, slices, keys] = levels_of(stage, {"kv"}, kInRoutine, kOnThreads, kInRoutine);
-  const auto [depth] = levels_of(stage, {"d"}, kInRoutine);
+  const LoopForm form(stage, schedule(variant, kAnyKnobs), kAcrossBlocks, {"b", "h", "s_block"},
+                      {"s_warp", "kv_slice"});
+  const Knobs tiling{form["s_part"].extent, form["kv_part"].extent, form["s_warp"].extent,
+                     form["kv_slice"].extent,
+                     pipeline_stages_of(stage, variant.buffer_of("key"), MemorySpace::Shared)};
+  const auto [rows, keys, warps, slices, stages] = tiling;
   require_no_idle_threads(stage);
-  const std::int64_t slots = slots_of(stage, variant.buffer_of("key"), MemorySpace::Shared);
-  require(slots <= 2, "the keys take 1 or 2 slots");
-  require(rows.extent <= 64 && keys.extent <= 256, "a warp takes at most 64 queries and 256 keys");
+  require(stages <= 2, "the keys take 1 or 2 pipeline stages");
+  require(rows <= 64 && keys <= 256, "a warp takes at most 64 queries and 256 keys");
 
   Routine routine{
       .header = "kernels/ops/attention/simt_attention.cuh", .type = "kf::SimtAttention", .lanes = 32};
   if (variant.tensor_cores) {
     require(size_of(variant.dtype) == 2, "it takes f16 and bf16; use simt_attention");
-    require(rows.extent % 16 == 0 && keys.extent % 16 == 0,
-            "a warp's queries and keys must be multiples of 16");
+    require(rows % 16 == 0 && keys % 16 == 0, "a warp's queries and keys must be multiples of 16");
     routine = {.header = "kernels/ops/attention/mma_attention.cuh", .type = "kf::MmaAttention"};
-    use_tensor_cores(variant.dtype, routine);
+    gemm::use_mma(gemm::MmaKind::Sync, variant.dtype, DType::F32, routine);
   }
-  require(rows.extent % 8 == 0 && keys.extent % 4 == 0,
-          "a warp's queries must be a multiple of 8, and its keys of 4");
-  const auto [query, key, output] =
-      std::array{variant.query_strides(), variant.key_strides(), variant.output_strides()};
-  routine.constants = {{"kQueries", variant.s},
-                       {"kKeys", variant.kv},
-                       {"kDepth", variant.d},
-                       {"kPaddedDepth", variant.padded_depth()},
-                       {"kRowBytes", variant.row_bytes()},
-                       {"kQueryBatchStride", query.batch},
-                       {"kQueryHeadStride", query.head},
-                       {"kQueryRowStride", query.row},
-                       {"kKeyBatchStride", key.batch},
-                       {"kKeyHeadStride", key.head},
-                       {"kKeyRowStride", key.row},
-                       {"kPartStride", key.part},
-                       {"kOutBatchStride", output.batch},
-                       {"kOutHeadStride", output.head},
-                       {"kOutRowStride", output.row},
-                       {"kVector", depth.vectorized ? widest_vector(variant.dtype, variant.d) : 1},
-                       {"kThreads", product({32, warps.extent, slices.extent})},
-                       {"kTileRows", warps.extent * rows.extent},
-                       {"kWarpRows", rows.extent},
-                       {"kWarpKeys", keys.extent},
-                       {"kSlices", slices.extent},
-                       {"kSteps", steps.extent},
-                       {"kSlots", slots}};
+  require(rows % 8 == 0 && keys % 4 == 0, "a warp's queries must be a multiple of 8, and its keys of 4");
+  routine.constants = attention_constants(variant);
+  routine.add({{"kPaddedDepth", variant.padded_depth()},
+               {"kRowBytes", variant.row_bytes()},
+               {"kResultBytes", variant.result_bytes()},
+               {"kKeyBytes", product({keys, slices, variant.row_bytes()})},
+               {"kVector", form["d"].vectorized ? widest_vector(variant.dtype, variant.d) : 1},
+               {"kThreads", product({32, warps, slices})},
+               {"kTileRows", warps * rows},
+               {"kWarpRows", rows},
+               {"kWarpKeys", keys},
+               {"kSlices", slices},
+               {"kSteps", form["kv_step"].extent},
+               {"kStages", stages}});
   routine.members = attention_members(variant);
   routine.buffers = {"query", "key", "value", "output"};
   if (variant.is_packed()) routine.buffers = {"qkv", "output"};
-  routine.coordinates = {batch.id, head.id, tiles.id, warps.id, slices.id};
-  routine.shared = shared_of(variant, {rows.extent, keys.extent, warps.extent, slices.extent, slots});
+  routine.coordinates = form.coordinates();
+  routine.shared = shared_of(variant, tiling);
   return routine;
 }
 
 }  // namespace
+
+std::vector<Routine::Constant> attention_constants(const Attention& attention) {
+  const auto [query, key, output] =
+      std::array{attention.query_strides(), attention.key_strides(), attention.output_strides()};
+  return {
+      {"kHeads", attention.h},          {"kQueries", attention.s},      {"kKeys", attention.kv},
+      {"kDepth", attention.d},          {"kPartStride", key.part},      {"kQueryBatchStride", query.batch},
+      {"kQueryHeadStride", query.head}, {"kQueryRowStride", query.row}, {"kKeyBatchStride", key.batch},
+      {"kKeyHeadStride", key.head},     {"kKeyRowStride", key.row},     {"kOutBatchStride", output.batch},
+      {"kOutHeadStride", output.head},  {"kOutRowStride", output.row}};
+}
 
 std::string attention_members(const Attention& attention) {
   return element_member(attention.dtype) +

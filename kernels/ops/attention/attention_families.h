@@ -5,7 +5,10 @@
 
 namespace kernfit {
 
-/// The element type, and the scale for powers of two, which every routine takes.
+/// The sizes and the strides, which the routines and the reference read.
+std::vector<Routine::Constant> attention_constants(const Attention& attention);
+
+/// The element type, and the scale times log2(e) for exp2, which every routine takes.
 std::string attention_members(const Attention& attention);
 
 /// `mma` and `simt`, which differ only in their core, and `wgmma`.

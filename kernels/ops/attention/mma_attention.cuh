@@ -5,7 +5,7 @@
 
 namespace kf {
 
-// Attention's two products on tensor cores. The first leaves its sums just where the second wants its
+// Attention's two GEMMs on mma.sync. The first leaves its accumulators just where the second wants its
 // operands.
 template <class P>
 class MmaAttentionCore {
@@ -35,7 +35,7 @@ class MmaAttentionCore {
   }
 
   static KF_DEVICE void weigh(const float (&weights)[kRows][P::kWarpKeys / 4], SharedOffset values,
-                              unsigned lane, float (&sums)[kRows][P::kPaddedDepth / 4]) {
+                              unsigned lane, float (&acc)[kRows][P::kPaddedDepth / 4]) {
 #pragma unroll
     for (int first = 0; first < P::kWarpKeys; first += 16) {
       Bits<16> a[kRows / 2];
@@ -48,23 +48,23 @@ class MmaAttentionCore {
 #pragma unroll
       for (int depth = 0; depth < P::kPaddedDepth; depth += 16) {
         add(a, ldmatrix_trans(values + (first + lane % 16) * P::kRowBytes + depth * 2 + lane / 16 * 16),
-            depth / 4, sums);
+            depth / 4, acc);
       }
     }
   }
 
  private:
-  // Adds the product with 16 columns to the four sums of each row from `first` on.
+  // Multiplies by 16 columns, into the four accumulators of each row from `first` on.
   template <int Count>
   static KF_DEVICE void add(const Bits<16> (&a)[kRows / 2], const Bits<16>& b, int first,
-                            float (&sums)[kRows][Count]) {
+                            float (&acc)[kRows][Count]) {
 #pragma unroll
     for (int m = 0; m < kRows / 2; ++m) {
 #pragma unroll
       for (int half = 0; half < 4; half += 2) {
-        float* upper = sums[2 * m] + first + half;
-        float* lower = sums[2 * m + 1] + first + half;
-        MmaSums<Element, false> tile = {{upper[0], upper[1], lower[0], lower[1]}};
+        float* upper = acc[2 * m] + first + half;
+        float* lower = acc[2 * m + 1] + first + half;
+        MmaAccumulator<F32> tile = {{upper[0], upper[1], lower[0], lower[1]}};
         tile.add(Element(), a[m], b.word[half], b.word[half + 1]);
         upper[0] = tile.value[0];
         upper[1] = tile.value[1];

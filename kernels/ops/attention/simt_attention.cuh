@@ -4,7 +4,7 @@
 
 namespace kf {
 
-// Attention's two products in FP32, for any board. The four lanes of a row pass their weights round.
+// Attention's two GEMMs in FP32, for any board. The four lanes of a row pass their weights round.
 template <class P>
 class SimtAttentionCore {
   using Element = typename P::Element;
@@ -35,7 +35,7 @@ class SimtAttentionCore {
   }
 
   static KF_DEVICE void weigh(const float (&weights)[kRows][P::kWarpKeys / 4], SharedOffset values,
-                              unsigned lane, float (&sums)[kRows][P::kPaddedDepth / 4]) {
+                              unsigned lane, float (&acc)[kRows][P::kPaddedDepth / 4]) {
 #pragma unroll 1
     for (unsigned holder = 0; holder < 4; ++holder) {
 #pragma unroll
@@ -49,7 +49,7 @@ class SimtAttentionCore {
           float four[4];
           load_four(values, key(i, holder), column(j, lane), four);
 #pragma unroll
-          for (int e = 0; e < 4 * kRows; ++e) sums[e / 4][j + e % 4] += weight[e / 4] * four[e % 4];
+          for (int e = 0; e < 4 * kRows; ++e) acc[e / 4][j + e % 4] += weight[e / 4] * four[e % 4];
         }
       }
     }

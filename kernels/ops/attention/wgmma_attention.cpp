@@ -5,7 +5,6 @@
 
 #include "core/arithmetic.h"
 #include "kernels/gemm/hopper.h"
-#include "kernels/ir/tiling.h"
 #include "kernels/ops/attention/attention_families.h"
 
 namespace kernfit {
@@ -21,21 +20,24 @@ struct Knobs {
 
 struct Tiling {
   Tiling(const Attention& shape, std::int64_t warpgroups, std::int64_t keys, std::int64_t most_blocks,
-         std::int64_t stages)
+         std::int64_t most_stages)
       : chunks(ceil_div(shape.d, 64)),
         steps(ceil_div(shape.kv, keys)),
         tiles(shape.b * shape.h * ceil_div(shape.s, 64 * warpgroups)),
         blocks(std::min(tiles, most_blocks)),
         all_steps(ceil_div(tiles, blocks) * steps),
-        slots(std::min(stages, all_steps)),
-        ahead(slots == all_steps ? slots : std::max<std::int64_t>(slots - 2, 1)),
-        query_slots(std::min(ceil_div(ahead, steps) + 1, all_steps / steps)),
+        stages(std::min(most_stages, all_steps)),
+        ahead(stages == all_steps ? stages : std::max<std::int64_t>(stages - 2, 1)),
+        query_stages(std::min(ceil_div(ahead, steps) + 1, all_steps / steps)),
         registers(keys / 2 + 32 * chunks + 40),
         most_occupancy(512 / (registers * warpgroups)),
-        shared{{"queries", product({query_slots, chunks, warpgroups, 8192})},
-               {"keys and values", product({slots, chunks, keys, 256})},
-               {"results", warpgroups * 8192},
-               {"barriers", 16 * (query_slots + slots)}} {}
+        query_bytes(warpgroups * 64 * 128),
+        key_bytes(keys * 128),
+        shared{{"queries", product({query_stages, chunks, query_bytes})},
+               {"keys and values", product({stages, chunks, 2, key_bytes}), "kKeysOffset"},
+               {"results", query_bytes, "kResultsOffset"},
+               {"query barriers", 16 * query_stages, "kQueryBarriers"},
+               {"key barriers", 16 * stages, "kKeyBarriers"}} {}
 
   /// Of 64 elements of the depth.
   std::int64_t chunks;
@@ -43,13 +45,16 @@ struct Tiling {
   std::int64_t tiles;
   std::int64_t blocks;
   std::int64_t all_steps;
-  std::int64_t slots;
-  /// The steps that are loaded before their use. The slots beyond those let warpgroups drift apart.
+  std::int64_t stages;
+  /// The steps that are loaded before their use. The stages beyond those let warpgroups drift apart.
   std::int64_t ahead;
-  std::int64_t query_slots;
+  std::int64_t query_stages;
   std::int64_t registers;
   /// The blocks that an SM has registers for.
   std::int64_t most_occupancy;
+  /// Of one chunk of a tile.
+  std::int64_t query_bytes;
+  std::int64_t key_bytes;
   std::vector<Routine::SharedUse> shared;
 };
 
@@ -61,19 +66,20 @@ bool tma_can_load(const Attention& shape) {
   return size_of(shape.dtype) == 2 && shape.d % 8 == 0 && shape.d <= 128 && shape.layout.back() == 'd';
 }
 
-bool suits(const Attention& shape, const Target& target) { return has_wgmma(target) && tma_can_load(shape); }
+bool suits(const Attention& shape, const Target& target) {
+  return gemm::has_mma(gemm::MmaKind::Wgmma, shape.dtype, target) && tma_can_load(shape);
+}
 
 std::optional<KernelCost> cost(const Attention& shape, const Target& target, KnobValues values) {
   const auto knobs = knobs_from<Knobs>(values);
   const Tiling tiling = tiling_of(shape, knobs);
   const std::int64_t shared = Routine{.shared = tiling.shared}.shared_bytes();
-  if (shared > hopper_shared_bytes(knobs.occupancy) || knobs.occupancy > tiling.most_occupancy ||
+  if (shared > gemm::hopper_shared_bytes(knobs.occupancy) || knobs.occupancy > tiling.most_occupancy ||
       is_oversized(64 * knobs.warpgroups, 64, shape.s) || tiling.steps * (knobs.tile_kv - 16) >= shape.kv) {
     return std::nullopt;
   }
-  const auto real = [](std::int64_t value) { return static_cast<double>(value); };
   const double scores = real(64 * knobs.warpgroups * knobs.tile_kv * tiling.all_steps);
-  const double products = scores * real(128 * tiling.chunks) / real(target.tensor_lanes);
+  const double mmas = scores * real(128 * tiling.chunks) / real(target.tensor_lanes);
   const double softmax = scores / 16 + real(knobs.warpgroups * tiling.all_steps) * 150;
   // A warpgroup does those two in turn, so only others can overlap them.
   const double together = real(knobs.warpgroups * ceil_div(tiling.blocks, target.sm_count));
@@ -84,7 +90,7 @@ std::optional<KernelCost> cost(const Attention& shape, const Target& target, Kno
                     .shared_bytes = shared,
                     .occupancy = knobs.occupancy,
                     .asynchronous = true,
-                    .math_cycles = std::max(products, softmax) + std::min(products, softmax) / together * 1.5,
+                    .math_cycles = std::max(mmas, softmax) + std::min(mmas, softmax) / together * 1.5,
                     .l2_bytes = rounds * real((shape.kv + 64 * knobs.warpgroups) * shape.d * 4),
                     .trips = 4 + (tiling.ahead == 1 ? 0.2 * real(tiling.all_steps - 1) : 0),
                     .footprint_bytes = 4 * real(shape.b * shape.h * (shape.s + shape.kv) * shape.d)};
@@ -98,7 +104,7 @@ Schedule schedule(const Attention& shape, KnobValues values) {
            step::Split{"kv", knobs.tile_kv, "kv_step", "kv_part"}, step::Fuse{{"b", "h", "s_block"}, "tile"},
            step::Split{"tile", tiling.blocks, "round", "block"}, step::Bind{"block", LaunchAxis::BlockX},
            step::Bind{"warpgroup", LaunchAxis::ThreadX},
-           step::Stage{shape.buffer_of("key"), MemorySpace::Shared, tiling.slots},
+           step::Stage{shape.buffer_of("key"), MemorySpace::Shared, tiling.stages},
            step::Occupancy{knobs.occupancy},
            step::Call{"wgmma_attention", {"round", "kv_step", "kv_part", "s_part", "d"}}}};
 }
@@ -117,54 +123,45 @@ TensorMap map_of(const Attention& shape, const Attention::Strides& strides, std:
 
 Routine fit(const Attention& shape, const Stage& stage) {
   require(tma_can_load(shape), "it needs f16 or bf16, and a depth that is a multiple of 8, up to 128");
-  const auto [query_tiles, queries] = halves_of(stage, axis_of(stage, {"s"}));
-  const auto [groups, rows] = halves_of(stage, queries);
-  const std::int64_t warpgroups = warpgroups_at(stage, groups);
-  const auto [steps, keys] = levels_of(stage, {"kv"}, kInRoutine, kInRoutine);
-  const auto [rounds, blocks] =
-      halves_of(stage, fusion_of(stage, {axis_of(stage, {"b"}), axis_of(stage, {"h"}), query_tiles}));
-  for (const LoopId inner : {rounds, axis_of(stage, {"d"})}) level_at(stage, inner, kInRoutine);
-  require(level_at(stage, rows, kInRoutine).extent == 64 && stage.loops[queries].extent == 64 * warpgroups &&
-              warpgroups <= 4,
-          "it has up to 4 warpgroups, of 64 queries each");
+  const LoopForm form(stage, schedule(shape, kAnyKnobs), kOnBlocks, {"block"});
+  gemm::require_warpgroups(form, "warpgroup");
+  const std::int64_t warpgroups = form["warpgroup"].extent;
+  const Loop& keys = form["kv_part"];
+  const Loop& block = form["block"];
+  require(form["s_part"].extent == 64 && warpgroups <= 4, "it has up to 4 warpgroups, of 64 queries each");
   require(keys.extent % 16 == 0 && keys.extent <= 256, "a step's keys are a multiple of 16, up to 256");
-  const Level block = level_at(stage, blocks, kOnBlocks);
   const Tiling tiling(shape, warpgroups, keys.extent, block.extent,
-                      slots_of(stage, shape.buffer_of("key"), MemorySpace::Shared));
+                      pipeline_stages_of(stage, shape.buffer_of("key"), MemorySpace::Shared));
   require(tiling.blocks == block.extent, "there are more blocks than tiles");
-  require(tiling.slots > 1 || tiling.all_steps == 1, "more than one step needs at least 2 slots");
+  require(tiling.stages > 1 || tiling.all_steps == 1, "more than one step needs at least 2 pipeline stages");
   require(std::max<std::int64_t>(stage.occupancy, 1) <= tiling.most_occupancy,
           "a warpgroup's scores do not fit its registers");
 
-  const auto [query, key, output] =
-      std::array{shape.query_strides(), shape.key_strides(), shape.output_strides()};
+  const Attention::Strides key = shape.key_strides();
   Routine routine{.header = "kernels/ops/attention/wgmma_attention.cuh",
                   .type = "kf::WgmmaAttention",
-                  .constants = {{"kHeads", shape.h},
-                                {"kQueries", shape.s},
-                                {"kKeys", shape.kv},
-                                {"kDepth", shape.d},
-                                {"kHeadUnits", key.head / head_unit(key)},
-                                {"kPartUnits", key.part / head_unit(key)},
-                                {"kOutBatchStride", output.batch},
-                                {"kOutHeadStride", output.head},
-                                {"kOutRowStride", output.row},
-                                {"kWarpgroups", warpgroups},
-                                {"kTileKeys", keys.extent},
-                                {"kSteps", tiling.steps},
-                                {"kTiles", tiling.tiles},
-                                {"kBlocks", tiling.blocks},
-                                {"kSlots", tiling.slots},
-                                {"kAhead", tiling.ahead},
-                                {"kQuerySlots", tiling.query_slots}},
-                  .members = attention_members(shape),
+                  .constants = attention_constants(shape),
+                  .members = attention_members(shape) + element_member(shape.dtype, "ElementA"),
                   .buffers = {"query_map", "key_map", "value_map", "output"},
-                  .coordinates = {block.id},
+                  .coordinates = form.coordinates(),
                   .shared = tiling.shared};
-  use_wgmma(shape.dtype, keys.extent, routine);
-  add_map(map_of(shape, query, shape.s, 64 * warpgroups), "query_map", shape.buffer_of("query"), routine);
-  add_map(map_of(shape, key, shape.kv, keys.extent), "key_map", shape.buffer_of("key"), routine);
-  add_map(map_of(shape, key, shape.kv, keys.extent), "value_map", shape.buffer_of("value"), routine);
+  routine.add({{"kHeadUnits", key.head / head_unit(key)},
+               {"kPartUnits", key.part / head_unit(key)},
+               {"kWarpgroups", warpgroups},
+               {"kTileKeys", keys.extent},
+               {"kQueryBytes", tiling.query_bytes},
+               {"kKeyBytes", tiling.key_bytes},
+               {"kSteps", tiling.steps},
+               {"kTiles", tiling.tiles},
+               {"kBlocks", tiling.blocks},
+               {"kStages", tiling.stages},
+               {"kAhead", tiling.ahead},
+               {"kQueryStages", tiling.query_stages}});
+  gemm::use_wgmma(shape.dtype, DType::F32, keys.extent, routine);
+  gemm::add_map(map_of(shape, shape.query_strides(), shape.s, 64 * warpgroups), "query_map",
+                shape.buffer_of("query"), routine);
+  gemm::add_map(map_of(shape, key, shape.kv, keys.extent), "key_map", shape.buffer_of("key"), routine);
+  gemm::add_map(map_of(shape, key, shape.kv, keys.extent), "value_map", shape.buffer_of("value"), routine);
   return routine;
 }
 
@@ -178,7 +175,7 @@ Family wgmma_attention_family(const Attention& attention) {
                   {"stages", {2, 3, 4, 5, 6}},
                   {"occupancy", {1, 2, 3, 4}}},
                  suits, cost, schedule, fit);
-  add_sms_knob(family);
+  family.persistent = true;
   return family;
 }
 

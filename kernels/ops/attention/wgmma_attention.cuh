@@ -4,15 +4,16 @@
 
 namespace kf {
 
-// softmax(Q K' * scale) V on Hopper, in blocks that take tile after tile of queries. A warpgroup has 64 of
-// them and keeps a running softmax. One thread also starts the loads, some steps ahead: a warp of its own
+// softmax(Q K' * scale) V on Hopper, in persistent CTAs that take tiles of queries. A warpgroup has 64 of
+// them and keeps an online softmax. One thread also issues the TMA loads, some steps ahead: a producer warp
 // would cost the others registers. A thread holds two rows, 8 apart, and of every 8 columns two of each.
 template <class P>
-class WgmmaAttention {
- public:
-  KF_DEVICE WgmmaAttention(unsigned thread, const TensorMap* query, const TensorMap* key,
-                           const TensorMap* value, char* output)
-      : thread_(thread), query_(query), key_(key), value_(value), output_(output) {}
+struct WgmmaAttention {
+  unsigned thread_;
+  const TensorMap* query_;
+  const TensorMap* key_;
+  const TensorMap* value_;
+  char* output_;
 
   KF_DEVICE void run(unsigned block) const {
     const unsigned warp = shfl(thread_ / 32, 0);
@@ -50,7 +51,7 @@ class WgmmaAttention {
           queries.release(thread_ % 32);
           drop_absent_keys(scores);
         }
-        weigh(scores, keys.stage() + kChunks * kKeyBytes, state);
+        weigh(scores, keys.stage() + kChunks * P::kKeyBytes, state);
         keys.release(thread_ % 32);
       }
       store(Tile(round * P::kBlocks + block), warp, state);
@@ -62,13 +63,9 @@ class WgmmaAttention {
   static constexpr int kChunks = ceil_div(P::kDepth, 64);
   static constexpr int kRows = 64 * P::kWarpgroups;
   static constexpr int kScores = P::kTileKeys / 2;
-  // Of one chunk.
-  static constexpr int kQueryBytes = kRows * 128;
-  static constexpr int kKeyBytes = P::kTileKeys * 128;
-  static constexpr int kResults = kChunks * (P::kQuerySlots * kQueryBytes + P::kSlots * 2 * kKeyBytes);
-  using Queries = TmaPipeline<0, kChunks * kQueryBytes, P::kQuerySlots, kResults + kQueryBytes, 1, 1, true>;
+  using Queries = TmaPipeline<0, kChunks * P::kQueryBytes, P::kQueryStages, P::kQueryBarriers, 1, 1, true>;
   using Keys =
-      TmaPipeline<Queries::kEnd, 2 * kChunks * kKeyBytes, P::kSlots, Queries::kBarriersEnd, 1, 1, true>;
+      TmaPipeline<P::kKeysOffset, 2 * kChunks * P::kKeyBytes, P::kStages, P::kKeyBarriers, 1, 1, true>;
   static constexpr float kSign = P::kScaleInBits < 0 ? -1.0f : 1.0f;
 
   struct Tile {
@@ -84,7 +81,7 @@ class WgmmaAttention {
   };
 
   struct State {
-    float sums[kChunks][32] = {};
+    float acc[kChunks][32] = {};
     // Scaled, and never minus infinity, so that differences from it are never NaN.
     float most[2] = {-3e38f, -3e38f};
     float total[2] = {};
@@ -101,14 +98,14 @@ class WgmmaAttention {
                         {{chunk * 64, row, tile.head * P::kHeadUnits + part * P::kPartUnits, tile.batch}});
     };
     if (step == 0) {
-      Queries(0, number / P::kSteps).fill(kChunks * kQueryBytes, [&](TmaDestination destination) {
-        load_part(destination, query_, 0, tile.row, kQueryBytes);
+      Queries(0, number / P::kSteps).fill(kChunks * P::kQueryBytes, [&](TmaDestination destination) {
+        load_part(destination, query_, 0, tile.row, P::kQueryBytes);
       });
     }
-    Keys(0, number).fill(2 * kChunks * kKeyBytes, [&](TmaDestination destination) {
-      load_part(destination, key_, 1, step * P::kTileKeys, kKeyBytes);
-      destination.to += kChunks * kKeyBytes;
-      load_part(destination, value_, 2, step * P::kTileKeys, kKeyBytes);
+    Keys(0, number).fill(2 * kChunks * P::kKeyBytes, [&](TmaDestination destination) {
+      load_part(destination, key_, 1, step * P::kTileKeys, P::kKeyBytes);
+      destination.to += kChunks * P::kKeyBytes;
+      load_part(destination, value_, 2, step * P::kTileKeys, P::kKeyBytes);
     });
   }
 
@@ -118,8 +115,8 @@ class WgmmaAttention {
     wgmma_fence();
 #pragma unroll
     for (int i = 0; i < ceil_div(P::kDepth, 16); ++i)
-      P::multiply(scores, left + i / 4 * kQueryBytes / 16 + i % 4 * 2,
-                  right + i / 4 * kKeyBytes / 16 + i % 4 * 2, i > 0);
+      P::wgmma(scores, left + i / 4 * P::kQueryBytes / 16 + i % 4 * 2,
+               right + i / 4 * P::kKeyBytes / 16 + i % 4 * 2, i > 0);
     wgmma_commit();
     wgmma_wait<0>();
 #pragma unroll
@@ -147,7 +144,7 @@ class WgmmaAttention {
         const float shrink = exp2(state.most[row] - most);
         state.total[row] *= shrink;
 #pragma unroll
-        for (int i = 0; i < kChunks * 16; ++i) state.sums[i / 16][i % 16 / 2 * 4 + row * 2 + i % 2] *= shrink;
+        for (int i = 0; i < kChunks * 16; ++i) state.acc[i / 16][i % 16 / 2 * 4 + row * 2 + i % 2] *= shrink;
       }
       state.most[row] = most;
     }
@@ -160,7 +157,7 @@ class WgmmaAttention {
     }
     const auto fence_operands = [&] {
 #pragma unroll
-      for (int i = 0; i < kChunks * 32; ++i) fence_operand(state.sums[i / 32][i % 32]);
+      for (int i = 0; i < kChunks * 32; ++i) fence_operand(state.acc[i / 32][i % 32]);
 #pragma unroll
       for (int i = 0; i < kScores / 2; ++i) fence_operand(weights[i / 4].word[i % 4]);
     };
@@ -169,8 +166,8 @@ class WgmmaAttention {
     wgmma_fence();
 #pragma unroll
     for (int i = 0; i < kScores / 8 * kChunks; ++i) {
-      wgmma_rs(Element(), state.sums[i % kChunks], weights[i / kChunks],
-               right + (i % kChunks * kKeyBytes + i / kChunks * 16 * 128) / 16);
+      wgmma_rs(Element(), state.acc[i % kChunks], weights[i / kChunks],
+               right + (i % kChunks * P::kKeyBytes + i / kChunks * 16 * 128) / 16);
     }
     wgmma_commit();
     wgmma_wait<0>();
@@ -181,7 +178,7 @@ class WgmmaAttention {
   KF_DEVICE void store(Tile tile, unsigned warp, const State& state) const {
     const unsigned lane = thread_ % 32;
     const auto place = [&](unsigned row, unsigned piece) {
-      return kResults + (warp * 16 + row) * 128 + (piece ^ row % 8) * 16;
+      return P::kResultsOffset + (warp * 16 + row) * 128 + (piece ^ row % 8) * 16;
     };
     const float share[2] = {__fdividef(1.0f, warp_reduce<4>(state.total[0], Sum())),
                             __fdividef(1.0f, warp_reduce<4>(state.total[1], Sum()))};
@@ -189,9 +186,9 @@ class WgmmaAttention {
     for (int chunk = 0; chunk < kChunks; ++chunk) {
 #pragma unroll
       for (int i = 0; i < 16; ++i) {
-        const float* sums = state.sums[chunk] + 2 * i;
+        const float* acc = state.acc[chunk] + 2 * i;
         store_shared(place(i % 2 * 8 + lane / 4, i / 2) + lane % 4 * 4,
-                     Bits<4>{{Element::pack(sums[0] * share[i % 2], sums[1] * share[i % 2])}});
+                     Bits<4>{{Element::pack(acc[0] * share[i % 2], acc[1] * share[i % 2])}});
       }
       syncwarp();
 #pragma unroll
@@ -206,12 +203,6 @@ class WgmmaAttention {
       syncwarp();
     }
   }
-
-  unsigned thread_;
-  const TensorMap* query_;
-  const TensorMap* key_;
-  const TensorMap* value_;
-  char* output_;
 };
 
 }  // namespace kf

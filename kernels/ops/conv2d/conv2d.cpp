@@ -1,6 +1,6 @@
 #include "kernels/ops/conv2d/conv2d.h"
 
-#include "kernels/gemm/wgmma.h"
+#include "kernels/ops/conv2d/routine.h"
 #include "kernels/ops/conv2d/winograd.h"
 #include "kernels/ops/references.h"
 
@@ -8,37 +8,41 @@ namespace kernfit {
 namespace {
 
 std::vector<Family> families_of(const Conv2d& conv) {
-  const conv2d::Gemm gemm = conv2d::gemm_of(conv);
-
-  return {conv2d::mma_family(gemm),
-          conv2d::simt_family(gemm),
+  const gemm::Gemm merged = conv2d::gemm_of(conv.with_merged_pixels());
+  const auto tiled = [&](auto family_of, gemm::SplitK split_k) {
+    Family family = family_of(merged, split_k);
+    // `depthwise` does these better.
+    if (conv.group_channels() == 1 && conv.columns() < 8) family.suits = [](const Target&) { return false; };
+    return family;
+  };
+  return {tiled(gemm::mma_family, gemm::SplitK::InGlobalMemory),
+          tiled(gemm::simt_family, gemm::SplitK::InGlobalMemory),
           conv2d::stem_family(conv),
           conv2d::strip_family(conv),
           conv2d::depthwise_family(conv),
           conv2d::winograd_family(conv),
-          conv2d::wgmma_family({conv}),
+          gemm::wgmma_family(conv2d::gemm_of(conv)),
           conv2d::wgmma_patch_family(conv),
-          conv2d::in_clusters(conv2d::mma_family, gemm, "mma_cluster"),
-          conv2d::in_clusters(conv2d::simt_family, gemm, "simt_cluster")};
+          tiled(gemm::mma_family, gemm::SplitK::InCluster),
+          tiled(gemm::simt_family, gemm::SplitK::InCluster)};
 }
 
-class Conv2dOperation final : public FamilyOperation {
+class Conv2dOperation final : public Contraction {
  public:
   explicit Conv2dOperation(const Conv2d& conv)
-      : FamilyOperation({"conv2d", conv.text(), text_without_epilogue(conv), "conv2d " + conv.label(),
-                         2 * conv.pixels() * conv.k * conv.terms()},
-                        {conv.math.dtype, conv.math.accumulate_f16, conv.reads_every_pixel()},
-                        families_of(conv)),
-        conv_(conv),
-        sums_{conv.math,
-              {conv.n, conv.h, conv.w, conv.c},
-              {conv.k, conv.r, conv.s, conv.group_channels()},
-              {conv.n, conv.p(), conv.q(), conv.k},
-              conv.terms()} {}
+      : Contraction({"conv2d", conv.text(), text_without_epilogue(conv), "conv2d " + conv.label(),
+                     2 * conv.pixels() * conv.k * conv.reduction()},
+                    families_of(conv), conv.math,
+                    {{conv.n, conv.h, conv.w, conv.c},
+                     {conv.k, conv.r, conv.s, conv.group_channels()},
+                     {conv.n, conv.p(), conv.q(), conv.k},
+                     conv.reduction()},
+                    conv.reads_every_pixel()),
+        conv_(conv) {}
 
   [[nodiscard]] Program program() const override {
     Program program = loop_nest(
-        sums_.buffers(),
+        buffers(),
         {{"n", conv_.n}, {"p", conv_.p()}, {"q", conv_.q()}, {"g", conv_.groups}, {"k", conv_.columns()}},
         {{"r", conv_.r}, {"s", conv_.s}, {"c", conv_.group_channels()}});
     conv2d::add_winograd_stages(conv_, program);
@@ -50,18 +54,13 @@ class Conv2dOperation final : public FamilyOperation {
                                             : FamilyOperation::fit_routine(stage);
   }
 
-  [[nodiscard]] Check check(CheckKind kind, std::uint32_t seed) const override {
-    return sums_.check(kind, seed);
-  }
-
   [[nodiscard]] Reference reference() const override {
-    return sums_.reference("kernels/ops/conv2d/conv2d_reference.cuh", "conv2d_sum",
-                           conv2d_constants(conv_, conv_.p(), conv_.q()));
+    return reference_from("kernels/ops/conv2d/conv2d_reference.cuh", "conv2d_sum",
+                          conv2d_constants(conv_, conv_.p(), conv_.q()));
   }
 
-  [[nodiscard]] double expected(const Check& check, std::int64_t index) const override {
-    const Fill& input = check.fills.at("input");
-    const Fill& weight = check.fills.at("weight");
+ private:
+  [[nodiscard]] double dot(const Fill& input, const Fill& weight, std::int64_t index) const override {
     const std::int64_t channel = index % conv_.k;
     const std::int64_t pixel = index / conv_.k;
     const std::int64_t image = pixel / (conv_.p() * conv_.q());
@@ -81,21 +80,16 @@ class Conv2dOperation final : public FamilyOperation {
         for (std::int64_t c = 0; c < depth; ++c) sum += double{input.at(inputs + c)} * weight.at(weights + c);
       }
     }
-    return sums_.finish(sum, check, index);
+    return sum;
   }
 
- private:
   Conv2d conv_;
-  Sums sums_;
 };
 
 }  // namespace
 
 std::vector<Routine::Constant> conv2d_constants(const Conv2d& conv, std::int64_t p, std::int64_t q) {
-  std::vector<Routine::Constant> constants = conv.reference_constants();
-  constants.insert(constants.end(),
-                   {{"c", conv.c}, {"k", conv.k}, {"p", p}, {"q", q}, {"groups", conv.groups}});
-  return constants;
+  return conv.constants({{"c", conv.c}, {"k", conv.k}, {"p", p}, {"q", q}, {"groups", conv.groups}});
 }
 
 OperationPtr make_conv2d(const Conv2d& conv) {

@@ -4,8 +4,9 @@
 
 // The definitions of conv2d and its transpose, one output at a time. They share no code with the routines.
 
-template <class S>
-__device__ float conv2d_sum(long long index, const void* input, const void* weight) {
+// `source(output, shift, stride)` is the input's coordinate along one axis, which may lie outside it.
+template <class S, class Source>
+__device__ float window_sum(long long index, const void* input, const void* weight, Source source) {
   const int k = index % S::k;
   const int q = index / S::k % S::q;
   const int p = index / S::k / S::q % S::p;
@@ -15,12 +16,12 @@ __device__ float conv2d_sum(long long index, const void* input, const void* weig
 
   float sum = 0.0f;
 #pragma unroll 1
-  for (int tap = 0; tap < S::r * S::s; ++tap) {
-    const int y = p * S::stride_y - S::pad_top + tap / S::s * S::dilation_y;
-    const int x = q * S::stride_x - S::pad_left + tap % S::s * S::dilation_x;
-    if (y < 0 || y >= S::h || x < 0 || x >= S::w) continue;
-    const long long pixel = ((1ll * n * S::h + y) * S::w + x) * S::c + first_channel;
-    const long long filter = (1ll * k * S::r * S::s + tap) * group_channels;
+  for (int tap = 0; tap < S::kFilterHeight * S::kFilterWidth; ++tap) {
+    const int y = source(p, tap / S::kFilterWidth * S::kDilationY - S::kPadTop, S::kStrideY);
+    const int x = source(q, tap % S::kFilterWidth * S::kDilationX - S::kPadLeft, S::kStrideX);
+    if (y < 0 || y >= S::kHeight || x < 0 || x >= S::kWidth) continue;
+    const long long pixel = ((1ll * n * S::kHeight + y) * S::kWidth + x) * S::c + first_channel;
+    const long long filter = (1ll * k * S::kFilterHeight * S::kFilterWidth + tap) * group_channels;
 #pragma unroll 4
     for (int c = 0; c < group_channels; ++c) {
       sum += plain::read(input, S::type, pixel + c) * plain::read(weight, S::type, filter + c);
@@ -30,23 +31,14 @@ __device__ float conv2d_sum(long long index, const void* input, const void* weig
 }
 
 template <class S>
-__device__ float conv_transpose_sum(long long index, const void* input, const void* weight) {
-  const int k = index % S::k;
-  const int n = index / S::k / S::q / S::p;
-  const int group_channels = S::c / S::groups;
+__device__ float conv2d_sum(long long index, const void* input, const void* weight) {
+  return window_sum<S>(index, input, weight,
+                       [](int output, int shift, int stride) { return output * stride + shift; });
+}
 
-  float sum = 0.0f;
-#pragma unroll 1
-  for (int tap = 0; tap < S::r * S::s; ++tap) {
-    const int y = index / S::k / S::q % S::p + S::pad_top - tap / S::s * S::dilation_y;
-    const int x = index / S::k % S::q + S::pad_left - tap % S::s * S::dilation_x;
-    if (y < 0 || x < 0 || y % S::stride_y != 0 || x % S::stride_x != 0) continue;
-    if (y / S::stride_y >= S::h || x / S::stride_x >= S::w) continue;
-    const long long pixel = (1ll * n * S::h + y / S::stride_y) * S::w + x / S::stride_x;
-    for (int c = 0; c < group_channels; ++c) {
-      sum += plain::read(input, S::type, pixel * S::c + k / (S::k / S::groups) * group_channels + c) *
-             plain::read(weight, S::type, (1ll * k * S::r * S::s + tap) * group_channels + c);
-    }
-  }
-  return sum;
+template <class S>
+__device__ float conv_transpose_sum(long long index, const void* input, const void* weight) {
+  return window_sum<S>(index, input, weight, [](int output, int shift, int stride) {
+    return (output - shift) % stride == 0 ? (output - shift) / stride : -1;
+  });
 }

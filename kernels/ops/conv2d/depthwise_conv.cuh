@@ -35,11 +35,11 @@ struct WindowAxis {
 // takes no more registers than a short one. A filter too large for the registers is taken a few taps at a
 // time.
 template <class P>
-class DepthwiseConv {
- public:
-  KF_DEVICE DepthwiseConv(unsigned, const char* input, const char* weights, const char* bias,
-                          const char* residual, char* output)
-      : input_(input), weights_(weights), out_{bias, residual, output} {}
+struct DepthwiseConv {
+  unsigned thread_;
+  const char* input_;
+  const char* weights_;
+  OutputBuffers out_;
 
   KF_DEVICE void run(unsigned image, unsigned tile_y, unsigned tile_x, unsigned channel_run) const {
     const unsigned channel = channel_run * kRun;
@@ -57,13 +57,13 @@ class DepthwiseConv {
         {element_at<F32>(out_.bias, channel), element_at<Element>(out_.residual, corner),
          element_at<Element>(out_.output, corner)},
         0);
-    Sums sums;
-    output.initial(0, true, sums[0][0]);
+    Accumulators acc;
+    output.initial(0, true, acc[0][0]);
 #pragma unroll
     for (int i = kRun; i < P::kTileHeight * P::kTileWidth * kRun; ++i)
-      sums[i / kRun / P::kTileWidth][i / kRun % P::kTileWidth][i % kRun] = sums[0][0][i % kRun];
+      acc[i / kRun / P::kTileWidth][i / kRun % P::kTileWidth][i % kRun] = acc[0][0][i % kRun];
     const auto store_row = [&](int y) {
-      output.store(sums[y], [&](int x) {
+      output.store(acc[y], [&](int x) {
         return Site{static_cast<unsigned>(y * P::kOutWidth + x), 0,
                     (y <= (P::kOutHeight - 1) % P::kTileHeight || first_y + y < P::kOutHeight) &&
                         (x <= (P::kOutWidth - 1) % P::kTileWidth || first_x + x < P::kOutWidth)};
@@ -77,7 +77,7 @@ class DepthwiseConv {
         if (!kOneRound) load_taps(r * P::kFilterWidth + s, channel, taps);
         add_taps({image, first_y * P::kStrideY - P::kPadTop + r * P::kDilationY,
                   first_x * P::kStrideX - P::kPadLeft + s * P::kDilationX, channel},
-                 taps, sums, store_row);
+                 taps, acc, store_row);
       }
     }
 #pragma unroll
@@ -100,10 +100,10 @@ class DepthwiseConv {
   static constexpr bool kCutsGroups = kRun % kGroupOutputs != 0 && kGroupOutputs % kRun != 0;
   static constexpr int kPieces = P::kPixelInputs / P::kInVector;
   static constexpr int kPieceBytes = P::kInVector * Element::kBytes;
-  static constexpr int kTerms = kTaps * P::kGroupChannels;
-  using Taps = Bits<kRun * Element::kBytes>[kTerms];
+  static constexpr int kWeights = kTaps * P::kGroupChannels;
+  using Taps = Bits<kRun * Element::kBytes>[kWeights];
   using Row = Bits<kPieceBytes>[Across::kSize][kPieces];
-  using Sums = float[P::kTileHeight][P::kTileWidth][kRun];
+  using Accumulators = float[P::kTileHeight][P::kTileWidth][kRun];
 
   // A window's first input. A place in the padding wraps, and so fails the unsigned comparisons.
   struct Corner {
@@ -116,10 +116,10 @@ class DepthwiseConv {
   KF_DEVICE void load_taps(unsigned first, unsigned channel, Taps& taps) const {
     const char* from = element_at<Element>(weights_, first * P::kGroupChannels * P::kOutChannels + channel);
 #pragma unroll
-    for (int i = 0; i < kTerms; ++i) {
-      constexpr int kRowTerms = P::kTapsAcross * P::kGroupChannels;
-      const unsigned term = i / kRowTerms * P::kFilterWidth * P::kGroupChannels + i % kRowTerms;
-      taps[i] = load_global<kRun * Element::kBytes>(element_at<Element>(from, term * P::kOutChannels));
+    for (int i = 0; i < kWeights; ++i) {
+      constexpr int kRowWeights = P::kTapsAcross * P::kGroupChannels;
+      const unsigned weight = i / kRowWeights * P::kFilterWidth * P::kGroupChannels + i % kRowWeights;
+      taps[i] = load_global<kRun * Element::kBytes>(element_at<Element>(from, weight * P::kOutChannels));
     }
   }
 
@@ -147,24 +147,25 @@ class DepthwiseConv {
 
   // Every index into an array is a constant once the loops unroll.
   template <class StoreRow>
-  KF_DEVICE void add_taps(Corner corner, const Taps& taps, Sums& sums, StoreRow store_row) const {
+  KF_DEVICE void add_taps(Corner corner, const Taps& taps, Accumulators& acc, StoreRow store_row) const {
     Row rows[Down::kSize];
 #pragma unroll
     for (int down = 0; down < min(P::kRowsAhead, Down::kSize); ++down) load_row(corner, down, rows[down]);
-    float weights[kTerms][kRun];
+    float weights[kWeights][kRun];
 #pragma unroll
-    for (int term = 0; term < kTerms; ++term) to_floats<Element>(taps[term], weights[term]);
+    for (int weight = 0; weight < kWeights; ++weight) to_floats<Element>(taps[weight], weights[weight]);
 #pragma unroll
     for (int down = 0; down < Down::kSize; ++down) {
       const int next = down + P::kRowsAhead;
       if (next < Down::kSize) load_row(corner, next, rows[min(next, Down::kSize - 1)]);
-      add_row(rows[down], down, weights, sums);
+      add_row(rows[down], down, weights, acc);
       const int finished = Down::output_of(down, P::kTapsDown - 1);
       if (kOneRound && finished >= 0) store_row(finished);
     }
   }
 
-  static KF_DEVICE void add_row(const Row& row, int down, const float (&weights)[kTerms][kRun], Sums& sums) {
+  static KF_DEVICE void add_row(const Row& row, int down, const float (&weights)[kWeights][kRun],
+                                Accumulators& acc) {
 #pragma unroll
     for (int right = 0; right < Across::kSize; ++right) {
       float values[P::kPixelInputs];
@@ -172,24 +173,20 @@ class DepthwiseConv {
       for (int piece = 0; piece < kPieces; ++piece)
         to_floats<Element>(row[right][piece], values + piece * P::kInVector);
 #pragma unroll
-      for (int term = 0; term < kTerms; ++term) {
-        const int tap = term / P::kGroupChannels;
+      for (int weight = 0; weight < kWeights; ++weight) {
+        const int tap = weight / P::kGroupChannels;
         const int y = Down::output_of(down, tap / P::kTapsAcross);
         const int x = Across::output_of(right, tap % P::kTapsAcross);
         if (y < 0 || x < 0) continue;
 #pragma unroll
         for (int i = 0; i < kRun; ++i) {
           const int group = kCutsGroups ? i : i / kGroupOutputs;
-          sums[y][x][i] = fmaf(values[group * P::kGroupChannels + term % P::kGroupChannels], weights[term][i],
-                               sums[y][x][i]);
+          acc[y][x][i] = fmaf(values[group * P::kGroupChannels + weight % P::kGroupChannels],
+                              weights[weight][i], acc[y][x][i]);
         }
       }
     }
   }
-
-  const char* input_;
-  const char* weights_;
-  OutputBuffers out_;
 };
 
 }  // namespace kf

@@ -1,7 +1,6 @@
 // Groups of few input channels: kernels/ops/conv2d/depthwise_conv.cuh.
 
 #include "core/arithmetic.h"
-#include "kernels/ir/tiling.h"
 #include "kernels/ops/conv2d/routine.h"
 
 namespace kernfit::conv2d {
@@ -13,7 +12,7 @@ constexpr std::int64_t kLargestWindow = 160;
 constexpr std::int64_t kMostOutputs = 256;
 constexpr std::int64_t kMostGroupChannels = 8;
 
-/// The last two differ in how many rows of the input are on their way.
+/// The last two differ in how many rows of the input are prefetched.
 enum Taps : std::int64_t { kOneTap, kOneRow, kWholeFilter, kWholeFilterAndMoreRows };
 
 struct Knobs {
@@ -69,7 +68,7 @@ struct ThreadWindow {
 
 bool suits(const Conv2d& conv, const Target& target) {
   // Tensor cores do better on one wide group.
-  const bool has_rival = conv.groups == 1 && has_tensor_cores(conv.math.dtype, target);
+  const bool has_rival = conv.groups == 1 && gemm::has_mma(gemm::MmaKind::Sync, conv.math.dtype, target);
   return conv.group_channels() <= (has_rival ? 1 : kMostGroupChannels);
 }
 
@@ -81,51 +80,47 @@ std::optional<KernelCost> cost(const Conv2d& conv, const Target& /*target*/, Kno
       knobs.thread_q > conv.q() || saturating_multiply(height, width) > kLargestWindow) {
     return std::nullopt;
   }
-  const std::int64_t terms = down * across * conv.group_channels();
+  const std::int64_t weights = down * across * conv.group_channels();
   // With all the taps at hand, only the rows of outputs that they span are under way.
   const std::int64_t open_rows =
       down * across < conv.r * conv.s
           ? knobs.thread_p
           : std::min(knobs.thread_p, ceil_div(conv.window_height(), conv.stride_y));
-  const std::int64_t registers = 20 + knobs.thread_c * (open_rows * knobs.thread_q + terms + 1) +
+  const std::int64_t registers = 20 + knobs.thread_c * (open_rows * knobs.thread_q + weights + 1) +
                                  std::min(height, rows_ahead + 1) * row_registers;
   if (registers > 300 || pixels * knobs.thread_c * conv.group_channels() > kMostOutputs) return std::nullopt;
 
-  const auto rounds = static_cast<double>(conv.r * conv.s) / static_cast<double>(down * across);
+  const double rounds = real(conv.r * conv.s) / real(down * across);
   const PixelInputs inputs(conv, knobs.thread_c);
-  const double pixel_loads =
-      rounds * static_cast<double>(std::min(height, knobs.thread_p * down) * row_loads);
-  const auto weight_loads = static_cast<double>(conv.terms());
-  const double loads =
-      pixel_loads * static_cast<double>(inputs.count) / static_cast<double>(inputs.vector) + weight_loads;
-  const auto channels = static_cast<double>(knobs.thread_c);
-  const auto bytes = static_cast<double>(conv.element_bytes());
-  const auto warps = static_cast<double>(knobs.threads) / 32;
-  const double outputs = static_cast<double>(pixels) * channels;
-  const double conversions = pixel_loads * static_cast<double>(inputs.count) + weight_loads * channels;
-  const double instructions = 45 + outputs * static_cast<double>(conv.terms() + 2) + 2 * loads +
-                              (conv.element_bytes() == 2 ? conversions : 0);
+  const double pixel_loads = rounds * real(std::min(height, knobs.thread_p * down) * row_loads);
+  const double weight_loads = real(conv.reduction());
+  const double loads = pixel_loads * real(inputs.count) / real(inputs.vector) + weight_loads;
+  const double channels = real(knobs.thread_c);
+  const double bytes = real(conv.element_bytes());
+  const double warps = real(knobs.threads) / 32;
+  const double outputs = real(pixels) * channels;
+  const double conversions = pixel_loads * real(inputs.count) + weight_loads * channels;
+  const double instructions =
+      45 + outputs * real(conv.reduction() + 2) + 2 * loads + (conv.element_bytes() == 2 ? conversions : 0);
   const std::int64_t tiles = conv.n * ceil_div(conv.p(), knobs.thread_p) *
                              ceil_div(conv.q(), knobs.thread_q) * (conv.k / knobs.thread_c);
   // The constants below are fitted to MobileNetV2's layers on an H200. The tiles of a block lie side by side,
   // and share their edges in L1. Each further round finds most of its inputs there too.
-  const double warp_tiles = 32 * channels / static_cast<double>(conv.k);
-  const double edge =
-      static_cast<double>(conv.window_width() - conv.stride_x) / std::max(1.0, warps * warp_tiles);
-  const double fetched = static_cast<double>((knobs.thread_p - 1) * conv.stride_y + conv.window_height()) *
-                         (static_cast<double>(knobs.thread_q * conv.stride_x) + edge) * channels *
-                         static_cast<double>(conv.c) / static_cast<double>(conv.k) * (0.7 + 0.3 * rounds);
-  const double lines =
-      std::max(1.0, static_cast<double>(inputs.vector) * bytes / 4) + 0.55 * (1 + warp_tiles);
-  const double refills = static_cast<double>(height - rows_ahead) / static_cast<double>(rows_ahead);
+  const double warp_tiles = 32 * channels / real(conv.k);
+  const double edge = real(conv.window_width() - conv.stride_x) / std::max(1.0, warps * warp_tiles);
+  const double fetched = real((knobs.thread_p - 1) * conv.stride_y + conv.window_height()) *
+                         (real(knobs.thread_q * conv.stride_x) + edge) * channels * real(conv.c) /
+                         real(conv.k) * (0.7 + 0.3 * rounds);
+  const double lines = std::max(1.0, real(inputs.vector) * bytes / 4) + 0.55 * (1 + warp_tiles);
+  const double refills = real(height - rows_ahead) / real(rows_ahead);
   return KernelCost{.blocks = ceil_div(tiles, knobs.threads),
                     .threads = knobs.threads,
                     .registers = registers,
                     .issue_cycles = 55 + warps * instructions / 4,
-                    .shared_cycles = warps * (loads + static_cast<double>(pixels)) * lines,
+                    .shared_cycles = warps * (loads + real(pixels)) * lines,
                     .l2_bytes = warps * 32 * bytes * (fetched + 0.8 * outputs),
                     .trips = 0.5 + rounds * (0.3 + 0.15 * refills) + loads / 110,
-                    .footprint_bytes = conv.footprint_bytes()};
+                    .footprint_bytes = gemm_of(conv).footprint_bytes()};
 }
 
 Schedule schedule(const Conv2d& conv, KnobValues values) {
@@ -153,39 +148,35 @@ Schedule schedule(const Conv2d& conv, KnobValues values) {
 
 Routine fit(const Conv2d& conv, const Stage& stage) {
   require(conv.group_channels() <= kMostGroupChannels, "a group has at most 8 input channels");
-  const auto [image] = levels_of(stage, {"n"}, kAnywhereOutside);
-  const auto [tiles_y, height] = levels_of(stage, {"p"}, kAnywhereOutside, kInRoutine);
-  const auto [tiles_x, width] = levels_of(stage, {"q"}, kAnywhereOutside, kInRoutine);
-  const auto [runs, run] = levels_of(stage, {"g", "k"}, kAnywhereOutside, kInRoutine);
-  const auto [steps_down, down] = levels_of(stage, {"r"}, kInRoutine, kInRoutine);
-  const auto [steps_across, across] = levels_of(stage, {"s"}, kInRoutine, kInRoutine);
-  levels_of(stage, {"c"}, kInRoutine);
-  require(conv.r % down.extent == 0 && conv.s % across.extent == 0,
-          "the tiles of taps must divide the filter");
+  const LoopForm form(stage, schedule(conv, kAnyKnobs), kAnywhereOutside,
+                      {"n", "p_outer", "q_outer", "channel_outer"});
+  const Loop& run = form["channel_run"];
+  const std::int64_t down = form["r_tile"].extent;
+  const std::int64_t across = form["s_tile"].extent;
+  require(conv.r % down == 0 && conv.s % across == 0, "the tiles of taps must divide the filter");
   require(widest_vector(conv.math.dtype, conv.k) % run.extent == 0,
           "a run of channels must be a power of two, of at most 16 bytes, that divides the channels");
   require(run.vectorized || run.extent == 1, "a run of channels must be vectorized");
-  const std::int64_t rows_ahead = std::min(slots_of(stage, "input", MemorySpace::Registers), kLargestWindow);
-  slots_of(stage, "weight", MemorySpace::Registers);
+  const std::int64_t rows_ahead =
+      std::min(pipeline_stages_of(stage, "input", MemorySpace::Registers), kLargestWindow);
+  pipeline_stages_of(stage, "weight", MemorySpace::Registers);
 
   const PixelInputs inputs(conv, run.extent);
-  Routine routine = base_routine(conv, {conv.k, run.extent, run.extent}, "packed_weight");
-  routine.header = "kernels/ops/conv2d/depthwise_conv.cuh";
-  routine.type = "kf::DepthwiseConv";
-  routine.awaits = true;
-  routine.constants.insert(routine.constants.end(), {{"kRun", run.extent},
-                                                     {"kTileHeight", height.extent},
-                                                     {"kTileWidth", width.extent},
-                                                     {"kGroupChannels", conv.group_channels()},
-                                                     {"kPixelInputs", inputs.count},
-                                                     {"kInVector", inputs.vector},
-                                                     {"kRowsAhead", rows_ahead},
-                                                     {"kTapsDown", down.extent},
-                                                     {"kTapsAcross", across.extent}});
-  routine.coordinates = {image.id, tiles_y.id, tiles_x.id, runs.id};
-  const std::int64_t terms = conv.terms();
-  routine.workspaces.push_back(packed_buffer("packed_weight", conv.math.dtype,
-                                             {"weight", {conv.k, terms}, {{1, 1, terms}, {0, 1, conv.k}}}));
+  Routine routine =
+      direct_routine(conv, run.extent, true, "kernels/ops/conv2d/depthwise_conv.cuh", "kf::DepthwiseConv");
+  routine.calls_griddep_wait = true;
+  routine.add({{"kRun", run.extent},
+               {"kTileHeight", form["p_tile"].extent},
+               {"kTileWidth", form["q_tile"].extent},
+               {"kPixelInputs", inputs.count},
+               {"kInVector", inputs.vector},
+               {"kRowsAhead", rows_ahead},
+               {"kTapsDown", down},
+               {"kTapsAcross", across}});
+  routine.coordinates = form.coordinates();
+  const std::int64_t weights = conv.reduction();
+  routine.workspaces.push_back(packed_buffer(
+      "packed_weight", conv.math.dtype, {"weight", {conv.k, weights}, {{1, 1, weights}, {0, 1, conv.k}}}));
   return routine;
 }
 

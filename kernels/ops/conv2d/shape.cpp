@@ -4,7 +4,6 @@
 
 #include <numeric>
 
-#include "core/arithmetic.h"
 #include "kernfit/errors.h"
 
 namespace kernfit {
@@ -20,19 +19,19 @@ void require_divisible(std::string_view key, std::int64_t channels, std::int64_t
 }  // namespace
 
 std::vector<std::string> Conv2d::keys() {
-  return keys_with({"n", "c", "k", "groups", "dtype", "accumulate", "epilogue"});
+  return window_keys({"n", "c", "k", "groups", "dtype", "accumulate", "epilogue"});
 }
 
 Conv2d Conv2d::parse(const WorkloadKeys& keys) {
   const std::int64_t channels = keys.integer("c");
-  return {Window::parse(keys), keys.integer("n", 1),      channels,
-          keys.integer("k"),   keys.integer("groups", 1), SumMath::parse(keys)};
+  return {parse_window(keys), keys.integer("n", 1),      channels,
+          keys.integer("k"),  keys.integer("groups", 1), SumMath::parse(keys)};
 }
 
 void Conv2d::validate_operands() const {
   require_range("n", n, 1, kMostElements);
   require_sizes({{"c", c}, {"k", k}, {"groups", groups}});
-  require_ranges();
+  require_ranges(*this);
   require_divisible("c", c, groups);
   require_divisible("k", k, groups);
   require_indexable("input", {n, h, w, c});
@@ -41,12 +40,12 @@ void Conv2d::validate_operands() const {
 
 void Conv2d::validate() const {
   validate_operands();
-  require_fit();
+  require_fit(*this);
   require_indexable("output", {n, p(), q(), k});
 }
 
 std::string Conv2d::size_text() const {
-  return fmt::format("n={},c={},h={},w={},k={},{},groups={}", n, c, h, w, k, window_text(), groups);
+  return fmt::format("n={},c={},h={},w={},k={},{},groups={}", n, c, h, w, k, window_text(*this), groups);
 }
 
 std::string Conv2d::text() const {
@@ -55,14 +54,8 @@ std::string Conv2d::text() const {
 }
 
 std::string Conv2d::label() const {
-  return fmt::format("{}x{}x{}x{} -> {} {}{} {}", n, c, h, w, k, window_label(),
+  return fmt::format("{}x{}x{}x{} -> {} {}{} {}", n, c, h, w, k, window_label(*this),
                      groups > 1 ? fmt::format(" g{}", groups) : "", math.label());
-}
-
-double Conv2d::footprint_bytes() const {
-  const std::int64_t outputs = pixels() * k * (math.epilogue.has(Epilogue::Kind::Add) ? 2 : 1);
-  const std::int64_t inputs = std::min(n * h * w, saturating_multiply(pixels(), r * s)) * c;
-  return static_cast<double>((inputs + k * terms() + outputs) * element_bytes());
 }
 
 Conv2d Conv2d::with_merged_pixels() const {

@@ -30,18 +30,16 @@ struct Conv2d : Window {
   [[nodiscard]] std::int64_t p() const { return (h + pad_top + pad_bottom - window_height()) / stride_y + 1; }
   [[nodiscard]] std::int64_t q() const { return (w + pad_left + pad_right - window_width()) / stride_x + 1; }
 
-  // Each group as a matrix product: pixels by terms, times terms by columns.
+  // M, K and N of each group's implicit GEMM.
   [[nodiscard]] std::int64_t pixels() const { return n * p() * q(); }
-  [[nodiscard]] std::int64_t terms() const { return r * s * group_channels(); }
+  [[nodiscard]] std::int64_t reduction() const { return r * s * group_channels(); }
   [[nodiscard]] std::int64_t columns() const { return k / groups; }
   [[nodiscard]] std::int64_t group_channels() const { return c / groups; }
 
   [[nodiscard]] std::int64_t element_bytes() const { return size_of(math.dtype); }
-  /// The bytes of the input, the weights, the output and the residual.
-  [[nodiscard]] double footprint_bytes() const;
 
-  /// The same bytes and the same sums, with adjacent pixels merged into wider ones where the filter always
-  /// takes them together. A 16 by 16 patch convolution of 3 channels becomes one of 48, which loads in
+  /// The same convolution of the same bytes, with adjacent pixels merged into wider ones where the filter
+  /// always takes them together. A 16 by 16 patch convolution of 3 channels becomes one of 48, which loads in
   /// vectors.
   [[nodiscard]] Conv2d with_merged_pixels() const;
 };

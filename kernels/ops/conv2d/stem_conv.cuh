@@ -1,7 +1,7 @@
 #pragma once
 
+#include "kernels/gemm/copies.cuh"
 #include "kernels/gemm/output.cuh"
-#include "kernels/gemm/tile_loaders.cuh"
 #include "kernels/gemm/warp_mma.cuh"
 
 namespace kf {
@@ -25,36 +25,35 @@ class StemConv {
 #pragma unroll
     for (int run = 0; run < Warp::kRunsPerRow; ++run) {
       float values[Warp::kRun];
-      output_.initial(panel * P::kTileColumns + Warp::column(run, lane), true, values);
+      output_.initial(panel * P::kTileN + Warp::column(run, lane), true, values);
       warp.set_columns(run, values);
     }
     cp_async_wait<0>();
     __syncthreads();  // The patch and the weights are there.
     multiply(warp, warp_y, lane);
 
-    float sums[Warp::kRuns][Warp::kRun];
-    warp.get(sums);
-    output_.store(sums, [&](int run) {
+    float acc[Warp::kRuns][Warp::kRun];
+    warp.get(acc);
+    output_.store(acc, [&](int run) {
       const unsigned pixel = Warp::row(run, lane);
       const unsigned y = tile_y * P::kTileHeight + warp_y * P::kWarpHeight + pixel / P::kTileWidth;
       const unsigned x = tile_x * P::kTileWidth + pixel % P::kTileWidth;
-      return Site{(image * P::kOutHeight + y) * P::kOutWidth + x,
-                  panel * P::kTileColumns + Warp::column(run, lane), y < P::kOutHeight && x < P::kOutWidth};
+      return Site{(image * P::kOutHeight + y) * P::kOutWidth + x, panel * P::kTileN + Warp::column(run, lane),
+                  y < P::kOutHeight && x < P::kOutWidth};
     });
   }
 
  private:
   using Element = typename P::Element;
-  using Warp = WarpMma<P, P::kWarpHeight * P::kTileWidth, P::kTileColumns>;
+  using Warp = WarpMma<P, P::kWarpHeight * P::kTileWidth, P::kTileN>;
   static constexpr int kTapsPerChunk = 16 / P::kPixelBytes;
-  static constexpr int kStepBytes = P::kTileColumns * 32;
-  static constexpr int kWeightBytes = P::kFilterHeight * P::kRowSteps * kStepBytes;
+  static constexpr int kStepBytes = P::kTileN * 32;
   static constexpr int kPatchPixels = P::kPatchHeight * P::kPatchWidth;
 
   KF_DEVICE void load_weights(unsigned panel) {
     resident_panel_ = panel;
-    const char* from = weights_ + 1ull * panel * kWeightBytes;
-    for (unsigned byte = thread_ * 16; byte < kWeightBytes; byte += P::kThreads * 16) {
+    const char* from = weights_ + 1ull * panel * P::kWeightBytes;
+    for (unsigned byte = thread_ * 16; byte < P::kWeightBytes; byte += P::kThreads * 16) {
       Copies<16, 1> copy;
       copy.start(0, byte, from + byte, true, true);
       copy.land(0, byte, true);
@@ -78,7 +77,7 @@ class StemConv {
 #pragma unroll
       for (int i = 0; i < kBatch; ++i) {
         const unsigned place = first + i * P::kThreads;
-        if (place < kPatchPixels) store_shared(kWeightBytes + place * P::kPixelBytes, pixels[i]);
+        if (place < kPatchPixels) store_shared(P::kWeightBytes + place * P::kPixelBytes, pixels[i]);
       }
     }
   }
@@ -100,7 +99,7 @@ class StemConv {
       const unsigned pixel = i * 16 + lane % 16;
       const unsigned y = (warp_y * P::kWarpHeight + pixel / P::kTileWidth) * P::kStrideY;
       const unsigned x = pixel % P::kTileWidth * P::kStrideX;
-      return kWeightBytes + (y * P::kPatchWidth + x) * P::kPixelBytes + lane / 16 * kChunkBytes;
+      return P::kWeightBytes + (y * P::kPatchWidth + x) * P::kPixelBytes + lane / 16 * kChunkBytes;
     };
 #pragma unroll(P::kRowUnroll)
     for (int r = 0; r < P::kFilterHeight; ++r) {

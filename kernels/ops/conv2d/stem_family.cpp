@@ -1,7 +1,6 @@
 // Few input channels on tensor cores: kernels/ops/conv2d/stem_conv.cuh.
 
 #include "core/arithmetic.h"
-#include "kernels/ir/tiling.h"
 #include "kernels/ops/conv2d/routine.h"
 
 namespace kernfit::conv2d {
@@ -25,7 +24,7 @@ std::vector<Knob> knobs() {
 /// The patch of the image that a tile reads, and the weights beside it.
 struct Patch {
   std::int64_t pixel_bytes;
-  /// The instructions, each 32 bytes deep, that cover one row of the filter.
+  /// The MMAs, each 32 bytes of K, that cover one row of the filter.
   std::int64_t row_steps;
   std::int64_t height;
   std::int64_t width;
@@ -49,7 +48,7 @@ bool has_small_pixels(const Conv2d& conv) { return conv.groups == 1 && conv.c * 
 
 bool suits(const Conv2d& conv, const Target& target) {
   // Where windows do not overlap, a patch saves no loads.
-  return has_tensor_cores(conv.math.dtype, target) && has_small_pixels(conv) &&
+  return gemm::has_mma(gemm::MmaKind::Sync, conv.math.dtype, target) && has_small_pixels(conv) &&
          conv.r * conv.s > conv.stride_y * conv.stride_x && conv.s <= 32;
 }
 
@@ -63,29 +62,30 @@ std::optional<KernelCost> cost(const Conv2d& conv, const Target& target, KnobVal
     return std::nullopt;
   }
   const Patch patch(conv, tile_height, knobs.tile_q);
-  const auto repeat = static_cast<double>(knobs.repeat);
-  const auto instructions = static_cast<double>(conv.r * patch.row_steps * knobs.warps_p);
-  const auto fragments = static_cast<double>(warp_rows + knobs.tile_k) / 16;
-  const auto pixels = static_cast<double>(patch.height) * static_cast<double>(patch.width);
-  const auto outputs = static_cast<double>(tile_height * knobs.tile_q * knobs.tile_k);
-  const auto bytes = static_cast<double>(conv.element_bytes());
-  const auto channels = static_cast<double>(conv.c);
+  const double repeat = real(knobs.repeat);
+  const double instructions = real(conv.r * patch.row_steps * knobs.warps_p);
+  const double fragments = real(warp_rows + knobs.tile_k) / 16;
+  const double pixels = real(patch.height) * real(patch.width);
+  const double outputs = real(tile_height * knobs.tile_q * knobs.tile_k);
+  const double bytes = real(conv.element_bytes());
+  const double channels = real(conv.c);
   const std::int64_t weight_bytes = patch.weight_bytes(conv, knobs.tile_k);
-  const double products = instructions * static_cast<double>(warp_rows * knobs.tile_k) / 128;
+  const double mmas = instructions * real(warp_rows * knobs.tile_k) / 128;
 
-  const KernelCost cost{.blocks = ceil_div(tiles, knobs.repeat) * ceil_div(conv.k, knobs.tile_k),
-                        .threads = 32 * knobs.warps_p,
-                        .registers = 40 + warp_rows * knobs.tile_k / 32 + (warp_rows + knobs.tile_k) / 3,
-                        .shared_bytes = saturating_add(patch.bytes(), weight_bytes),
-                        .occupancy = knobs.occupancy,
-                        .math_cycles = repeat * tensor_cycles(conv.math, target, products * 128 * 32 / bytes),
-                        .issue_cycles = repeat * ((products + instructions * fragments) / 4 +
-                                                  (pixels * (20 + 3 * channels) + outputs * 3) / 128),
-                        .shared_cycles = repeat * (instructions * fragments * 4 + pixels * channels / 16),
-                        .l2_bytes = static_cast<double>(weight_bytes) +
-                                    repeat * bytes * (2 * pixels * channels + 1.5 * outputs),
-                        .trips = 0.5 + repeat * (1.5 + pixels / static_cast<double>(256 * knobs.warps_p)),
-                        .footprint_bytes = conv.footprint_bytes()};
+  const KernelCost cost{
+      .blocks = ceil_div(tiles, knobs.repeat) * ceil_div(conv.k, knobs.tile_k),
+      .threads = 32 * knobs.warps_p,
+      .registers = 40 + warp_rows * knobs.tile_k / 32 + (warp_rows + knobs.tile_k) / 3,
+      .shared_bytes = saturating_add(patch.bytes(), weight_bytes),
+      .occupancy = knobs.occupancy,
+      .math_cycles = repeat * gemm::mma_sync_cycles(conv.math.dtype, conv.math.accumulator(), target,
+                                                    mmas * 128 * 32 / bytes),
+      .issue_cycles = repeat * ((mmas + instructions * fragments) / 4 +
+                                (pixels * (20 + 3 * channels) + outputs * 3) / 128),
+      .shared_cycles = repeat * (instructions * fragments * 4 + pixels * channels / 16),
+      .l2_bytes = real(weight_bytes) + repeat * bytes * (2 * pixels * channels + 1.5 * outputs),
+      .trips = 0.5 + repeat * (1.5 + pixels / real(256 * knobs.warps_p)),
+      .footprint_bytes = gemm_of(conv).footprint_bytes()};
   return register_cap_is_sensible(cost, target) ? std::optional(cost) : std::nullopt;
 }
 
@@ -117,7 +117,8 @@ Buffer stem_weights(const Conv2d& conv, const Patch& patch, std::int64_t columns
       .view = {conv.k, conv.r, conv.s, conv.c},
       .dims = {
           {0, columns, ceil_div(conv.k, columns)}, {1, 1, conv.r}, {2, 2 * chunk_taps, patch.row_steps}}};
-  const auto fragment = mma_weight_dims(conv, 0, columns, columns, {2, chunk_taps, 2});
+  const auto fragment =
+      gemm::b_fragment_dims(0, columns, gemm::mma_run(conv.math.dtype, columns), {2, chunk_taps, 2});
   packing.dims.insert(packing.dims.end(), fragment.begin(), fragment.end());
   packing.dims.push_back({2, 1, chunk_taps});
   packing.dims.push_back({3, 1, patch.pixel_bytes / conv.element_bytes()});
@@ -125,41 +126,38 @@ Buffer stem_weights(const Conv2d& conv, const Patch& patch, std::int64_t columns
 }
 
 Routine fit(const Conv2d& conv, const Stage& stage) {
-  require(conv.math.dtype != DType::F32, "tensor cores have no true FP32; use dtype=tf32, or simt_gemm");
   require(has_small_pixels(conv), "it takes one group, of at most 16 bytes a pixel");
-  const auto [image] = levels_of(stage, {"n"}, kAcrossBlocks);
-  const auto [tiles_y, warps, rows] = levels_of(stage, {"p"}, kAcrossBlocks, kOnThreads, kInRoutine);
-  const auto [tiles_x, width] = levels_of(stage, {"q"}, kAcrossBlocks, kInRoutine);
-  const auto [panels, columns] = levels_of(stage, {"k"}, kAcrossBlocks, kInRoutine);
-  for (const std::string_view whole : {"r", "s", "c"}) levels_of(stage, {whole}, kInRoutine);
-  levels_of(stage, {"g"}, kAcrossBlocks);
+  const LoopForm form(stage, schedule(conv, kAnyKnobs), kAcrossBlocks, {"n", "p_block", "q_block", "k_block"},
+                      {"warp"});
+  form.require_placed("g", kAcrossBlocks);
   require_no_idle_threads(stage);
-  require(rows.extent * width.extent % 16 == 0 && columns.extent % 16 == 0,
-          "a warp's pixels and channels must be multiples of 16");
-  require(slots_of(stage, "input", MemorySpace::Shared) == 1 &&
-              slots_of(stage, "weight", MemorySpace::Shared) == 1,
-          "input and weight have one slot each");
+  require(pipeline_stages_of(stage, "input", MemorySpace::Shared) == 1 &&
+              pipeline_stages_of(stage, "weight", MemorySpace::Shared) == 1,
+          "input and weight have one pipeline stage each");
 
-  const Patch patch(conv, warps.extent * rows.extent, width.extent);
-  Routine routine = base_routine(
-      conv, {conv.k, columns.extent, columns.vectorized ? widest_vector(conv.math.dtype, conv.k) : 1},
-      "packed_weight");
-  routine.header = "kernels/ops/conv2d/stem_conv.cuh";
-  routine.type = "kf::StemConv";
-  use_warp_mma(conv, columns.extent, false, routine);
-  routine.constants.insert(routine.constants.end(),
-                           {{"kThreads", 32 * warps.extent},
-                            {"kTileHeight", warps.extent * rows.extent},
-                            {"kTileWidth", width.extent},
-                            {"kTileColumns", columns.extent},
-                            {"kWarpHeight", rows.extent},
-                            {"kPixelBytes", patch.pixel_bytes},
-                            {"kPatchHeight", patch.height},
-                            {"kPatchWidth", patch.width},
-                            {"kRowSteps", patch.row_steps},
-                            {"kRowUnroll", conv.r * patch.row_steps <= 16 ? conv.r : 1}});
-  routine.coordinates = {image.id, tiles_y.id, tiles_x.id, panels.id, warps.id};
-  routine.shared = {{"input", patch.bytes()}, {"weight", patch.weight_bytes(conv, columns.extent)}};
+  const std::int64_t height = form["p_tile"].extent;
+  const std::int64_t width = form["q_tile"].extent;
+  const Loop& columns = form["k_tile"];
+  const Patch patch(conv, height, width);
+  Routine routine = direct_routine(conv, columns.extent, columns.vectorized,
+                                   "kernels/ops/conv2d/stem_conv.cuh", "kf::StemConv");
+  gemm::use_warp_mma(conv.math.dtype, conv.math.accumulator(), form["p_part"].extent * width, columns.extent,
+                     routine);
+  routine.add({{"kThreads", 32 * form["warp"].extent},
+               {"kTileHeight", height},
+               {"kTileWidth", width},
+               {"kTileN", columns.extent},
+               {"kWarpHeight", form["p_part"].extent},
+               {"kRun", gemm::mma_run(conv.math.dtype, columns.extent)},
+               {"kTransposeB", 0},
+               {"kPixelBytes", patch.pixel_bytes},
+               {"kPatchHeight", patch.height},
+               {"kPatchWidth", patch.width},
+               {"kRowSteps", patch.row_steps},
+               {"kRowUnroll", conv.r * patch.row_steps <= 16 ? conv.r : 1}});
+  routine.coordinates = form.coordinates();
+  routine.shared = {{"weight", patch.weight_bytes(conv, columns.extent)},
+                    {"input", patch.bytes(), "kWeightBytes"}};
   routine.workspaces.push_back(stem_weights(conv, patch, columns.extent));
   return routine;
 }

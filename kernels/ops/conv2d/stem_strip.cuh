@@ -21,34 +21,34 @@ class StemStrip {
         output_({bias, residual, output}, 0) {}
 
   KF_DEVICE void run(unsigned image, unsigned tile_y, unsigned tile_x, unsigned panel) const {
-    Terms terms;
-    load_terms(panel, terms);
+    LoadedWeights loaded;
+    load_weights(panel, loaded);
     griddep_wait();
     griddep_launch_dependents();
 
     const unsigned first_y = tile_y * P::kTileHeight;
     const unsigned x = tile_x * 16 + pixel_;
-    const unsigned channel = panel * P::kTileColumns + word_ * kRun;
+    const unsigned channel = panel * P::kTileN + word_ * kRun;
     Reader reader(input_, image, first_y, x, word_);
-    Bits<16> ring[kRing];
+    Bits<16> held[kHeld];
 #pragma unroll
-    for (int row = 0; row < kRingRows - 1; ++row) reader.next(ring + row * kNewSteps);
+    for (int row = 0; row < kHeldRows - 1; ++row) reader.next(held + row * kNewSteps);
     float bias[kRun];
     output_.initial(channel, true, bias);
     Weights weights;
-    pair_terms(terms, weights);
+    pair_weights(loaded, weights);
 
-    // One turn of the ring is unrolled, so that every index into it is a constant.
+    // One turn of the circular buffer is unrolled, so that every index into it is a constant.
 #pragma unroll 1
-    for (unsigned turn = 0; turn < P::kTileHeight; turn += kRingRows) {
+    for (unsigned turn = 0; turn < P::kTileHeight; turn += kHeldRows) {
 #pragma unroll
-      for (int row = 0; row < kRingRows; ++row) {
-        if (row == P::kTileHeight % kRingRows && row > 0 && turn + row == P::kTileHeight) return;
-        reader.next(ring + (row + kRingRows - 1) % kRingRows * kNewSteps);
-        float sums[2][kRun];
-        multiply(ring, row * kNewSteps, weights, bias, sums);
+      for (int row = 0; row < kHeldRows; ++row) {
+        if (row == P::kTileHeight % kHeldRows && row > 0 && turn + row == P::kTileHeight) return;
+        reader.next(held + (row + kHeldRows - 1) % kHeldRows * kNewSteps);
+        float acc[2][kRun];
+        multiply(held, row * kNewSteps, weights, bias, acc);
         const unsigned y = first_y + turn + row;
-        output_.store(sums, [&](int half) {
+        output_.store(acc, [&](int half) {
           return Site{(image * P::kOutHeight + y) * P::kOutWidth + x + 8 * half, channel,
                       (P::kOutHeight % P::kTileHeight == 0 || y < P::kOutHeight) &&
                           (P::kOutWidth % 16 == 0 || x + 8 * half < P::kOutWidth)};
@@ -59,19 +59,19 @@ class StemStrip {
 
  private:
   using Element = typename P::Element;
-  static constexpr int kRun = P::kTileColumns / 4;
-  static constexpr int kMatrices = P::kTileColumns / 8;
-  static constexpr int kRowTerms = P::kFilterWidth * P::kChannels;
+  static constexpr int kRun = P::kTileN / 4;
+  static constexpr int kMatrices = P::kTileN / 8;
+  static constexpr int kRowK = P::kFilterWidth * P::kChannels;
   // The elements that a window's first word holds before the window.
   static constexpr int kLead = P::kPadLeft * P::kChannels % 2;
   // A step is two chunks of 16 bytes, which may be of different rows.
   static constexpr int kSteps = ceil_div(P::kFilterHeight * P::kRowChunks, 2);
   static constexpr int kNewSteps = P::kStrideY * P::kRowChunks / 2;
   static constexpr int kWindowRows = ceil_div(kSteps, kNewSteps);
-  static constexpr int kRingRows = kWindowRows + P::kRowsAhead;
-  static constexpr int kRing = kRingRows * kNewSteps;
-  // A lane has two adjacent terms of each chunk, in one column of each matrix.
-  using Terms = Bits<2 * kMatrices>[2 * kSteps][2];
+  static constexpr int kHeldRows = kWindowRows + P::kRowsAhead;
+  static constexpr int kHeld = kHeldRows * kNewSteps;
+  // A lane has two adjacent values of k of each chunk, in one column of each matrix.
+  using LoadedWeights = Bits<2 * kMatrices>[2 * kSteps][2];
   using Weights = unsigned[2 * kSteps][kMatrices];
 
   // Loads a lane's words of the windows of two pixels, 8 apart.
@@ -108,50 +108,50 @@ class StemStrip {
     const char* from_;
   };
 
-  // They are packed as [panel, term, column of a matrix, matrix].
-  KF_DEVICE void load_terms(unsigned panel, Terms& terms) const {
-    constexpr int kTermBytes = 2 * P::kTileColumns;
-    const int first_term = 2 * word_ - kLead;
-    const char* first = weights_ + (1ll * panel * P::kFilterHeight * kRowTerms + first_term) * kTermBytes +
-                        pixel_ * 2 * kMatrices;
+  // They are packed as [panel, k, column of a matrix, matrix].
+  KF_DEVICE void load_weights(unsigned panel, LoadedWeights& loaded) const {
+    constexpr int kBytesPerK = 2 * P::kTileN;
+    const int first_k = 2 * word_ - kLead;
+    const char* first =
+        weights_ + (1ll * panel * P::kFilterHeight * kRowK + first_k) * kBytesPerK + pixel_ * 2 * kMatrices;
 #pragma unroll
     for (int chunk = 0; chunk < 2 * kSteps; ++chunk) {
       const int r = chunk / P::kRowChunks;
 #pragma unroll
       for (int i = 0; i < 2; ++i) {
         const int further = chunk % P::kRowChunks * 8 + i;
-        terms[chunk][i] = load_or_zero<2 * kMatrices>(
-            first + (r * kRowTerms + further) * kTermBytes,
-            r < P::kFilterHeight && static_cast<unsigned>(first_term + further) < kRowTerms);
+        loaded[chunk][i] = load_or_zero<2 * kMatrices>(
+            first + (r * kRowK + further) * kBytesPerK,
+            r < P::kFilterHeight && static_cast<unsigned>(first_k + further) < kRowK);
       }
     }
   }
 
-  static KF_DEVICE void pair_terms(const Terms& terms, Weights& weights) {
+  static KF_DEVICE void pair_weights(const LoadedWeights& loaded, Weights& weights) {
 #pragma unroll
     for (int chunk = 0; chunk < 2 * kSteps; ++chunk) {
 #pragma unroll
       for (int j = 0; j < kMatrices; ++j) {
-        const unsigned low = terms[chunk][0].word[j / 2];
-        const unsigned high = terms[chunk][1].word[j / 2];
+        const unsigned low = loaded[chunk][0].word[j / 2];
+        const unsigned high = loaded[chunk][1].word[j / 2];
         weights[chunk][j] = j % 2 == 0 ? (low & 0xffffu) | high << 16 : low >> 16 | (high & 0xffff0000u);
       }
     }
   }
 
-  static KF_DEVICE void multiply(const Bits<16> (&ring)[kRing], int first, const Weights& weights,
+  static KF_DEVICE void multiply(const Bits<16> (&held)[kHeld], int first, const Weights& weights,
                                  const float (&bias)[kRun], float (&runs)[2][kRun]) {
-    MmaSums<Element, P::kSumInHalves> sums[kMatrices];
+    MmaAccumulator<typename P::Accumulator> acc[kMatrices];
 #pragma unroll
-    for (int j = 0; j < kMatrices; ++j) sums[j].set(bias[2 * j], bias[2 * j + 1]);
+    for (int j = 0; j < kMatrices; ++j) acc[j].set(bias[2 * j], bias[2 * j + 1]);
 #pragma unroll
     for (int step = 0; step < kSteps; ++step) {
 #pragma unroll
       for (int j = 0; j < kMatrices; ++j)
-        sums[j].add(Element(), ring[(first + step) % kRing], weights[2 * step][j], weights[2 * step + 1][j]);
+        acc[j].add(Element(), held[(first + step) % kHeld], weights[2 * step][j], weights[2 * step + 1][j]);
     }
 #pragma unroll
-    for (int i = 0; i < 2 * kRun; ++i) runs[i / kRun][i % kRun] = sums[i % kRun / 2].get(i / kRun, i % 2);
+    for (int i = 0; i < 2 * kRun; ++i) runs[i / kRun][i % kRun] = acc[i % kRun / 2].get(i / kRun, i % 2);
   }
 
   // This lane's row of a fragment, and its word of each chunk.

@@ -1,7 +1,6 @@
 // Few input channels on tensor cores, straight from registers: kernels/ops/conv2d/stem_strip.cuh.
 
 #include "core/arithmetic.h"
-#include "kernels/ir/tiling.h"
 #include "kernels/ops/conv2d/routine.h"
 
 namespace kernfit::conv2d {
@@ -16,7 +15,7 @@ struct Knobs {
   std::int64_t warp_p;
   std::int64_t warp_k;
   std::int64_t warps;
-  /// The rows of outputs whose inputs are on their way.
+  /// The rows of outputs whose inputs are prefetched.
   std::int64_t ahead;
 };
 
@@ -51,36 +50,37 @@ bool has_aligned_windows(const Conv2d& conv) {
 }
 
 bool suits(const Conv2d& conv, const Target& target) {
-  return has_tensor_cores(conv.math.dtype, target) && has_plain_windows(conv) && has_aligned_windows(conv) &&
-         WindowSteps(conv).all <= kMostSteps;
+  return gemm::has_mma(gemm::MmaKind::Sync, conv.math.dtype, target) && has_plain_windows(conv) &&
+         has_aligned_windows(conv) && WindowSteps(conv).all <= kMostSteps;
 }
 
 std::optional<KernelCost> cost(const Conv2d& conv, const Target& target, KnobValues values) {
   const auto knobs = knobs_from<Knobs>(values);
   const WindowSteps steps(conv);
-  const std::int64_t ring = (ceil_div(steps.all, steps.fresh) + knobs.ahead) * steps.fresh;
-  const std::int64_t registers = 30 + 4 * ring + (steps.all + 3) * knobs.warp_k / 4;
+  const std::int64_t held_steps = (ceil_div(steps.all, steps.fresh) + knobs.ahead) * steps.fresh;
+  const std::int64_t registers = 30 + 4 * held_steps + (steps.all + 3) * knobs.warp_k / 4;
   if (knobs.warp_p > conv.p() || knobs.ahead > knobs.warp_p || is_oversized(knobs.warp_k, 16, conv.k) ||
       registers > 260)
     return std::nullopt;
 
   const std::int64_t strips = conv.n * ceil_div(conv.p(), knobs.warp_p) * ceil_div(conv.q(), kStripWidth) *
                               ceil_div(conv.k, knobs.warp_k);
-  const auto warps = static_cast<double>(knobs.warps);
-  const auto rows = static_cast<double>(knobs.warp_p);
-  const auto products = static_cast<double>(knobs.warp_p * steps.all * knobs.warp_k) / 8;
-  const auto loads = static_cast<double>(4 * (ring + (knobs.warp_p - 1) * steps.fresh));
-  const auto weights = static_cast<double>(steps.all * knobs.warp_k) / 4;
-  const auto outputs = static_cast<double>(knobs.warp_p * kStripWidth * knobs.warp_k);
+  const double warps = real(knobs.warps);
+  const double rows = real(knobs.warp_p);
+  const double mmas = real(knobs.warp_p * steps.all * knobs.warp_k) / 8;
+  const double loads = real(4 * (held_steps + (knobs.warp_p - 1) * steps.fresh));
+  const double weights = real(steps.all * knobs.warp_k) / 4;
+  const double outputs = real(knobs.warp_p * kStripWidth * knobs.warp_k);
   return KernelCost{.blocks = ceil_div(strips, knobs.warps),
                     .threads = 32 * knobs.warps,
                     .registers = registers,
-                    .math_cycles = tensor_cycles(conv.math, target, warps * products * 2048),
-                    .issue_cycles = warps * (80 + products + 3 * loads + 2 * weights + outputs / 10) / 4,
+                    .math_cycles = gemm::mma_sync_cycles(conv.math.dtype, conv.math.accumulator(), target,
+                                                         warps * mmas * 2048),
+                    .issue_cycles = warps * (80 + mmas + 3 * loads + 2 * weights + outputs / 10) / 4,
                     .shared_cycles = warps * (2 * loads + weights + outputs / 32),
                     .l2_bytes = warps * (48 * loads + 3 * outputs) + 128 * weights,
-                    .trips = 2 + 0.3 * rows / static_cast<double>(knobs.ahead),
-                    .footprint_bytes = conv.footprint_bytes()};
+                    .trips = 2 + 0.3 * rows / real(knobs.ahead),
+                    .footprint_bytes = gemm_of(conv).footprint_bytes()};
 }
 
 Schedule schedule(const Conv2d& /*conv*/, KnobValues values) {
@@ -95,13 +95,13 @@ Schedule schedule(const Conv2d& /*conv*/, KnobValues values) {
            step::Call{"stem_strip", {"r", "s", "c", "p_tile", "q_tile", "k_tile"}}}};
 }
 
-/// A lane's sums are a run of adjacent channels, two from each matrix of 8 columns.
+/// A lane's accumulators are a run of adjacent channels, two from each matrix of 8 columns.
 Buffer strip_weights(const Conv2d& conv, std::int64_t columns) {
   return packed_buffer("packed_weight", conv.math.dtype,
                        {.source = "weight",
-                        .view = {conv.k, conv.terms()},
+                        .view = {conv.k, conv.reduction()},
                         .dims = {{0, columns, ceil_div(conv.k, columns)},
-                                 {1, 1, conv.terms()},
+                                 {1, 1, conv.reduction()},
                                  {0, columns / 4, 4},
                                  {0, 1, 2},
                                  {0, 2, columns / 8}}});
@@ -115,30 +115,25 @@ Routine fit(const Conv2d& conv, const Stage& stage) {
           "a row of the image, and a stride along it, must be multiples of 4 bytes");
   const WindowSteps steps(conv);
   require(steps.all <= kMostSteps, "the filter is too large for the registers; use stem_conv");
-  const auto [image] = levels_of(stage, {"n"}, kAnywhereOutside);
-  const auto [tiles_y, height] = levels_of(stage, {"p"}, kAnywhereOutside, kInRoutine);
-  const auto [tiles_x, width] = levels_of(stage, {"q"}, kAnywhereOutside, kInRoutine);
-  const auto [panels, columns] = levels_of(stage, {"k"}, kAnywhereOutside, kInRoutine);
-  for (const std::string_view whole : {"r", "s", "c"}) levels_of(stage, {whole}, kInRoutine);
-  levels_of(stage, {"g"}, kAnywhereOutside);
-  require(width.extent == kStripWidth && (columns.extent == 16 || columns.extent == 32),
+  const LoopForm form(stage, schedule(conv, kAnyKnobs), kAnywhereOutside,
+                      {"n", "p_outer", "q_outer", "k_outer"});
+  form.require_placed("g", kAnywhereOutside);
+  const Loop& columns = form["k_tile"];
+  require(form["q_tile"].extent == kStripWidth && (columns.extent == 16 || columns.extent == 32),
           "a strip is 16 pixels wide, and has 16 or 32 channels");
-  const std::int64_t ahead = slots_of(stage, "input", MemorySpace::Registers);
-  require(ahead <= kMostRowsAhead, "the input has at most 8 slots");
-  slots_of(stage, "weight", MemorySpace::Registers);
+  const std::int64_t ahead = pipeline_stages_of(stage, "input", MemorySpace::Registers);
+  require(ahead <= kMostRowsAhead, "the input has at most 8 pipeline stages");
+  pipeline_stages_of(stage, "weight", MemorySpace::Registers);
 
-  Routine routine = base_routine(
-      conv, {conv.k, columns.extent, columns.vectorized ? widest_vector(conv.math.dtype, conv.k) : 1},
-      "packed_weight");
-  routine.header = "kernels/ops/conv2d/stem_strip.cuh";
-  routine.type = "kf::StemStrip";
-  routine.awaits = true;
-  use_warp_mma(conv, columns.extent, false, routine);
-  routine.constants.insert(routine.constants.end(), {{"kTileHeight", height.extent},
-                                                     {"kTileColumns", columns.extent},
-                                                     {"kRowChunks", steps.row_chunks},
-                                                     {"kRowsAhead", ahead}});
-  routine.coordinates = {image.id, tiles_y.id, tiles_x.id, panels.id};
+  Routine routine = direct_routine(conv, columns.extent, columns.vectorized,
+                                   "kernels/ops/conv2d/stem_strip.cuh", "kf::StemStrip");
+  routine.calls_griddep_wait = true;
+  gemm::use_warp_mma(conv.math.dtype, conv.math.accumulator(), kStripWidth, columns.extent, routine);
+  routine.add({{"kTileHeight", form["p_tile"].extent},
+               {"kTileN", columns.extent},
+               {"kRowChunks", steps.row_chunks},
+               {"kRowsAhead", ahead}});
+  routine.coordinates = form.coordinates();
   routine.workspaces.push_back(strip_weights(conv, columns.extent));
   return routine;
 }

@@ -1,13 +1,21 @@
 // Hopper's convolution on whole rows of images, loaded once for all taps: PatchTile in
-// kernels/gemm/wgmma_tiles.cuh.
+// kernels/ops/conv2d/wgmma_patch.cuh.
 
 #include <algorithm>
 
 #include "core/arithmetic.h"
 #include "kernels/gemm/wgmma.h"
+#include "kernels/ops/conv2d/routine.h"
 
 namespace kernfit::conv2d {
 namespace {
+
+using gemm::kChunk;
+
+/// A convolution, and the same as a GEMM.
+struct Layer : Conv2d {
+  gemm::Gemm gemm;
+};
 
 /// Of a tensor map's box, along any axis.
 constexpr std::int64_t kLongestBox = 256;
@@ -21,18 +29,18 @@ bool has_patches(const Conv2d& conv) {
   return conv.stride_y == 1 && conv.stride_x == 1 && conv.r * conv.s > 1 && pitch_of(conv) <= kLongestBox;
 }
 
-bool suits(const Gemm& gemm, const Target& target) {
-  return wgmma_suits(gemm.conv, target) && has_patches(gemm.conv);
+bool suits(const Layer& conv, const Target& target) {
+  return wgmma_suits(conv.gemm, target) && has_patches(conv);
 }
 
-std::optional<PixelTile> tile_of(const Conv2d& conv, std::int64_t images, std::int64_t rows) {
+std::optional<gemm::TileA> tile_of(const Conv2d& conv, std::int64_t images, std::int64_t rows) {
   const std::int64_t line = saturating_multiply(images, pitch_of(conv));
   const std::int64_t places = saturating_multiply(rows, line);
   const std::int64_t live = places - (pitch_of(conv) - conv.q());
-  if (live > kMostTilePixels || rows + conv.window_height() - 1 > kLongestBox) return std::nullopt;
-  return PixelTile{
+  if (live > gemm::kLargestTileM || rows + conv.window_height() - 1 > kLongestBox) return std::nullopt;
+  return gemm::TileA{
       .count = ceil_div(conv.n, images) * ceil_div(conv.p(), rows),
-      .pixels = round_up(live, 8),
+      .m = round_up(live, 8),
       .loaded_rows = places + (conv.window_height() - 1) * line,
       .trailing_rows = conv.w + conv.pad_left + conv.pad_right - pitch_of(conv),
       .read_rows = round_up(live, 8) + (conv.window_height() - 1) * line + conv.window_width() - 1,
@@ -41,27 +49,30 @@ std::optional<PixelTile> tile_of(const Conv2d& conv, std::int64_t images, std::i
       .taps = conv.r * conv.s};
 }
 
-std::optional<WgmmaTiling> tiling_of(const Conv2d& conv, KnobValues values) {
+std::optional<gemm::WgmmaTiling> tiling_of(const Layer& conv, KnobValues values) {
   const auto is_tight = [](std::int64_t size, std::int64_t extent) {
     return ceil_div(extent, size) * (size - 1) < extent;
   };
-  const std::optional<PixelTile> tile = tile_of(conv, values[0], values[1]);
+  const std::optional<gemm::TileA> tile = tile_of(conv, values[0], values[1]);
   if (!tile || !is_tight(values[0], conv.n) || !is_tight(values[1], conv.p())) return std::nullopt;
-  return wgmma_tiling(conv, *tile, knobs_from<WgmmaKnobs>(values.subspan(2)));
+  return wgmma_tiling(conv.gemm, *tile, knobs_from<gemm::WgmmaKnobs>(values.subspan(2)));
 }
 
-std::optional<KernelCost> cost(const Gemm& gemm, const Target& target, KnobValues values) {
-  const std::optional<WgmmaTiling> tiling = tiling_of(gemm.conv, values);
-  return tiling ? std::optional(wgmma_cost(gemm.conv, target, *tiling)) : std::nullopt;
+std::optional<KernelCost> cost(const Layer& conv, const Target& target, KnobValues values) {
+  return wgmma_cost(conv.gemm, target, tiling_of(conv, values));
 }
 
-Schedule schedule(const Gemm& gemm, KnobValues values) {
-  Schedule schedule{
-      {step::Split{"n", values[0], "n_block", "n_tile"}, step::Split{"p", values[1], "p_block", "p_tile"},
-       step::Fuse{{"n_block", "p_block"}, "m_block"}, step::Split{"c", kChunk, "c_chunk", "c_part"}}};
-  finish_wgmma_schedule(gemm, required_tiling(tiling_of(gemm.conv, values)), "wgmma_patch",
-                        {"m_block", "", {"c_chunk", "r", "s", "c_part", "p_tile", "n_tile", "q"}}, schedule);
-  return schedule;
+Schedule schedule_of(const Layer& conv, std::int64_t images, std::int64_t rows,
+                     const gemm::WgmmaTiling& tiling) {
+  return finish_wgmma_schedule(
+      conv.gemm, tiling,
+      {{step::Split{"n", images, "n_block", "n_tile"}, step::Split{"p", rows, "p_block", "p_tile"},
+        step::Fuse{{"n_block", "p_block"}, "m_block"}, step::Split{"c", kChunk, "c_chunk", "c_part"}}},
+      {"wgmma_patch", {"c_chunk", "r", "s", "c_part", "p_tile", "n_tile", "q"}}, false);
+}
+
+Schedule schedule(const Layer& conv, KnobValues values) {
+  return schedule_of(conv, values[0], values[1], required_tiling(tiling_of(conv, values)));
 }
 
 /// The images' axis comes before the rows', as in shared memory.
@@ -72,38 +83,31 @@ TensorMap patch_map(std::int64_t images, std::int64_t height, std::int64_t width
           .box = std::move(box)};
 }
 
-Routine fit(const Gemm& gemm, const Stage& stage) {
-  const Conv2d& conv = gemm.conv;
+Routine fit(const Layer& conv, const Stage& stage) {
   require(has_patches(conv), "it needs a stride of 1, several taps, and padded rows of at most 256 pixels");
-  const auto [image_tiles, image_loop] = halves_of(stage, axis_of(stage, {"n"}));
-  const auto [row_tiles, row_loop] = halves_of(stage, axis_of(stage, {"p"}));
-  const std::int64_t images = level_at(stage, image_loop, kInRoutine).extent;
-  const std::int64_t rows = level_at(stage, row_loop, kInRoutine).extent;
-  for (const std::string_view loop : {"q", "r", "s"}) level_at(stage, axis_of(stage, {loop}), kInRoutine);
-  level_at(stage, chunks_of(gemm, stage), kInRoutine);
-  const std::optional<PixelTile> tile = tile_of(conv, images, rows);
+  const LoopForm form = wgmma_form(conv.gemm, stage, schedule_of(conv, 1, 1, {}));
+  const std::int64_t images = form["n_tile"].extent;
+  const std::int64_t rows = form["p_tile"].extent;
+  const std::optional<gemm::TileA> tile = tile_of(conv, images, rows);
   if (!tile) throw BrokenRule("a tile has at most 256 pixels, padding included");
 
   const std::int64_t pitch = pitch_of(conv);
   Routine routine = fit_wgmma(
-      gemm, stage,
-      {*tile, fusion_of(stage, {image_tiles, row_tiles}), std::nullopt, "PatchTile",
-       patch_map(conv.n, conv.h, conv.w, conv.c, {kChunk, pitch, images, rows + conv.window_height() - 1}),
-       patch_map(conv.n, conv.p(), conv.q(), conv.k, {kChunk, pitch, images, rows})});
-  routine.constants.insert(routine.constants.end(),
-                           {{"kPitch", pitch}, {"kTileImages", images}, {"kTileHeight", rows}});
+      conv.gemm, stage, form, *tile, "PatchTile",
+      patch_map(conv.n, conv.h, conv.w, conv.c, {kChunk, pitch, images, rows + conv.window_height() - 1}),
+      patch_map(conv.n, conv.p(), conv.q(), conv.k, {kChunk, pitch, images, rows}));
+  routine.plug_in_header = "kernels/ops/conv2d/wgmma_patch.cuh";
+  routine.add({{"kPitch", pitch}, {"kTileImages", images}, {"kTileHeight", rows}});
   return routine;
 }
 
 }  // namespace
 
 Family wgmma_patch_family(const Conv2d& conv) {
-  Family family = family_for(
-      Gemm{.conv = conv}, "wgmma_patch", "wgmma_patch",
+  return gemm::with_wgmma_knobs(family_for(
+      Layer{conv, gemm_of(conv)}, "wgmma_patch", "wgmma_patch",
       {{"tile_n", {1, 2, 3, 4, 6, 8, 16}}, {"tile_p", {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 12, 13, 14, 16}}},
-      suits, cost, schedule, fit);
-  add_wgmma_knobs(family);
-  return family;
+      suits, cost, schedule, fit));
 }
 
 }  // namespace kernfit::conv2d

@@ -6,26 +6,27 @@
 #include <map>
 
 #include "core/arithmetic.h"
-#include "kernels/gemm/gemm.h"
+#include "kernels/gemm/tiled.h"
+#include "kernels/ops/conv2d/routine.h"
 #include "kernels/ops/conv2d/toom_cook.h"
 
 namespace kernfit::conv2d {
 namespace {
 
 constexpr std::string_view kInput = "winograd_input";
-constexpr std::string_view kProduct = "winograd_product";
+constexpr std::string_view kGemm = "winograd_product";
 constexpr std::string_view kOutput = "winograd_output";
 constexpr std::int64_t kTransformThreads = 128;
-/// With fewer channels, the transforms cost more than the products save.
+/// With fewer channels, the transforms cost more than the smaller GEMMs save.
 constexpr std::int64_t kLeastChannels = 8;
 
-/// One size of a tile of outputs. The extents of the product depend on it, so each has a stage of its own.
+/// One size of a tile of outputs. The extents of the GEMM depend on it, so each has a stage of its own.
 struct Variant {
   std::int64_t tile;
-  /// Of the short binary fractions, those that least magnify the rounding of the products. For a tile of 4,
+  /// Of the short binary fractions, those that least magnify the rounding in the GEMMs. For a tile of 4,
   /// the usual 0, 1, -1, 2 and -2 give nearly four times the error.
   std::vector<double> points;
-  /// The product's loops: points, tiles, output channels and input channels.
+  /// The GEMM's loops: points, tiles, output channels and input channels.
   std::array<const char*, 4> loops;
 
   [[nodiscard]] std::int64_t patch_points() const { return (tile + 2) * (tile + 2); }
@@ -49,7 +50,7 @@ const Variant& variant_of(std::int64_t tile) {
   return *found;
 }
 
-const Variant& variant_of_product(const Stage& stage) {
+const Variant& variant_of_gemm(const Stage& stage) {
   return *std::ranges::find(kVariants, stage.loops.front().name,
                             [](const Variant& variant) { return variant.loops[0]; });
 }
@@ -59,21 +60,17 @@ bool applies(const Conv2d& conv) {
          conv.stride_y * conv.stride_x * conv.dilation_y * conv.dilation_x == 1;
 }
 
-/// A batch of matrix products, one for each point.
-Gemm products_of(const Conv2d& conv, const Variant& variant) {
-  const std::int64_t points = variant.patch_points();
+/// A batch of GEMMs, one for each point.
+gemm::Gemm gemm_of(const Conv2d& conv, const Variant& variant) {
   const std::int64_t tiles = variant.tiles(conv);
-  const auto axis = [&](std::size_t i) { return GemmAxis{{variant.loops.at(i)}, variant.loops.at(i)}; };
-  return {.conv = {Window{.w = tiles}, 1, points * conv.c, points * conv.k, points},
-          .group_axis = axis(0),
-          .row_axis = axis(1),
-          .column_axis = axis(2),
-          .term_axis = axis(3),
-          .group_stride = tiles * conv.c,
-          .pixel_stride = conv.c,
-          .input_vector = widest_vector(DType::F32, conv.c),
-          .output_vector = widest_vector(DType::F32, conv.k),
-          .layout = "Matrices"};
+  const auto axis = [&](std::size_t i) { return gemm::Axis::of(variant.loops.at(i)); };
+  return {.batch = variant.patch_points(),
+          .m = tiles,
+          .n = conv.k,
+          .k = conv.c,
+          .a = {DType::F32, gemm::StridedLoader{tiles * conv.c, conv.c}, widest_vector(DType::F32, conv.c)},
+          .output = {.vector = widest_vector(DType::F32, conv.k)},
+          .axes = {axis(0), axis(1), axis(2), axis(3)}};
 }
 
 /// The family's own knobs, which come before those of `simt`.
@@ -89,50 +86,49 @@ double transform_us(const Conv2d& conv, const Knobs& knobs, std::int64_t channel
                     const Target& target) {
   const Variant& variant = variant_of(knobs.tile);
   const std::int64_t points = variant.patch_points();
-  const auto accesses = static_cast<double>(points + pixels);
-  const auto run = static_cast<double>(knobs.run);
-  const auto moved = static_cast<double>(points + knobs.tile * knobs.tile);
+  const double accesses = real(points + pixels);
+  const double run = real(knobs.run);
+  const double moved = real(points + knobs.tile * knobs.tile);
   return estimate_us({.blocks = ceil_div(variant.tiles(conv) * channels / knobs.run, kTransformThreads),
                       .threads = kTransformThreads,
                       .registers = 24 + points * knobs.run,
-                      .issue_cycles = 60 + accesses * (3 + run * static_cast<double>(knobs.tile)),
+                      .issue_cycles = 60 + accesses * (3 + run * real(knobs.tile)),
                       .shared_cycles = accesses * run * 4,
                       .l2_bytes = accesses * run * 4 * kTransformThreads,
                       .trips = 2,
-                      .footprint_bytes = 4 * moved * static_cast<double>(variant.tiles(conv) * channels)},
+                      .footprint_bytes = 4 * moved * real(variant.tiles(conv) * channels)},
                      target);
 }
 
-/// The steps of a transform, on the loops n, p, q and `channel` behind `prefix`. What is left of them joins
-/// the loops of `call`.
-void schedule_transform(const std::string& prefix, const std::string& channel, const Knobs& knobs,
-                        step::Call call, Schedule& schedule) {
+/// The steps of the input's or the output's transform.
+Schedule transform_schedule(bool input, const Knobs& knobs) {
+  const std::string prefix = input ? "in_" : "";
   const std::string p = prefix + "p";
   const std::string q = prefix + "q";
-  const std::string c = prefix + channel;
-  const std::string name = prefix.empty() ? "out_" : prefix;
+  const std::string c = input ? "in_c" : "k";
+  const std::string name = input ? "in_" : "out_";
+  step::Call call =
+      input ? step::Call{std::string(kInput)} : step::Call{std::string(kOutput), {"g", "r", "s", "c"}};
   call.loops.insert(call.loops.end(), {p + "_tile", q + "_tile", c + "_run"});
-  schedule.steps.insert(
-      schedule.steps.end(),
-      {step::Split{p, knobs.tile, p + "_outer", p + "_tile"},
-       step::Split{q, knobs.tile, q + "_outer", q + "_tile"},
-       step::Split{c, knobs.run, c + "_outer", c + "_run"},
-       step::Fuse{{prefix + "n", p + "_outer", q + "_outer", c + "_outer"}, name + "item"},
-       step::Split{name + "item", kTransformThreads, name + "block", name + "thread"},
-       step::Bind{name + "block", LaunchAxis::BlockX}, step::Bind{name + "thread", LaunchAxis::ThreadX},
-       step::Vectorize{c + "_run"}, std::move(call)});
+  return {{step::Split{p, knobs.tile, p + "_outer", p + "_tile"},
+           step::Split{q, knobs.tile, q + "_outer", q + "_tile"},
+           step::Split{c, knobs.run, c + "_outer", c + "_run"},
+           step::Fuse{{prefix + "n", p + "_outer", q + "_outer", c + "_outer"}, name + "item"},
+           step::Split{name + "item", kTransformThreads, name + "block", name + "thread"},
+           step::Bind{name + "block", LaunchAxis::BlockX}, step::Bind{name + "thread", LaunchAxis::ThreadX},
+           step::Vectorize{c + "_run"}, std::move(call)}};
 }
 
 /// `transform(from, to)`, which multiplies by the matrix.
 std::string transform_member(const ToomCook::Matrix& matrix) {
   std::string text = "  static KF_DEVICE void transform(const float* from, float* to) {\n";
   for (std::size_t row = 0; row < matrix.size(); ++row) {
-    std::vector<std::string> terms;
+    std::vector<std::string> addends;
     for (std::size_t column = 0; column < matrix[row].size(); ++column) {
       if (matrix[row][column] != 0)
-        terms.push_back(fmt::format("{:#}f * from[{}]", matrix[row][column], column));
+        addends.push_back(fmt::format("{:#}f * from[{}]", matrix[row][column], column));
     }
-    text += fmt::format("    to[{}] = {};\n", row, fmt::join(terms, " + "));
+    text += fmt::format("    to[{}] = {};\n", row, fmt::join(addends, " + "));
   }
   return text + "  }\n";
 }
@@ -143,31 +139,30 @@ struct TransformTiling {
   std::int64_t run;
   std::vector<LoopId> coordinates;
 
-  TransformTiling(const Stage& stage, const std::string& prefix, const std::string& channel,
-                  std::int64_t channels) {
-    const auto [image] = levels_of(stage, {prefix + "n"}, kAnywhereOutside);
-    const auto [tiles_y, height] = levels_of(stage, {prefix + "p"}, kAnywhereOutside, kInRoutine);
-    const auto [tiles_x, width] = levels_of(stage, {prefix + "q"}, kAnywhereOutside, kInRoutine);
-    const auto [runs, within] = levels_of(stage, {prefix + channel}, kAnywhereOutside, kInRoutine);
-    require(height.extent == width.extent, "a tile must be square");
-    require(widest_vector(DType::F32, channels) % within.extent == 0,
+  TransformTiling(const Conv2d& conv, const Stage& stage, bool input) {
+    const std::string prefix = input ? "in_" : "";
+    const std::string channel = input ? "in_c" : "k";
+    const LoopForm form(stage, transform_schedule(input, {1, 1}), kAnywhereOutside,
+                        {prefix + "n", prefix + "p_outer", prefix + "q_outer", channel + "_outer"});
+    const Loop& height = form[prefix + "p_tile"];
+    const Loop& within = form[channel + "_run"];
+    require(height.extent == form[prefix + "q_tile"].extent, "a tile must be square");
+    require(widest_vector(DType::F32, input ? conv.c : conv.k) % within.extent == 0,
             "a run of channels must be 1, 2 or 4, and divide the channels");
     require(within.vectorized || within.extent == 1, "a run of channels must be vectorized");
     variant = &variant_of(height.extent);
     run = within.extent;
-    coordinates = {image.id, tiles_y.id, tiles_x.id, runs.id};
+    coordinates = form.coordinates();
   }
 
   [[nodiscard]] Routine routine(const Conv2d& conv, std::string_view type,
                                 const ToomCook::Matrix& matrix) const {
-    Routine routine = base_routine(conv, {conv.k, run, run}, "");
-    routine.header = "kernels/ops/conv2d/winograd.cuh";
-    routine.type = type;
-    routine.constants.insert(routine.constants.end(), {{"kRun", run},
-                                                       {"kTile", variant->tile},
-                                                       {"kTiles", variant->tiles(conv)},
-                                                       {"kTilesDown", ceil_div(conv.p(), variant->tile)},
-                                                       {"kTilesAcross", ceil_div(conv.q(), variant->tile)}});
+    Routine routine = direct_routine(conv, run, true, "kernels/ops/conv2d/winograd.cuh", type);
+    routine.add({{"kRun", run},
+                 {"kTile", variant->tile},
+                 {"kTiles", variant->tiles(conv)},
+                 {"kTilesDown", ceil_div(conv.p(), variant->tile)},
+                 {"kTilesAcross", ceil_div(conv.q(), variant->tile)}});
     routine.members += transform_member(matrix);
     routine.coordinates = coordinates;
     return routine;
@@ -183,7 +178,7 @@ Buffer points_buffer(std::string name, const Conv2d& conv, const Variant& varian
 
 Routine fit_input(const Conv2d& conv, const Stage& stage) {
   require(stage.called == kInput, "this stage calls winograd_input");
-  const TransformTiling tiling(stage, "in_", "c", conv.c);
+  const TransformTiling tiling(conv, stage, true);
   require(tiling.variant->is_indexable(conv),
           "the transformed tensors would have too many elements to index");
   Routine routine = tiling.routine(conv, "kf::WinogradInput", ToomCook(tiling.variant->points).input);
@@ -192,24 +187,24 @@ Routine fit_input(const Conv2d& conv, const Stage& stage) {
   return routine;
 }
 
-Routine fit_product(const Conv2d& conv, const Stage& stage) {
-  const Variant& variant = variant_of_product(stage);
+Routine fit_gemm(const Conv2d& conv, const Stage& stage) {
+  const Variant& variant = variant_of_gemm(stage);
   require(stage.called == "simt_gemm", "this stage calls simt_gemm");
   require(stage.previous != nullptr && stage.previous->name == kInput &&
-              TransformTiling(*stage.previous, "in_", "c", conv.c).variant == &variant,
+              TransformTiling(conv, *stage.previous, true).variant == &variant,
           "the stage before it must call winograd_input, on tiles of the size that its loops are named for");
-  Routine routine = simt_family(products_of(conv, variant)).fit(stage);
+  Routine routine = gemm::simt_family(gemm_of(conv, variant)).fit(stage);
   std::ranges::replace(routine.buffers, std::string_view("input"), std::string_view("patches"));
   std::ranges::replace(routine.buffers, std::string_view("output"), std::string_view("products"));
   for (Buffer& workspace : routine.workspaces) {
     if (!workspace.packing) continue;
-    // The product sees [point, k, c], and mixing the taps of the weights gives [k, point, c].
+    // The GEMM sees [point, k, c], and the weight transform gives [k, point, c].
     Packing& packing = *workspace.packing;
     packing.view = {conv.k, conv.r * conv.s, conv.c};
     packing.transform = on_both_axes(ToomCook(variant.points).filter);
     packing.transform_axis = 1;
     for (Packing::Dim& dim : packing.dims)
-      dim.axis = dim.axis == kTermAxis ? kTermAxis : kColumnAxis - dim.axis;
+      dim.axis = dim.axis == gemm::kAxisK ? gemm::kAxisK : gemm::kAxisN - dim.axis;
   }
   routine.workspaces.push_back(points_buffer("products", conv, variant, conv.k));
   return routine;
@@ -218,10 +213,9 @@ Routine fit_product(const Conv2d& conv, const Stage& stage) {
 Routine fit_output(const Conv2d& conv, const Stage& stage) {
   require(applies(conv), "it takes an f32 3x3 filter of one group, with no stride and no dilation");
   require(stage.called == kOutput, "after Winograd's other stages, this one calls winograd_output");
-  const TransformTiling tiling(stage, "", "k", conv.k);
-  for (const std::string_view whole : {"g", "r", "s", "c"}) levels_of(stage, {whole}, kInRoutine);
-  require(stage.previous != nullptr && stage.previous->name == kProduct &&
-              &variant_of_product(*stage.previous) == tiling.variant,
+  const TransformTiling tiling(conv, stage, false);
+  require(stage.previous != nullptr && stage.previous->name == kGemm &&
+              &variant_of_gemm(*stage.previous) == tiling.variant,
           "the stage before it must multiply tiles of the same size");
   Routine routine = tiling.routine(conv, "kf::WinogradOutput", ToomCook(tiling.variant->points).output);
   // The products take the place of the input and the weights.
@@ -230,22 +224,22 @@ Routine fit_output(const Conv2d& conv, const Stage& stage) {
   return routine;
 }
 
-/// A convolution, with the `simt` family of its products for each size of tile that it can take.
+/// A convolution, with the `simt` family of its GEMMs for each size of tile that it can take.
 struct Winograd {
   Conv2d conv;
-  std::map<std::int64_t, Family> products;
+  std::map<std::int64_t, Family> gemms;
 };
 
 bool suits(const Winograd& winograd, const Target& /*target*/) {
-  return !winograd.products.empty() && std::min(winograd.conv.c, winograd.conv.k) >= kLeastChannels;
+  return !winograd.gemms.empty() && std::min(winograd.conv.c, winograd.conv.k) >= kLeastChannels;
 }
 
 std::optional<KernelCost> cost(const Winograd& winograd, const Target& target, KnobValues values) {
   const auto [tile, run] = knobs_from<Knobs>(values);
-  const auto product = winograd.products.find(tile);
-  if (product == winograd.products.end() || winograd.conv.c % run != 0 || winograd.conv.k % run != 0)
+  const auto found = winograd.gemms.find(tile);
+  if (found == winograd.gemms.end() || winograd.conv.c % run != 0 || winograd.conv.k % run != 0)
     return std::nullopt;
-  return product->second.cost(target, values.subspan(kOwnKnobs));
+  return found->second.cost(target, values.subspan(kOwnKnobs));
 }
 
 double transforms_us(const Conv2d& conv, const Target& target, KnobValues values) {
@@ -256,12 +250,11 @@ double transforms_us(const Conv2d& conv, const Target& target, KnobValues values
 
 Schedule schedule(const Winograd& winograd, KnobValues values) {
   const auto knobs = knobs_from<Knobs>(values);
-  const Schedule product =
-      simt_family(products_of(winograd.conv, variant_of(knobs.tile))).schedule(values.subspan(kOwnKnobs));
-  Schedule schedule;
-  schedule_transform("in_", "c", knobs, {std::string(kInput)}, schedule);
-  schedule.steps.insert(schedule.steps.end(), product.steps.begin(), product.steps.end());
-  schedule_transform("", "k", knobs, {std::string(kOutput), {"g", "r", "s", "c"}}, schedule);
+  Schedule schedule = transform_schedule(true, knobs);
+  for (const Schedule& next :
+       {gemm::simt_family(gemm_of(winograd.conv, variant_of(knobs.tile))).schedule(values.subspan(kOwnKnobs)),
+        transform_schedule(false, knobs)})
+    schedule.steps.insert(schedule.steps.end(), next.steps.begin(), next.steps.end());
   return schedule;
 }
 
@@ -275,11 +268,11 @@ Family winograd_family(const Conv2d& conv) {
   for (const Variant& variant : kVariants) {
     knobs.front().values.push_back(variant.tile);
     if (applies(conv) && variant.is_indexable(conv))
-      winograd.products.emplace(variant.tile, simt_family(products_of(conv, variant)));
+      winograd.gemms.emplace(variant.tile, gemm::simt_family(gemm_of(conv, variant)));
   }
-  std::ranges::move(simt_family({}).knobs, std::back_inserter(knobs));
+  std::ranges::move(gemm::simt_family({}).knobs, std::back_inserter(knobs));
   Family family = family_for(winograd, "winograd", kOutput, std::move(knobs), suits, cost, schedule, fit);
-  family.costed_kernel = kProduct;
+  family.costed_kernel = kGemm;
   family.flop_saving = kMostWinogradSaving;
   family.other_kernels_us = std::bind_front(transforms_us, conv);
   return family;
@@ -292,12 +285,12 @@ void add_winograd_stages(const Conv2d& conv, Program& program) {
        {std::pair{"in_n", conv.n}, {"in_p", conv.p()}, {"in_q", conv.q()}, {"in_c", conv.c}})
     stages.back().add_loop({.name = name, .extent = extent});
   for (const Variant& variant : kVariants) {
-    const auto [point, tile, column, term] = variant.loops;
-    Stage& product = stages.emplace_back(Stage{.name = std::string(kProduct), .optional = true});
-    product.add_loop({.name = point, .extent = variant.patch_points()});
-    product.add_loop({.name = tile, .extent = variant.tiles(conv)});
-    product.add_loop({.name = column, .extent = conv.k});
-    product.add_loop({.name = term, .extent = conv.c, .parallel = false});
+    const auto [point, tile, column, channel] = variant.loops;
+    Stage& stage = stages.emplace_back(Stage{.name = std::string(kGemm), .optional = true});
+    stage.add_loop({.name = point, .extent = variant.patch_points()});
+    stage.add_loop({.name = tile, .extent = variant.tiles(conv)});
+    stage.add_loop({.name = column, .extent = conv.k});
+    stage.add_loop({.name = channel, .extent = conv.c, .parallel = false});
   }
   program.stages.insert(program.stages.begin(), std::move_iterator(stages.begin()),
                         std::move_iterator(stages.end()));
@@ -307,7 +300,7 @@ bool is_winograd_stage(const Stage& stage) { return stage.optional || stage.prev
 
 Routine fit_winograd_stage(const Conv2d& conv, const Stage& stage) {
   if (stage.name == kInput) return fit_input(conv, stage);
-  return stage.name == kProduct ? fit_product(conv, stage) : fit_output(conv, stage);
+  return stage.name == kGemm ? fit_gemm(conv, stage) : fit_output(conv, stage);
 }
 
 }  // namespace kernfit::conv2d

@@ -2,8 +2,8 @@
 
 #include "kernels/gemm/output.cuh"
 
-// The two transforms of a Winograd convolution. Between them, each point of a tile's patch is a matrix
-// product over the channels. Both are bound by memory. A thread takes a run of channels of one tile, and
+// The two transforms of a Winograd convolution. Between them, each point of a tile's patch is a GEMM
+// over the channels. Both are bound by memory. A thread takes a run of channels of one tile, and
 // keeps it in registers.
 
 namespace kf {
@@ -42,9 +42,10 @@ KF_DEVICE Byte* first_point(Byte* buffer, unsigned image, unsigned tile_y, unsig
 }
 
 template <class P>
-class WinogradInput {
- public:
-  KF_DEVICE WinogradInput(unsigned, const char* input, char* patches) : input_(input), patches_(patches) {}
+struct WinogradInput {
+  unsigned thread_;
+  const char* input_;
+  char* patches_;
 
   KF_DEVICE void run(unsigned image, unsigned tile_y, unsigned tile_x, unsigned channel_run) const {
     const unsigned channel = channel_run * P::kRun;
@@ -72,9 +73,6 @@ class WinogradInput {
  private:
   static constexpr int kSide = P::kTile + 2;
   static constexpr int kPoints = kSide * kSide;
-
-  const char* input_;
-  char* patches_;
 };
 
 template <class P>
@@ -95,11 +93,11 @@ class WinogradOutput {
     float bias[P::kRun];
     output_.initial(channel, true, bias);
 
-    float sums[kPixels][P::kRun];
-    transform_square<P, kSide, P::kTile>(points, sums);
+    float outputs[kPixels][P::kRun];
+    transform_square<P, kSide, P::kTile>(points, outputs);
 #pragma unroll
-    for (int i = 0; i < kPixels * P::kRun; ++i) sums[i / P::kRun][i % P::kRun] += bias[i % P::kRun];
-    output_.store(sums, [&](int pixel) {
+    for (int i = 0; i < kPixels * P::kRun; ++i) outputs[i / P::kRun][i % P::kRun] += bias[i % P::kRun];
+    output_.store(outputs, [&](int pixel) {
       const unsigned y = tile_y * P::kTile + pixel / P::kTile;
       const unsigned x = tile_x * P::kTile + pixel % P::kTile;
       return Site{(image * P::kOutHeight + y) * P::kOutWidth + x, channel,

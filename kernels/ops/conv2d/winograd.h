@@ -4,8 +4,8 @@
 // which transform the input and multiply it, come before the operator's own, which then only transforms the
 // output.
 
+#include "kernels/ir/family.h"
 #include "kernels/ops/conv2d/shape.h"
-#include "kernels/ops/family.h"
 
 namespace kernfit::conv2d {
 

@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 
 #include "core/arithmetic.h"
-#include "kernels/gemm/gemm.h"
 #include "kernels/ops/conv2d/conv2d.h"
+#include "kernels/ops/conv2d/routine.h"
 #include "kernels/ops/references.h"
 #include "kernfit/errors.h"
 
@@ -41,25 +41,25 @@ Conv2d cells_of(const ConvTranspose& conv) {
 
 std::vector<Family> families_of(const ConvTranspose& conv) {
   const Conv2d& keys = conv.keys;
-  conv2d::Gemm gemm = conv2d::gemm_of(cells_of(conv));
-  gemm.column_axis = {{"phase", "k"}, "j"};
-  gemm.packed = false;
-  gemm.outclassed = false;
-  gemm.output_vector = widest_vector(keys.math.dtype, keys.columns());
-  gemm.layout = "SubPixels";
-  gemm.layout_constants = {{"kPhasesY", keys.stride_y},
-                           {"kPhasesX", keys.stride_x},
-                           {"kPhaseChannels", keys.columns()},
-                           {"kCropTop", keys.pad_top % keys.stride_y},
-                           {"kCropLeft", keys.pad_left % keys.stride_x},
-                           {"kImageHeight", conv.height()},
-                           {"kImageWidth", conv.width()},
-                           {"kImageChannels", keys.k},
-                           {"kTapsY", keys.r},
-                           {"kTapsX", keys.s},
-                           {"kTapSpacingY", keys.dilation_y},
-                           {"kTapSpacingX", keys.dilation_x}};
-  return {conv2d::mma_family(gemm), conv2d::simt_family(gemm)};
+  gemm::Gemm cells = conv2d::gemm_of(cells_of(conv));
+  cells.axes.n = {{"phase", "k"}, "j"};
+  cells.b.loader = gemm::OperandB::Loader::Gathered;
+  cells.output.vector = widest_vector(keys.math.dtype, keys.columns());
+  cells.output.layout = "SubPixels";
+  cells.output.layout_header = "kernels/ops/conv_transpose/sub_pixels.cuh";
+  cells.output.layout_constants = {{"kPhasesY", keys.stride_y},
+                                   {"kPhasesX", keys.stride_x},
+                                   {"kPhaseChannels", keys.columns()},
+                                   {"kCropTop", keys.pad_top % keys.stride_y},
+                                   {"kCropLeft", keys.pad_left % keys.stride_x},
+                                   {"kImageHeight", conv.height()},
+                                   {"kImageWidth", conv.width()},
+                                   {"kImageChannels", keys.k},
+                                   {"kTapsY", keys.r},
+                                   {"kTapsX", keys.s},
+                                   {"kTapSpacingY", keys.dilation_y},
+                                   {"kTapSpacingX", keys.dilation_x}};
+  return {gemm::mma_family(cells), gemm::simt_family(cells)};
 }
 
 WorkloadNames names_of(const ConvTranspose& conv) {
@@ -68,7 +68,7 @@ WorkloadNames names_of(const ConvTranspose& conv) {
       fmt::format("conv_transpose:{},output_pad={},{},layout=nhwc,epilogue=", keys.size_text(),
                   pair_text(conv.extra_y, conv.extra_x), keys.math.type_text());
   return {"conv_transpose", core + keys.math.epilogue.text(), core + "none", "conv_transpose " + keys.label(),
-          2 * keys.n * keys.h * keys.w * keys.k * keys.terms()};
+          2 * keys.n * keys.h * keys.w * keys.k * keys.reduction()};
 }
 
 /// The input coordinate that reaches an output through a tap; -1 if none does.
@@ -76,21 +76,20 @@ std::int64_t source_of(std::int64_t shifted, std::int64_t stride, std::int64_t s
   return shifted >= 0 && shifted % stride == 0 && shifted / stride < size ? shifted / stride : -1;
 }
 
-class ConvTransposeOperation final : public FamilyOperation {
+class ConvTransposeOperation final : public Contraction {
  public:
   ConvTransposeOperation(const ConvTranspose& conv, const Conv2d& keys)
-      : FamilyOperation(names_of(conv), {keys.math.dtype, keys.math.accumulate_f16, keys.reads_every_pixel()},
-                        families_of(conv)),
-        conv_(conv),
-        sums_{keys.math,
-              {keys.n, keys.h, keys.w, keys.c},
-              {keys.k, keys.r, keys.s, keys.group_channels()},
-              {keys.n, conv.height(), conv.width(), keys.k},
-              cells_of(conv).terms()} {}
+      : Contraction(names_of(conv), families_of(conv), keys.math,
+                    {{keys.n, keys.h, keys.w, keys.c},
+                     {keys.k, keys.r, keys.s, keys.group_channels()},
+                     {keys.n, conv.height(), conv.width(), keys.k},
+                     cells_of(conv).reduction()},
+                    keys.reads_every_pixel()),
+        conv_(conv) {}
 
   [[nodiscard]] Program program() const override {
     const Conv2d cells = cells_of(conv_);
-    return loop_nest(sums_.buffers(),
+    return loop_nest(buffers(),
                      {{"n", cells.n},
                       {"p", cells.p()},
                       {"q", cells.q()},
@@ -100,19 +99,14 @@ class ConvTransposeOperation final : public FamilyOperation {
                      {{"r", cells.r}, {"s", cells.s}, {"c", cells.group_channels()}});
   }
 
-  [[nodiscard]] Check check(CheckKind kind, std::uint32_t seed) const override {
-    return sums_.check(kind, seed);
-  }
-
   [[nodiscard]] Reference reference() const override {
-    return sums_.reference("kernels/ops/conv2d/conv2d_reference.cuh", "conv_transpose_sum",
-                           conv2d_constants(conv_.keys, conv_.height(), conv_.width()));
+    return reference_from("kernels/ops/conv2d/conv2d_reference.cuh", "conv_transpose_sum",
+                          conv2d_constants(conv_.keys, conv_.height(), conv_.width()));
   }
 
-  [[nodiscard]] double expected(const Check& check, std::int64_t index) const override {
+ private:
+  [[nodiscard]] double dot(const Fill& input, const Fill& weight, std::int64_t index) const override {
     const Conv2d& keys = conv_.keys;
-    const Fill& input = check.fills.at("input");
-    const Fill& weight = check.fills.at("weight");
     const std::int64_t channel = index % keys.k;
     const std::int64_t line = index / keys.k / conv_.width();
     const std::int64_t depth = keys.group_channels();
@@ -129,12 +123,10 @@ class ConvTransposeOperation final : public FamilyOperation {
       for (std::int64_t c = 0; c < depth; ++c)
         sum += double{input.at(inputs + c)} * weight.at((channel * keys.r * keys.s + tap) * depth + c);
     }
-    return sums_.finish(sum, check, index);
+    return sum;
   }
 
- private:
   ConvTranspose conv_;
-  Sums sums_;
 };
 
 }  // namespace

@@ -2,33 +2,30 @@
 
 #include <fmt/format.h>
 
-#include "kernels/gemm/wgmma.h"
+#include "kernels/gemm/gemm.h"
 #include "kernels/ops/references.h"
 
 namespace kernfit {
 namespace {
 
-/// A 1 by 1 convolution of one row of m pixels, with a group for each matrix of the batch.
 std::vector<Family> families_of(const Matmul& matmul) {
+  using gemm::Axis;
+  using Loader = gemm::OperandB::Loader;
   const auto& [b, m, n, k, trans_a, trans_b, packed, math] = matmul;
-  const conv2d::Gemm gemm{.conv = {Window{.w = m}, 1, b * k, b * n, b, math},
-                          .group_axis = {{"b"}, "b"},
-                          .row_axis = {{"m"}, "m"},
-                          .column_axis = {{"n"}, "n"},
-                          .term_axis = {{"k"}, "k"},
-                          .group_stride = m * k,
-                          .pixel_stride = trans_a ? 1 : k,
-                          .term_stride = trans_a ? m : 1,
-                          .packed = packed,
-                          .weights_by_term = !trans_b,
-                          .input_vector = trans_a ? 1 : widest_vector(math.dtype, k),
-                          .weight_vector = widest_vector(math.dtype, trans_b ? k : n),
-                          .output_vector = widest_vector(math.dtype, n),
-                          .layout = "Matrices",
-                          .layout_constants = {{"kWeightsByTerm", flag(!trans_b)}}};
-  return {conv2d::mma_family(gemm), conv2d::simt_family(gemm), conv2d::wgmma_family(gemm),
-          conv2d::in_clusters(conv2d::mma_family, gemm, "mma_cluster"),
-          conv2d::in_clusters(conv2d::simt_family, gemm, "simt_cluster")};
+  const DType dtype = math.dtype;
+  const gemm::Gemm problem{
+      b,
+      m,
+      n,
+      k,
+      {dtype, gemm::StridedLoader{m * k, trans_a ? 1 : k, trans_a ? m : 1},
+       trans_a ? 1 : widest_vector(dtype, k)},
+      {dtype, packed ? Loader::Packed : Loader::Gathered, widest_vector(dtype, trans_b ? k : n), !trans_b},
+      math.accumulator(),
+      {dtype, math.epilogue, widest_vector(dtype, n)},
+      {Axis::of("b"), Axis::of("m"), Axis::of("n"), Axis::of("k")}};
+  return {mma_family(problem), simt_family(problem), wgmma_family(problem),
+          mma_family(problem, gemm::SplitK::InCluster), simt_family(problem, gemm::SplitK::InCluster)};
 }
 
 WorkloadNames names_of(const Matmul& matmul) {
@@ -47,54 +44,45 @@ std::vector<std::int64_t> matrices(std::int64_t batch, std::int64_t rows, std::i
   return {batch, transposed ? columns : rows, transposed ? rows : columns};
 }
 
-class MatmulOperation final : public FamilyOperation {
+class MatmulOperation final : public Contraction {
  public:
   explicit MatmulOperation(const Matmul& matmul)
-      : FamilyOperation(names_of(matmul), {matmul.math.dtype, matmul.math.accumulate_f16},
-                        families_of(matmul)),
-        matmul_(matmul),
-        sums_{matmul.math,
-              matrices(matmul.b, matmul.m, matmul.k, matmul.trans_a),
-              matrices(matmul.b, matmul.k, matmul.n, matmul.trans_b),
-              {matmul.b, matmul.m, matmul.n},
-              matmul.k} {}
+      : Contraction(names_of(matmul), families_of(matmul), matmul.math,
+                    {matrices(matmul.b, matmul.m, matmul.k, matmul.trans_a),
+                     matrices(matmul.b, matmul.k, matmul.n, matmul.trans_b),
+                     {matmul.b, matmul.m, matmul.n},
+                     matmul.k},
+                    true),
+        matmul_(matmul) {}
 
   [[nodiscard]] Program program() const override {
-    return loop_nest(sums_.buffers(), {{"b", matmul_.b}, {"m", matmul_.m}, {"n", matmul_.n}},
-                     {{"k", matmul_.k}});
-  }
-
-  [[nodiscard]] Check check(CheckKind kind, std::uint32_t seed) const override {
-    return sums_.check(kind, seed);
+    return loop_nest(buffers(), {{"b", matmul_.b}, {"m", matmul_.m}, {"n", matmul_.n}}, {{"k", matmul_.k}});
   }
 
   [[nodiscard]] Reference reference() const override {
-    return sums_.reference("kernels/ops/matmul/matmul_reference.cuh", "matmul_sum",
-                           {{"m", matmul_.m},
-                            {"n", matmul_.n},
-                            {"k", matmul_.k},
-                            {"trans_a", flag(matmul_.trans_a)},
-                            {"trans_b", flag(matmul_.trans_b)}});
+    return reference_from("kernels/ops/matmul/matmul_reference.cuh", "matmul_sum",
+                          {{"m", matmul_.m},
+                           {"n", matmul_.n},
+                           {"k", matmul_.k},
+                           {"trans_a", flag(matmul_.trans_a)},
+                           {"trans_b", flag(matmul_.trans_b)}});
   }
 
-  [[nodiscard]] double expected(const Check& check, std::int64_t index) const override {
+ private:
+  [[nodiscard]] double dot(const Fill& input, const Fill& weight, std::int64_t index) const override {
     const auto& [b, m, n, k, trans_a, trans_b, packed, math] = matmul_;
-    const Fill& input = check.fills.at("input");
-    const Fill& weight = check.fills.at("weight");
     const std::int64_t batch = index / n / m;
     const std::int64_t row = index / n % m;
     const std::int64_t column = index % n;
     double sum = 0;
-    for (std::int64_t term = 0; term < k; ++term) {
-      sum += double{input.at(batch * m * k + (trans_a ? term * m + row : row * k + term))} *
-             weight.at(batch * n * k + (trans_b ? column * k + term : term * n + column));
+    for (std::int64_t i = 0; i < k; ++i) {
+      sum += double{input.at(batch * m * k + (trans_a ? i * m + row : row * k + i))} *
+             weight.at(batch * n * k + (trans_b ? column * k + i : i * n + column));
     }
-    return sums_.finish(sum, check, index);
+    return sum;
   }
 
- private:
   Matmul matmul_;
-  Sums sums_;
 };
 
 }  // namespace

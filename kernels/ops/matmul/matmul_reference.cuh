@@ -9,11 +9,10 @@ __device__ float matmul_sum(long long index, const void* input, const void* weig
   const long long row = index / S::n % S::m;
   const long long column = index % S::n;
   float sum = 0.0f;
-  for (long long term = 0; term < S::k; ++term) {
-    sum += plain::read(input, S::type,
-                       batch * S::m * S::k + (S::trans_a ? term * S::m + row : row * S::k + term)) *
+  for (long long i = 0; i < S::k; ++i) {
+    sum += plain::read(input, S::type, batch * S::m * S::k + (S::trans_a ? i * S::m + row : row * S::k + i)) *
            plain::read(weight, S::type,
-                       batch * S::n * S::k + (S::trans_b ? column * S::k + term : term * S::n + column));
+                       batch * S::n * S::k + (S::trans_b ? column * S::k + i : i * S::n + column));
   }
   return sum;
 }

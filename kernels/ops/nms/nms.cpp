@@ -17,52 +17,42 @@
 namespace kernfit {
 namespace {
 
-class NmsOperation final : public Operation {
+WorkloadNames names_of(const Nms& nms, bool supplied) {
+  const std::string core =
+      fmt::format("nms:batch={},classes={},boxes={},format={},dtype={}", nms.batch, nms.classes, nms.boxes,
+                  nms.centered ? "center" : "corners", to_string(nms.dtype));
+  return {"nms",
+          fmt::format("{},max={},iou={},score={},data={}", core, nms.max, nms.iou,
+                      nms.score == Nms::kNoScoreThreshold ? "none" : fmt::format("{}", nms.score), nms.data),
+          core,
+          fmt::format("nms {}x{}x{} -> {} {} {}", nms.batch, nms.classes, nms.boxes, nms.max,
+                      to_string(nms.dtype), supplied ? "supplied" : nms.data)};
+}
+
+/// The check on the user's own boxes, if `nms.data` is a path. Times on other boxes must not mix, so it
+/// appends their digest to the path.
+std::optional<Check> read_supplied(Nms& nms) {
+  if (nms.data == "clustered" || nms.data == "sparse") return std::nullopt;
+  const std::string path =
+      nms.data.substr(0, contains(nms.data, ".npy#") ? nms.data.rfind('#') : std::string::npos);
+  Check check = nms::check_on(nms, nms::read_detections(nms, path));
+  nms.data = path + "#" + digest({check.contents.at("boxes"), check.contents.at("scores")}).substr(0, 8);
+  return check;
+}
+
+class NmsOperation final : public FamilyOperation {
  public:
-  explicit NmsOperation(Nms nms) : nms_(std::move(nms)) {
-    if (nms_.data == "clustered" || nms_.data == "sparse") return;
-    // Times on other boxes must not mix, so the key names the contents too. It reads back as the path.
-    const std::string path = nms_.data.substr(
-        0, nms_.data.rfind(".npy#") == std::string::npos ? std::string::npos : nms_.data.rfind('#'));
-    supplied_ = nms::check_on(nms_, nms::read_detections(nms_, path));
-    nms_.data =
-        path + "#" + digest({supplied_->contents.at("boxes"), supplied_->contents.at("scores")}).substr(0, 8);
-  }
+  NmsOperation(const Nms& nms, std::optional<Check> supplied)
+      : FamilyOperation(names_of(nms, supplied.has_value()), {.dtype = nms.dtype, .reads_all_inputs = false},
+                        {nms::family_of(nms, false), nms::family_of(nms, true)}),
+        nms_(nms),
+        supplied_(std::move(supplied)) {}
 
-  [[nodiscard]] std::string_view op() const override { return "nms"; }
-
-  [[nodiscard]] std::string workload() const override {
-    return fmt::format("{},max={},iou={},score={},data={}", core_workload(), nms_.max, nms_.iou,
-                       nms_.score == Nms::kNoScoreThreshold ? "none" : fmt::format("{}", nms_.score),
-                       nms_.data);
-  }
-
-  [[nodiscard]] std::string core_workload() const override {
-    return fmt::format("nms:batch={},classes={},boxes={},format={},dtype={}", nms_.batch, nms_.classes,
-                       nms_.boxes, nms_.centered ? "center" : "corners", to_string(nms_.dtype));
-  }
-
-  [[nodiscard]] std::string label() const override {
-    return fmt::format("nms {}x{}x{} -> {} {} {}", nms_.batch, nms_.classes, nms_.boxes, nms_.max,
-                       to_string(nms_.dtype), supplied_ ? "supplied" : nms_.data);
-  }
-
-  [[nodiscard]] std::int64_t flops() const override { return 0; }
-  [[nodiscard]] double roofline_us(const Target& target) const override {
-    // It reads only the boxes that score.
-    return Roofline{.dtype = nms_.dtype, .reads_all_inputs = false}.bound_us(0, program().plan.buffers,
-                                                                             target);
-  }
-  [[nodiscard]] double peak_flops_per_us(const Target& target) const override {
-    return Roofline{nms_.dtype}.peak_flops_per_us(target);
-  }
   [[nodiscard]] std::vector<Space> spaces(const Target& target) const override {
-    return nms::spaces_of(nms_, target);
-  }
-  [[nodiscard]] Schedule schedule(const Config& config) const override { return nms::schedule_of(config); }
-  [[nodiscard]] double predict(const Config& config, const Binary& binary,
-                               const Target& target) const override {
-    return nms::predict_us(nms_, config, binary, target);
+    std::vector<Space> all = FamilyOperation::spaces(target);
+    // Its time depends on the data, so it has no features to share with other operators.
+    for (Space& space : all) space.features = nullptr;
+    return all;
   }
   [[nodiscard]] Program program() const override { return nms::stages_of(nms_); }
   [[nodiscard]] Routine fit_routine(const Stage& stage) const override { return nms::fit_stage(nms_, stage); }
@@ -93,7 +83,8 @@ OperationPtr make_nms(Nms nms) {
   require_range("max", nms.max, 0, INT64_MAX);
   if (std::isnan(nms.iou) || nms.iou < 0 || nms.iou > 1)
     throw InputError(fmt::format("key 'iou' is {}, and must be from 0 to 1", nms.iou));
-  if (product({nms.batch, std::max<std::int64_t>(nms.classes, 4), nms::slots_of(nms)}) > nms::kMostScores) {
+  if (product({nms.batch, std::max<std::int64_t>(nms.classes, 4), nms::padded_boxes(nms)}) >
+      nms::kMostScores) {
     throw InputError(fmt::format(
         "the scores and the boxes may each have at most {} elements; use a smaller batch", nms::kMostScores));
   }
@@ -106,7 +97,8 @@ OperationPtr make_nms(Nms nms) {
   }
   nms.max = std::min(nms.max, nms.boxes);
   nms.dtype = storage_type(nms.dtype);
-  return std::make_shared<NmsOperation>(std::move(nms));
+  std::optional<Check> supplied = read_supplied(nms);
+  return std::make_shared<NmsOperation>(nms, std::move(supplied));
 }
 
 OperationPtr parse_nms(std::string_view text) {

@@ -13,11 +13,12 @@ KF_DEVICE unsigned mask_index(unsigned list, unsigned word, unsigned rank) {
 }
 
 template <class P>
-class NmsPairs {
- public:
-  KF_DEVICE NmsPairs(unsigned thread, const char* boxes, const char* order, const char* state,
-                     float threshold, char* mask)
-      : thread_(thread), ranked_{boxes, order}, state_(state), threshold_(threshold), mask_(mask) {}
+struct NmsPairs {
+  unsigned thread_;
+  RankedBoxes<P> ranked_;
+  const char* state_;
+  float threshold_;
+  char* mask_;
 
   KF_DEVICE void run(unsigned list, unsigned tile, unsigned word_tile) const {
     const unsigned live = load_word(state_, list * kStateWords + kLiveBoxes);
@@ -46,12 +47,6 @@ class NmsPairs {
 
  private:
   static constexpr int kColumns = P::kWords * 32;
-
-  unsigned thread_;
-  RankedBoxes<P> ranked_;
-  const char* state_;
-  float threshold_;
-  char* mask_;
 };
 
 // One block takes a list, a tile at a time. Within a tile, every thread decides at once from the others' last

@@ -52,7 +52,7 @@ class NmsScan {
   static constexpr unsigned kTile = P::kThreads * P::kEach;
   // Shared memory: a batch of boxes, then a word for each of 32 candidates or warps, three times, then the
   // news.
-  static constexpr SharedOffset kIndices = P::kThreads * 16;
+  static constexpr SharedOffset kIndices = P::kCandidates;
   static constexpr SharedOffset kOverlaps = kIndices + 128;
   static constexpr SharedOffset kSurvivors = kOverlaps + 128;
   static constexpr SharedOffset kNews = kSurvivors + 128;

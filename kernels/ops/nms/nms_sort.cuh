@@ -16,10 +16,12 @@ KF_DEVICE SortKey key_of(const Bits<8>& bits) { return 1ull * bits.word[1] << 32
 enum ListState { kLiveBoxes, kNextTile, kKeptBoxes, kFinishedTiles, kStateWords };
 
 template <class P>
-class NmsSort {
- public:
-  KF_DEVICE NmsSort(unsigned thread, const char* scores, float threshold, char* keys, char* run_sizes)
-      : thread_(thread), scores_(scores), threshold_(threshold), keys_(keys), run_sizes_(run_sizes) {}
+struct NmsSort {
+  unsigned thread_;
+  const char* scores_;
+  float threshold_;
+  char* keys_;
+  char* run_sizes_;
 
   KF_DEVICE void run(unsigned list, unsigned run) const {
     const unsigned count = filter(list, run);
@@ -35,7 +37,6 @@ class NmsSort {
 
  private:
   using Element = typename P::Element;
-  static constexpr SharedOffset kCounter = P::kRun * 8;
   static constexpr int kPasses = P::kRun / P::kThreads;
 
   // Leaves the keys that pass the threshold at the start of shared memory, in any order, and gives their
@@ -48,7 +49,7 @@ class NmsSort {
       loaded[pass] = load_or_zero<Element::kBytes>(
           element_at<Element>(scores_, list * P::kBoxes + box_at(pass)), box_at(pass) < P::kBoxes);
     }
-    if (thread_ == 0) store_shared(kCounter, Bits<4>{});
+    if (thread_ == 0) store_shared(P::kCounter, Bits<4>{});
     __syncthreads();  // The counter is 0.
 #pragma unroll
     for (int pass = 0; pass < kPasses; ++pass) {
@@ -57,13 +58,13 @@ class NmsSort {
       const bool passes = box_at(pass) < P::kBoxes &&
                           (score > threshold_ || (threshold_ <= -3.40282347e38f && score == score));
       const unsigned votes = ballot(passes);
-      const unsigned first = shfl(thread_ % 32 == 0 ? atomic_add_shared(kCounter, __popc(votes)) : 0, 0);
+      const unsigned first = shfl(thread_ % 32 == 0 ? atomic_add_shared(P::kCounter, __popc(votes)) : 0, 0);
       const unsigned bits = score == 0.0f ? 0 : __float_as_uint(score);
       const Bits<8> key = {{~box_at(pass), bits >> 31 != 0 ? ~bits : bits | 0x80000000u}};
       if (passes) store_shared((first + __popc(votes & lanes_below(thread_))) * 8, key);
     }
     __syncthreads();  // All keys are there.
-    return load_shared<4>(kCounter).word[0];
+    return load_shared<4>(P::kCounter).word[0];
   }
 
   // A bitonic network. While partners are at most 32 apart, a warp stays within its own 64 keys.
@@ -90,26 +91,18 @@ class NmsSort {
     store_shared(low * 8, second);
     store_shared((low + gap) * 8, first);
   }
-
-  unsigned thread_;
-  const char* scores_;
-  float threshold_;
-  char* keys_;
-  char* run_sizes_;
 };
 
 // It also clears the outputs and the state, which saves a launch.
 template <class P>
-class NmsRank {
- public:
-  KF_DEVICE NmsRank(unsigned, const char* keys, const char* run_sizes, char* order, char* state,
-                    char* selected, char* counts)
-      : keys_(keys),
-        run_sizes_(run_sizes),
-        order_(order),
-        state_(state),
-        selected_(selected),
-        counts_(counts) {}
+struct NmsRank {
+  unsigned thread_;
+  const char* keys_;
+  const char* run_sizes_;
+  char* order_;
+  char* state_;
+  char* selected_;
+  char* counts_;
 
   KF_DEVICE void run(unsigned list, unsigned slot) const {
     if (slot < P::kCapacity) store_word(selected_, list * P::kCapacity + slot, ~0u);
@@ -156,13 +149,6 @@ class NmsRank {
     for (int i = 0; i < P::kAtOnce; ++i) total += found[i];
     return total;
   }
-
-  const char* keys_;
-  const char* run_sizes_;
-  char* order_;
-  char* state_;
-  char* selected_;
-  char* counts_;
 };
 
 }  // namespace kf

@@ -1,17 +1,24 @@
 #pragma once
 
+#include "kernels/ir/family.h"
 #include "kernels/ops/nms/nms.h"
 
 namespace kernfit::nms {
 
-/// `scan`, and `mask` where the mask is small enough. Their estimates assume that every box passes the
-/// filter.
-std::vector<Space> spaces_of(const Nms& nms, const Target& target);
+struct Knobs {
+  /// The boxes that one block filters and sorts.
+  std::int64_t run;
+  std::int64_t sort_threads;
+  std::int64_t rank_threads;
+  std::int64_t select_threads;
+  /// For a scan, the boxes of a thread. For a mask, the words of it that a thread computes.
+  std::int64_t each;
+};
 
-/// Throws InputError for a config of neither space.
-Schedule schedule_of(const Config& config);
+/// For the family `mask`, or else `scan`.
+Schedule schedule_of(bool mask, const Knobs& knobs);
 
-/// The estimate with the registers that the compiler gave each kernel.
-double predict_us(const Nms& nms, const Config& config, const Binary& binary, const Target& target);
+/// Its estimates assume that every box passes the filter.
+Family family_of(const Nms& nms, bool mask);
 
 }  // namespace kernfit::nms

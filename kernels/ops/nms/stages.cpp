@@ -3,8 +3,8 @@
 #include <bit>
 
 #include "core/arithmetic.h"
-#include "kernels/ir/tiling.h"
-#include "kernels/ops/family.h"
+#include "kernels/ir/family.h"
+#include "kernels/ops/nms/spaces.h"
 
 namespace kernfit::nms {
 namespace {
@@ -33,53 +33,54 @@ Routine routine_for(const Nms& nms, std::string_view header, std::string_view ty
   return routine;
 }
 
-auto sort_levels(const Stage& stage) {
-  return levels_of(stage, {"sort_box"}, kAcrossBlocks, kInRoutine, kOnThreads);
+LoopForm form_of(const Stage& stage, unsigned allowed, LoopForm::Names coordinates) {
+  return {stage, schedule_of(stage.called != "nms_scan", knobs_from<Knobs>(kAnyKnobs)), allowed, coordinates};
 }
 
 Routine fit_sort(const Nms& nms, const Stage& stage) {
-  const auto [list] = levels_of(stage, {"sort_list"}, kAcrossBlocks);
-  const auto [runs, passes, threads] = sort_levels(stage);
-  const std::int64_t run = passes.extent * threads.extent;
+  const LoopForm form = form_of(stage, kAcrossBlocks, {"sort_list", "sort_run"});
+  const Loop& threads = form.require_placed("sort_thread", kOnThreads);
+  const std::int64_t runs = form["sort_run"].extent;
+  const std::int64_t passes = form["sort_pass"].extent;
+  const std::int64_t run = form["sort_key"].extent;
   require_threads(stage, threads.extent);
-  require(std::has_single_bit(static_cast<std::uint64_t>(run)) && passes.extent >= 2 && passes.extent <= 64,
+  require(std::has_single_bit(static_cast<std::uint64_t>(run)) && passes >= 2 && passes <= 64,
           "a run must be a power of two, with 2 to 64 boxes a thread");
   Routine routine = routine_for(nms, "kernels/ops/nms/nms_sort.cuh", "kf::NmsSort",
-                                {{"kRun", run}, {"kRuns", runs.extent}, {"kThreads", threads.extent}});
+                                {{"kRun", run}, {"kRuns", runs}, {"kThreads", threads.extent}});
   routine.buffers = {"scores", "score_threshold", "keys", "run_sizes"};
-  routine.coordinates = {list.id, runs.id};
-  routine.workspaces = {scratch("keys", {nms.lists(), slots_of(nms), 2}),
-                        scratch("run_sizes", {nms.lists(), runs.extent})};
-  routine.shared = {{"keys", 8 * run + 4}};
+  routine.coordinates = form.coordinates();
+  routine.workspaces = {scratch("keys", {nms.lists(), padded_boxes(nms), 2}),
+                        scratch("run_sizes", {nms.lists(), runs})};
+  routine.shared = {{"keys", 8 * run}, {"counter", 4, "kCounter"}};
   return routine;
 }
 
 Routine fit_rank(const Nms& nms, const Stage& stage) {
-  const auto [runs, passes, threads] = sort_levels(*stage.previous);
-  const auto [list] = levels_of(stage, {"rank_list"}, kAnywhereOutside);
-  const auto [slot] = levels_of(stage, {"rank_box"}, kAnywhereOutside);
+  const LoopForm form = form_of(stage, kAnywhereOutside, {"rank_list", "rank_box"});
+  const LoopForm sort = form_of(*stage.previous, kAcrossBlocks, {});
+  const std::int64_t runs = sort["sort_run"].extent;
   // Searches in more runs at once cost registers, and hide little more.
-  const std::int64_t at_once = ceil_div(runs.extent, ceil_div(runs.extent, 13));
-  levels_of(stage, {"rank_search"}, kInRoutine);
-  Routine routine =
-      routine_for(nms, "kernels/ops/nms/nms_sort.cuh", "kf::NmsRank",
-                  {{"kRun", passes.extent * threads.extent}, {"kRuns", runs.extent}, {"kAtOnce", at_once}});
+  const std::int64_t at_once = ceil_div(runs, ceil_div(runs, 13));
+  Routine routine = routine_for(nms, "kernels/ops/nms/nms_sort.cuh", "kf::NmsRank",
+                                {{"kRun", sort["sort_key"].extent}, {"kRuns", runs}, {"kAtOnce", at_once}});
   routine.buffers = {"keys", "run_sizes", "order", "state", "selected", "counts"};
-  routine.coordinates = {list.id, slot.id};
-  routine.workspaces = {scratch("order", {nms.lists(), slots_of(nms)}), scratch("state", {nms.lists(), 4})};
+  routine.coordinates = form.coordinates();
+  routine.workspaces = {scratch("order", {nms.lists(), padded_boxes(nms)}),
+                        scratch("state", {nms.lists(), 4})};
   return routine;
 }
 
 Routine fit_pairs(const Nms& nms, const Stage& stage) {
   require(mask_bytes(nms) <= kLargestMaskBytes, "the mask would take more than 32 MiB; use nms_scan");
-  const auto [list] = levels_of(stage, {"pairs_list"}, kAcrossBlocks);
-  const auto [tiles, threads] = levels_of(stage, {"pairs_box"}, kAcrossBlocks, kOnThreads);
-  const auto [word_tiles, words] = levels_of(stage, {"pairs_word"}, kAcrossBlocks, kInRoutine);
+  const LoopForm form = form_of(stage, kAcrossBlocks, {"pairs_list", "pairs_tile", "pairs_words"});
+  const Loop& threads = form.require_placed("pairs_thread", kOnThreads);
+  const Loop& words = form["pairs_each"];
   require_threads(stage, threads.extent);
   Routine routine = routine_for(nms, "kernels/ops/nms/nms_mask.cuh", "kf::NmsPairs",
                                 {{"kThreads", threads.extent}, {"kWords", words.extent}});
   routine.buffers = {"boxes", "order", "state", "iou_threshold", "mask"};
-  routine.coordinates = {list.id, tiles.id, word_tiles.id};
+  routine.coordinates = form.coordinates();
   routine.workspaces = {scratch("mask", {mask_bytes(nms) / 4})};
   routine.shared = {{"boxes", product({words.extent, 32, 16})}};
   return routine;
@@ -88,43 +89,45 @@ Routine fit_pairs(const Nms& nms, const Stage& stage) {
 Routine fit_mask(const Nms& nms, const Stage& stage) {
   require(stage.previous->name == "nms_pairs",
           "it reads the mask, so the stage before it must call nms_pairs");
-  const auto [list] = levels_of(stage, {"select_list"}, kAcrossBlocks);
-  const auto [tiles, threads] = levels_of(stage, {"select_box"}, kInRoutine, kOnThreads);
+  const LoopForm form = form_of(stage, kAcrossBlocks, {"select_list"});
+  const Loop& threads = form.require_placed("select_thread", kOnThreads);
   require_threads(stage, threads.extent);
   Routine routine =
       routine_for(nms, "kernels/ops/nms/nms_mask.cuh", "kf::NmsMask", {{"kThreads", threads.extent}});
   routine.buffers = {"mask", "order", "state", "max_boxes", "selected", "counts"};
-  routine.coordinates = {list.id};
-  routine.shared = {{"decisions", tiles.extent * threads.extent / 8}};
+  routine.coordinates = form.coordinates();
+  routine.shared = {{"decisions", form["select_tile"].extent * threads.extent / 8}};
   return routine;
 }
 
 Routine fit_scan(const Nms& nms, const Stage& stage) {
-  const auto [list] = levels_of(stage, {"select_list"}, kAcrossBlocks);
-  const auto [tiles, threads, each] = levels_of(stage, {"select_box"}, kAcrossBlocks, kOnThreads, kInRoutine);
+  const LoopForm form = form_of(stage, kAcrossBlocks, {"select_list"});
+  form.require_placed("select_tile", kAcrossBlocks);
+  const Loop& threads = form.require_placed("select_thread", kOnThreads);
+  const Loop& each = form["select_each"];
   require_threads(stage, threads.extent);
   require(each.extent <= 16, "a thread takes at most 16 boxes");
   Routine routine = routine_for(nms, "kernels/ops/nms/nms_scan.cuh", "kf::NmsScan",
                                 {{"kThreads", threads.extent}, {"kEach", each.extent}});
   routine.buffers = {"boxes", "order", "state", "iou_threshold", "max_boxes", "kept", "selected", "counts"};
-  routine.coordinates = {list.id};
+  routine.coordinates = form.coordinates();
   routine.workspaces = {scratch("kept", {nms.lists(), nms.capacity(), 4})};
-  routine.shared = {{"boxes", saturating_multiply(threads.extent, 16)}, {"candidates", 400}};
+  routine.shared = {{"boxes", saturating_multiply(threads.extent, 16)}, {"candidates", 400, "kCandidates"}};
   return routine;
 }
 
 }  // namespace
 
 std::int64_t mask_bytes(const Nms& nms) {
-  return product({nms.lists(), slots_of(nms), ceil_div(slots_of(nms), 32), 4});
+  return product({nms.lists(), padded_boxes(nms), ceil_div(padded_boxes(nms), 32), 4});
 }
 
 Program stages_of(const Nms& nms) {
   Program program;
   for (const char* name : {"sort", "rank", "pairs", "select"})
-    program.stages.push_back(stage_with(name, nms.lists(), slots_of(nms)));
-  program.stages[1].add_loop({.name = "rank_search", .extent = slots_of(nms), .parallel = false});
-  program.stages[2].add_loop({.name = "pairs_word", .extent = ceil_div(slots_of(nms), 32)});
+    program.stages.push_back(stage_with(name, nms.lists(), padded_boxes(nms)));
+  program.stages[1].add_loop({.name = "rank_search", .extent = padded_boxes(nms), .parallel = false});
+  program.stages[2].add_loop({.name = "pairs_word", .extent = ceil_div(padded_boxes(nms), 32)});
   program.stages[2].optional = true;
   program.plan.buffers = {
       {"boxes", BufferRole::Input, nms.dtype, {nms.batch, nms.boxes, 4}},

@@ -8,7 +8,7 @@ namespace kernfit::nms {
 constexpr std::int64_t kLargestMaskBytes = std::int64_t{32} << 20;
 
 /// A loop needs one iteration even where there is no box.
-inline std::int64_t slots_of(const Nms& nms) { return std::max<std::int64_t>(nms.boxes, 1); }
+inline std::int64_t padded_boxes(const Nms& nms) { return std::max<std::int64_t>(nms.boxes, 1); }
 
 std::int64_t mask_bytes(const Nms& nms);
 

@@ -6,10 +6,10 @@ namespace kf {
 
 // P::kLanes threads share the taps of one output pixel, for a run of adjacent channels.
 template <class P>
-class Pool {
- public:
-  KF_DEVICE Pool(unsigned thread, const char* input, char* output)
-      : thread_(thread), input_(input), output_(output) {}
+struct Pool {
+  unsigned thread_;
+  const char* input_;
+  char* output_;
 
   KF_DEVICE void run(unsigned tile) const {
     const unsigned item = tile * P::kTileItems + thread_ / P::kLanes;
@@ -55,10 +55,6 @@ class Pool {
   using Element = typename P::Element;
   using Combine = typename P::Combine;
   static constexpr int kRuns = P::kChannels / P::kRun;
-
-  unsigned thread_;
-  const char* input_;
-  char* output_;
 };
 
 }  // namespace kf

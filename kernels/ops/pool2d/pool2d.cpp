@@ -15,10 +15,10 @@ WorkloadNames names_of(const Pool2d& pool) {
   const std::string_view mode = pool.average ? "avg" : "max";
   const std::string text = fmt::format(
       "pool2d:mode={},n={},c={},h={},w={},{},ceil={:d},count_pad={:d},dtype={},layout=nhwc", mode, pool.n,
-      pool.c, pool.h, pool.w, pool.window_text(), pool.ceil, pool.count_pad, to_string(pool.dtype));
+      pool.c, pool.h, pool.w, window_text(pool), pool.ceil, pool.count_pad, to_string(pool.dtype));
   return {"pool2d", text, text,
-          fmt::format("pool2d {} {}x{}x{}x{} {} {}", mode, pool.n, pool.c, pool.h, pool.w,
-                      pool.window_label(), to_string(pool.dtype))};
+          fmt::format("pool2d {} {}x{}x{}x{} {} {}", mode, pool.n, pool.c, pool.h, pool.w, window_label(pool),
+                      to_string(pool.dtype))};
 }
 
 class PoolOperation final : public FamilyOperation {
@@ -39,14 +39,8 @@ class PoolOperation final : public FamilyOperation {
   }
 
   [[nodiscard]] Reference reference() const override {
-    std::vector<Routine::Constant> constants = pool_.reference_constants();
-    constants.insert(constants.end(), {{"c", pool_.c},
-                                       {"p", pool_.p()},
-                                       {"q", pool_.q()},
-                                       {"average", flag(pool_.average)},
-                                       {"count_pad", flag(pool_.count_pad)}});
     return naive_reference(buffers(), {"kernels/ops/pool2d/pool_reference.cuh", "pool_output",
-                                       buffers().back().elements(), constants});
+                                       buffers().back().elements(), pool_constants(pool_)});
   }
 
   [[nodiscard]] double expected(const Check& check, std::int64_t index) const override {
@@ -84,8 +78,8 @@ class PoolOperation final : public FamilyOperation {
 OperationPtr make_pool2d(Pool2d pool) {
   require_range("n", pool.n, 1, kMostElements);
   require_sizes({{"c", pool.c}});
-  pool.require_ranges();
-  if (pool.p() < 1 || pool.q() < 1) pool.require_fit();
+  require_ranges(pool);
+  if (pool.p() < 1 || pool.q() < 1) require_fit(pool);
   require_indexable("input", {pool.n, pool.h, pool.w, pool.c});
   require_indexable("output", {pool.n, pool.p(), pool.q(), pool.c});
   require_range("r times s", pool.r * pool.s, 1, kLargestSide);
@@ -97,8 +91,8 @@ OperationPtr make_pool2d(Pool2d pool) {
 }
 
 OperationPtr parse_pool2d(std::string_view text) {
-  const WorkloadKeys keys(text, Window::keys_with({"mode", "n", "c", "ceil", "count_pad", "dtype"}));
-  return make_pool2d({Window::parse(keys), keys.integer("n", 1), keys.integer("c"),
+  const WorkloadKeys keys(text, window_keys({"mode", "n", "c", "ceil", "count_pad", "dtype"}));
+  return make_pool2d({parse_window(keys), keys.integer("n", 1), keys.integer("c"),
                       keys.choice("mode", {"max", "avg", "average"}) > 0, keys.yes("ceil"),
                       keys.yes("count_pad"), keys.dtype("dtype")});
 }

@@ -5,6 +5,9 @@
 
 namespace kernfit {
 
+/// The sizes that the routine and the reference read.
+std::vector<Routine::Constant> pool_constants(const Pool2d& pool);
+
 Family pool_family(const Pool2d& pool);
 
 }  // namespace kernfit

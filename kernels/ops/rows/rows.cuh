@@ -20,13 +20,13 @@ class Row {
     for (int step = 0; step < kHeldSteps; ++step) held_[step] = load(step);
   }
 
-  // Combines `term(x)` over the whole row.
-  template <class Combine, class Term>
-  KF_DEVICE float reduce(float identity, Combine combine, Term term) const {
+  // Combines `map(x)` over the whole row.
+  template <class Combine, class Map>
+  KF_DEVICE float reduce(float identity, Combine combine, Map map) const {
     float result[1] = {identity};
     for_each_run([&](unsigned, Run& values) {
 #pragma unroll
-      for (int i = 0; i < P::kRun; ++i) result[0] = combine(result[0], term(values[i]));
+      for (int i = 0; i < P::kRun; ++i) result[0] = combine(result[0], map(values[i]));
     });
     group_reduce<P::kLanes>(result, thread_, combine);
     return result[0];
@@ -74,10 +74,10 @@ class Row {
 };
 
 template <class P>
-class Softmax {
- public:
-  KF_DEVICE Softmax(unsigned thread, const char* input, char* output)
-      : thread_(thread), input_(input), output_(output) {}
+struct Softmax {
+  unsigned thread_;
+  const char* input_;
+  char* output_;
 
   KF_DEVICE void run(unsigned tile) const {
     const Row<P> row(input_, tile, thread_);
@@ -89,18 +89,15 @@ class Softmax {
       for (int i = 0; i < P::kRun; ++i) values[i] = weight(values[i]) * share;
     });
   }
-
- private:
-  unsigned thread_;
-  const char* input_;
-  char* output_;
 };
 
 template <class P>
-class LayerNorm {
- public:
-  KF_DEVICE LayerNorm(unsigned thread, const char* input, const char* weight, const char* bias, char* output)
-      : thread_(thread), input_(input), weight_(weight), bias_(bias), output_(output) {}
+struct LayerNorm {
+  unsigned thread_;
+  const char* input_;
+  const char* weight_;
+  const char* bias_;
+  char* output_;
 
   KF_DEVICE void run(unsigned tile) const {
     const Row<P> row(input_, tile, thread_);
@@ -122,13 +119,6 @@ class LayerNorm {
       }
     });
   }
-
- private:
-  unsigned thread_;
-  const char* input_;
-  const char* weight_;
-  const char* bias_;
-  char* output_;
 };
 
 }  // namespace kf

@@ -1,4 +1,4 @@
-#include "kernels/ops/cost_model.h"
+#include "kernels/ir/cost_model.h"
 
 #include <algorithm>
 #include <cmath>
@@ -21,7 +21,7 @@ constexpr double kL2BytesAlone = 58;
 constexpr double kL2BytesTogether = 36;
 constexpr double kReachableBandwidth = 0.8;
 
-/// Between the larger of two times (a high `overlap`) and their sum (1).
+/// The p-norm of two times: their sum for an `overlap` of 1, and nearer to the larger one as it grows.
 double overlapped(double left, double right, double overlap) {
   // Ranking a space spends much of its time here.
   if (left == 0 || right == 0) return left + right;
@@ -36,24 +36,23 @@ std::int64_t register_cap(const KernelCost& cost, const Target& target) {
 
 std::vector<float> features_of(const KernelCost& cost, const Target& target) {
   const std::int64_t registers = std::min(cost.registers, register_cap(cost, target));
-  const auto resident =
-      static_cast<double>(resident_blocks(target, cost.threads, registers, cost.shared_bytes));
-  const double per_sm = static_cast<double>(cost.blocks) / static_cast<double>(target.sm_count);
+  const double resident = real(resident_blocks(target, cost.threads, registers, cost.shared_bytes));
+  const double per_sm = real(cost.blocks) / real(target.sm_count);
   const double most_per_sm = std::ceil(per_sm);
   const std::array features = {per_sm,
                                per_sm / most_per_sm,
                                per_sm / std::max(resident, 1.0),
-                               std::min(resident, most_per_sm) * static_cast<double>(cost.threads),
-                               static_cast<double>(cost.threads),
-                               static_cast<double>(cost.registers),
-                               static_cast<double>(cost.registers) / static_cast<double>(registers),
-                               static_cast<double>(cost.shared_bytes),
+                               std::min(resident, most_per_sm) * real(cost.threads),
+                               real(cost.threads),
+                               real(cost.registers),
+                               real(cost.registers) / real(registers),
+                               real(cost.shared_bytes),
                                most_per_sm * cost.math_cycles,
                                most_per_sm * cost.issue_cycles,
                                most_per_sm * cost.shared_cycles,
                                most_per_sm * cost.l2_bytes,
                                cost.trips,
-                               cost.footprint_bytes / 1024 / static_cast<double>(target.l2_kib)};
+                               cost.footprint_bytes / 1024 / real(target.l2_kib)};
   return {features.begin(), features.end()};
 }
 
@@ -76,29 +75,28 @@ double estimate_us(const KernelCost& cost, const Target& target) {
   const std::int64_t per_sm = ceil_div(cost.blocks, target.sm_count);
   const std::int64_t resident = std::clamp<std::int64_t>(
       resident_blocks(target, cost.threads, registers, cost.shared_bytes), 1, per_sm);
-  const double warps = static_cast<double>(resident * ceil_div(cost.threads, 32));
+  const double warps = real(resident * ceil_div(cost.threads, 32));
 
-  const double active =
-      std::min(1.0, static_cast<double>(cost.blocks) / static_cast<double>(target.sm_count));
+  const double active = std::min(1.0, real(cost.blocks) / real(target.sm_count));
   const double l2_cycles = cost.l2_bytes / std::min(kL2BytesAlone, kL2BytesTogether / active);
   // Fewer warps than schedulers leave units idle, and a lone warp cannot issue in every cycle.
   const double starvation = cost.asynchronous ? 1
                                               : std::max(1.0, kSchedulers / warps) *
                                                     (1 + kLoneWarpStall * std::min(1.0, kSchedulers / warps));
-  const double spill = 1 + static_cast<double>(cost.spilled + 4 * (cost.registers - registers)) / 400;
+  const double spill = 1 + real(cost.spilled + 4 * (cost.registers - registers)) / 400;
   const double arithmetic = overlapped(cost.math_cycles, cost.issue_cycles, 4) * starvation * spill;
   const double block_cycles = overlapped(overlapped(arithmetic, cost.shared_cycles, 3), l2_cycles, 3);
 
-  const double waves = static_cast<double>(ceil_div(per_sm, resident));
+  const double waves = real(ceil_div(per_sm, resident));
   // The first wave's blocks start together, so they also wait together, and none hides another's waits.
   const double waits = cost.trips * kTripCycles;
-  const double cycles = waits + overlapped(static_cast<double>(per_sm) * block_cycles, (waves - 1) * waits,
-                                           std::min(3.0, 1 + 0.6 * std::log2(static_cast<double>(resident))));
+  const double cycles = waits + overlapped(real(per_sm) * block_cycles, (waves - 1) * waits,
+                                           std::min(3.0, 1 + 0.6 * std::log2(real(resident))));
 
-  const bool fits_l2 = cost.footprint_bytes < 512.0 * static_cast<double>(target.l2_kib);
+  const bool fits_l2 = cost.footprint_bytes < 512.0 * real(target.l2_kib);
   const double dram_us =
-      fits_l2 ? 0 : cost.footprint_bytes / (kReachableBandwidth * static_cast<double>(target.bandwidth_mb_s));
-  return kLaunchUs + overlapped(cycles / static_cast<double>(target.clock_mhz), dram_us, 4);
+      fits_l2 ? 0 : cost.footprint_bytes / (kReachableBandwidth * real(target.bandwidth_mb_s));
+  return kLaunchUs + overlapped(cycles / real(target.clock_mhz), dram_us, 4);
 }
 
 bool register_cap_is_sensible(const KernelCost& cost, const Target& target) {
