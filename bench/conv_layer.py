@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 import torch
-from graph_timing import LAUNCHES, time_us
+from graph_timing import LAUNCHES, error_of, time_us
 from plan_runner import DTYPES, PlanRunner
 from tuning import keys_of
 
@@ -58,10 +58,7 @@ class ConvLayer:
         torch.backends.cudnn.benchmark = True
 
     def _error_of(self, output: torch.Tensor, side: str) -> float:
-        error = float((output.float() - self._expected).norm() / self._expected.norm())
-        if not error <= ERROR_LIMITS[self._dtype]:
-            raise RuntimeError(f"{side} is off by {error:.2e}")
-        return error
+        return error_of(output, self._expected, side, ERROR_LIMITS[self._dtype])
 
     def _cudnn_way(self, convolve: Convolve, layout: torch.memory_format) -> Callable[[int], torch.Tensor]:
         """It takes the number of a copy of the weights."""

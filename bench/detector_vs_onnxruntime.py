@@ -62,19 +62,8 @@ def main() -> None:
         photo = np.float32(Image.open(arguments.photo).convert("RGB").resize(port.shape[:1:-1]))
         image = (photo.transpose(2, 0, 1)[None] - 127) / 128
         np.save(f"{folder}/image.npy", image)
-        command = [
-            arguments.kernfit,
-            "run",
-            model,
-            "--input",
-            f"{folder}/image.npy",
-            "--output",
-            folder,
-            "--log",
-            arguments.log,
-            *flags,
-        ]
-        subprocess.run(command, check=True)
+        files = [f"--input={folder}/image.npy", f"--output={folder}", f"--log={arguments.log}"]
+        subprocess.run([arguments.kernfit, "run", model, *files, *flags], check=True)
         *_, kept, boxes = session.run(None, {port.name: image})
         if len(kept) == 0 or not np.array_equal(np.load(f"{folder}/2.npy"), kept):
             raise SystemExit(

@@ -1,5 +1,6 @@
-"""The one way in which both sides of a comparison are timed."""
+"""The one way in which both sides of a comparison are timed and checked."""
 
+import math
 import statistics
 from collections.abc import Callable
 from functools import cache
@@ -13,6 +14,14 @@ REPLAYS = 15
 @cache
 def _larger_than_l2() -> torch.Tensor:
     return torch.ones(torch.cuda.get_device_properties(0).L2_cache_size, device="cuda")
+
+
+def error_of(output: torch.Tensor, expected: torch.Tensor, side: str = "", limit: float = math.inf) -> float:
+    """The relative error in the L2 norm. Past the limit, or for a NaN, it raises."""
+    error = float((output.float().reshape(expected.shape) - expected).norm() / expected.norm())
+    if not error <= limit:
+        raise RuntimeError(f"{side or 'an output'} is off by {error:.2e}")
+    return error
 
 
 def capture(work: Callable[[], object]) -> torch.cuda.CUDAGraph:

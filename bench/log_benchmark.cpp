@@ -1,7 +1,5 @@
 // Look-ups, merges and exports in logs of 100,000 and 1,000,000 made-up trials. docs/log.md has the results.
 
-#include <fmt/format.h>
-
 #include <fstream>
 #include <random>
 #include <thread>
@@ -65,7 +63,7 @@ void look_up(const std::string& path, int contexts) {
 }
 
 void run(const Workspace& here, Command words) {
-  const std::string name = fmt::format("{}", fmt::join(words, " "));
+  const std::string name = joined(words, " ");
   words.insert(words.begin(), {built_program("kernfit"), "log"});
   const auto start = Clock::now();
   ChildProcess child(here.command(words), ChildProcess::Wiring::Output);

@@ -19,8 +19,8 @@ from typing import Any
 import numpy as np
 import torch
 from export_models import stem_of
-from graph_timing import queued_us
-from pytorch_peers import COMPILED, EAGER, Case, Peers, PeerTime, error_of
+from graph_timing import error_of, queued_us
+from pytorch_peers import COMPILED, EAGER, Case, Peers, PeerTime
 from tuning import benchmark_parser, print_table
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "python"))
@@ -147,13 +147,8 @@ def main() -> None:
         # Only now is the GPU idle.
         for case in cases if arguments.refine else []:
             builds[case]["refined"] = build(case, arguments, refine=arguments.refine)
-        print(
-            torch.cuda.get_device_name(),
-            "PyTorch",
-            torch.__version__,
-            "cuDNN",
-            torch.backends.cudnn.version(),
-        )
+        versions = f"PyTorch {torch.__version__}, cuDNN {torch.backends.cudnn.version()}"
+        print(torch.cuda.get_device_name(), versions)
         print_table(compare(case, arguments.folder, builds[case], peers.times(case)) for case in cases)
     if unready:
         raise SystemExit(f"PyTorch failed or ran out of time for {unready}; another run resumes")

@@ -20,7 +20,7 @@ import numpy as np
 import torch
 from export_models import IMAGE_SHAPE, has_batch_norm, random_model, stem_of
 from gpu_turn import gpu_alone
-from graph_timing import capture, queued_us
+from graph_timing import capture, error_of, queued_us
 from torch.fx.experimental.optimization import fuse
 
 EAGER, COMPILED = "graph", "compile"
@@ -41,10 +41,6 @@ class PeerTime:
     us: float
     way: str
     error: float
-
-
-def error_of(output: torch.Tensor, expected: torch.Tensor) -> float:
-    return float((output.float() - expected).norm() / expected.norm())
 
 
 def _start_compilers() -> Callable[[], None]:

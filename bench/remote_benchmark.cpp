@@ -1,7 +1,5 @@
 // What measuring through kernfit-server costs. docs/boards.md has the results.
 
-#include <fmt/format.h>
-
 #include <list>
 
 #include "core/text.h"

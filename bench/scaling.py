@@ -58,15 +58,7 @@ def deeper_model(factor: int, folder: Path) -> tuple[str, list[str]]:
     )
     path = folder / "deep.onnx"
     onnx.save(onnx.helper.make_model(onnx.helper.make_graph(nodes, "deep", [first], [last], weights)), path)
-    flags = [
-        "--target",
-        "t4",
-        "--allow-untuned",
-        "--log",
-        str(folder / "none.db"),
-        "-o",
-        str(folder / "deep.kfb"),
-    ]
+    flags = ["--target=t4", "--allow-untuned", f"--log={folder}/none.db", f"--output={folder}/deep.kfb"]
     return f"{layers} layers", ["build", str(path), *flags]
 
 

@@ -7,6 +7,7 @@
 
 #include "core/target_catalog.h"
 #include "interop/t1/config_space.h"
+#include "kernels/ops/operation.h"
 #include "tuner/tune/transfer_model.h"
 
 namespace kernfit {

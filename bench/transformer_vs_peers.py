@@ -12,7 +12,7 @@ from typing import Any
 
 import cublaslt
 import torch
-from graph_timing import time_us
+from graph_timing import error_of, time_us
 from plan_runner import PlanRunner
 from torch.nn import attention, functional
 from tuning import Layer, benchmark_parser, kernfit_of, keys_of, print_table
@@ -25,9 +25,7 @@ random = partial(torch.randn, device="cuda", dtype=torch.float16)
 
 def checked_us(way: Way, expected: torch.Tensor) -> float:
     name, run = way
-    error = float((run().float().reshape(expected.shape) - expected).norm() / expected.norm())
-    if not error <= ERROR_LIMIT:
-        raise RuntimeError(f"{name} is off by {error:.2e}")
+    error_of(run(), expected, name, ERROR_LIMIT)
     return time_us(lambda _: run())
 
 

@@ -1,7 +1,5 @@
 #include "cli/arguments.h"
 
-#include <fmt/format.h>
-
 #include <boost/program_options.hpp>
 #include <filesystem>
 #include <span>
@@ -9,7 +7,6 @@
 
 #include "core/text.h"
 #include "core/typing.h"
-#include "kernfit/errors.h"
 
 namespace kernfit::cli {
 namespace {
@@ -76,11 +73,9 @@ std::vector<options::option> parse(const std::vector<std::string>& words, const 
         .run()
         .options;
   } catch (const options::unknown_option& error) {
-    std::vector<std::string> names;
-    names.reserve(flags.size());
-    for (const Flag& flag : flags) names.push_back("--" + flag.long_name());
+    const auto names = mapped(flags, [](const Flag& flag) { return "--" + flag.long_name(); });
     const std::string typed = error.get_option_name().substr(0, error.get_option_name().find('='));
-    throw InputError(fmt::format("unknown flag '{}'; {}", printable(typed), suggest(typed, names)));
+    throw input_error("unknown flag '{}'; {}", printable(typed), suggest(typed, names));
   } catch (const options::error& error) {
     throw InputError(printable(error.what()));
   }
@@ -114,18 +109,15 @@ Arguments::Arguments(const std::vector<std::string>& words, const std::vector<Fl
   }
   for (const Flag& flag : flags) {
     const std::vector<std::string> values = all(flag.long_name());
-    if (!flag.repeats && values.size() > 1)
-      throw InputError(fmt::format("--{} is given twice", flag.long_name()));
+    if (!flag.repeats && values.size() > 1) throw input_error("--{} is given twice", flag.long_name());
     for (const std::string& value : values) {
-      if (value.starts_with("--"))
-        throw InputError(fmt::format("--{} needs a value, {}", flag.long_name(), flag.value));
+      if (value.starts_with("--")) throw input_error("--{} needs a value, {}", flag.long_name(), flag.value);
     }
   }
 }
 
 void Arguments::expect_no_positional() const {
-  if (!positional_.empty())
-    throw InputError(fmt::format("'{}' is not expected here", printable(positional_.front())));
+  if (!positional_.empty()) throw input_error("'{}' is not expected here", printable(positional_.front()));
 }
 
 std::vector<std::string> Arguments::all(const std::string& flag) const {
@@ -137,7 +129,7 @@ std::optional<std::string> Arguments::text(const std::string& flag) const {
 }
 
 std::string Arguments::required(const std::string& flag) const {
-  if (!has(flag)) throw InputError(fmt::format("--{} is required", flag));
+  if (!has(flag)) throw input_error("--{} is required", flag);
   return values_.at(flag).at(0);
 }
 
@@ -145,20 +137,18 @@ std::optional<std::int64_t> Arguments::integer(const std::string& flag, std::int
                                                std::int64_t most) const {
   if (!has(flag)) return std::nullopt;
   const auto value = parse_integer(required(flag));
-  if (!value || *value < least || *value > most) {
-    throw InputError(fmt::format("--{} takes a whole number from {} to {}, not '{}'", flag, least, most,
-                                 printable(required(flag))));
-  }
+  if (!value || *value < least || *value > most)
+    throw input_error("--{} takes a whole number from {} to {}, not '{}'", flag, least, most,
+                      printable(required(flag)));
   return value;
 }
 
 std::optional<std::chrono::duration<double>> Arguments::duration(const std::string& flag) const {
   if (!has(flag)) return std::nullopt;
   const auto seconds = seconds_of(lower_case(trim(required(flag))));
-  if (!seconds || *seconds <= 0 || *seconds > kLongestDuration) {
-    throw InputError(fmt::format("--{} takes a time such as 90s, 5m or 1h30m, up to a year, not '{}'", flag,
-                                 printable(required(flag))));
-  }
+  if (!seconds || *seconds <= 0 || *seconds > kLongestDuration)
+    throw input_error("--{} takes a time such as 90s, 5m or 1h30m, up to a year, not '{}'", flag,
+                      printable(required(flag)));
   return std::chrono::duration<double>(*seconds);
 }
 

@@ -5,12 +5,10 @@
 #include "cli/shared_flags.h"
 #include "cli/work.h"
 #include "core/text.h"
-#include "kernfit/errors.h"
 #include "measure/device/cuda_device.h"
 #include "model/lowering/lower_model.h"
 #include "model/onnx/read_onnx.h"
 #include "model/onnx/tensor_data.h"
-#include "tuner/deploy/refine.h"
 
 namespace kernfit::cli {
 namespace {
@@ -66,14 +64,13 @@ Built build_from(lowering::Network network, const KernelSources& sources, const 
   if (arguments.has("remote"))
     throw InputError("--refine runs the model on this machine's GPU, so it does not go with --remote");
   if (sources.measurement.mode != Mode::Measured)
-    throw EnvironmentError(
-        fmt::format("--refine needs the GPU that the bundle is for: {}", sources.measurement.reason));
+    throw environment_error("--refine needs the GPU that the bundle is for: {}", sources.measurement.reason);
   try {
     return assemble_refined(std::move(network), sources,
                             *open_cuda_device(static_cast<int>(arguments.integer("device", 0).value_or(0))),
                             *time);
   } catch (const DeviceError& error) {
-    throw EnvironmentError(fmt::format("--refine: the model failed on the GPU: {}", error.what()));
+    throw environment_error("--refine: the model failed on the GPU: {}", error.what());
   }
 }
 
@@ -89,8 +86,7 @@ lowering::Network network_of(const Arguments& arguments, Tensors* for_run) {
 
   ModelOptions options = model_options(arguments);
   Graph graph = read_onnx(work, Weights::Keep);
-  std::vector<std::string> names(graph.inputs.size());
-  std::ranges::transform(graph.inputs, names.begin(), &DeclaredTensor::name);
+  const auto names = mapped(graph.inputs, &DeclaredTensor::name);
   Tensors constants = read_inputs(arguments.all("input"), names, read_tensor_file);
   if (for_run != nullptr) {
     std::swap(*for_run, constants);
@@ -106,7 +102,7 @@ lowering::Network network_of(const Arguments& arguments, Tensors* for_run) {
     return network;
   } catch (const InputError& error) {
     print_notices(notices);
-    throw InputError(fmt::format("{}: {}", work, error.what()));
+    throw input_error("{}: {}", work, error.what());
   }
 }
 

@@ -3,7 +3,7 @@
 // What `build` and `run` share in turning their arguments into a bundle.
 
 #include "cli/arguments.h"
-#include "runtime/run/tensor_flags.h"
+#include "runtime/run/run_bundle.h"
 #include "tuner/deploy/assemble.h"
 
 namespace kernfit::cli {

@@ -1,10 +1,8 @@
-#include <fmt/format.h>
 
 #include "cli/command.h"
 #include "cli/output.h"
 #include "core/target_catalog.h"
 #include "core/text.h"
-#include "kernfit/errors.h"
 
 namespace kernfit::cli {
 namespace {
@@ -43,18 +41,17 @@ ExitCode run(const Arguments& arguments) {
   if (shell != "bash" && shell != "zsh")
     throw InputError("name the shell, bash or zsh, as in: source <(kernfit completion bash)");
   std::string cases;
-  std::vector<std::string> names;
   for (const Subcommand& command : all_commands()) {
-    names.push_back(command.name);
     std::string flags;
     for (const Flag& flag : command.flags) flags += " --" + flag.long_name();
     cases += fmt::format("    {}) flags=\"{}\" actions=\"{}\" ;;\n", command.name, flags,
                          fmt::join(actions_in(command.usage), " "));
   }
-  std::vector<std::string> targets;
-  std::ranges::transform(known_targets(), std::back_inserter(targets), &Target::name);
-  const std::string script = (shell == "zsh" ? "autoload -U +X bashcompinit && bashcompinit\n" : "") +
-                             fmt::format(kScript, cases, fmt::join(names, " "), fmt::join(targets, " "));
+
+  const std::string script =
+      (shell == "zsh" ? "autoload -U +X bashcompinit && bashcompinit\n" : "") +
+      fmt::format(kScript, cases, joined(mapped(all_commands(), &Subcommand::name), " "),
+                  joined(mapped(known_targets(), &Target::name), " "));
   arguments.has("json") ? print_json(JsonObject{{"script", script}}) : fmt::print("{}", script);
   return kDone;
 }

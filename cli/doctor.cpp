@@ -1,13 +1,10 @@
 #include "cli/doctor.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 
 #include "core/files.h"
 #include "core/target_catalog.h"
 #include "core/text.h"
-#include "kernfit/errors.h"
 
 namespace kernfit {
 namespace {
@@ -108,7 +105,7 @@ class Examination {
                                            std::ranges::max(found.archs));
       if (std::ranges::count(names, name) == 0) names.push_back(name);
     }
-    return fmt::format("{}", fmt::join(names, ", "));
+    return joined(names, ", ");
   }
 
   void check_toolkit() {

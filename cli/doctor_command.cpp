@@ -8,19 +8,17 @@
 namespace kernfit::cli {
 namespace {
 
+Json check_json(const Diagnosis& result) {
+  const auto& [check, status, detail, remedy] = result;
+  return {{"check", check}, {"status", to_string(status)}, {"detail", detail}, {"remedy", remedy}};
+}
+
 ExitCode run(const Arguments& arguments) {
   arguments.expect_no_positional();
   const std::vector<Diagnosis> results = examine(measurement_options(arguments));
   const bool ready = std::ranges::count(results, Diagnosis::Status::Failed, &Diagnosis::status) == 0;
   if (arguments.has("json")) {
-    JsonArray checks;
-    for (const Diagnosis& result : results) {
-      checks.push_back(JsonObject{{"check", result.check},
-                                  {"status", to_string(result.status)},
-                                  {"detail", result.detail},
-                                  {"remedy", result.remedy}});
-    }
-    print_json(JsonObject{{"ready", ready}, {"checks", checks}});
+    print_json(JsonObject{{"ready", ready}, {"checks", array_of(results, check_json)}});
   } else {
     for (const Diagnosis& result : results) {
       fmt::print("{:<9}{:<19}{}\n", to_string(result.status), result.check, result.detail);

@@ -1,4 +1,3 @@
-#include <fmt/format.h>
 
 #include "cli/log_actions.h"
 #include "cli/output.h"
@@ -7,7 +6,6 @@
 #include "core/target_catalog.h"
 #include "core/text.h"
 #include "interop/autotvm/carry_over.h"
-#include "kernfit/errors.h"
 #include "tuner/audit/audit.h"
 #include "tuner/log/merge.h"
 

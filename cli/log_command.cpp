@@ -1,4 +1,3 @@
-#include <fmt/format.h>
 
 #include <set>
 
@@ -9,7 +8,6 @@
 #include "core/files.h"
 #include "core/target_catalog.h"
 #include "core/text.h"
-#include "kernfit/errors.h"
 
 namespace kernfit::cli {
 namespace {
@@ -140,11 +138,11 @@ struct Action {
 
 ExitCode run_action(const Action& action, const Arguments& arguments) {
   if (!action.takes_files && arguments.positional().size() > 1)
-    throw InputError(fmt::format("'log {}' takes no other words; name the file with --log", action.name));
+    throw input_error("'log {}' takes no other words; name the file with --log", action.name);
   for (const Flag& flag : log_command().flags) {
     const std::string name = flag.long_name();
     if (name != "log" && arguments.has(name) && std::ranges::count(action.flags, name) == 0)
-      throw InputError(fmt::format("--{} does not go with 'log {}'", name, action.name));
+      throw input_error("--{} does not go with 'log {}'", name, action.name);
   }
   return action.run(arguments);
 }
@@ -158,14 +156,9 @@ ExitCode run(const Arguments& arguments) {
       {"merge", import_logs, {}, true},
       {"prune", prune, {"workload", "target", "keep", "dry-run"}},
       {"audit", audit_log, {"workload", "target", "nvrtc", "compile-timeout"}}};
-  const std::string typed = arguments.positional().empty() ? "" : lower_case(arguments.positional().front());
-  std::vector<std::string> names;
-  for (const Action& action : actions) {
-    names.push_back(action.name);
-    if (action.name == typed) return run_action(action, arguments);
-  }
-  if (typed.empty()) throw InputError(fmt::format("log takes an action: {}", fmt::join(names, ", ")));
-  throw InputError(fmt::format("unknown action '{}'; {}", printable(typed), suggest(typed, names)));
+  if (arguments.positional().empty())
+    throw input_error("log takes an action: {}", joined(mapped(actions, &Action::name), ", "));
+  return run_action(find_named(actions, arguments.positional().front(), "action", &Action::name), arguments);
 }
 
 }  // namespace

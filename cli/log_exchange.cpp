@@ -1,7 +1,5 @@
 // `log export`, `import` and `merge`.
 
-#include <fmt/format.h>
-
 #include "cli/log_actions.h"
 #include "cli/output.h"
 #include "cli/shared_flags.h"
@@ -9,7 +7,6 @@
 #include "core/text.h"
 #include "interop/autotvm/carry_over.h"
 #include "interop/user_kernel/export.h"
-#include "kernfit/errors.h"
 #include "tuner/log/merge.h"
 #include "tuner/log/text_forms.h"
 
@@ -79,14 +76,12 @@ Format format_of(const Arguments& arguments, const std::string& path) {
                                        {"csv", ".csv", write_csv},
                                        {"t4", ".t4.json", write_t4},
                                        {"header", ".h", write_header}};
-  const std::optional<std::string> typed = arguments.text("format");
-  std::vector<std::string> names;
+  if (const auto typed = arguments.text("format"))
+    return find_named(formats, *typed, "format", &Format::name);
   for (const Format& format : formats) {
-    if (typed ? name_key(*typed) == format.name : lower_case(path).ends_with(format.ending)) return format;
-    names.push_back(format.name);
+    if (lower_case(path).ends_with(format.ending)) return format;
   }
-  if (!typed) return formats.front();
-  throw InputError(fmt::format("unknown format '{}'; {}", printable(*typed), suggest(*typed, names)));
+  return formats.front();
 }
 
 std::optional<std::string> export_path(const Arguments& arguments) {
@@ -120,8 +115,7 @@ void print_import(const Arguments& arguments, std::int64_t sources, const MergeC
   const std::int64_t tilings =
       std::ranges::count_if(starts, [](const Start& start) { return !start.tiling.empty(); });
   if (arguments.has("json")) {
-    JsonArray tasks;
-    for (const std::string& workload : workloads) tasks.push_back(JsonObject{{"workload", workload}});
+    const auto tasks = array_of(workloads, [](auto& workload) { return JsonObject{{"workload", workload}}; });
     print_json(JsonObject{{"log", log},
                           {"sources", sources},
                           {"read", counts.read},
@@ -148,11 +142,11 @@ void print_import(const Arguments& arguments, std::int64_t sources, const MergeC
 void refuse_to_overwrite(const std::string& output, const std::vector<std::string>& inputs) {
   std::error_code unknown;
   for (const std::string& input : inputs) {
-    if (fs::equivalent(output, input, unknown)) throw InputError(fmt::format("-o would overwrite {}", input));
+    if (fs::equivalent(output, input, unknown)) throw input_error("-o would overwrite {}", input);
   }
   if (fs::is_regular_file(output, unknown) && is_database(output))
-    throw InputError(fmt::format(
-        "{} is a database, which the output would replace; name the log to read with --log", output));
+    throw input_error("{} is a database, which the output would replace; name the log to read with --log",
+                      output);
 }
 
 ExitCode export_log(const Arguments& arguments) {

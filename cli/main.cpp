@@ -1,13 +1,10 @@
-#include <fmt/format.h>
 
 #include <cstring>
 
 #include "cli/command.h"
-#include "cli/output.h"
 #include "cli/shared_flags.h"
 #include "core/text.h"
-#include "kernfit/errors.h"
-#include "measure/compile/nvrtc_service.h"
+#include "measure/compile/compiler.h"
 #include "measure/device/cuda_device.h"
 #include "measure/server/worker.h"
 #include "tuner/deploy/kernels.h"
@@ -49,12 +46,8 @@ ExitCode dispatch(const std::vector<std::string>& words) {
     fmt::print("{}", first == "--version" ? "kernfit " KERNFIT_VERSION "\n" : overview());
     return kDone;
   }
-  std::vector<std::string> names;
-  for (const Subcommand& command : all_commands()) {
-    if (command.name == lower_case(first)) return run_command(command, {words.begin() + 1, words.end()});
-    names.push_back(command.name);
-  }
-  throw InputError(fmt::format("unknown command '{}'; {}", printable(first), suggest(first, names)));
+  return run_command(find_named(all_commands(), first, "command", &Subcommand::name),
+                     {words.begin() + 1, words.end()});
 }
 
 ExitCode fail(ExitCode code, const std::exception& error) {

@@ -1,9 +1,9 @@
-#include <fmt/format.h>
 
 #include "cli/log_actions.h"
 #include "cli/output.h"
 #include "cli/shared_flags.h"
 #include "core/files.h"
+#include "core/text.h"
 #include "tuner/report/page.h"
 
 namespace kernfit::cli {
@@ -11,17 +11,10 @@ namespace {
 
 std::string file_name(const std::string& path) { return std::filesystem::path(path).filename(); }
 
-Json boards_json(const std::vector<BoardSummary>& boards) {
-  JsonArray all;
-  for (const BoardSummary& board : boards) {
-    all.push_back(JsonObject{{"target", board.target},
-                             {"mode", to_string(board.mode)},
-                             {"total_us", board.total_us()},
-                             {"tasks", board.layers.size()},
-                             {"trials", board.trials},
-                             {"missing", to_json(board.missing)}});
-  }
-  return all;
+Json board_json(const BoardSummary& board) {
+  return {{"target", board.target},       {"mode", to_string(board.mode)},
+          {"total_us", board.total_us()}, {"tasks", board.layers.size()},
+          {"trials", board.trials},       {"missing", to_json(board.missing)}};
 }
 
 ExitCode run(const Arguments& arguments) {
@@ -36,14 +29,13 @@ ExitCode run(const Arguments& arguments) {
   if (const auto path = arguments.text("compare"))
     other = {file_name(*path), summarize(TuningLog(*path, LogAccess::Read), tasks, {})};
 
-  std::vector<std::string> names;
-  std::ranges::transform(arguments.positional(), std::back_inserter(names), file_name);
-  write_file(output, report_page(names.empty() ? reported.name : fmt::format("{}", fmt::join(names, ", ")),
-                                 reported, log, other));
+  const auto names = mapped(arguments.positional(), file_name);
+  write_file(output, report_page(names.empty() ? reported.name : joined(names, ", "), reported, log, other));
   if (reported.boards.empty())
     fmt::print(stderr, "note: {} has no trials for this report\n", log_path(arguments));
-  arguments.has("json") ? print_json(JsonObject{{"output", output}, {"boards", boards_json(reported.boards)}})
-                        : fmt::print("Wrote {}.\n", output);
+  arguments.has("json")
+      ? print_json(JsonObject{{"output", output}, {"boards", array_of(reported.boards, board_json)}})
+      : fmt::print("Wrote {}.\n", output);
   return kDone;
 }
 

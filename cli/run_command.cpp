@@ -2,8 +2,8 @@
 #include "cli/command.h"
 #include "cli/shared_flags.h"
 #include "cli/work.h"
+#include "core/errors.h"
 #include "core/target_catalog.h"
-#include "kernfit/errors.h"
 #include "measure/emulate/emulated_device.h"
 #include "model/onnx/tensor_data.h"
 #include "runtime/run/run_bundle.h"
@@ -29,7 +29,7 @@ Bundle bundle_of(const Arguments& arguments, Tensors& inputs) {
     Bundle bundle = read_bundle(work);
     for (const Flag& flag : building_flags()) {
       if (arguments.has(flag.name))
-        throw InputError(fmt::format("--{} is for a model; a bundle is built already", flag.name));
+        throw input_error("--{} is for a model; a bundle is built already", flag.name);
     }
     inputs = read_inputs(arguments.all("input"), input_names(bundle), read_tensor_file);
     return bundle;

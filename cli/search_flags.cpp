@@ -1,13 +1,10 @@
 #include "cli/search_flags.h"
 
-#include <fmt/format.h>
-
 #include <set>
 
 #include "cli/work.h"
 #include "core/target_catalog.h"
 #include "core/text.h"
-#include "kernfit/errors.h"
 
 namespace kernfit::cli {
 
@@ -23,14 +20,10 @@ std::vector<Flag> with_search_flags(std::vector<Flag> others) {
 }
 
 SearchOptions search_options(const Arguments& arguments) {
-  const std::string typed = lower_case(arguments.text("family").value_or(""));
-  std::vector<std::string> families;
-  if (arguments.has("family")) {
-    for (const std::string_view name : split(typed, ',')) families.emplace_back(trim(name));
-  }
+  const std::optional<std::string> typed = arguments.text("family");
   return {.seed = static_cast<std::uint64_t>(arguments.integer("seed", 0, INT64_MAX).value_or(0)),
           .strategy = parse_strategy(arguments.text("strategy").value_or("default")),
-          .families = std::move(families)};
+          .families = typed ? mapped(split(*typed, ','), lower_case) : std::vector<std::string>()};
 }
 
 void require_families(const SearchOptions& options, const std::vector<Task>& tasks, const Target& target) {
@@ -45,8 +38,7 @@ void require_families(const SearchOptions& options, const std::vector<Task>& tas
   if (absent.empty()) return;
   const std::string message =
       fmt::format("--family: on {}, no task has '{}'; they have {}", target.name,
-                  printable(fmt::format("{}", fmt::join(absent, "' or '"))),
-                  present.empty() ? "none" : fmt::format("{}", fmt::join(present, ", ")));
+                  printable(joined(absent, "' or '")), present.empty() ? "none" : joined(present, ", "));
   if (absent.size() == options.families.size()) throw InputError(message);
   fmt::print(stderr, "note: {}\n", message);
 }
@@ -63,8 +55,7 @@ Replay open_replay(const Arguments& arguments, TuneOptions& options) {
   if (arguments.positional().size() != 1 || kind_of_work(arguments.positional().front()) != WorkKind::T1File)
     throw InputError("--replay takes one piece of work: the T1 file of the problem that was recorded");
   for (const char* flag : {"remote", "shard", "family"}) {
-    if (arguments.has(flag))
-      throw InputError(fmt::format("--replay measures nothing, so --{} has no use", flag));
+    if (arguments.has(flag)) throw input_error("--replay measures nothing, so --{} has no use", flag);
   }
   t1::Problem read = t1::read_problem(arguments.positional().front(), t1::Need::SpaceOnly);
   // The recording alone decides what fails, so the verifier gets no launch to look at.

@@ -1,7 +1,5 @@
 #include "cli/shared_flags.h"
 
-#include <fmt/format.h>
-
 #include <set>
 
 #include "cli/progress_display.h"
@@ -10,7 +8,6 @@
 #include "core/target_catalog.h"
 #include "core/text.h"
 #include "core/typing.h"
-#include "kernfit/errors.h"
 #include "measure/compile/compile_pool.h"
 #include "tuner/log/tuning_log.h"
 
@@ -38,8 +35,7 @@ std::set<std::string> imported_workloads(const std::string& log) {
   std::set<std::string> workloads;
   for (const Start& start : TuningLog(log, LogAccess::Read).starts()) workloads.insert(start.workload);
   if (workloads.empty())
-    throw InputError(
-        fmt::format("{} has no imported tasks; 'kernfit log import' takes them from an AutoTVM log", log));
+    throw input_error("{} has no imported tasks; 'kernfit log import' takes them from an AutoTVM log", log);
   return workloads;
 }
 
@@ -47,8 +43,7 @@ void add_shape(const std::string& text, ModelOptions& options) {
   const std::size_t equals = text.rfind('=');
   const Shape shape = parse_sizes(equals == std::string::npos ? "" : text.substr(equals + 1));
   if (std::ranges::any_of(shape, [](std::int64_t size) { return size < 1 || size > INT32_MAX; })) {
-    throw InputError(
-        fmt::format("--shape takes INPUT=1x3x224x224, with sizes of 1 or more, not '{}'", printable(text)));
+    throw input_error("--shape takes INPUT=1x3x224x224, with sizes of 1 or more, not '{}'", printable(text));
   }
   options.shapes[std::string(trim(text.substr(0, equals)))] = shape;
 }

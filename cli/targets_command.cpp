@@ -1,4 +1,3 @@
-#include <fmt/format.h>
 
 #include "cli/command.h"
 #include "cli/output.h"
@@ -6,7 +5,6 @@
 #include "core/files.h"
 #include "core/target_catalog.h"
 #include "core/text.h"
-#include "kernfit/errors.h"
 
 namespace kernfit::cli {
 namespace {
@@ -41,8 +39,7 @@ void print_table(const std::vector<Target>& targets) {
 }
 
 ExitCode run(const Arguments& arguments) {
-  std::vector<Target> targets;
-  for (const std::string& name : arguments.positional()) targets.push_back(find_target(name));
+  std::vector<Target> targets = mapped(arguments.positional(), find_target);
   if (arguments.has("connected"))
     targets.push_back(target_of(WorkerClient(worker_command(arguments)).report()));
   const bool is_one = targets.size() == 1;
@@ -51,14 +48,12 @@ ExitCode run(const Arguments& arguments) {
   if (const auto file = arguments.text("output")) {
     if (!is_one) throw InputError("--output writes one target: name it, or give --connected");
     if (std::filesystem::exists(*file))
-      throw InputError(fmt::format("{} exists already; remove it, or choose another name", *file));
+      throw input_error("{} exists already; remove it, or choose another name", *file);
     write_file(*file, target_file_text(targets.front()));
     fmt::print(stderr, "Wrote {}; pass it to --target.\n", *file);
   }
   if (arguments.has("json")) {
-    JsonArray all;
-    for (const Target& target : targets) all.push_back(target_json(target));
-    print_json(JsonObject{{"targets", all}});
+    print_json(JsonObject{{"targets", array_of(targets, target_json)}});
   } else if (!arguments.has("output")) {
     is_one ? fmt::print("{}", target_file_text(targets.front())) : print_table(targets);
   }

@@ -1,4 +1,3 @@
-#include <fmt/format.h>
 
 #include <csignal>
 
@@ -8,8 +7,8 @@
 #include "cli/search_flags.h"
 #include "cli/shared_flags.h"
 #include "cli/tune_output.h"
-#include "kernfit/errors.h"
-#include "tuner/tune/shard.h"
+#include "core/errors.h"
+#include "tuner/tune/tune.h"
 
 namespace kernfit::cli {
 namespace {
@@ -39,8 +38,8 @@ ExitCode conduct(const Arguments& arguments, const Context& context, TuneOptions
     try {
       result = search();
     } catch (const EnvironmentError& error) {
-      throw EnvironmentError(fmt::format("{}\nEvery finished trial is in {}; the same command resumes.",
-                                         error.what(), log_path(arguments)));
+      throw environment_error("{}\nEvery finished trial is in {}; the same command resumes.", error.what(),
+                              log_path(arguments));
     }
   }
 

@@ -1,7 +1,5 @@
 #include "cli/tune_output.h"
 
-#include <fmt/format.h>
-
 #include "cli/output.h"
 #include "cli/progress_display.h"
 #include "core/text.h"
@@ -45,7 +43,7 @@ std::vector<std::string> task_row(const TaskResult& result) {
           time ? figure(*time) : "none",
           time && result.task.operation->flops() > 0 ? figure(gflops_of(result, *time)) : "-",
           tried > 0 ? std::to_string(tried) : "-",
-          rejections.empty() ? "-" : fmt::format("{}", fmt::join(rejections, ", "))};
+          rejections.empty() ? "-" : joined(rejections, ", ")};
 }
 
 std::string origin_of(const Context& context) {
@@ -57,15 +55,13 @@ std::string origin_of(const Context& context) {
 }  // namespace
 
 Json result_json(const TuneResult& result, const Context& context, Seconds elapsed) {
-  JsonArray tasks;
-  for (const TaskResult& task : result.tasks) tasks.push_back(task_json(task));
   return {{"mode", to_string(context.mode)},
           {"target", context.target},
           {"device", context.device},
           {"toolchain", context.toolchain},
           {"seconds", elapsed.count()},
           {"interrupted", result.interrupted},
-          {"tasks", tasks}};
+          {"tasks", array_of(result.tasks, task_json)}};
 }
 
 void print_result(const TuneResult& result, const Context& context, Seconds elapsed) {

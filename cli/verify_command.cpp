@@ -1,17 +1,14 @@
-#include <fmt/format.h>
 
 #include <algorithm>
 
 #include "cli/command.h"
 #include "cli/output.h"
 #include "cli/shared_flags.h"
-#include "cli/verify_output.h"
 #include "cli/work.h"
 #include "core/files.h"
 #include "core/target_catalog.h"
 #include "core/text.h"
 #include "core/typing.h"
-#include "kernfit/errors.h"
 #include "verify/verify_file.h"
 
 namespace kernfit::cli {
@@ -34,10 +31,9 @@ std::optional<Dim3> dims_of(const Arguments& arguments, const std::string& flag)
   if (!arguments.has(flag)) return std::nullopt;
   const std::vector<std::int64_t> sizes = parse_sizes(arguments.required(flag));
   Dim3 dims = {1, 1, 1};
-  if (sizes.size() > dims.size() || std::ranges::min(sizes) < 1 || std::ranges::max(sizes) > kLargestNumber) {
-    throw InputError(fmt::format("--{} takes X, X,Y or X,Y,Z, each 1 or more, not '{}'", flag,
-                                 printable(arguments.required(flag))));
-  }
+  if (sizes.size() > dims.size() || std::ranges::min(sizes) < 1 || std::ranges::max(sizes) > kLargestNumber)
+    throw input_error("--{} takes X, X,Y or X,Y,Z, each 1 or more, not '{}'", flag,
+                      printable(arguments.required(flag)));
   std::ranges::copy(sizes, dims.begin());
   return dims;
 }
@@ -49,16 +45,13 @@ std::vector<std::string> source_options(const Arguments& arguments) {
     if (name.empty() ||
         name.find_first_not_of("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_") !=
             std::string_view::npos ||
-        definition.find_first_of("\r\n") != std::string::npos) {
-      throw InputError(
-          fmt::format("-D takes NAME or NAME=VALUE on one line, not '{}'", printable(definition)));
-    }
+        definition.find_first_of("\r\n") != std::string::npos)
+      throw input_error("-D takes NAME or NAME=VALUE on one line, not '{}'", printable(definition));
     options.push_back(
         fmt::format("-D{}={}", name, contains(definition, "=") ? trim(between(definition, "=", "\n")) : "1"));
   }
   for (const std::string& folder : arguments.all("include")) {
-    if (!std::filesystem::is_directory(folder))
-      throw InputError(fmt::format("-I: {} is no folder", printable(folder)));
+    if (!std::filesystem::is_directory(folder)) throw input_error("-I: {} is no folder", printable(folder));
     options.push_back("-I" + folder);
   }
   if (arguments.has("std")) {
@@ -76,7 +69,7 @@ using Verifier = std::function<Verification(const Target&, Compilers&)>;
 Verifier schedule_verifier(const Arguments& arguments) {
   for (const char* flag : {"kernel", "block", "grid", "shared", "define", "include", "std"}) {
     if (arguments.has(flag))
-      throw InputError(fmt::format("--{} is for kernel files; a schedule gives its own launch", flag));
+      throw input_error("--{} is for kernel files; a schedule gives its own launch", flag);
   }
   const OperationPtr operation = parse_workload(arguments.positional().front());
   const std::string path = arguments.required("schedule");
@@ -96,9 +89,8 @@ Verifier file_verifier(const Arguments& arguments) {
                               arguments.integer("shared", 0, kLargestNumber).value_or(0)};
   KernelFile file = KernelFile::read(path);
   file.options = source_options(arguments);
-  if (!file.options.empty() && file.kind != KernelFile::Kind::Cuda) {
-    throw InputError(fmt::format("-D, -I and --std are for CUDA source, and {} is already compiled", path));
-  }
+  if (!file.options.empty() && file.kind != KernelFile::Kind::Cuda)
+    throw input_error("-D, -I and --std are for CUDA source, and {} is already compiled", path);
   return std::bind_front(verify_file, std::move(file), request);
 }
 
@@ -109,12 +101,11 @@ ExitCode run(const Arguments& arguments) {
   const std::vector<Target> targets = targets_of(arguments);
   Compilers compilers(toolchain_search(arguments), compile_limit(arguments));
   const Verifier verify = arguments.has("schedule") ? schedule_verifier(arguments) : file_verifier(arguments);
-  std::vector<Verification> verifications;
-  bool all_valid = true;
-  for (const Target& target : targets)
-    all_valid &= verifications.emplace_back(verify(target, compilers)).findings.empty();
-  arguments.has("json") ? print_json(verifications_json(verifications)) : print_verifications(verifications);
-  return all_valid ? kDone : kRejected;
+  const auto results = mapped(targets, [&](const Target& target) { return verify(target, compilers); });
+  arguments.has("json") ? print_json(JsonObject{{"results", array_of(results, verification_json)}})
+                        : print_verifications(results);
+  return std::ranges::all_of(results, [](auto& result) { return result.findings.empty(); }) ? kDone
+                                                                                            : kRejected;
 }
 
 }  // namespace

@@ -1,6 +1,3 @@
-#include "cli/verify_output.h"
-
-#include <fmt/format.h>
 
 #include <algorithm>
 
@@ -112,20 +109,16 @@ void print_verifications(const std::vector<Verification>& verifications) {
   if (!notes.empty()) fmt::print("\n{}\n", fmt::join(notes, "\n"));
 }
 
-Json verifications_json(const std::vector<Verification>& verifications) {
-  JsonArray results;
-  for (const Verification& verification : verifications) {
-    results.push_back(JsonObject{{"target", verification.target.name},
-                                 {"kernel", verification.kernel},
-                                 {"verdict", to_string(verification.verdict())},
-                                 {"exact", verification.exact},
-                                 {"compiler", verification.compiler},
-                                 {"resources", resources_json(verification)},
-                                 {"findings", to_json(verification.findings)},
-                                 {"warnings", to_json(verification.warnings)},
-                                 {"unchecked", to_json(verification.unchecked)}});
-  }
-  return JsonObject{{"results", results}};
+Json verification_json(const Verification& verification) {
+  return {{"target", verification.target.name},
+          {"kernel", verification.kernel},
+          {"verdict", to_string(verification.verdict())},
+          {"exact", verification.exact},
+          {"compiler", verification.compiler},
+          {"resources", resources_json(verification)},
+          {"findings", to_json(verification.findings)},
+          {"warnings", to_json(verification.warnings)},
+          {"unchecked", to_json(verification.unchecked)}};
 }
 
 }  // namespace kernfit::cli

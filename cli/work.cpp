@@ -1,7 +1,5 @@
 #include "cli/work.h"
 
-#include <fmt/format.h>
-
 #include <filesystem>
 
 #include "core/files.h"
@@ -9,8 +7,6 @@
 #include "core/toml_file.h"
 #include "core/typing.h"
 #include "interop/user_kernel/t1_kernel.h"
-#include "kernfit/errors.h"
-#include "model/graph/builtin_models.h"
 #include "model/onnx/read_onnx.h"
 
 namespace kernfit {
@@ -46,18 +42,14 @@ void add_list(const std::string& path, const ModelOptions& options, TaskList& li
   const auto given = toml_keys(table, {"workloads"});
   const toml::array* entries = given.empty() ? nullptr : given.at("workloads")->as_array();
   if (entries == nullptr || entries->empty())
-    throw InputError(fmt::format(R"({} lists no workloads; write workloads = ["conv2d:..."])", path));
+    throw input_error(R"({} lists no workloads; write workloads = ["conv2d:..."])", path);
   for (const toml::node& entry : *entries) add_entry(entry, options, list);
 }
 
 void add_model(const std::string& item, WorkKind kind, const ModelOptions& options, TaskList& list) {
   Graph graph =
       kind == WorkKind::BuiltinModel ? builtin_model(item.substr(kBuiltinPrefix.size())) : read_onnx(item);
-  try {
-    list.add_model(std::move(graph), options);
-  } catch (const InputError& error) {
-    throw InputError(fmt::format("{}: {}", item, error.what()));
-  }
+  blaming(item, [&] { list.add_model(std::move(graph), options); });
 }
 
 void refuse_model_sizes(const ModelOptions& options) {

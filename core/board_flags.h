@@ -2,13 +2,10 @@
 
 // The command line of kernfit-server and kernfit-run. CLI11 is header-only, so it also builds for boards.
 
-#include <fmt/format.h>
-
 #include <CLI/CLI.hpp>
 #include <span>
 
 #include "core/text.h"
-#include "kernfit/errors.h"
 
 namespace kernfit {
 
@@ -16,10 +13,9 @@ namespace kernfit {
 inline CLI::Validator whole_number(const char* flag, std::int64_t least, std::int64_t most) {
   const auto to_decimal = [=](std::string& text) {
     const std::optional<std::int64_t> number = parse_integer(text);
-    if (!number || *number < least || *number > most) {
-      throw InputError(
-          fmt::format("{} takes a whole number from {} to {}, not '{}'", flag, least, most, printable(text)));
-    }
+    if (!number || *number < least || *number > most)
+      throw input_error("{} takes a whole number from {} to {}, not '{}'", flag, least, most,
+                        printable(text));
     text = std::to_string(*number);
     return std::string();
   };
@@ -55,16 +51,15 @@ inline bool parse_flags(CLI::App& app, std::span<char*> typed) {
     app.exit(request);
     return false;
   } catch (const CLI::ArgumentMismatch& error) {
-    throw InputError(fmt::format("{} {}", split(error.what(), ':').front(),
-                                 contains(error.what(), "missing") ? "needs a value" : "is given twice"));
+    throw input_error("{} {}", split(error.what(), ':').front(),
+                      contains(error.what(), "missing") ? "needs a value" : "is given twice");
   } catch (const CLI::ParseError& error) {
     throw InputError(printable(error.what()));
   }
   for (const std::string& word : app.remaining()) {
-    if (!word.starts_with('-')) throw InputError(fmt::format("'{}' is not expected here", printable(word)));
+    if (!word.starts_with('-')) throw input_error("'{}' is not expected here", printable(word));
     if (word != "--")
-      throw InputError(
-          fmt::format("unknown flag '{}'; {}", printable(word), suggest(split(word, '=').front(), names)));
+      throw input_error("unknown flag '{}'; {}", printable(word), suggest(split(word, '=').front(), names));
   }
   return true;
 }

@@ -1,6 +1,5 @@
 // The one place where bytes become text. Its functions are declared in core/files.h.
 
-#include <fmt/format.h>
 #include <rapidjson/encodedstream.h>
 #include <rapidjson/filereadstream.h>
 #include <rapidjson/memorystream.h>
@@ -8,8 +7,8 @@
 #include <cstring>
 #include <utility>
 
+#include "core/errors.h"
 #include "core/files.h"
-#include "kernfit/errors.h"
 
 namespace kernfit {
 namespace {
@@ -56,7 +55,7 @@ std::string plain_text(std::string_view bytes) {
 
 void read_lines(const std::filesystem::path& path, std::size_t longest,
                 const std::function<bool(std::string_view)>& visit) {
-  const auto unreadable = [] { return InputError(fmt::format("cannot read it: {}", std::strerror(errno))); };
+  const auto unreadable = [] { return input_error("cannot read it: {}", std::strerror(errno)); };
   const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(path.c_str(), "rbe"), std::fclose);
   if (!file) throw unreadable();
   std::string buffer(1 << 16, '\0');
@@ -64,7 +63,7 @@ void read_lines(const std::filesystem::path& path, std::size_t longest,
   const std::string last = decode(stream, [&](std::string& line) {
     if (line.ends_with('\n')) return visit(std::exchange(line, {}));
     if (line.size() <= longest) return true;
-    throw InputError(fmt::format("the line is longer than the limit of {} MiB", longest >> 20));
+    throw input_error("the line is longer than the limit of {} MiB", longest >> 20);
   });
   if (std::ferror(file.get()) != 0) throw unreadable();
   if (!last.empty()) visit(last);

@@ -1,25 +1,23 @@
 #include "core/files.h"
 
-#include <fmt/format.h>
 #include <unistd.h>
 
 #include <array>
 #include <cstring>
 #include <fstream>
 
+#include "core/errors.h"
 #include "core/output_file.h"
-#include "kernfit/errors.h"
 
 namespace kernfit {
 
 std::string read_file(const std::filesystem::path& path, std::uintmax_t limit) {
   if (path.empty()) throw InputError("an empty word stands where a file's name should");
   std::error_code error;
-  if (std::filesystem::is_directory(path, error)) {
-    throw InputError(fmt::format("{} is a folder, not a file", path.string()));
-  }
+  if (std::filesystem::is_directory(path, error))
+    throw input_error("{} is a folder, not a file", path.string());
   std::ifstream stream(path, std::ios::binary);
-  if (!stream) throw InputError(fmt::format("cannot read {}: {}", path.string(), std::strerror(errno)));
+  if (!stream) throw input_error("cannot read {}: {}", path.string(), std::strerror(errno));
 
   // A pipe has no size, so the limit is checked while reading too.
   std::uintmax_t size = std::filesystem::file_size(path, error);
@@ -31,14 +29,17 @@ std::string read_file(const std::filesystem::path& path, std::uintmax_t limit) {
     bytes.append(block.data(), static_cast<std::size_t>(stream.gcount()));
     size = bytes.size();
   }
-  if (size > limit) {
-    throw InputError(fmt::format("{} is larger than the limit of {} MiB", path.string(), limit >> 20));
-  }
+  if (size > limit) throw input_error("{} is larger than the limit of {} MiB", path.string(), limit >> 20);
   return bytes;
 }
 
 std::string read_text_file(const std::filesystem::path& path, std::uintmax_t limit) {
   return plain_text(read_file(path, limit));
+}
+
+bool file_starts_with(const std::filesystem::path& path, std::string_view magic) {
+  std::string start(magic.size(), '\0');
+  return std::ifstream(path, std::ios::binary).read(start.data(), std::ssize(start)) && start == magic;
 }
 
 void write_file(const std::filesystem::path& path, std::string_view bytes) {
@@ -52,9 +53,8 @@ void write_file(const std::filesystem::path& path, std::string_view bytes) {
 
 TemporaryFolder::TemporaryFolder() {
   std::string pattern = std::filesystem::temp_directory_path() / "kernfit-XXXXXX";
-  if (mkdtemp(pattern.data()) == nullptr) {
-    throw EnvironmentError(fmt::format("cannot create {}: {}", pattern, std::strerror(errno)));
-  }
+  if (mkdtemp(pattern.data()) == nullptr)
+    throw environment_error("cannot create {}: {}", pattern, std::strerror(errno));
   path_ = pattern;
 }
 

@@ -24,6 +24,8 @@ std::string read_text_file(const std::filesystem::path& path, std::uintmax_t lim
 void read_lines(const std::filesystem::path& path, std::size_t longest,
                 const std::function<bool(std::string_view line)>& visit);
 
+bool file_starts_with(const std::filesystem::path& path, std::string_view magic);
+
 /// Readers see the old file or the whole new one. Throws EnvironmentError.
 void write_file(const std::filesystem::path& path, std::string_view bytes);
 

@@ -1,8 +1,8 @@
-#include "core/float16.h"
-
 #include <Eigen/Core>
 #include <bit>
 #include <cmath>
+
+#include "core/host_tensor.h"
 
 namespace kernfit {
 

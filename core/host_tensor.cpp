@@ -5,7 +5,6 @@
 #include <cstring>
 
 #include "core/arithmetic.h"
-#include "core/float16.h"
 #include "core/plan.h"
 
 namespace kernfit {

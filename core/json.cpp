@@ -44,9 +44,9 @@ Buffer buffer_from_json(const Json& json) {
   auto buffer = members_from<Buffer>(json, 3);
   buffer.role = static_cast<BufferRole>(role - kRoleNames.begin());
   if (const Json* packing = json.as_object().if_contains("packing")) {
-    buffer.packing = {
-        text_at(*packing, "source"), numbers_from_json<std::int64_t>(packing->at("view")),
-        vector_of(packing->at("dims"), [](const Json& dim) { return members_from<Packing::Dim>(dim); })};
+    buffer.packing = {text_at(*packing, "source"), numbers_from_json<std::int64_t>(packing->at("view")),
+                      mapped(packing->at("dims").as_array(),
+                             [](const Json& dim) { return members_from<Packing::Dim>(dim); })};
     if (const Json* transform = packing->as_object().if_contains("mix")) {
       buffer.packing->transform = numbers_from_json<double>(*transform);
       buffer.packing->transform_axis = integer_at(*packing, "mixed_axis");
@@ -117,7 +117,7 @@ Json to_json(const Finding& finding) {
 }
 
 std::vector<Finding> findings_from_json(const Json& json) {
-  return vector_of(json, [](const Json& element) {
+  return mapped(json.as_array(), [](const Json& element) {
     auto finding = members_from<Finding>(element, 2);
     finding.verdict = enum_named(text_at(element, "verdict"), Verdict::DeviceFault);
     if (element.as_object().contains("resource")) {
@@ -144,12 +144,13 @@ Json to_json(const Plan& plan) {
 }
 
 Plan plan_from_json(const Json& json) {
-  Plan plan{vector_of(json.at("buffers"), buffer_from_json),
-            vector_of(json.at("launches"), launch_from_json)};
+  Plan plan{mapped(json.at("buffers").as_array(), buffer_from_json),
+            mapped(json.at("launches").as_array(), launch_from_json)};
   if (const Json* scalars = json.as_object().if_contains("scalars"))
-    plan.scalars = vector_of(*scalars, [](const Json& scalar) { return members_from<Scalar>(scalar); });
+    plan.scalars =
+        mapped(scalars->as_array(), [](const Json& scalar) { return members_from<Scalar>(scalar); });
   if (const Json* maps = json.as_object().if_contains("maps"))
-    plan.maps = vector_of(*maps, tensor_map_from_json);
+    plan.maps = mapped(maps->as_array(), tensor_map_from_json);
   return plan;
 }
 

@@ -9,6 +9,7 @@
 
 #include "core/check.h"
 #include "core/plan.h"
+#include "core/ranges.h"
 #include "kernfit/config.h"
 #include "kernfit/verdict.h"
 
@@ -34,17 +35,20 @@ Json to_json(const Plan& plan);
 /// Without its contents, which travel as bytes.
 Json to_json(const Check& check);
 
+template <class Range, class Write>
+JsonArray array_of(const Range& values, Write write) {
+  JsonArray array;
+  for (const auto& value : values) array.emplace_back(write(value));
+  return array;
+}
+
 template <class Value>
 Json to_json(const std::vector<Value>& values) {
-  JsonArray array;
-  for (const Value& value : values) {
-    if constexpr (std::is_arithmetic_v<Value> || std::is_same_v<Value, std::string>) {
-      array.emplace_back(value);
-    } else {
-      array.push_back(to_json(value));
-    }
+  if constexpr (std::is_arithmetic_v<Value> || std::is_same_v<Value, std::string>) {
+    return array_of(values, std::identity());
+  } else {
+    return array_of(values, [](const Value& value) { return to_json(value); });
   }
-  return array;
 }
 
 // These throw std::exception on JSON of another form.
@@ -56,9 +60,7 @@ Check check_from_json(const Json& json);
 
 template <class Number>
 std::vector<Number> numbers_from_json(const Json& json) {
-  std::vector<Number> numbers;
-  for (const Json& element : json.as_array()) numbers.push_back(element.to_number<Number>());
-  return numbers;
+  return mapped(json.as_array(), [](const Json& element) { return element.to_number<Number>(); });
 }
 
 /// The enumerator up to `last` whose to_string is `name`.

@@ -39,18 +39,4 @@ Struct members_from(const Json& json, int required = INT_MAX) {
   return read;
 }
 
-template <class Value, class Write>
-JsonArray array_of(const std::vector<Value>& values, Write write) {
-  JsonArray array;
-  for (const Value& value : values) array.push_back(write(value));
-  return array;
-}
-
-template <class Read>
-auto vector_of(const Json& array, Read read) {
-  std::vector<decltype(read(array))> values;
-  for (const Json& element : array.as_array()) values.push_back(read(element));
-  return values;
-}
-
 }  // namespace kernfit

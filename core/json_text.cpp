@@ -1,14 +1,13 @@
 // JSON as text, and its members by key. json.cpp has the forms of the shared values.
 
-#include <fmt/format.h>
 #include <utf8cpp/utf8.h>
 
 #include <boost/json/parse.hpp>
 #include <boost/json/serialize.hpp>
 
 #include "core/json.h"
-#include "core/syntax.h"
 #include "core/text.h"
+#include "core/typing.h"
 
 namespace kernfit {
 namespace {

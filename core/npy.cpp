@@ -1,7 +1,5 @@
 #include "core/npy.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <array>
 
@@ -9,7 +7,6 @@
 #include "core/files.h"
 #include "core/strided.h"
 #include "core/text.h"
-#include "kernfit/errors.h"
 
 namespace kernfit {
 namespace {
@@ -55,13 +52,11 @@ HostTensor parse_npy(std::string_view rest) {
   const auto* code = std::ranges::find(
       kCodes, type.substr(std::min(type.size(), type.find_first_not_of("<>|="))), &Code::first);
   if (code == kCodes.end())
-    throw InputError(fmt::format("holds elements of type '{}', not plain numbers", printable(type)));
+    throw input_error("holds elements of type '{}', not plain numbers", printable(type));
   HostTensor tensor{code->second, shape_in(header), std::string(rest)};
   const int size = size_of(tensor.dtype);
-  if (saturating_multiply(tensor.elements(), size) != std::ssize(rest)) {
-    throw InputError(
-        fmt::format("has {} bytes of data, which is not what {} takes", rest.size(), tensor.type_text()));
-  }
+  if (saturating_multiply(tensor.elements(), size) != std::ssize(rest))
+    throw input_error("has {} bytes of data, which is not what {} takes", rest.size(), tensor.type_text());
   for (auto element = tensor.bytes.begin(); type.starts_with('>') && element != tensor.bytes.end();
        element += size)
     std::reverse(element, element + size);
@@ -79,7 +74,7 @@ HostTensor read_npy(const std::filesystem::path& path) {
   try {
     return parse_npy(bytes);
   } catch (const InputError& error) {
-    throw InputError(fmt::format("{} {}", path.string(), error.what()));
+    throw input_error("{} {}", path.string(), error.what());
   }
 }
 

@@ -1,13 +1,12 @@
 #include "core/output_file.h"
 
-#include <fmt/format.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <atomic>
 #include <cstring>
 
-#include "kernfit/errors.h"
+#include "core/errors.h"
 
 namespace kernfit {
 namespace {
@@ -60,8 +59,7 @@ void OutputFile::finish() {
 
 void OutputFile::require(bool succeeded) const {
   const int cause = errno;
-  if (!succeeded)
-    throw EnvironmentError(fmt::format("cannot write {}: {}", path_.string(), std::strerror(cause)));
+  if (!succeeded) throw environment_error("cannot write {}: {}", path_.string(), std::strerror(cause));
 }
 
 }  // namespace kernfit

@@ -5,7 +5,8 @@
 #include <cmath>
 
 #include "core/arithmetic.h"
-#include "core/float16.h"
+#include "core/host_tensor.h"
+#include "core/ranges.h"
 
 namespace kernfit {
 namespace {
@@ -34,9 +35,7 @@ std::int64_t Buffer::elements() const { return product(shape); }
 std::int64_t Buffer::bytes() const { return saturating_multiply(elements(), size_of(dtype)); }
 
 Buffer packed_buffer(std::string name, DType dtype, Packing packing) {
-  Buffer buffer{.name = std::move(name), .role = BufferRole::Packed, .dtype = dtype};
-  buffer.shape.reserve(packing.dims.size());
-  for (const Packing::Dim& dim : packing.dims) buffer.shape.push_back(dim.extent);
+  Buffer buffer{std::move(name), BufferRole::Packed, dtype, mapped(packing.dims, &Packing::Dim::extent)};
   buffer.packing = std::move(packing);
   return buffer;
 }

@@ -5,7 +5,7 @@
 #include <numeric>
 
 #include "core/arithmetic.h"
-#include "core/weight_transform.h"
+#include "core/ranges.h"
 
 namespace kernfit {
 namespace {
@@ -21,8 +21,7 @@ class Gatherer {
         dims_(dims),
         place_(view.shape.size()),
         size_(size_of(source.dtype)),
-        result_{source.dtype} {
-    for (const Packing::Dim& dim : dims) result_.shape.push_back(dim.extent);
+        result_{source.dtype, mapped(dims, &Packing::Dim::extent)} {
     result_.bytes.resize(static_cast<std::size_t>(result_.elements() * size_));
     steps_ = Strided::dense(result_.shape).strides;
   }
@@ -83,12 +82,10 @@ bool Strided::is_dense() const {
 }
 
 Strided Strided::permuted(const Sizes& order) const {
-  Strided result{.offset = offset};
-  for (const std::int64_t axis : order) {
-    result.shape.push_back(shape.at(static_cast<std::size_t>(axis)));
-    result.strides.push_back(strides.at(static_cast<std::size_t>(axis)));
-  }
-  return result;
+  const auto pick = [&](const Sizes& from) {
+    return mapped(order, [&](std::size_t axis) { return from.at(axis); });
+  };
+  return {pick(shape), pick(strides), offset};
 }
 
 Strided Strided::broadcast_to(const Sizes& other) const {

@@ -1,4 +1,3 @@
-#include "core/syntax.h"
 
 #include <algorithm>
 #include <cctype>

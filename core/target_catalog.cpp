@@ -1,18 +1,14 @@
 #include "core/target_catalog.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <array>
 #include <cctype>
-#include <cmath>
 #include <sstream>
 
 #include "core/embedded.h"
 #include "core/files.h"
 #include "core/text.h"
 #include "core/toml_file.h"
-#include "kernfit/errors.h"
 
 namespace kernfit {
 namespace {
@@ -54,12 +50,9 @@ std::string stem_of(std::string_view path) { return std::filesystem::path(path).
 Target parse_target(std::string_view text, const std::string& origin);
 
 Target embedded_target(std::string_view name) {
-  std::vector<std::string> names;
-  for (const EmbeddedFile& file : target_files()) {
-    names.push_back(stem_of(file.path));
-    if (name_key(names.back()) == name_key(name)) return parse_target(file.text, std::string(file.path));
-  }
-  throw InputError(fmt::format("unknown target '{}'; {}", printable(name), suggest(name, names)));
+  const EmbeddedFiles files = target_files();
+  const auto& file = find_named(files, name, "target", [](auto& each) { return stem_of(each.path); });
+  return parse_target(file.text, std::string(file.path));
 }
 
 std::string text_of(const toml::node& node, std::string_view key) {
@@ -92,11 +85,9 @@ Target parse_target(std::string_view text, const std::string& origin) {
   for (const TargetField& field : kFields) {
     if (const auto value = given.find(std::string(field.key)); value != given.end())
       target.*field.member = toml_integer(*value->second, field.key, field.may_be_zero ? 0 : 1, INT32_MAX);
-    if (target.*field.member == 0 && !field.may_be_zero) {
-      throw InputError(
-          fmt::format("{}: '{}' is missing; give it, or inherit it with a line such as base = \"sm_86\"",
-                      origin, field.key));
-    }
+    if (target.*field.member == 0 && !field.may_be_zero)
+      throw input_error("{}: '{}' is missing; give it, or inherit it with a line such as base = \"sm_86\"",
+                        origin, field.key);
   }
   return target;
 }
@@ -107,7 +98,7 @@ std::string slug_of(std::string_view device_name) {
   std::ranges::replace_if(words, [](unsigned char letter) { return std::isalnum(letter) == 0; }, ' ');
   auto parts = split_words(words);
   std::erase(parts, "nvidia");
-  return fmt::format("{}", fmt::join(parts, "-"));
+  return joined(parts, "-");
 }
 
 /// Jetsons report only "Tegra X1" or "Orin", but their architecture and SM count tell them apart.

@@ -1,7 +1,5 @@
 #include "core/text.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <cctype>
 #include <charconv>
@@ -112,6 +110,11 @@ std::string printable(std::string_view text) {
     result += code < 0x20 || code == 0x7f ? fmt::format("\\x{:02x}", code) : std::string(1, letter);
   }
   return text.size() > kLongestQuote ? result + "..." : result;
+}
+
+std::int64_t cuda_version_of(std::string_view text) {
+  const auto parts = split(text, '.');
+  return 1000 * parse_integer(parts.front()).value_or(0) + 10 * parse_integer(parts.back()).value_or(0);
 }
 
 std::string cuda_version_text(std::int64_t version) {

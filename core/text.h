@@ -6,6 +6,9 @@
 #include <string_view>
 #include <vector>
 
+#include "core/errors.h"
+#include "core/ranges.h"
+
 namespace kernfit {
 
 std::string lower_case(std::string_view text);
@@ -36,7 +39,27 @@ std::string suggest(std::string_view typed, const std::vector<std::string>& know
 /// Users' text for a message: shortened, with control characters escaped so that it cannot drive a terminal.
 std::string printable(std::string_view text);
 
-/// 12060 as "12.6".
+template <class Range, class Name>
+std::vector<std::string> names_in(const Range& table, Name name) {
+  return mapped(table, [&](const auto& entry) { return std::string(std::invoke(name, entry)); });
+}
+
+/// The entry of `table` that a user means by `typed`. Throws InputError: "unknown `noun` ...; did you mean".
+template <class Range, class Name = std::identity>
+const auto& find_named(const Range& table, std::string_view typed, std::string_view noun, Name name = {}) {
+  for (const auto& entry : table) {
+    if (name_key(std::invoke(name, entry)) == name_key(typed)) return entry;
+  }
+  throw input_error("unknown {} '{}'; {}", noun, printable(typed), suggest(typed, names_in(table, name)));
+}
+
+template <class Range>
+std::string joined(const Range& parts, std::string_view separator) {
+  return fmt::to_string(fmt::join(parts, separator));
+}
+
+/// 12060 as "12.6", and back.
 std::string cuda_version_text(std::int64_t version);
+std::int64_t cuda_version_of(std::string_view text);
 
 }  // namespace kernfit

@@ -1,12 +1,9 @@
 #include "core/toml_file.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 
-#include "core/syntax.h"
 #include "core/text.h"
-#include "kernfit/errors.h"
+#include "core/typing.h"
 
 namespace kernfit {
 
@@ -20,13 +17,12 @@ toml::table parse_toml(std::string_view text, const std::string& origin) {
     if (contains("=,\n", token)) dots = 0;
     if (!contains("\"'#", token.substr(0, 1))) dots += std::ranges::count(token, '.');
     if (dots > kMostDotsInKey)
-      throw InputError(fmt::format("{}: a key is nested more than {} deep", origin, kMostDotsInKey));
+      throw input_error("{}: a key is nested more than {} deep", origin, kMostDotsInKey);
   }
   try {
     return toml::parse(plain, std::string_view(origin));
   } catch (const toml::parse_error& error) {
-    throw InputError(
-        fmt::format("{}:{}: {}", origin, error.source().begin.line, printable(error.description())));
+    throw input_error("{}:{}: {}", origin, error.source().begin.line, printable(error.description()));
   }
 }
 
@@ -54,7 +50,7 @@ std::int64_t toml_integer(const toml::node& node, std::string_view key, std::int
 
 void refuse_toml(const toml::node& node, std::string_view cause) {
   const toml::source_region& source = node.source();
-  throw InputError(fmt::format("{}:{}: {}", source.path ? *source.path : "TOML", source.begin.line, cause));
+  throw input_error("{}:{}: {}", source.path ? *source.path : "TOML", source.begin.line, cause);
 }
 
 }  // namespace kernfit

@@ -76,9 +76,7 @@ std::vector<std::int64_t> parse_sizes(std::string_view text) {
     if (list.ends_with(',')) list.pop_back();
   }
   std::ranges::replace(list, ',', 'x');
-  std::vector<std::int64_t> sizes;
-  for (const std::string_view size : split(list, 'x')) sizes.push_back(parse_integer(size).value_or(0));
-  return sizes;
+  return mapped(split(list, 'x'), [](std::string_view size) { return parse_integer(size).value_or(0); });
 }
 
 }  // namespace kernfit

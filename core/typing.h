@@ -22,4 +22,13 @@ std::size_t edit_distance(std::string_view left, std::string_view right);
 /// `1x3x224`, `1,3,224` or `(1, 3, 224)`. A size that is no whole number becomes 0.
 std::vector<std::int64_t> parse_sizes(std::string_view text);
 
+// The tokens of JSON and TOML, for edits that must leave strings and comments alone.
+
+/// Removes a string, a comment, a word or number, or else one character from the front of `text`.
+std::string_view take_token(std::string_view& text);
+
+/// plain_typing for all but strings and comments, so valid JSON and TOML come back unchanged. Curly quotes
+/// around a string become straight ones.
+std::string plain_syntax(std::string_view text);
+
 }  // namespace kernfit

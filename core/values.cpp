@@ -1,14 +1,11 @@
 // The names of the shared values in include/kernfit. Logs, JSON and the protocol carry them, so they are
 // fixed.
 
-#include <fmt/format.h>
-
 #include <array>
 
 #include "core/text.h"
 #include "kernfit/config.h"
 #include "kernfit/dtype.h"
-#include "kernfit/errors.h"
 #include "kernfit/measurement.h"
 #include "kernfit/verdict.h"
 
@@ -26,7 +23,7 @@ DType parse_dtype(std::string_view text) {
   if (key == "tf32") return DType::Tf32;
   if (key == "f16" || key == "fp16" || key == "float16" || key == "half") return DType::F16;
   if (key == "bf16" || key == "bfloat16") return DType::Bf16;
-  throw InputError(fmt::format("unknown dtype '{}'; choose from f32, tf32, f16, bf16", printable(text)));
+  throw input_error("unknown dtype '{}'; choose from f32, tf32, f16, bf16", printable(text));
 }
 
 std::string_view to_string(Verdict verdict) {
@@ -61,7 +58,7 @@ std::string to_string(const Config& config) {
       words.push_back(fmt::format("{}={}", name, text));
     }
   }
-  return fmt::format("{}", fmt::join(words, " "));
+  return joined(words, " ");
 }
 
 }  // namespace kernfit

@@ -1,10 +1,9 @@
-#include "core/weight_transform.h"
-
 #include <algorithm>
 #include <stdexcept>
 #include <utility>
 
 #include "core/arithmetic.h"
+#include "core/strided.h"
 
 namespace kernfit {
 

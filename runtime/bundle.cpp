@@ -1,19 +1,16 @@
 #include "runtime/bundle.h"
 
 #include <fcntl.h>
-#include <fmt/format.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cstring>
-#include <fstream>
 
 #include "core/arithmetic.h"
+#include "core/errors.h"
 #include "core/files.h"
 #include "core/hash.h"
-#include "kernfit/errors.h"
-#include "runtime/manifest.h"
 
 namespace kernfit {
 namespace {
@@ -42,7 +39,7 @@ std::pair<std::shared_ptr<const void>, std::size_t> map_file(const std::filesyst
   void* address = file < 0 ? MAP_FAILED : mmap(nullptr, size, PROT_READ, MAP_PRIVATE | MAP_POPULATE, file, 0);
   const int cause = errno;
   if (file >= 0) close(file);
-  if (address == MAP_FAILED) throw InputError(fmt::format("cannot be read: {}", std::strerror(cause)));
+  if (address == MAP_FAILED) throw input_error("cannot be read: {}", std::strerror(cause));
   return {std::shared_ptr<void>(address, [size](void* mapped) { munmap(mapped, size); }), size};
 }
 
@@ -52,11 +49,10 @@ Bundle parse_bundle(std::string_view bytes) {
   Header header{};
   if (bytes.copy(reinterpret_cast<char*>(&header), sizeof header) < sizeof header)
     throw InputError("is cut off; copy it again");
-  if (header.version == 0 || header.version > Bundle::kNewestVersion) {
-    throw InputError(fmt::format(
+  if (header.version == 0 || header.version > Bundle::kNewestVersion)
+    throw input_error(
         "has the format {}, and this kernfit reads up to {}; use a newer kernfit, or build it again",
-        header.version, Bundle::kNewestVersion));
-  }
+        header.version, Bundle::kNewestVersion);
   const std::string_view body = bytes.substr(sizeof header);
   if (header.manifest_bytes > body.size() || header.data_bytes > body.size() - header.manifest_bytes)
     throw InputError("is cut off; copy it again");
@@ -66,7 +62,7 @@ Bundle parse_bundle(std::string_view bytes) {
   try {
     return bundle_from(body.substr(0, header.manifest_bytes), body.substr(header.manifest_bytes));
   } catch (const std::exception& error) {
-    throw InputError(fmt::format("is damaged: {}", error.what()));
+    throw input_error("is damaged: {}", error.what());
   }
 }
 
@@ -86,11 +82,7 @@ std::uint32_t Bundle::version() const {
   return std::ranges::any_of(steps, takes_map) ? 2 : 1;
 }
 
-bool is_bundle(const std::filesystem::path& path) {
-  std::string start(kMagic.size(), '\0');
-  std::ifstream(path, std::ios::binary).read(start.data(), std::ssize(start));
-  return start == kMagic;
-}
+bool is_bundle(const std::filesystem::path& path) { return file_starts_with(path, kMagic); }
 
 Bundle read_bundle(const std::filesystem::path& path) {
   try {
@@ -99,7 +91,7 @@ Bundle read_bundle(const std::filesystem::path& path) {
     bundle.owner = owner;
     return bundle;
   } catch (const InputError& error) {
-    throw InputError(fmt::format("{} {}", path.string(), error.what()));
+    throw input_error("{} {}", path.string(), error.what());
   }
 }
 

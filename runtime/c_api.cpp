@@ -1,5 +1,6 @@
 #include <bit>
 
+#include "core/ranges.h"
 #include "kernfit/errors.h"
 #include "kernfit/runtime.h"
 #include "measure/device/cuda_device.h"
@@ -43,15 +44,12 @@ kernfit_status with_session(kernfit_model* model, Action action) {
 }
 
 std::vector<kernfit_tensor> describe(const std::vector<Bundle::Tensor>& tensors) {
-  std::vector<kernfit_tensor> described;
-  described.reserve(tensors.size());
-  for (const Bundle::Tensor& tensor : tensors) {
+  return mapped(tensors, [](const Bundle::Tensor& tensor) -> kernfit_tensor {
     // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the names of types are literals
-    described.push_back({tensor.name.c_str(), to_string(tensor.dtype).data(), tensor.shape.size(),
-                         tensor.shape.data(), static_cast<std::size_t>(tensor.bytes()),
-                         static_cast<int>(tensor.open_axis)});
-  }
-  return described;
+    return {
+        tensor.name.c_str(), to_string(tensor.dtype).data(),           tensor.shape.size(),
+        tensor.shape.data(), static_cast<std::size_t>(tensor.bytes()), static_cast<int>(tensor.open_axis)};
+  });
 }
 
 }  // namespace

@@ -1,9 +1,6 @@
-#include "runtime/manifest.h"
-
-#include <algorithm>
-
 #include "core/arithmetic.h"
 #include "core/json_members.h"
+#include "runtime/bundle.h"
 
 namespace kernfit {
 
@@ -44,11 +41,11 @@ class Reader {
     bundle_.state_bytes = integer_at(json, "state_bytes");
     for (const std::int64_t bytes : {bundle_.arena_bytes, bundle_.state_bytes})
       require_below(bytes, INT64_MAX);
-    bundle_.inputs = vector_of(json.at("inputs"), std::bind_front(&Reader::tensor, this));
-    bundle_.outputs = vector_of(json.at("outputs"), std::bind_front(&Reader::tensor, this));
-    bundle_.layers =
-        vector_of(json.at("layers"), [](const Json& layer) { return members_from<Bundle::Layer>(layer); });
-    bundle_.modules = vector_of(json.at("modules"), [&](const Json& module) {
+    bundle_.inputs = mapped(json.at("inputs").as_array(), std::bind_front(&Reader::tensor, this));
+    bundle_.outputs = mapped(json.at("outputs").as_array(), std::bind_front(&Reader::tensor, this));
+    bundle_.layers = mapped(json.at("layers").as_array(),
+                            [](const Json& layer) { return members_from<Bundle::Layer>(layer); });
+    bundle_.modules = mapped(json.at("modules").as_array(), [&](const Json& module) {
       return Bundle::Module{span(module.at("cubin")), span(module.at("source"))};
     });
     for (const Json& entry : json.at("steps").as_array()) bundle_.steps.push_back(step(entry));
@@ -93,7 +90,7 @@ class Reader {
       require_below(earlier, std::ssize(bundle_.steps));
     return {json.at("layer").to_number<std::size_t>(), json.at("module").to_number<std::size_t>(),
             members_from<Launch>(json, 4),
-            vector_of(json.at("arguments"), std::bind_front(&Reader::argument, this)),
+            mapped(json.at("arguments").as_array(), std::bind_front(&Reader::argument, this)),
             numbers_from_json<std::size_t>(json.at("after"))};
   }
 

@@ -1,14 +1,11 @@
 #include "runtime/session.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <bit>
 #include <random>
 
 #include "core/strided.h"
 #include "core/text.h"
-#include "kernfit/errors.h"
 
 namespace kernfit {
 namespace {
@@ -25,10 +22,9 @@ void require_buffers(const std::vector<Bundle::Tensor>& tensors, const void* con
                      std::uintptr_t alignment) {
   for (const Bundle::Tensor& tensor : tensors) {
     const auto address = buffers != nullptr ? reinterpret_cast<std::uintptr_t>(*buffers++) : 0;
-    if (buffers == nullptr || (address == 0 && tensor.bytes() > 0) || address % alignment != 0) {
-      throw InputError(fmt::format("the buffer of '{}' is {}", printable(tensor.name),
-                                   address == 0 ? "null" : "not aligned to 16 bytes"));
-    }
+    if (buffers == nullptr || (address == 0 && tensor.bytes() > 0) || address % alignment != 0)
+      throw input_error("the buffer of '{}' is {}", printable(tensor.name),
+                        address == 0 ? "null" : "not aligned to 16 bytes");
   }
 }
 
@@ -41,16 +37,15 @@ void require_suited(const Bundle& bundle, const DeviceReport& device) {
       (!bundle.device.empty() && (device.name != bundle.device || sm_count != bundle.sm_count))) {
     const std::string measured =
         bundle.device.empty() ? "" : fmt::format("{}, {} SMs, ", printable(bundle.device), bundle.sm_count);
-    throw EnvironmentError(fmt::format(
+    throw environment_error(
         "the bundle is for {} ({}sm_{}), and this GPU is {} ({} SMs, sm_{}); tune and build for this one",
-        printable(bundle.target), measured, bundle.arch, device.name, sm_count, arch));
+        printable(bundle.target), measured, bundle.arch, device.name, sm_count, arch);
   }
-  if (bundle.cuda / 1000 > device.driver_version / 1000) {
-    throw EnvironmentError(
-        fmt::format("the bundle was compiled with CUDA {}, and the driver runs only {}; update the driver, "
-                    "or tune and build with --remote",
-                    cuda_version_text(bundle.cuda), cuda_version_text(device.driver_version)));
-  }
+  if (bundle.cuda / 1000 > device.driver_version / 1000)
+    throw environment_error(
+        "the bundle was compiled with CUDA {}, and the driver runs only {}; update the driver, "
+        "or tune and build with --remote",
+        cuda_version_text(bundle.cuda), cuda_version_text(device.driver_version));
 }
 
 HostTensor random_tensor(const Bundle::Tensor& wanted) {
@@ -70,7 +65,6 @@ Session::Session(Bundle bundle, Device& device) : bundle_(std::move(bundle)), de
     modules_.push_back(
         device_.load({std::string(bundle_.bytes_of(source)), std::string(bundle_.bytes_of(cubin))}));
 
-  std::vector<std::vector<std::size_t>> after;
   for (const Bundle::Step& step : bundle_.steps) {
     const Launch& launch = step.launch;
     Call& call = calls_.emplace_back(Call{modules_[step.module]->kernel(launch.kernel, launch.dynamic_shared),
@@ -88,9 +82,8 @@ Session::Session(Bundle bundle, Device& device) : bundle_(std::move(bundle)), de
       argument.map ? call.add(EncodedMap{}) : call.add(DeviceAddress{});
       is_outer(argument) ? bindings_.push_back(binding) : bind(binding);
     }
-    after.push_back(step.after);
   }
-  graph_ = device_.record(calls_, after);
+  graph_ = device_.record(calls_, mapped(bundle_.steps, &Bundle::Step::after));
   bundle_.data = {};
   bundle_.owner.reset();
 }
@@ -162,22 +155,17 @@ std::vector<HostTensor> Session::run_host(const std::vector<HostTensor>& inputs)
   std::vector<const void*> given;
   for (const Bundle::Tensor& wanted : bundle_.inputs) {
     const HostTensor& input = inputs.at(given.size());
-    if (input.dtype != wanted.dtype || input.shape != wanted.shape) {
-      throw InputError(fmt::format("the input '{}' must be {}, not {}", printable(wanted.name),
-                                   HostTensor{wanted.dtype, wanted.shape}.type_text(), input.type_text()));
-    }
+    if (input.dtype != wanted.dtype || input.shape != wanted.shape)
+      throw input_error("the input '{}' must be {}, not {}", printable(wanted.name),
+                        HostTensor{wanted.dtype, wanted.shape}.type_text(), input.type_text());
     given.push_back(input.bytes.data());
   }
-  std::vector<HostTensor> outputs;
-  std::vector<void*> places;
-  outputs.reserve(bundle_.outputs.size());
-  places.reserve(bundle_.outputs.size());
-  for (const Bundle::Tensor& output : bundle_.outputs) {
-    outputs.push_back(
-        {output.dtype, output.shape, std::string(static_cast<std::size_t>(output.bytes()), '\0')});
-    places.push_back(outputs.back().bytes.data());
-  }
-  run_host(given.data(), places.data());
+  auto outputs = mapped(bundle_.outputs, [](const Bundle::Tensor& output) {
+    return HostTensor{output.dtype, output.shape,
+                      std::string(static_cast<std::size_t>(output.bytes()), '\0')};
+  });
+  run_host(given.data(),
+           mapped(outputs, [](HostTensor& output) -> void* { return output.bytes.data(); }).data());
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     if (bundle_.outputs[i].open_axis < 0) continue;
     Strided filled = Strided::dense(outputs[i].shape);

@@ -1,10 +1,9 @@
-#include "search/bayes_search.h"
-
 #include <algorithm>
 #include <cmath>
 #include <deque>
 
 #include "search/space_model.h"
+#include "search/strategy.h"
 
 namespace kernfit {
 namespace {

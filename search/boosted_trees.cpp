@@ -1,13 +1,12 @@
 #include "search/boosted_trees.h"
 
-#include <fmt/format.h>
 #include <xgboost/c_api.h>
 
 #include <array>
 #include <cmath>
 #include <numeric>
 
-#include "kernfit/errors.h"
+#include "core/errors.h"
 
 namespace kernfit {
 namespace {
@@ -27,7 +26,7 @@ constexpr std::array<std::array<const char*, 2>, 9> kSettings = {{{"objective", 
                                                                   {"verbosity", "0"}}};
 
 void check(int status) {
-  if (status != 0) throw EnvironmentError(fmt::format("XGBoost failed: {}", XGBGetLastError()));
+  if (status != 0) throw environment_error("XGBoost failed: {}", XGBGetLastError());
 }
 
 }  // namespace

@@ -1,4 +1,3 @@
-#include "search/ranking.h"
 
 #include <algorithm>
 

@@ -2,6 +2,8 @@
 
 #include <set>
 
+#include "core/space.h"
+#include "search/point.h"
 #include "search/solver.h"
 
 namespace kernfit {
@@ -33,5 +35,10 @@ class Sampler {
 /// The allowed points that differ in one knob, or by one step in each of two. Knobs multiply, so a good move
 /// often raises one and lowers another. Where there are very many, it gives a sample.
 std::vector<Point> neighbours(const Space& space, const Point& point, Random& random);
+
+/// Up to `count` allowed points of a space that has estimates, the best estimate first. A small space is
+/// enumerated. A large one is sampled, and the best samples are improved by hill climbing, so the work is
+/// bounded whatever the size.
+std::vector<Point> rank_space(const Space& space, std::size_t count, Random& random);
 
 }  // namespace kernfit

@@ -5,7 +5,7 @@
 #include <numeric>
 #include <utility>
 
-#include "search/ranking.h"
+#include "core/ranges.h"
 
 namespace kernfit {
 namespace {
@@ -83,18 +83,14 @@ std::vector<double> SpaceModel::log_priors(std::span<const Point> points) const 
 Targets SpaceModel::targets(const SearchState& state) const {
   const Targets all = has_estimates() ? prior_errors(observations_, state.bias, state.best_log_time)
                                       : rank_scores(observations_);
-  Targets held;
-  for (const std::size_t index : modelled_) held.push_back(all[index]);
-  return held;
+  return mapped(modelled_, [&](std::size_t index) { return all[index]; });
 }
 
 Targets SpaceModel::failures() const {
-  Targets held;
-  for (const std::size_t index : modelled_) {
+  return mapped(modelled_, [&](std::size_t index) {
     const Observation& seen = observations_[index];
-    held.push_back(seen.is_answered ? std::optional(seen.log_time ? 0.0 : 1.0) : std::nullopt);
-  }
-  return held;
+    return seen.is_answered ? std::optional(seen.log_time ? 0.0 : 1.0) : std::nullopt;
+  });
 }
 
 /// Awaited trials count as the fastest, and failures as the slowest.
@@ -122,8 +118,7 @@ void SpaceModel::refit(const SearchState& state) {
   next_refit_ = answers_ + std::clamp<std::size_t>(answers_ / effort.refit_parts, 4, 48);
   joined_ = observations_.size();
   if (has_estimates() && correction_) {
-    std::vector<Point> points(observations_.size());
-    std::ranges::transform(observations_, points.begin(), &Observation::point);
+    const auto points = mapped(observations_, &Observation::point);
     for (std::size_t i = 0; const double prior : log_priors(points)) observations_[i++].log_prior = prior;
   }
 
@@ -134,10 +129,8 @@ void SpaceModel::refit(const SearchState& state) {
   modelled_.resize(std::min(modelled_.size(), effort.modelled));
   std::ranges::stable_partition(modelled_, [&](std::size_t i) { return observations_[i].is_answered; });
 
-  std::vector<Coordinates> embedded;
-  embedded.reserve(modelled_.size());
-  for (const std::size_t index : modelled_)
-    embedded.push_back(embedding_.coordinates_of(observations_[index].point));
+  const auto embedded =
+      mapped(modelled_, [&](std::size_t i) { return embedding_.coordinates_of(observations_[i].point); });
   std::vector<double> answered;
   for (const std::optional<double>& target : targets(state)) {
     if (target) answered.push_back(*target);

@@ -1,12 +1,8 @@
 #include "search/strategy.h"
 
-#include <fmt/format.h>
-
 #include <deque>
 
 #include "core/text.h"
-#include "kernfit/errors.h"
-#include "search/bayes_search.h"
 #include "search/sampler.h"
 
 namespace kernfit {
@@ -67,7 +63,7 @@ StrategyKind parse_strategy(std::string_view name) {
   if (key == "bayes" || key == "bayesopt" || key == "default") return StrategyKind::Bayes;
   if (key == "random" || key == "randomsample") return StrategyKind::Random;
   if (key == "exhaustive" || key == "bruteforce") return StrategyKind::Exhaustive;
-  throw InputError(fmt::format("unknown strategy '{}'; {}", printable(name), suggest(name, kNames)));
+  throw input_error("unknown strategy '{}'; {}", printable(name), suggest(name, kNames));
 }
 
 std::unique_ptr<Strategy> make_strategy(StrategyKind kind, std::vector<Space> spaces, std::uint64_t seed,

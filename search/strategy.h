@@ -52,4 +52,8 @@ StrategyKind parse_strategy(std::string_view name);
 std::unique_ptr<Strategy> make_strategy(StrategyKind kind, std::vector<Space> spaces, std::uint64_t seed,
                                         const Correction& correction = {});
 
+/// Either all of the spaces have estimates, or there is only one.
+std::unique_ptr<Strategy> make_bayes_search(std::vector<Space> spaces, std::uint64_t seed,
+                                            const Correction& correction);
+
 }  // namespace kernfit

@@ -101,6 +101,9 @@ Paths uses_of(const Sources& sources, const std::string& file) {
 }
 
 bool may_use(const std::string& file, const std::string& used) {
+  // GEMM is the base of the operators, so it knows none of them.
+  if (is_within(file, {"kernels/gemm"}) && std::regex_match(used, std::regex("kernels/ops/.+/.+")))
+    return false;
   if (row_of(used) == kMayUse.end()) return !is_within(used, kUnrestricted);
   return row_of(used) == row_of(file) || is_within(used, row_of(file)->second);
 }
@@ -160,8 +163,9 @@ TEST(ArchitectureChecker, FindsAForbiddenInclude) {
   const std::vector<std::pair<std::string, std::string>> forbidden = {
       {"include/kernfit/a.h", "core/text.h"},
       {"core/a.cuh", "kernels/ptx/ptx.cuh"},
+      {"kernels/gemm/a.cpp", "kernels/ops/conv2d/shape.h"},
       {"search/a.cpp", "measure/rpc/link.h"},
-      {"verify/a.cpp", "measure/net/tcp.h"},
+      {"verify/a.cpp", "measure/net/remote_link.h"},
       {"runtime/run/a.cpp", "measure/compile/cubin.h"},
       {"model/a.cpp", "runtime/bundle.h"},
       {"tuner/a.cpp", "interop/t1/value.h"},

@@ -1,7 +1,5 @@
 #include "verify/compiler_log.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <charconv>
 

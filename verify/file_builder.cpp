@@ -1,13 +1,9 @@
 #include "verify/file_builder.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 
 #include "core/files.h"
 #include "core/text.h"
-#include "kernfit/errors.h"
-#include "measure/compile/toolkit_programs.h"
 #include "verify/compiler_log.h"
 
 namespace kernfit {
@@ -39,24 +35,22 @@ void set_directive(std::string& ptx, const std::string& directive, std::string_v
 KernelFile KernelFile::read(const std::string& path) {
   const std::string extension = lower_case(fs::path(path).extension().string());
   KernelFile file{path, Kind::Cubin, read_file(path, kLargestCubin)};
-  if (file.content.empty()) throw InputError(fmt::format("{} is empty", path));
-  if (file.content.starts_with("\x50\xED\x55\xBA")) {
-    throw InputError(fmt::format("{} is a fatbin; take its cubins out with 'cuobjdump -xelf all'", path));
-  }
+  if (file.content.empty()) throw input_error("{} is empty", path);
+  if (file.content.starts_with("\x50\xED\x55\xBA"))
+    throw input_error("{} is a fatbin; take its cubins out with 'cuobjdump -xelf all'", path);
   if (file.content.starts_with("\177ELF") || extension == ".cubin") return file;
   if (file.content.size() > kLargestText)
-    throw InputError(fmt::format("{} is larger than the limit of {} MiB", path, kLargestText >> 20));
+    throw input_error("{} is larger than the limit of {} MiB", path, kLargestText >> 20);
 
   // Some tools save PTX with the NUL that ended it in memory.
   file.content = plain_text(file.content);
   while (file.content.ends_with('\0')) file.content.pop_back();
-  if (trim(file.content).empty()) throw InputError(fmt::format("{} is empty", path));
-  if (contains(file.content, {"\0", 1}))
-    throw InputError(fmt::format("{} is neither text nor a cubin", path));
+  if (trim(file.content).empty()) throw input_error("{} is empty", path);
+  if (contains(file.content, {"\0", 1})) throw input_error("{} is neither text nor a cubin", path);
   const bool is_source = extension == ".cu" || extension == ".cuh";
   file.kind = !is_source && !PtxModule(file.content).target().empty() ? Kind::Ptx : Kind::Cuda;
   if (extension == ".ptx" && file.kind != Kind::Ptx)
-    throw InputError(fmt::format("{} is not PTX: it has no .target line", path));
+    throw input_error("{} is not PTX: it has no .target line", path);
   return file;
 }
 
@@ -83,12 +77,11 @@ Outcome<CompilerOutput> FileBuilder::build(const std::string& instantiate) {
       (needs_host_compiler(failure) || contains(failure, "is undefined"))) {
     nvcc_ = compilers_.nvcc(verification_.target);
     if (nvcc_) outcome = rebuild({});
-    if (!nvcc_ && needs_host_compiler(failure) && !contains(failure, "a host variable \"")) {
-      throw EnvironmentError(
-          fmt::format("{} holds host code or needs a header that NVRTC lacks, and there is no nvcc to "
-                      "compile it; run scripts/setup, install a CUDA toolkit, or name a folder with -I\n{}",
-                      file_.path, failure));
-    }
+    if (!nvcc_ && needs_host_compiler(failure) && !contains(failure, "a host variable \""))
+      throw environment_error(
+          "{} holds host code or needs a header that NVRTC lacks, and there is no nvcc to "
+          "compile it; run scripts/setup, install a CUDA toolkit, or name a folder with -I\n{}",
+          file_.path, failure);
   }
   if (!arch_specific_ && verification_.target.arch >= 90 &&
       contains(failure_of(outcome), "not supported on .target")) {

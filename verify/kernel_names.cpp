@@ -1,13 +1,10 @@
 #include "verify/kernel_names.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <boost/core/demangle.hpp>
 #include <cctype>
 
 #include "core/text.h"
-#include "kernfit/errors.h"
 
 namespace kernfit {
 namespace {
@@ -88,10 +85,9 @@ std::vector<std::string> match_kernels(const std::vector<std::string>& symbols, 
 std::string choose_kernel(const std::vector<std::string>& symbols, std::string_view typed,
                           const std::string& file) {
   constexpr std::size_t kMostListed = 30;
-  if (symbols.empty()) {
-    throw InputError(fmt::format(
-        "{} has no kernel; name a template with its arguments, as in --kernel 'scale<float, 4>'", file));
-  }
+  if (symbols.empty())
+    throw input_error(
+        "{} has no kernel; name a template with its arguments, as in --kernel 'scale<float, 4>'", file);
   const std::vector<std::string> matches = typed.empty() ? symbols : match_kernels(symbols, typed);
   if (matches.size() == 1) return matches.front();
   std::string list;
@@ -99,10 +95,8 @@ std::string choose_kernel(const std::vector<std::string>& symbols, std::string_v
   for (std::size_t i = 0; i < std::min(listed.size(), kMostListed); ++i)
     list += "\n  " + printable(demangled(listed[i]));
   if (listed.size() > kMostListed) list += fmt::format("\n  and {} more", listed.size() - kMostListed);
-  if (matches.empty())
-    throw InputError(fmt::format("{} has no kernel '{}'; it has:{}", file, printable(typed), list));
-  throw InputError(
-      fmt::format("{} has {} such kernels; choose one with --kernel:{}", file, matches.size(), list));
+  if (matches.empty()) throw input_error("{} has no kernel '{}'; it has:{}", file, printable(typed), list);
+  throw input_error("{} has {} such kernels; choose one with --kernel:{}", file, matches.size(), list);
 }
 
 bool is_template_instance(std::string_view typed) {

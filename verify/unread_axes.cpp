@@ -1,11 +1,8 @@
-#include "verify/unread_axes.h"
-
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <optional>
 
 #include "core/text.h"
+#include "verify/verify_file.h"
 
 namespace kernfit {
 namespace {

@@ -1,7 +1,5 @@
 #include "verify/verify_file.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <filesystem>
 
@@ -9,11 +7,9 @@
 #include "core/occupancy.h"
 #include "core/text.h"
 #include "kernels/verify/launch_limits.h"
-#include "kernfit/errors.h"
 #include "measure/compile/cubin.h"
 #include "verify/compiler_log.h"
 #include "verify/kernel_names.h"
-#include "verify/unread_axes.h"
 
 namespace kernfit {
 namespace {
@@ -81,16 +77,11 @@ class FileVerifier {
   }
 
   [[nodiscard]] CubinContents contents_of(const std::string& cubin) const {
-    try {
-      return read_cubin(cubin);
-    } catch (const InputError& error) {
-      throw InputError(fmt::format("{}: {}", file_.path, error.what()));
-    }
+    return blaming(file_.path, [&] { return read_cubin(cubin); });
   }
 
   void choose(const std::vector<KernelResources>& kernels, const std::string& symbol = "") {
-    std::vector<std::string> symbols(kernels.size());
-    std::ranges::transform(kernels, symbols.begin(), &KernelResources::name);
+    const auto symbols = mapped(kernels, &KernelResources::name);
     const std::string chosen = symbol.empty() ? choose_kernel(symbols, request_.kernel, file_.path) : symbol;
     verification_.resources = *std::ranges::find(kernels, chosen, &KernelResources::name);
     verification_.kernel = kernel_name(chosen);
@@ -138,10 +129,9 @@ class FileVerifier {
     if (!match_kernels(before, request_.kernel).empty()) return "";
     output = ended(builder_.build(request_.kernel));
     if (!output) return "";
-    if (output->ptx.empty()) {
-      throw InputError(fmt::format("{} has no kernel '{}': {}", file_.path, request_.kernel,
-                                   errors_in(output->log, ptx_, "", target()).front().message));
-    }
+    if (output->ptx.empty())
+      throw input_error("{} has no kernel '{}': {}", file_.path, request_.kernel,
+                        errors_in(output->log, ptx_, "", target()).front().message);
     // The demangler may spell the arguments in another way than the user did.
     std::vector<std::string> added = PtxModule(output->ptx).kernel_names();
     std::erase_if(added, [&](const std::string& symbol) { return std::ranges::count(before, symbol) > 0; });

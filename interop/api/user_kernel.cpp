@@ -1,7 +1,5 @@
 #include "kernfit/user_kernel.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 
 #include "core/json.h"
@@ -66,11 +64,9 @@ class T1Writer {
       return;
     }
     const auto output = std::ranges::find(kernel_.arguments_, argument.name, &UserKernel::Argument::name);
-    if (output->type != argument.type || output->count != argument.count) {
-      throw InputError(fmt::format("'{}' holds {} of {}, and what is expected of it {} of {}",
-                                   printable(argument.name), output->count, output->type, argument.count,
-                                   argument.type));
-    }
+    if (output->type != argument.type || output->count != argument.count)
+      throw input_error("'{}' holds {} of {}, and what is expected of it {} of {}", printable(argument.name),
+                        output->count, output->type, argument.count, argument.type);
     json["TargetName"] = argument.name;
     if (argument.value) json["ValidationThreshold"] = *argument.value;
     references_.push_back(json);

@@ -1,12 +1,8 @@
 #include "interop/autotvm/autotvm_log.h"
 
-#include <fmt/format.h>
-
 #include <numeric>
 
 #include "core/text.h"
-#include "interop/autotvm/templates.h"
-#include "kernfit/errors.h"
 #include "tuner/log/json_lines.h"
 
 namespace kernfit {
@@ -39,11 +35,10 @@ AutoTvmRecord record_of(const Json& line) {
   const bool is_old = !line.as_object().contains("input");
   const char* version_key = is_old ? "v" : "version";
   is_old ? require_keys(line, {"r", "v"}) : require_keys(line, {"config", "result", "version"});
-  if (!is_version(line.at(version_key), is_old ? 0.1 : 0.2)) {
-    throw InputError(fmt::format(
+  if (!is_version(line.at(version_key), is_old ? 0.1 : 0.2))
+    throw input_error(
         "the record has version {}; kernfit reads AutoTVM's 0.1 and 0.2, and not the auto-scheduler's logs",
-        printable(json_text(line.at(version_key)))));
-  }
+        printable(json_text(line.at(version_key))));
   const JsonArray& input = line.at(is_old ? "i" : "input").as_array();
   const Json& config = is_old ? input.at(input.size() - 1) : line.at("config");
   AutoTvmRecord record{.target = std::string(input.at(0).as_string()),

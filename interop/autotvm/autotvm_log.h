@@ -38,4 +38,8 @@ bool is_autotvm_log(const std::filesystem::path& path);
 void read_autotvm_log(const std::filesystem::path& path,
                       const std::function<void(const AutoTvmRecord&)>& visit);
 
+/// Sets the record's workload and block from its template's arguments, where the template is a known one for
+/// CUDA. Throws std::exception for arguments or knobs that the template could not have had.
+void apply_template(const JsonArray& arguments, AutoTvmRecord& record);
+
 }  // namespace kernfit

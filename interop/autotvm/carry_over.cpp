@@ -6,7 +6,6 @@
 #include "core/text.h"
 #include "kernels/ops/operation.h"
 #include "kernels/verify/launch_limits.h"
-#include "kernfit/errors.h"
 
 namespace kernfit {
 namespace {
@@ -67,10 +66,7 @@ std::vector<Start> StartCollector::starts() const {
 }
 
 std::vector<std::string> StartCollector::workloads() const {
-  std::vector<std::string> all;
-  all.reserve(by_workload_.size());
-  for (const auto& entry : by_workload_) all.push_back(entry.first);
-  return all;
+  return mapped(by_workload_, [](const auto& entry) { return entry.first; });
 }
 
 }  // namespace kernfit

@@ -1,14 +1,10 @@
 // What TOPI's CUDA templates compute, and the threads and shared memory that their schedules give a block.
 
-#include "interop/autotvm/templates.h"
-
-#include <fmt/format.h>
-
 #include <map>
 
 #include "core/arithmetic.h"
 #include "core/text.h"
-#include "kernfit/errors.h"
+#include "interop/autotvm/autotvm_log.h"
 
 namespace kernfit {
 namespace {
@@ -48,7 +44,7 @@ Sizes sizes_of(const Json& json, std::size_t count, std::int64_t least = 1) {
       json.is_array() ? numbers_from_json<std::int64_t>(json) : Sizes{json.to_number<std::int64_t>()};
   const auto is_bad = [&](std::int64_t size) { return size < least || size > INT32_MAX; };
   if (sizes.empty() || count % sizes.size() != 0 || std::ranges::any_of(sizes, is_bad))
-    throw InputError(fmt::format("{} is not {} sizes", printable(json_text(json)), count));
+    throw input_error("{} is not {} sizes", printable(json_text(json)), count);
   for (std::size_t i = 0; sizes.size() < count; ++i) sizes.push_back(sizes[i]);
   return sizes;
 }
@@ -119,10 +115,10 @@ Conv topi_conv(const JsonArray& arguments, Kind kind) {
 /// A knob that splits a loop. Its first factor counts the tiles, or is -1 for as many as it takes.
 struct Split {
   Split(const Json& knobs, std::string_view name, std::size_t least_factors) {
-    if (!knobs.as_object().contains(name)) throw InputError(fmt::format("the record has no knob '{}'", name));
+    if (!knobs.as_object().contains(name)) throw input_error("the record has no knob '{}'", name);
     factors = numbers_from_json<std::int64_t>(knobs.at(name));
     if (factors.size() < least_factors || std::ranges::min(std::span(factors).subspan(1)) < 1)
-      throw InputError(fmt::format("the knob '{}' does not split a loop in {}", name, least_factors));
+      throw input_error("the knob '{}' does not split a loop in {}", name, least_factors);
   }
 
   [[nodiscard]] std::int64_t tile() const { return product(std::span(factors).subspan(1)); }

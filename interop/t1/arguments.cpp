@@ -1,7 +1,5 @@
 #include "interop/t1/arguments.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <array>
 

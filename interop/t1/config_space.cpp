@@ -2,8 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
-
 #include "search/solver.h"
 
 namespace kernfit::t1 {

@@ -1,16 +1,12 @@
 #include "interop/t1/entry.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <boost/json/monotonic_resource.hpp>
 #include <boost/json/parser.hpp>
 #include <cmath>
 
-#include "core/syntax.h"
 #include "core/text.h"
 #include "core/typing.h"
-#include "kernfit/errors.h"
 
 namespace kernfit::t1 {
 namespace {
@@ -33,7 +29,7 @@ std::string without_non_numbers(std::string_view text) {
 Json parse_lenient_json(std::string text, const std::string& file) {
   text = plain_syntax(text);
   if (contains(text, "NaN") || contains(text, "Infinity")) text = without_non_numbers(text);
-  if (trim(text).empty()) throw InputError(fmt::format("{} is empty", file));
+  if (trim(text).empty()) throw input_error("{} is empty", file);
   boost::json::parse_options options;
   options.allow_comments = options.allow_trailing_commas = options.allow_invalid_utf8 = true;
   boost::json::parser parser({}, options);
@@ -42,13 +38,13 @@ Json parse_lenient_json(std::string text, const std::string& file) {
   const auto read = static_cast<std::ptrdiff_t>(parser.write(text, error));
   if (!error) return parser.release();
   if (error == boost::json::error::too_deep)
-    throw InputError(fmt::format("{} is nested more than {} deep", file, options.max_depth));
-  throw InputError(fmt::format("{}:{}: this is not JSON: {}", file,
-                               std::count(text.begin(), text.begin() + read, '\n') + 1, error.message()));
+    throw input_error("{} is nested more than {} deep", file, options.max_depth);
+  throw input_error("{}:{}: this is not JSON: {}", file,
+                    std::count(text.begin(), text.begin() + read, '\n') + 1, error.message());
 }
 
 void Entry::refuse(std::string_view problem) const {
-  throw InputError(fmt::format("{}{} {}", place_, place_.ends_with(':') ? "" : ":", problem));
+  throw input_error("{}{} {}", place_, place_.ends_with(':') ? "" : ":", problem);
 }
 
 Entry Entry::child(const Json& json, std::string_view step) const {
@@ -100,10 +96,8 @@ std::vector<Entry> Entry::elements() const {
 
 std::vector<Entry> Entry::members() const {
   if (!json_->is_object()) refuse("expected an object");
-  std::vector<Entry> entries;
-  for (const auto& member : json_->get_object())
-    entries.push_back(child(member.value(), printable(member.key())));
-  return entries;
+  return mapped(json_->get_object(),
+                [&](auto& member) { return child(member.value(), printable(member.key())); });
 }
 
 std::vector<Entry> Entry::elements_at(std::string_view key) const {

@@ -1,7 +1,5 @@
 #include "interop/t1/expression.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <set>
 
@@ -80,12 +78,7 @@ class Evaluator {
   }
 
  private:
-  List children_of(const Node& node) {
-    List list;
-    list.reserve(node.children.size());
-    for (const Node& child : node.children) list.push_back(of(child));
-    return list;
-  }
+  List children_of(const Node& node) { return mapped(node.children, std::bind_front(&Evaluator::of, this)); }
 
   bool chain(const Node& node) {
     Value left = of(node.children[0]);

@@ -1,7 +1,5 @@
 #include "interop/t1/fills.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <array>
 #include <cfloat>

@@ -1,11 +1,8 @@
 #include "interop/t1/formula.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 
 #include "core/text.h"
-#include "kernfit/errors.h"
 
 namespace kernfit::t1 {
 namespace {
@@ -58,8 +55,7 @@ std::int64_t Formula::size_at(KnobValues values) const {
 }
 
 std::int64_t Formula::cost() const {
-  std::vector<std::int64_t> corner;
-  for (const Knob& knob : parameters_->knobs) corner.push_back(knob.values.back());
+  const auto corner = mapped(parameters_->knobs, [](const Knob& knob) { return knob.values.back(); });
   python::Fuel fuel(kMostSteps);
   try {
     (void)evaluate(corner, fuel);
@@ -96,7 +92,7 @@ Condition Formula::failure_condition() const {
 }
 
 void Formula::refuse(std::string_view problem) const {
-  throw InputError(fmt::format("{}: '{}' {}", place_, text_, problem));
+  throw input_error("{}: '{}' {}", place_, text_, problem);
 }
 
 std::string Formula::point_text(KnobValues values) const {

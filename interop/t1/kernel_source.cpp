@@ -1,7 +1,5 @@
 #include "interop/t1/kernel_source.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <set>
 

@@ -1,7 +1,5 @@
 #include "interop/t1/parameters.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <numeric>
 

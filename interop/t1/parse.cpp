@@ -1,7 +1,5 @@
 // Precedence climbing, by the table in section 6.17 of the Python language reference.
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <array>
 
@@ -216,8 +214,7 @@ class Parser {
     const std::string_view bare = name.text.substr(name.text.starts_with("math.") ? 5 : 0);
     const auto function = std::ranges::find(functions(), bare, &Function::name);
     if (function == functions().end()) {
-      std::vector<std::string> known;
-      for (const Function& other : functions()) known.emplace_back(other.name);
+      const auto known = names_in(functions(), &Function::name);
       fail_at(name.column,
               fmt::format("unknown function '{}'; {}", printable(name.text), suggest(bare, known)));
     }

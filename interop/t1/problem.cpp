@@ -1,7 +1,5 @@
 #include "interop/t1/problem.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <cmath>
 

@@ -1,7 +1,5 @@
 #include "interop/t1/recording.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <array>
 #define ZLIB_CONST
@@ -11,7 +9,6 @@
 #include "core/hash.h"
 #include "core/text.h"
 #include "interop/t1/entry.h"
-#include "kernfit/errors.h"
 
 namespace kernfit::t1 {
 namespace {
@@ -40,10 +37,9 @@ std::string unzipped(const std::string& bytes, const std::string& file) {
     stream.avail_out = static_cast<uInt>(chunk.size());
     status = inflate(&stream, Z_NO_FLUSH);
     if (status != Z_OK && status != Z_STREAM_END)
-      throw InputError(fmt::format("{} is a damaged or truncated gzip file", file));
+      throw input_error("{} is a damaged or truncated gzip file", file);
     text.append(reinterpret_cast<const char*>(chunk.data()), chunk.size() - stream.avail_out);
-    if (text.size() > kLargestFile)
-      throw InputError(fmt::format("{} unzips to more than the limit of 1 GiB", file));
+    if (text.size() > kLargestFile) throw input_error("{} unzips to more than the limit of 1 GiB", file);
   }
   return text;
 }
@@ -83,8 +79,7 @@ std::variant<Measurement, Verdict> timed(double time_us) {
 }
 
 std::variant<Measurement, Verdict> answer_of(const Entry& result, double unit_us) {
-  std::vector<std::string_view> names(kInvalidities.size());
-  std::ranges::transform(kInvalidities, names.begin(), [](const auto& known) { return known.first; });
+  const auto names = mapped(kInvalidities, [](const auto& known) { return known.first; });
   const auto name = std::ranges::find(names, result.at("invalidity").choice(names));
   const Verdict verdict = kInvalidities.at(static_cast<std::size_t>(name - names.begin())).second;
   if (verdict != Verdict::Valid) return verdict;
@@ -124,7 +119,7 @@ Recording::Recording(const std::filesystem::path& path, Space space) : space_(st
   std::string bytes = read_file(path, kLargestFile);
   if (bytes.starts_with("\x1f\x8b")) bytes = unzipped(bytes, path);
   if (bytes.starts_with("version https://git-lfs"))
-    throw InputError(fmt::format("{} is a Git LFS pointer; run 'git lfs pull'", path.string()));
+    throw input_error("{} is a Git LFS pointer; run 'git lfs pull'", path.string());
   digest_ = kernfit::digest({bytes});
   bytes = plain_text(bytes);
   // Kernel Tuner closes its cache only when a run ends well.

@@ -1,7 +1,5 @@
 #include "interop/user_kernel/export.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <set>
 
@@ -11,7 +9,6 @@
 #include "interop/t1/parameters.h"
 #include "interop/t1/recording.h"
 #include "interop/user_kernel/t1_kernel.h"
-#include "kernfit/errors.h"
 
 namespace kernfit {
 namespace {
@@ -61,9 +58,9 @@ std::vector<Record> of_one_problem(std::vector<Record> records) {
   std::set<Config> seen;
   std::erase_if(records, [&](const Record& record) { return !seen.insert(record.config).second; });
   if (contexts.size() == 1) return records;
-  throw InputError(fmt::format(
+  throw input_error(
       "this format holds one workload on one device; choose with --workload and --target among:{}",
-      fmt::join(contexts, "")));
+      fmt::join(contexts, ""));
 }
 
 std::string t4_results(const std::vector<Record>& records) {
@@ -82,15 +79,13 @@ std::string t4_results(const std::vector<Record>& records) {
 
 std::string defines_header(const Record& winner) {
   const Context& context = winner.context;
-  if (!is_user_kernel(context.workload)) {
-    throw InputError(
-        fmt::format("{} is not a user kernel, and reads no defines; 'kernfit show --cuda' prints its source",
-                    printable(context.workload)));
-  }
+  if (!is_user_kernel(context.workload))
+    throw input_error(
+        "{} is not a user kernel, and reads no defines; 'kernfit show --cuda' prints its source",
+        printable(context.workload));
   for (const auto& [name, value] : winner.config) {
     if (!t1::is_identifier(name) || !t1::is_macro_text(t1::macro_text(value)))
-      throw InputError(
-          fmt::format("the winner's parameter '{}' cannot be written as a define", printable(name)));
+      throw input_error("the winner's parameter '{}' cannot be written as a define", printable(name));
   }
   return fmt::format(
       "/* {} */\n#pragma once\n\n{}",

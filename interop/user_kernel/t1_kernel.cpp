@@ -1,16 +1,13 @@
 #include "interop/user_kernel/t1_kernel.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 
 #include "core/arithmetic.h"
 #include "core/files.h"
 #include "core/text.h"
-#include "kernels/ops/cost_model.h"
+#include "kernels/ir/cost_model.h"
 #include "kernels/verify/launch_limits.h"
 #include "kernels/verify/verify.h"
-#include "kernfit/errors.h"
 #include "search/strategy.h"
 #include "verify/kernel_names.h"
 #include "verify/verify_file.h"
@@ -88,8 +85,7 @@ std::string T1Kernel::check_notice() const {
 
 Launch T1Kernel::launch_of(const Config& config) const {
   const auto values = space().values_of(config);
-  if (!values)
-    throw InputError(fmt::format("'{}' is no config of {}", printable(to_string(config)), label()));
+  if (!values) throw input_error("'{}' is no config of {}", printable(to_string(config)), label());
   Launch launch = kernel().sizes.at(*values);
   launch.kernel = kernel().source.kernel_under(config);
   launch.dynamic_shared = saturating_add(launch.dynamic_shared, kernel().arguments.dynamic_shared);
@@ -160,15 +156,12 @@ Verification T1Kernel::verification(const Emitted& emitted, const LocalCompiler&
       compilers_ ? *compilers_ : Compilers({compiler.command, compiler.library}, compiler.timeout);
   lock.unlock();
   const Launch& launch = emitted.plan.launches.at(0);
-  try {
-    Verification verification = verify_file(
-        file, {launch.kernel, launch.block, launch.grid, launch.dynamic_shared}, compiler.target, compilers);
-    lock.lock();
-    compilers_ = std::move(compilers);
-    return verification;
-  } catch (const InputError& error) {
-    throw InputError(fmt::format("KernelSpecification.KernelName: {}", error.what()));
-  }
+  const LaunchRequest request{launch.kernel, launch.block, launch.grid, launch.dynamic_shared};
+  Verification verification = blaming("KernelSpecification.KernelName",
+                                      [&] { return verify_file(file, request, compiler.target, compilers); });
+  lock.lock();
+  compilers_ = std::move(compilers);
+  return verification;
 }
 
 Outcome<VerifiedBinary> T1Kernel::build(const Emitted& emitted, const LocalCompiler& compiler) const {

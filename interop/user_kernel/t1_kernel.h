@@ -14,14 +14,11 @@ inline bool is_user_kernel(std::string_view workload) { return workload.starts_w
 /// A user kernel, described by a T1 problem. Its candidates are one source under different defines.
 class T1Kernel final : public Tunable {
  public:
-  explicit T1Kernel(t1::Problem problem) : problem_(std::move(problem)) {}
+  explicit T1Kernel(t1::Problem problem)
+      : Tunable({"t1", "t1:" + problem.name + ",id=" + problem.id, "t1:" + problem.name, problem.name}),
+        problem_(std::move(problem)) {}
 
   [[nodiscard]] const Space& space() const { return problem_.space.space(); }
-
-  [[nodiscard]] std::string_view op() const override { return "t1"; }
-  [[nodiscard]] std::string workload() const override { return core_workload() + ",id=" + problem_.id; }
-  [[nodiscard]] std::string core_workload() const override { return "t1:" + problem_.name; }
-  [[nodiscard]] std::string label() const override { return problem_.name; }
 
   /// Models a kernel that reads each buffer once. It sees occupancy and spills, but not the kernel's work.
   [[nodiscard]] double predict(const Config& config, const Binary& binary,

@@ -52,7 +52,7 @@ Routine Gemm::routine(std::int64_t tile_n, bool vectorized_output) const {
       .constants = output.layout_constants,
       .members = fmt::format("{}{}{}  using Layout = kf::{};\n{}", element_member(a.dtype, "ElementA"),
                              element_member(b.dtype, "ElementB"), element_member(output.dtype), output.layout,
-                             epilogue.routine_member()),
+                             epilogue.routine_member(output.dtype)),
       .buffers = {"input", b.packed() ? "packed_weight" : "weight", has_bias ? "bias" : "",
                   output.has_residual() ? "residual" : "", "output"}};
   result.add({{"kM", m},

@@ -1,12 +1,8 @@
-#include "kernels/ir/apply_steps.h"
-
-#include <fmt/format.h>
-
 #include <algorithm>
 
 #include "core/arithmetic.h"
 #include "core/text.h"
-#include "kernfit/errors.h"
+#include "kernels/ir/lower.h"
 
 namespace kernfit {
 namespace {
@@ -54,8 +50,7 @@ class StepApplier {
     select_stage(reorder.loops.front());
     std::vector<LoopId> moved;
     for (const std::string& name : reorder.loops) {
-      if (std::ranges::count(reorder.loops, name) > 1)
-        throw InputError(fmt::format("'{}' is named twice", name));
+      if (std::ranges::count(reorder.loops, name) > 1) throw input_error("'{}' is named twice", name);
       moved.push_back(leaf(name));
     }
     auto next = moved.begin();
@@ -67,10 +62,9 @@ class StepApplier {
   void operator()(const step::Bind& bind) {
     select_stage(bind.loop);
     const auto holder = std::ranges::find(stage_->loops, bind.axis, &Loop::axis);
-    if (holder != stage_->loops.end()) {
-      throw InputError(fmt::format("{} is already bound to '{}'; fuse the two loops and bind the result",
-                                   to_string(bind.axis), holder->name));
-    }
+    if (holder != stage_->loops.end())
+      throw input_error("{} is already bound to '{}'; fuse the two loops and bind the result",
+                        to_string(bind.axis), holder->name);
     place(bind.loop, bind.axis < LaunchAxis::ThreadX ? kOnBlocks : kOnThreads).axis = bind.axis;
   }
 
@@ -78,8 +72,7 @@ class StepApplier {
     select_stage(cluster.loop);
     Loop& bound = loop(leaf(cluster.loop));
     if (bound.placement != kOnBlocks)
-      throw InputError(
-          fmt::format("bind '{}' to an axis of blockIdx before it becomes a cluster", cluster.loop));
+      throw input_error("bind '{}' to an axis of blockIdx before it becomes a cluster", cluster.loop);
     bound.clustered_at = line_;
   }
 
@@ -101,10 +94,8 @@ class StepApplier {
   void operator()(const step::Stage& stage) {
     std::vector<Buffer>& buffers = program_.plan.buffers;
     if (std::ranges::find(buffers, stage.buffer, &Buffer::name) == buffers.end()) {
-      std::vector<std::string> names(buffers.size());
-      std::ranges::transform(buffers, names.begin(), &Buffer::name);
-      throw InputError(
-          fmt::format("there is no buffer '{}'; {}", stage.buffer, suggest(stage.buffer, names)));
+      const auto names = mapped(buffers, &Buffer::name);
+      throw input_error("there is no buffer '{}'; {}", stage.buffer, suggest(stage.buffer, names));
     }
     std::erase_if(stage_->stagings, [&](const Staging& earlier) { return earlier.buffer == stage.buffer; });
     stage_->stagings.push_back({stage.buffer, stage.space, stage.pipeline_stages, line_});
@@ -114,9 +105,7 @@ class StepApplier {
 
   void operator()(const step::Call& call) {
     select_stage(call.loops.front());
-    if (!stage_->called.empty()) {
-      throw InputError(fmt::format("stage {} already calls {}", stage_->name, stage_->called));
-    }
+    if (!stage_->called.empty()) throw input_error("stage {} already calls {}", stage_->name, stage_->called);
     stage_->called = call.routine;
     stage_->called_at = line_;
     for (const std::string& name : call.loops) place(name, kInRoutine);
@@ -143,15 +132,13 @@ class StepApplier {
     if (found != stage_->order.end() && loop(*found).is_leaf()) return *found;
     std::vector<std::string> names(stage_->order.size());
     std::ranges::transform(stage_->order, names.begin(), [&](LoopId id) { return loop(id).name; });
-    throw InputError(
-        fmt::format("there is no loop '{}' at this point; the loops are {}", name, fmt::join(names, ", ")));
+    throw input_error("there is no loop '{}' at this point; the loops are {}", name, fmt::join(names, ", "));
   }
 
   LoopId free_loop(const std::string& name) {
     const LoopId id = leaf(name);
-    if (loop(id).placement != kUnplaced) {
-      throw InputError(fmt::format("loop '{}' was already placed, on line {}", name, loop(id).placed_at));
-    }
+    if (loop(id).placement != kUnplaced)
+      throw input_error("loop '{}' was already placed, on line {}", name, loop(id).placed_at);
     return id;
   }
 
@@ -163,7 +150,7 @@ class StepApplier {
   }
 
   LoopId add(const std::string& name, std::int64_t extent, bool parallel) {
-    if (stage_with(name) != nullptr) throw InputError(fmt::format("the name '{}' is already taken", name));
+    if (stage_with(name) != nullptr) throw input_error("the name '{}' is already taken", name);
     stage_->loops.push_back({.name = name, .extent = extent, .parallel = parallel, .line = line_});
     return stage_->loops.size() - 1;
   }
@@ -195,11 +182,8 @@ void apply_steps(const Schedule& schedule, Program& program) {
   for (Stage& stage : program.stages) stage.loops.reserve(stage.loops.size() + 2 * schedule.steps.size());
   StepApplier applier(program);
   for (std::size_t i = 0; i < schedule.steps.size(); ++i) {
-    try {
-      applier.apply(schedule.steps[i], schedule.line_of(i));
-    } catch (const InputError& error) {
-      throw InputError(fmt::format("{}:{}: {}", schedule.file, schedule.line_of(i), error.what()));
-    }
+    const int line = schedule.line_of(i);
+    blaming(fmt::format("{}:{}", schedule.file, line), [&] { applier.apply(schedule.steps[i], line); });
   }
   for (Stage& stage : program.stages) spread_placements(stage);
 }

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "core/arithmetic.h"
-#include "core/embedded.h"
+#include "core/ranges.h"
 
 namespace kernfit {
 namespace {
@@ -82,11 +82,9 @@ class KernelWriter {
     if (launch_.block[1] > 1) thread += fmt::format(" + threadIdx.y * {}", launch_.block[0]);
     if (launch_.block[2] > 1)
       thread += fmt::format(" + threadIdx.z * {}", launch_.block[0] * launch_.block[1]);
-    std::vector<std::string> buffers;
-    buffers.reserve(stage_.routine.buffers.size());
-    for (const std::string_view name : stage_.routine.buffers)
-      buffers.push_back(
-          fmt::format("{}{}", plan_.map(name) != nullptr ? "&" : "", name.empty() ? "nullptr" : name));
+    const auto buffers = mapped(stage_.routine.buffers, [&](std::string_view name) {
+      return fmt::format("{}{}", plan_.map(name) != nullptr ? "&" : "", name.empty() ? "nullptr" : name);
+    });
     if (!stage_.routine.calls_griddep_wait) line("kf::griddep_wait();\n  kf::griddep_launch_dependents();");
     line("{}<{}_params> routine{{{}, {}}};", stage_.routine.type, stage_.name, thread,
          fmt::join(buffers, ", "));
@@ -152,9 +150,7 @@ class KernelWriter {
         line("if ({} >= {}) {};", variable(id), loop.extent, repeated ? "continue" : "return");
       }
     }
-    std::vector<std::string> coordinates;
-    coordinates.reserve(stage_.routine.coordinates.size());
-    for (const LoopId id : stage_.routine.coordinates) coordinates.push_back(variable(id));
+    const auto coordinates = mapped(stage_.routine.coordinates, [&](LoopId id) { return variable(id); });
     line("routine.run({});", fmt::join(coordinates, ", "));
     if (repeated && launch_.dynamic_shared > 0)
       line("__syncthreads();  // The next tile reuses shared memory.");

@@ -1,6 +1,5 @@
 #include "kernels/ir/expr_code.h"
 
-#include <algorithm>
 #include <bit>
 #include <map>
 

@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "core/arithmetic.h"
-#include "kernels/ir/apply_steps.h"
 #include "kernels/ir/tiling.h"
 
 namespace kernfit {

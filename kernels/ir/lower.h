@@ -14,4 +14,8 @@ using RoutineFitter = std::function<Routine(const Stage&)>;
 /// apply_steps does.
 Outcome<Program> lower(Program program, const Schedule& schedule, const RoutineFitter& fit_routine);
 
+/// Rewrites the program's loops step by step, then gives every loop the placements of its leaves.
+/// Throws InputError for a step that makes no sense, such as one on a loop that does not exist.
+void apply_steps(const Schedule& schedule, Program& program);
+
 }  // namespace kernfit

@@ -4,11 +4,6 @@
 
 // What a printed Expr calls.
 
-#ifdef KERNFIT_EMULATOR
-extern "C" double pow(double, double);
-extern "C" double rint(double);
-#endif
-
 namespace kf {
 
 // One element of a tensor in global memory.

@@ -1,14 +1,11 @@
 #include "kernels/ir/schedule.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <array>
 #include <span>
 
 #include "core/text.h"
 #include "core/typing.h"
-#include "kernfit/errors.h"
 
 namespace kernfit {
 namespace {
@@ -110,7 +107,7 @@ class Words {
   }
 
   [[noreturn]] void refuse(const std::string& cause) const {
-    throw InputError(fmt::format("{} (the form is: {})", cause, form_));
+    throw input_error("{} (the form is: {})", cause, form_);
   }
 
   std::span<const std::string_view> rest_;
@@ -142,17 +139,12 @@ constexpr std::array<StepReader, 11> kReaders = {{
 }};
 
 Step parse_step(std::span<const std::string_view> words) {
-  std::vector<std::string> names;
-  for (const StepReader& reader : kReaders) {
-    names.emplace_back(reader.form.substr(0, reader.form.find(' ')));
-    if (names.back() != lower_case(words.front())) continue;
-    Words operands(words.subspan(1), reader.form);
-    Step result = reader.read(operands);
-    operands.finish();
-    return result;
-  }
-  throw InputError(
-      fmt::format("unknown step '{}'; {}", printable(words.front()), suggest(words.front(), names)));
+  const auto keyword = [](const StepReader& known) { return split_words(known.form).front(); };
+  const StepReader& reader = find_named(kReaders, words.front(), "step", keyword);
+  Words operands(words.subspan(1), reader.form);
+  Step result = reader.read(operands);
+  operands.finish();
+  return result;
 }
 
 std::string with_spaced_arrow(std::string_view line) {
@@ -181,17 +173,12 @@ Schedule parse_schedule(std::string_view text, const std::string& file) {
     const std::string spaced = with_spaced_arrow(plain_typing(line.substr(0, line.find('#'))));
     const auto words = split_words(spaced);
     if (words.empty()) continue;
-    try {
-      if (schedule.steps.size() == kMaxScheduleSteps) {
-        throw InputError(fmt::format("a schedule has at most {} steps", kMaxScheduleSteps));
-      }
-      schedule.steps.push_back(parse_step(words));
-      schedule.lines.push_back(number);
-    } catch (const InputError& error) {
-      throw InputError(fmt::format("{}:{}: {}", file, number, error.what()));
-    }
+    if (schedule.steps.size() == kMaxScheduleSteps)
+      throw input_error("{}:{}: a schedule has at most {} steps", file, number, kMaxScheduleSteps);
+    schedule.steps.push_back(blaming(fmt::format("{}:{}", file, number), [&] { return parse_step(words); }));
+    schedule.lines.push_back(number);
   }
-  if (schedule.steps.empty()) throw InputError(fmt::format("{} holds no schedule steps", file));
+  if (schedule.steps.empty()) throw input_error("{} holds no schedule steps", file);
   return schedule;
 }
 

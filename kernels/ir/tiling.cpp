@@ -5,12 +5,12 @@
 #include <algorithm>
 
 #include "core/arithmetic.h"
+#include "core/ranges.h"
 
 namespace kernfit {
 
 LoopId axis_of(const Stage& stage, const std::vector<std::string_view>& roots) {
-  std::vector<LoopId> parts(roots.size());
-  std::ranges::transform(roots, parts.begin(), [&](std::string_view root) {
+  const auto parts = mapped(roots, [&](std::string_view root) {
     return static_cast<LoopId>(std::ranges::find(stage.loops, root, &Loop::name) - stage.loops.begin());
   });
   return fusion_of(stage, parts);

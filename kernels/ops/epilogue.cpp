@@ -1,7 +1,5 @@
 #include "kernels/ops/epilogue.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -11,7 +9,6 @@
 #include "core/text.h"
 #include "kernels/ir/expr_code.h"
 #include "kernels/ir/expr_math.h"
-#include "kernfit/errors.h"
 
 namespace kernfit {
 namespace {
@@ -23,7 +20,7 @@ struct StepInputs {
   Expr x;
   Expr slope;
   /// Whether the result is stored in 16 bits.
-  Expr is_narrow = expr::variable("(Element::kBytes == 2)", DType::Bool);
+  bool is_narrow = false;
 };
 
 /// A minimax fit of log2 of the normal tail. It is within 7e-7 of GELU, at a third of erff's cost.
@@ -53,7 +50,7 @@ constexpr std::array<Definition, 13> kDefinitions = {{
     {"silu", [](auto& in) { return in.x * sigmoid(in.x); }, "x / (1.0f + expf(-x))"},
     {"hardsigmoid", [](auto& in) { return hard_sigmoid(in.x); }, "fminf(fmaxf(x / 6.0f + 0.5f, 0.0f), 1.0f)"},
     {"hardswish", [](auto& in) { return hard_swish(in.x); }, "x * fminf(fmaxf(x / 6.0f + 0.5f, 0.0f), 1.0f)"},
-    {"gelu", [](auto& in) { return if_else(in.is_narrow, fitted_gelu(in.x), gelu(in.x)); },
+    {"gelu", [](auto& in) { return in.is_narrow ? fitted_gelu(in.x) : gelu(in.x); },
      "x * 0.5f * erfcf(-x / sqrtf(2.0f))"},
     {"tanh", [](auto& in) { return tanh(in.x); }, "tanhf(x)"},
     {"gelu_tanh", [](auto& in) { return gelu_tanh(in.x); },
@@ -68,14 +65,8 @@ const Definition& definition_of(Kind kind) { return kDefinitions.at(static_cast<
 Epilogue::Step parse_step(std::string_view text) {
   const std::size_t colon = text.find(':');
   const std::string_view name = trim(text.substr(0, colon));
-  const auto* found = std::ranges::find(
-      kDefinitions, name_key(name), [](const Definition& definition) { return name_key(definition.name); });
-  if (found == kDefinitions.end()) {
-    std::vector<std::string> names(kDefinitions.size());
-    std::ranges::transform(kDefinitions, names.begin(), &Definition::name);
-    throw InputError(
-        fmt::format("key 'epilogue' has the unknown step '{}'; {}", printable(name), suggest(name, names)));
-  }
+  const auto* found =
+      blaming("key 'epilogue'", [&] { return &find_named(kDefinitions, name, "step", &Definition::name); });
   const auto kind = static_cast<Kind>(found - kDefinitions.begin());
   if (kind == Kind::Scale) {
     const auto factor = colon == std::string_view::npos ? std::nullopt : parse_number(text.substr(colon + 1));
@@ -83,9 +74,8 @@ Epilogue::Step parse_step(std::string_view text) {
     return {kind, static_cast<float>(*factor)};
   }
   if (kind != Kind::LeakyRelu) {
-    if (colon != std::string_view::npos) {
-      throw InputError(fmt::format("key 'epilogue': {} takes no parameter", found->name));
-    }
+    if (colon != std::string_view::npos)
+      throw input_error("key 'epilogue': {} takes no parameter", found->name);
     return {kind};
   }
   const auto slope = colon == std::string_view::npos ? kDefaultSlope : parse_number(text.substr(colon + 1));
@@ -127,15 +117,13 @@ Epilogue Epilogue::parse(std::string_view text) {
   if (trim(text).empty() || name_key(text) == "none") return epilogue;
   for (const std::string_view piece : split(text, '+')) {
     const Step step = parse_step(piece);
-    if ((step.kind == Kind::Bias || step.kind == Kind::Add) && epilogue.has(step.kind)) {
-      throw InputError(fmt::format("key 'epilogue' may hold '{}' only once", definition_of(step.kind).name));
-    }
+    if ((step.kind == Kind::Bias || step.kind == Kind::Add) && epilogue.has(step.kind))
+      throw input_error("key 'epilogue' may hold '{}' only once", definition_of(step.kind).name);
     epilogue.steps.push_back(step);
   }
-  if (epilogue.steps.size() > kMaxSteps)
-    throw InputError(fmt::format("key 'epilogue' has at most {} steps", kMaxSteps));
+  if (epilogue.steps.size() > kMaxSteps) throw input_error("key 'epilogue' has at most {} steps", kMaxSteps);
   if (epilogue.gain() > kLargestGain)
-    throw InputError(fmt::format("key 'epilogue' may scale by at most {}", kLargestGain));
+    throw input_error("key 'epilogue' may scale by at most {}", kLargestGain);
   return epilogue;
 }
 
@@ -146,7 +134,7 @@ std::string Epilogue::text() const {
     if (step.kind == Kind::LeakyRelu || step.kind == Kind::Scale)
       names.back() += fmt::format(":{}", step.slope);
   }
-  return names.empty() ? "none" : fmt::format("{}", fmt::join(names, "+"));
+  return names.empty() ? "none" : joined(names, "+");
 }
 
 bool Epilogue::has(Kind kind) const { return std::ranges::find(steps, kind, &Step::kind) != steps.end(); }
@@ -161,10 +149,10 @@ float Epilogue::gain() const {
   return total;
 }
 
-std::string Epilogue::routine_member() const {
+std::string Epilogue::routine_member(DType output) const {
   Expr x = expr::variable("x", DType::F32);
   for (const Step& step : std::span(steps).subspan(starts_with_bias() ? 1 : 0))
-    x = definition_of(step.kind).routine({x, step.slope});
+    x = definition_of(step.kind).routine({x, step.slope, size_of(output) == 2});
   return member_text(expr::Code(x).cuda(true));
 }
 

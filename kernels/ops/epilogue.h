@@ -4,6 +4,8 @@
 #include <string_view>
 #include <vector>
 
+#include "kernfit/dtype.h"
+
 namespace kernfit {
 
 /// The element-wise steps, in order, that a kernel applies to each accumulator before it stores it.
@@ -47,7 +49,7 @@ struct Epilogue {
   [[nodiscard]] float gain() const;
 
   /// The member `epilogue(x, bias, residual)` for a routine, which adds a leading bias itself.
-  [[nodiscard]] std::string routine_member() const;
+  [[nodiscard]] std::string routine_member(DType output) const;
   /// The same member for a reference kernel, written out from the definitions.
   [[nodiscard]] std::string reference_member() const;
   /// The reference on the CPU.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "kernels/ir/family.h"
 #include "kernels/ops/tunable.h"
 
 namespace kernfit {
@@ -8,28 +9,51 @@ namespace kernfit {
 /// expected outputs.
 using Reference = Emitted;
 
-/// One workload of a built-in operator. Its kernels are generated from a loop nest and a schedule.
+/// One workload of a built-in operator. Its kernels are generated from a loop nest and a family's schedule.
 class Operation : public Tunable {
  public:
-  /// By the fastest instructions that the workload's types allow. 0 where they are unknown.
-  [[nodiscard]] virtual double peak_flops_per_us(const Target& /*target*/) const { return 0; }
+  Operation(WorkloadNames names, Roofline roofline, std::vector<Family> families)
+      : Tunable(std::move(names)), roofline_(roofline), families_(std::move(families)) {}
 
   /// The loop nest and its buffers, before any schedule.
   [[nodiscard]] virtual Program program() const = 0;
-  /// For a config of one of the spaces.
-  [[nodiscard]] virtual Schedule schedule(const Config& config) const = 0;
   /// See RoutineFitter.
-  [[nodiscard]] virtual Routine fit_routine(const Stage& stage) const = 0;
-
+  [[nodiscard]] virtual Routine fit_routine(const Stage& stage) const;
   [[nodiscard]] virtual Reference reference() const = 0;
   /// One element of the output on the check's data, computed on the CPU in double precision.
   [[nodiscard]] virtual double expected(const Check& check, std::int64_t index) const = 0;
 
+  /// For a config of one of the spaces.
+  [[nodiscard]] Schedule schedule(const Config& config) const;
+  [[nodiscard]] const Roofline& roofline() const { return roofline_; }
+
+  [[nodiscard]] double roofline_us(const Target& target) const final;
+  [[nodiscard]] std::vector<Space> spaces(const Target& target) const override;
+  [[nodiscard]] double predict(const Config& config, const Binary& binary, const Target& target) const final;
   [[nodiscard]] Outcome<Emitted> emit(const Config& config, const Target& target) const final;
-  [[nodiscard]] std::string schedule_text(const Config& config) const final;
+  [[nodiscard]] std::string schedule_text(const Config& config) const final {
+    return to_string(schedule(config));
+  }
   [[nodiscard]] BuildRecipe reference_recipe() const final { return reference(); }
-  [[nodiscard]] std::function<double(std::int64_t)> cpu_reference(const Check& data) const final;
+  [[nodiscard]] std::function<double(std::int64_t)> cpu_reference(const Check& data) const final {
+    return std::bind_front(&Operation::expected, this, data);
+  }
+
+ protected:
+  using Loops = std::initializer_list<std::pair<const char*, std::int64_t>>;
+
+  /// One stage, named after the operator. The iterations of `reduced` loops add to the same outputs.
+  [[nodiscard]] Program loop_nest(std::vector<Buffer> buffers, Loops parallel, Loops reduced) const;
+
+ private:
+  [[nodiscard]] std::pair<const Family&, std::vector<std::int64_t>> decode(const Config& config) const;
+
+  Roofline roofline_;
+  std::vector<Family> families_;
 };
+
+/// For operators that use no tensor cores in tf32.
+constexpr DType storage_type(DType dtype) { return dtype == DType::Tf32 ? DType::F32 : dtype; }
 
 using OperationPtr = std::shared_ptr<const Operation>;
 

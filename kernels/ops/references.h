@@ -2,7 +2,7 @@
 
 // What operators share in checking a candidate: its inputs, its tolerance and the frame of a naive kernel.
 
-#include "kernels/ops/family.h"
+#include "kernels/ops/operation.h"
 #include "kernels/ops/sum_math.h"
 
 namespace kernfit {
@@ -30,7 +30,7 @@ float rounding_of_sum(std::int64_t length);
 Check random_inputs(const std::vector<Buffer>& buffers, std::uint32_t seed, float range, Tolerance tolerance);
 
 /// An operator whose every output reduces `k` products of "input" and "weight", then applies the epilogue.
-class Contraction : public FamilyOperation {
+class Contraction : public Operation {
  public:
   struct Shapes {
     std::vector<std::int64_t> input;
@@ -42,8 +42,7 @@ class Contraction : public FamilyOperation {
 
   Contraction(WorkloadNames names, std::vector<Family> families, const SumMath& math, Shapes shapes,
               bool reads_all_inputs)
-      : FamilyOperation(std::move(names), {math.dtype, math.accumulate_f16, reads_all_inputs},
-                        std::move(families)),
+      : Operation(std::move(names), {math.dtype, math.accumulate_f16, reads_all_inputs}, std::move(families)),
         math_(math),
         shapes_(std::move(shapes)) {}
 

@@ -1,6 +1,6 @@
-#include "kernels/ops/roofline.h"
-
 #include <algorithm>
+
+#include "kernels/ops/tunable.h"
 
 namespace kernfit {
 

@@ -2,11 +2,14 @@
 
 #include <chrono>
 #include <memory>
+#include <span>
 
 #include "core/binary.h"
 #include "core/check.h"
+#include "core/plan.h"
 #include "core/space.h"
 #include "kernels/ir/emit_cuda.h"
+#include "kernfit/target.h"
 
 namespace kernfit {
 
@@ -30,23 +33,32 @@ struct TuningBudget {
   std::optional<double> seconds;
 };
 
+struct WorkloadNames {
+  /// The operator, such as "conv2d".
+  std::string_view op;
+  /// The canonical text, with every key. It is the workload's key in the log.
+  std::string workload;
+  /// Equal for workloads that share their good configs, such as those that differ only in the epilogue.
+  std::string core_workload;
+  /// A short form for tables.
+  std::string label;
+  /// Two for each multiply-add, without the epilogue. 0 where there are none, or the work is unknown.
+  std::int64_t flops = 0;
+};
+
 /// All that the tuning loop needs to know of a built-in operator's workload or of a user kernel. The
 /// functions that it returns must not outlive it.
 class Tunable {
  public:
+  explicit Tunable(WorkloadNames names) : names_(std::move(names)) {}
   virtual ~Tunable() = default;
 
-  /// The operator, such as "conv2d".
-  [[nodiscard]] virtual std::string_view op() const = 0;
-  /// The canonical text, with every key. It is the workload's key in the log.
-  [[nodiscard]] virtual std::string workload() const = 0;
-  /// Equal for workloads that share their good configs, such as those that differ only in the epilogue.
-  [[nodiscard]] virtual std::string core_workload() const = 0;
-  /// A short form for tables.
-  [[nodiscard]] virtual std::string label() const = 0;
+  [[nodiscard]] std::string_view op() const { return names_.op; }
+  [[nodiscard]] const std::string& workload() const { return names_.workload; }
+  [[nodiscard]] const std::string& core_workload() const { return names_.core_workload; }
+  [[nodiscard]] const std::string& label() const { return names_.label; }
+  [[nodiscard]] std::int64_t flops() const { return names_.flops; }
 
-  /// Two for each multiply-add, without the epilogue. 0 where there are none, or the work is unknown.
-  [[nodiscard]] virtual std::int64_t flops() const { return 0; }
   /// The roofline bound: no kernel for the workload is faster on the target. 0 where the work is unknown.
   [[nodiscard]] virtual double roofline_us(const Target& /*target*/) const { return 0; }
   /// The cost model's time in microseconds, corrected by the compiled kernel's registers and spills.
@@ -76,8 +88,24 @@ class Tunable {
   }
   /// A warning for the user where the check is weaker than a comparison with a true reference.
   [[nodiscard]] virtual std::string check_notice() const { return {}; }
+
+ private:
+  WorkloadNames names_;
 };
 
 using TunablePtr = std::shared_ptr<const Tunable>;
+
+/// What an operator's roofline bound depends on, besides its FLOPs and its buffers.
+struct Roofline {
+  DType dtype = DType::F32;
+  bool accumulate_f16 = false;
+  /// If not, only the outputs count as traffic.
+  bool reads_all_inputs = true;
+
+  /// By the fastest instructions that the types allow.
+  [[nodiscard]] double peak_flops_per_us(const Target& target) const;
+  /// A launch, and then the arithmetic or the DRAM traffic at the board's peak rate, whichever takes longer.
+  [[nodiscard]] double bound_us(double flops, std::span<const Buffer> buffers, const Target& target) const;
+};
 
 }  // namespace kernfit

@@ -1,19 +1,15 @@
 #include "kernels/ops/window.h"
 
-#include <fmt/format.h>
-
 #include "core/arithmetic.h"
-#include "kernfit/errors.h"
+#include "core/errors.h"
 
 namespace kernfit {
 namespace {
 
 void require_within(std::string_view key, std::int64_t window, std::string_view side, std::int64_t padded) {
-  if (window > padded) {
-    throw InputError(
-        fmt::format("key '{}': the kernel spans {}, which is larger than the padded input's {} of {}", key,
-                    window, side, padded));
-  }
+  if (window > padded)
+    throw input_error("key '{}': the kernel spans {}, which is larger than the padded input's {} of {}", key,
+                      window, side, padded);
 }
 
 std::string pad_text(const Window& window) {

@@ -1,7 +1,5 @@
 #include "kernels/ops/workload_keys.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <cfloat>
 #include <cmath>
@@ -9,14 +7,13 @@
 #include "core/arithmetic.h"
 #include "core/text.h"
 #include "core/typing.h"
-#include "kernfit/errors.h"
 
 namespace kernfit {
 namespace {
 
 std::int64_t whole_number(const std::string& key, std::string_view text) {
   const auto value = parse_integer(text);
-  if (!value) throw InputError(fmt::format("key '{}' takes whole numbers, not '{}'", key, printable(text)));
+  if (!value) throw input_error("key '{}' takes whole numbers, not '{}'", key, printable(text));
   return *value;
 }
 
@@ -26,19 +23,14 @@ WorkloadKeys::WorkloadKeys(std::string_view text, const std::vector<std::string>
   for (const std::string_view pair : split(text, ',')) {
     if (pair.empty()) continue;
     const std::size_t equals = pair.find('=');
-    if (equals == std::string_view::npos) {
-      throw InputError(
-          fmt::format("'{}' is not KEY=VALUE; a key with several values takes them as 2x1", printable(pair)));
-    }
+    if (equals == std::string_view::npos)
+      throw input_error("'{}' is not KEY=VALUE; a key with several values takes them as 2x1",
+                        printable(pair));
     const std::string_view typed = trim(pair.substr(0, equals));
-    const auto found = std::ranges::find(known, name_key(typed), name_key);
-    if (found == known.end()) {
-      throw InputError(fmt::format("unknown key '{}'; {}", printable(typed), suggest(typed, known)));
-    }
+    const std::string* found = &find_named(known, typed, "key");
     const std::string& key = *found;
-    if (!values_.emplace(key, trim(pair.substr(equals + 1))).second) {
-      throw InputError(fmt::format("key '{}' is given twice", key));
-    }
+    if (!values_.emplace(key, trim(pair.substr(equals + 1))).second)
+      throw input_error("key '{}' is given twice", key);
   }
 }
 
@@ -50,8 +42,7 @@ std::size_t WorkloadKeys::choice(const std::string& key, const std::vector<std::
   const std::string given = text(key, names.front());
   const auto found = std::ranges::find(names, name_key(given), name_key);
   if (found == names.end())
-    throw InputError(
-        fmt::format("key '{}' cannot be '{}'; {}", key, printable(given), suggest(given, names)));
+    throw input_error("key '{}' cannot be '{}'; {}", key, printable(given), suggest(given, names));
   return static_cast<std::size_t>(found - names.begin());
 }
 
@@ -60,18 +51,14 @@ bool WorkloadKeys::yes(const std::string& key) const {
 }
 
 DType WorkloadKeys::dtype(const std::string& key) const {
-  try {
-    return parse_dtype(text(key, "f32"));
-  } catch (const InputError& error) {
-    throw InputError(fmt::format("key '{}': {}", key, error.what()));
-  }
+  return blaming(fmt::format("key '{}'", key), [&] { return parse_dtype(text(key, "f32")); });
 }
 
 float WorkloadKeys::number(const std::string& key, float fallback) const {
   if (!values_.contains(key)) return fallback;
   const std::optional<double> value = parse_number(text(key, ""));
   if (!value || std::abs(*value) > FLT_MAX)
-    throw InputError(fmt::format("key '{}' takes a finite number, not '{}'", key, printable(text(key, ""))));
+    throw input_error("key '{}' takes a finite number, not '{}'", key, printable(text(key, "")));
   return static_cast<float>(*value);
 }
 
@@ -83,7 +70,7 @@ std::string WorkloadKeys::verbatim(const std::string& key, std::string_view fall
 std::int64_t WorkloadKeys::integer(const std::string& key, std::optional<std::int64_t> fallback) const {
   const auto found = values_.find(key);
   if (found != values_.end()) return whole_number(key, plain_typing(found->second));
-  if (!fallback) throw InputError(fmt::format("key '{}' is missing", key));
+  if (!fallback) throw input_error("key '{}' is missing", key);
   return *fallback;
 }
 
@@ -91,19 +78,17 @@ std::vector<std::int64_t> WorkloadKeys::integers(const std::string& key, std::in
                                                  std::size_t count) const {
   const std::string given = text(key, std::to_string(fallback));
   const auto pieces = split(given, 'x');
-  if (count % pieces.size() != 0) {
-    throw InputError(fmt::format("key '{}' takes {} values, not {}", key, count == 2 ? "1 or 2" : "1, 2 or 4",
-                                 pieces.size()));
-  }
+  if (count % pieces.size() != 0)
+    throw input_error("key '{}' takes {} values, not {}", key, count == 2 ? "1 or 2" : "1, 2 or 4",
+                      pieces.size());
   std::vector<std::int64_t> values(count);
   for (std::size_t i = 0; i < count; ++i) values[i] = whole_number(key, pieces[i % pieces.size()]);
   return values;
 }
 
 void require_range(std::string_view key, std::int64_t value, std::int64_t least, std::int64_t most) {
-  if (value < least || value > most) {
-    throw InputError(fmt::format("key '{}' is {}, and must be from {} to {}", key, value, least, most));
-  }
+  if (value < least || value > most)
+    throw input_error("key '{}' is {}, and must be from {} to {}", key, value, least, most);
 }
 
 void require_sizes(std::initializer_list<std::pair<std::string_view, std::int64_t>> keys) {
@@ -111,12 +96,11 @@ void require_sizes(std::initializer_list<std::pair<std::string_view, std::int64_
 }
 
 void require_indexable(std::string_view tensor, std::initializer_list<std::int64_t> shape) {
-  if (product(shape) > kMostElements) {
-    throw InputError(
-        fmt::format("the {} ({}) has 2^31 elements or more, and kernels use 32-bit indices; use a smaller "
-                    "batch or tile the tensor",
-                    tensor, fmt::join(shape, "x")));
-  }
+  if (product(shape) > kMostElements)
+    throw input_error(
+        "the {} ({}) has 2^31 elements or more, and kernels use 32-bit indices; use a smaller "
+        "batch or tile the tensor",
+        tensor, fmt::join(shape, "x"));
 }
 
 }  // namespace kernfit

@@ -1,16 +1,15 @@
 #include "kernels/verify/launch_limits.h"
 
-#include <fmt/format.h>
-
 #include "core/arithmetic.h"
 #include "core/occupancy.h"
+#include "core/text.h"
 
 namespace kernfit {
 namespace {
 
 constexpr std::string_view kAxes = "xyz";
 
-std::string dims_text(const Dim3& dims) { return fmt::format("{}", fmt::join(dims, ",")); }
+std::string dims_text(const Dim3& dims) { return joined(dims, ","); }
 
 std::string smaller_block(const KernelResources& kernel, const Target& target) {
   return fmt::format("launch at most {} threads a block", largest_block(kernel, target));

@@ -1,8 +1,8 @@
 #include "measure/boards/board.h"
 
-#include <fmt/format.h>
-
 #include <condition_variable>
+
+#include "core/errors.h"
 
 namespace kernfit {
 
@@ -20,7 +20,7 @@ void Board::join(const std::stop_token& stop) {
     doubtful_.reset();
     // A Jetson may come back from a reboot in another power mode.
     if (const std::string kind = baseline_->kind_of(client_); kind != baseline_->kind)
-      throw EnvironmentError(fmt::format("it is {}, and this run is on {}", kind, baseline_->kind));
+      throw environment_error("it is {}, and this run is on {}", kind, baseline_->kind);
     if (baseline_->harness) observe(client_.start(*baseline_->harness, stop));
     joined_ = true;
   } catch (...) {

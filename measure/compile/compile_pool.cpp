@@ -1,11 +1,9 @@
 #include "measure/compile/compile_pool.h"
 
-#include <fmt/format.h>
 #include <sched.h>
 
 #include "core/hash.h"
 #include "core/text.h"
-#include "measure/compile/cache_limit.h"
 #include "measure/compile/cubin.h"
 
 namespace kernfit {

@@ -1,7 +1,5 @@
 #include "measure/compile/compiler.h"
 
-#include <fmt/format.h>
-
 #include "core/text.h"
 
 namespace kernfit {

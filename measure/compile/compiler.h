@@ -1,5 +1,7 @@
 #pragma once
 
+#include <string>
+
 #include "kernfit/verdict.h"
 #include "measure/compile/toolchain.h"
 #include "measure/rpc/supervisor.h"
@@ -44,5 +46,19 @@ Message compile_request(const CompileJob& job, Seconds limit);
 Outcome<CompilerOutput> compiler_output(Message reply, Seconds limit);
 
 Rejection compile_timeout(std::chrono::duration<double> limit);
+
+/// The whole life of a compiler process, which answers a Compiler with the NVRTC at `library`. Only such
+/// processes ever load NVRTC, so a crash or a hang in it costs one compile, and several versions can serve
+/// one run.
+void serve_nvrtc(const std::string& library);
+
+// nvcc and ptxas, for what NVRTC cannot take: source with host code, and PTX. A rejection is a `timeout`.
+
+/// The device code of a source, as PTX. The job's options are those that NVRTC would take.
+Outcome<CompilerOutput> run_nvcc(const Toolchain& nvcc, const CompileJob& job,
+                                 std::chrono::duration<double> limit);
+
+Outcome<CompilerOutput> run_ptxas(const Toolchain& ptxas, const std::string& ptx,
+                                  std::vector<std::string> options, std::chrono::duration<double> limit);
 
 }  // namespace kernfit

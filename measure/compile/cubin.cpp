@@ -1,14 +1,13 @@
 #include "measure/compile/cubin.h"
 
 #include <elf.h>
-#include <fmt/format.h>
 
 #include <algorithm>
 #include <cstring>
 #include <map>
 
 #include "core/arithmetic.h"
-#include "kernfit/errors.h"
+#include "core/errors.h"
 
 namespace kernfit {
 namespace {
@@ -151,8 +150,7 @@ CubinContents read_cubin(std::string_view bytes) {
   for (std::uint64_t index = 0; index < symbols.size() / sizeof(Elf64_Sym); ++index) {
     const auto symbol = read_at<Elf64_Sym>(symbols, index * sizeof(Elf64_Sym));
     if (ELF64_ST_TYPE(symbol.st_info) != STT_FUNC || (symbol.st_other & kEntryPointFlag) == 0) continue;
-    if (kernels.size() == kMostKernels)
-      throw InputError(fmt::format("the cubin has more than {} kernels", kMostKernels));
+    if (kernels.size() == kMostKernels) throw input_error("the cubin has more than {} kernels", kMostKernels);
     kernels[index] = read_kernel(elf, string_at(elf.contents(".strtab"), symbol.st_name));
   }
   for_each_record(

@@ -5,7 +5,7 @@
 
 #include "core/files.h"
 #include "core/hash.h"
-#include "kernfit/errors.h"
+#include "core/text.h"
 
 namespace kernfit {
 namespace {
@@ -17,6 +17,14 @@ constexpr std::size_t kDigestLength = 32;
 constexpr std::uintmax_t kLargestEntry = std::uintmax_t{256} << 20;
 
 }  // namespace
+
+std::uintmax_t cache_limit() {
+  const std::string given = environment("KERNFIT_CACHE_MIB");
+  const std::int64_t mib = trim(given).empty() ? 1024 : parse_integer(trim(given)).value_or(-1);
+  if (mib < 0 || mib > INT32_MAX)
+    throw InputError("KERNFIT_CACHE_MIB takes a whole number of MiB, not '" + printable(given) + "'");
+  return static_cast<std::uintmax_t>(mib) << 20;
+}
 
 fs::path CubinCache::default_folder() {
   const fs::path xdg = environment("XDG_CACHE_HOME");

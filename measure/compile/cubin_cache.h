@@ -6,6 +6,9 @@
 
 namespace kernfit {
 
+/// The bytes to which the cubin cache is cut back when a run starts. Throws InputError.
+std::uintmax_t cache_limit();
+
 /// Cubins on disk, shared by all runs. It only saves time: a damaged entry is a miss, and a failed write is
 /// ignored.
 class CubinCache {

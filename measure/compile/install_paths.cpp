@@ -1,5 +1,3 @@
-#include "measure/compile/install_paths.h"
-
 #include <glob.h>
 
 #include <algorithm>
@@ -8,6 +6,7 @@
 
 #include "core/files.h"
 #include "core/text.h"
+#include "measure/compile/toolchain.h"
 
 namespace kernfit {
 namespace {

@@ -1,6 +1,3 @@
-#include "measure/compile/nvrtc_service.h"
-
-#include <fmt/format.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -10,8 +7,11 @@
 #include <memory>
 #include <optional>
 
+#include "core/errors.h"
 #include "core/files.h"
+#include "core/ranges.h"
 #include "core/shared_library.h"
+#include "measure/compile/compiler.h"
 #include "measure/rpc/channel.h"
 
 namespace kernfit {
@@ -50,8 +50,7 @@ class Nvrtc {
       if (gives_only_ptx() && word.starts_with(kRealArch))
         word = "--gpu-architecture=compute_" + word.substr(kRealArch.size());
     }
-    std::vector<const char*> options(words.size());
-    std::ranges::transform(words, options.begin(), [](const std::string& word) { return word.c_str(); });
+    const auto options = mapped(words, [](const std::string& word) { return word.c_str(); });
 
     Handle handle = nullptr;
     call("nvrtcCreateProgram", &handle, request.bytes.c_str(), request.head.at("name").as_string().c_str(), 0,
@@ -63,10 +62,9 @@ class Nvrtc {
     const int status =
         status_of("nvrtcCompileProgram", handle, static_cast<int>(options.size()), options.data());
     const std::string log = fetch_text(handle, "nvrtcGetProgramLog");
-    if (status != kSuccess && status != kCompilationFailed && status != kInvalidOption) {
-      throw EnvironmentError(fmt::format(
-          "NVRTC is broken: {}: {}; reinstall it, or choose another with --nvrtc", error_name(status), log));
-    }
+    if (status != kSuccess && status != kCompilationFailed && status != kInvalidOption)
+      throw environment_error("NVRTC is broken: {}: {}; reinstall it, or choose another with --nvrtc",
+                              error_name(status), log);
     const bool wants_ptx = request.head.at("wants_ptx").as_bool() || (gives_only_ptx() && status == kSuccess);
     const std::string ptx = wants_ptx ? fetch_text(handle, "nvrtcGetPTX") : "";
     return {JsonObject{{"compiled", status == kSuccess}, {"log", log}, {"ptx", ptx}},
@@ -99,7 +97,7 @@ class Nvrtc {
   template <class... Arguments>
   void call(const std::string& name, Arguments... arguments) const {
     const int status = status_of(name, arguments...);
-    if (status != kSuccess) throw EnvironmentError(fmt::format("{} failed: {}", name, error_name(status)));
+    if (status != kSuccess) throw environment_error("{} failed: {}", name, error_name(status));
   }
 
   [[nodiscard]] std::string error_name(int status) const {

@@ -1,14 +1,10 @@
 #include "measure/compile/toolchain.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <filesystem>
 
 #include "core/files.h"
 #include "core/text.h"
-#include "kernfit/errors.h"
-#include "measure/compile/install_paths.h"
 
 namespace kernfit {
 namespace {
@@ -49,13 +45,7 @@ Toolchain probe_nvrtc(const std::string& library, Command command) {
 
 std::optional<Toolchain> probe_program(const std::string& path, const std::string& tool) {
   const std::string banner = run_program({path, "--version"}, Patience::lasting(kProbeLimit)).output;
-  const auto release = split(between(banner, "release ", ","), '.');
-  Toolchain found{
-      path,
-      1000 * parse_integer(release.front()).value_or(0) + 10 * parse_integer(release.back()).value_or(0),
-      {},
-      {path},
-      tool};
+  Toolchain found{path, cuda_version_of(between(banner, "release ", ",")), {}, {path}, tool};
   // Both programs list the architectures that they know in their help, in quotes.
   const std::string help = run_program({path, "--help"}, Patience::lasting(kProbeLimit)).output;
   for (const std::string_view word : split(help, '\'')) {
@@ -97,10 +87,9 @@ std::vector<Toolchain> find_toolchains(const ToolchainSearch& search) {
   auto [found, passed_over] = probe_toolchains(search);
   if (std::erase_if(found, std::mem_fn(&Toolchain::gives_only_ptx)) > 0)
     passed_over += " (one before 11.1 makes no cubins)";
-  if (found.empty()) {
-    throw EnvironmentError(fmt::format("no working NVRTC, the CUDA compiler library, was found{}{}; {}",
-                                       only.empty() ? "" : " for '" + only + "'", passed_over, kRemedy));
-  }
+  if (found.empty())
+    throw environment_error("no working NVRTC, the CUDA compiler library, was found{}{}; {}",
+                            only.empty() ? "" : " for '" + only + "'", passed_over, kRemedy);
   return found;
 }
 
@@ -133,8 +122,8 @@ Toolchain choose_toolchain(const std::vector<Toolchain>& found, const Target& ta
   }
   if (usable.empty()) {
     reasons.erase(std::unique(reasons.begin(), reasons.end()), reasons.end());
-    throw EnvironmentError(fmt::format("no installed compiler suits {}: {}; {}", target.name,
-                                       fmt::join(reasons, ", "), kRemedy));
+    throw environment_error("no installed compiler suits {}: {}; {}", target.name, fmt::join(reasons, ", "),
+                            kRemedy);
   }
   if (target.cuda == 0) return usable.front();
   return std::ranges::min(usable, {}, [&](const Toolchain& toolchain) {

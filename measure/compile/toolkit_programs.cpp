@@ -1,12 +1,9 @@
-#include "measure/compile/toolkit_programs.h"
-
-#include <fmt/format.h>
-
 #include <boost/algorithm/string/replace.hpp>
 #include <map>
 
 #include "core/files.h"
 #include "core/text.h"
+#include "measure/compile/compiler.h"
 
 namespace kernfit {
 namespace {

@@ -1,13 +1,8 @@
 #include "measure/device/cuda_device.h"
 
-#include <fmt/format.h>
-
 #include <fstream>
 
 #include "core/text.h"
-#include "measure/device/cuda_graph.h"
-#include "measure/device/cuda_tensor_map.h"
-#include "measure/device/driver.h"
 #include "measure/device/driver_constants.h"
 
 namespace kernfit {
@@ -70,8 +65,7 @@ class CudaDevice final : public Device {
   CudaDevice(int ordinal, Binding binding) {
     start_driver();
     driver_.call("cuDeviceGetCount", &count_);
-    if (ordinal >= count_)
-      throw EnvironmentError(fmt::format("there is no GPU {}: the driver sees {}", ordinal, count_));
+    if (ordinal >= count_) throw environment_error("there is no GPU {}: the driver sees {}", ordinal, count_);
 
     driver_.call("cuDeviceGet", &device_, ordinal);
     driver_.call("cuDevicePrimaryCtxRetain", &context_, device_);
@@ -212,10 +206,10 @@ class CudaDevice final : public Device {
           "libcuda.so.1 is the toolkit's stub, not a driver; take its 'stubs' folder off "
           "LD_LIBRARY_PATH, or install a driver");
     }
-    throw EnvironmentError(fmt::format(
-        "the driver does not start: {}; {}", driver_.describe(status),
-        status == driver::kNoDevice ? "check CUDA_VISIBLE_DEVICES and nvidia-smi"
-                                    : "check that nvidia-smi works, and reboot after a driver update"));
+    throw environment_error("the driver does not start: {}; {}", driver_.describe(status),
+                            status == driver::kNoDevice
+                                ? "check CUDA_VISIBLE_DEVICES and nvidia-smi"
+                                : "check that nvidia-smi works, and reboot after a driver update");
   }
 
   /// Gives 0 for an attribute that an old driver does not know.
@@ -253,10 +247,10 @@ std::unique_ptr<Device> open_cuda_device(int ordinal, Binding binding) {
   try {
     return std::make_unique<CudaDevice>(ordinal, binding);
   } catch (const DeviceError& error) {
-    throw EnvironmentError(
-        fmt::format("cannot open GPU {}: {}; check with nvidia-smi that it is healthy and has "
-                    "memory free",
-                    ordinal, error.what()));
+    throw environment_error(
+        "cannot open GPU {}: {}; check with nvidia-smi that it is healthy and has "
+        "memory free",
+        ordinal, error.what());
   }
 }
 

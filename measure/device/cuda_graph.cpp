@@ -1,7 +1,6 @@
-#include "measure/device/cuda_graph.h"
-
 #include <algorithm>
 
+#include "measure/device/cuda_device.h"
 #include "measure/device/driver_constants.h"
 
 namespace kernfit {

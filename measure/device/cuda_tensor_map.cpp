@@ -1,10 +1,9 @@
-#include "measure/device/cuda_tensor_map.h"
-
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <utility>
 
+#include "measure/device/cuda_device.h"
 #include "measure/device/driver_constants.h"
 
 namespace kernfit {

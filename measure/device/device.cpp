@@ -6,6 +6,7 @@
 #include <array>
 
 #include "core/arithmetic.h"
+#include "core/ranges.h"
 
 namespace kernfit {
 namespace {
@@ -34,11 +35,8 @@ std::unique_ptr<CallGraph> Device::record(std::span<const Call> calls,
 }
 
 std::vector<void*> Call::argument_pointers() const {
-  std::vector<void*> pointers(arguments.size());
   // The driver only reads through them.
-  std::ranges::transform(arguments, pointers.begin(),
-                         [](const auto& bytes) { return const_cast<std::byte*>(bytes.data()); });
-  return pointers;
+  return mapped(arguments, [](const auto& bytes) -> void* { return const_cast<std::byte*>(bytes.data()); });
 }
 
 std::string Device::assemble(const std::string& /*ptx*/) {

@@ -1,7 +1,6 @@
 #include "measure/device/driver.h"
 
-#include <fmt/format.h>
-
+#include "core/errors.h"
 #include "measure/device/device.h"
 #include "measure/device/driver_constants.h"
 
@@ -12,8 +11,8 @@ SharedLibrary open_driver() {
   try {
     return SharedLibrary("libcuda.so.1");
   } catch (const EnvironmentError& error) {
-    throw EnvironmentError(fmt::format(
-        "no NVIDIA driver was found ({}); install one, or in a container pass the GPU in", error.what()));
+    throw environment_error("no NVIDIA driver was found ({}); install one, or in a container pass the GPU in",
+                            error.what());
   }
 }
 

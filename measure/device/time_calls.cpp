@@ -1,6 +1,6 @@
-#include "measure/device/time_calls.h"
-
 #include <algorithm>
+
+#include "measure/device/trial_runner.h"
 
 namespace kernfit {
 namespace {

@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "core/arithmetic.h"
-#include "measure/device/time_calls.h"
 
 namespace kernfit {
 namespace {

@@ -5,6 +5,7 @@
 
 #include "core/timing.h"
 #include "kernfit/measurement.h"
+#include "measure/device/device.h"
 #include "measure/device/harness.h"
 
 namespace kernfit {
@@ -57,5 +58,8 @@ class TrialRunner {
   /// The most recently used first.
   std::list<Task> tasks_;
 };
+
+/// The time of one round of the calls. Throws DeviceError.
+Measurement time_calls(Device& device, std::span<const Call> calls, const Timing& timing);
 
 }  // namespace kernfit

@@ -1,5 +1,3 @@
-#include "measure/emulate/block_runner.h"
-
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -10,6 +8,7 @@
 #include "core/arithmetic.h"
 #include "measure/emulate/fiber.h"
 #include "measure/emulate/host_abi.h"
+#include "measure/emulate/host_execution.h"
 
 namespace kernfit::emulate {
 namespace {

@@ -3,8 +3,6 @@
 #include <cstdlib>
 
 #include "core/arithmetic.h"
-#include "measure/emulate/host_module.h"
-#include "measure/emulate/tensor_map.h"
 
 namespace kernfit {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "measure/emulate/block_runner.h"
+#include "measure/emulate/host_execution.h"
 
 namespace kernfit {
 

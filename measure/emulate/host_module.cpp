@@ -1,12 +1,9 @@
-#include "measure/emulate/host_module.h"
-
 #include <dlfcn.h>
-#include <fmt/format.h>
 
 #include "core/embedded.h"
 #include "core/files.h"
 #include "core/text.h"
-#include "kernfit/errors.h"
+#include "measure/emulate/host_execution.h"
 #include "measure/rpc/child_process.h"
 
 namespace kernfit {

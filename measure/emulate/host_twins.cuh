@@ -1,7 +1,11 @@
 #pragma once
 
 // Makes emitted CUDA compile as host C++: CUDA's keywords and built-ins, and a twin of each wrapper in
-// kernels/ptx/ptx.cuh. It includes no system header, since those would double the time to compile.
+// kernels/ptx/ptx.cuh. It includes no C++ header, since those would double the time to compile.
+
+// This selects the C library's own math.h, without the <cmath> that libstdc++ puts around it.
+#define _GLIBCXX_INCLUDE_NEXT_C_HEADERS
+#include <math.h>
 
 #include "measure/emulate/host_abi.h"
 
@@ -17,14 +21,6 @@ static kernfit::emulate::Host* host;
 #define blockDim (host->block_size)
 #define gridDim (host->grid_size)
 
-// From the C library.
-extern "C" {
-float fabsf(float), ceilf(float), floorf(float), truncf(float), rintf(float), sqrtf(float);
-float expf(float), expm1f(float), logf(float), log1pf(float), erff(float), erfcf(float);
-float sinf(float), cosf(float), tanf(float), tanhf(float);
-float fmaxf(float, float), fminf(float, float), powf(float, float), fmodf(float, float),
-    fmaf(float, float, float);
-}
 #define __expf expf
 #define __popc __builtin_popcount
 #define __ffs __builtin_ffs

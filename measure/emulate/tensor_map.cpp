@@ -1,9 +1,8 @@
-#include "measure/emulate/tensor_map.h"
-
 #include <algorithm>
 #include <bit>
 
 #include "measure/emulate/host_abi.h"
+#include "measure/emulate/host_execution.h"
 
 namespace kernfit::emulate {
 namespace {

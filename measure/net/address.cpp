@@ -1,12 +1,9 @@
 #include "measure/net/address.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 
 #include "core/files.h"
 #include "core/text.h"
-#include "kernfit/errors.h"
 
 namespace kernfit {
 namespace {
@@ -14,7 +11,7 @@ namespace {
 constexpr std::size_t kLongestAddress = 1024;
 
 [[noreturn]] void refuse(std::string_view text, std::string_view reason) {
-  throw InputError(fmt::format("'{}' is no address: {}", printable(text), reason));
+  throw input_error("'{}' is no address: {}", printable(text), reason);
 }
 
 /// A name may not start with a dash, or ssh would take it for an option.

@@ -1,7 +1,6 @@
 #include "measure/net/key.h"
 
 #include <fcntl.h>
-#include <fmt/format.h>
 #include <openssl/rand.h>
 #include <openssl/sha.h>
 #include <unistd.h>
@@ -10,7 +9,6 @@
 
 #include "core/files.h"
 #include "core/text.h"
-#include "kernfit/errors.h"
 #include "measure/rpc/channel.h"
 
 namespace kernfit {
@@ -28,12 +26,11 @@ Key read_key_file(const fs::path& path) {
   const std::string text = read_text_file(path, kLargestFile);
   std::vector<std::string_view> lines = split(text, '\n');
   std::erase_if(lines, [](std::string_view line) { return line.empty() || line.starts_with('#'); });
-  if (lines.size() != 1 || lines[0].size() < kShortestKey) {
-    throw InputError(fmt::format(
+  if (lines.size() != 1 || lines[0].size() < kShortestKey)
+    throw input_error(
         "{} is no key file, which has one line of at least {} characters; kernfit-server makes one when its "
         "--key-file does not exist",
-        path.string(), kShortestKey));
-  }
+        path.string(), kShortestKey);
   const bool is_hex = lines[0].find_first_not_of("0123456789abcdefABCDEF") == std::string_view::npos;
   const std::string secret = is_hex ? lower_case(lines[0]) : std::string(lines[0]);
   Key key;
@@ -58,7 +55,7 @@ bool create_key_file(const fs::path& path) {
   const int error = errno;
   if (file.number() >= 0) unlink(draft.c_str());
   if (made || error == EEXIST) return made;
-  throw InputError(fmt::format("cannot create the key file {}: {}", path.string(), std::strerror(error)));
+  throw input_error("cannot create the key file {}: {}", path.string(), std::strerror(error));
 }
 
 std::string key_file_warning(const fs::path& path) {

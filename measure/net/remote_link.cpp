@@ -1,9 +1,6 @@
 #include "measure/net/remote_link.h"
 
-#include <fmt/format.h>
-
 #include "core/text.h"
-#include "measure/net/tcp.h"
 #include "measure/net/wire.h"
 
 namespace kernfit {
@@ -63,10 +60,10 @@ class RemoteLink final : public Link {
       }
     } catch (const ChannelError& error) {
       if (error.cause() != Cause::Malformed) lose(error);
-      throw EnvironmentError(fmt::format(
+      throw environment_error(
           "the key is wrong, or that is no kernfit-server ({}); copy the server's key file and name it with "
           "--key-file",
-          error.what()));
+          error.what());
     }
   }
 

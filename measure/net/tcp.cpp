@@ -1,5 +1,3 @@
-#include "measure/net/tcp.h"
-
 #include <fmt/format.h>
 #include <netdb.h>
 #include <netinet/in.h>
@@ -9,6 +7,7 @@
 #include <cstring>
 #include <memory>
 
+#include "measure/net/remote_link.h"
 #include "measure/rpc/link.h"
 
 namespace kernfit {

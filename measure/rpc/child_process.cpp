@@ -1,7 +1,6 @@
 #include "measure/rpc/child_process.h"
 
 #include <fcntl.h>
-#include <fmt/format.h>
 #include <poll.h>
 #include <spawn.h>
 #include <sys/socket.h>
@@ -12,6 +11,7 @@
 #include <csignal>
 #include <cstring>
 
+#include "core/errors.h"
 #include "measure/rpc/link.h"
 
 namespace kernfit {
@@ -21,8 +21,7 @@ namespace {
 std::pair<Descriptor, Descriptor> socket_pair() {
   std::array<int, 2> ends = {-1, -1};
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
-    throw EnvironmentError(
-        fmt::format("cannot make a socket for a helper process: {}", std::strerror(errno)));
+    throw environment_error("cannot make a socket for a helper process: {}", std::strerror(errno));
   return {Descriptor(ends[0]), Descriptor(ends[1])};
 }
 
@@ -62,8 +61,7 @@ ChildProcess::ChildProcess(const Command& command, Wiring wiring) {
   std::tie(socket_, childs_end) = socket_pair();
   if (wiring == Wiring::Filter) std::tie(errors_, childs_errors) = socket_pair();
   const int error = spawn(command, childs_end.number(), childs_errors.number(), wiring, pid_);
-  if (error != 0)
-    throw EnvironmentError(fmt::format("cannot start {}: {}", command.front(), std::strerror(error)));
+  if (error != 0) throw environment_error("cannot start {}: {}", command.front(), std::strerror(error));
 }
 
 ChildProcess::~ChildProcess() {

@@ -1,11 +1,10 @@
 #include "measure/rpc/messages.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <random>
 
 #include "core/json_members.h"
+#include "core/text.h"
 
 namespace kernfit {
 
@@ -41,17 +40,13 @@ std::string unique_token() {
 void require_same_protocol(const Message& hello) {
   const Json* protocol = hello.head.as_object().if_contains("protocol");
   if (protocol != nullptr && *protocol == kProtocolVersion) return;
-  throw EnvironmentError(fmt::format(
+  throw environment_error(
       "one end speaks protocol {} and the other protocol {}; install the same release of kernfit on both",
       protocol != nullptr && protocol->is_int64() ? std::to_string(protocol->as_int64()) : "unknown",
-      kProtocolVersion));
+      kProtocolVersion);
 }
 
-std::vector<std::string> known_features() {
-  std::vector<std::string> names(kFeatures.size());
-  std::ranges::transform(kFeatures, names.begin(), &Feature::name);
-  return names;
-}
+std::vector<std::string> known_features() { return names_in(kFeatures, &Feature::name); }
 
 std::vector<std::string> features_of(const Message& hello) {
   if (!hello.has("features")) return {};

@@ -49,10 +49,6 @@ Message Supervisor::lose_child(const ChannelError& error, Seconds limit) {
   return reply_with({from_outside ? Loss::Kind::Killed : Loss::Kind::Crashed, describe_exit(status)});
 }
 
-Batch Supervisor::exchange(const Batch& requests, const std::stop_token& stop) {
-  return exchange(requests, stop, [](const Message& /*request*/) {});
-}
-
 Batch Supervisor::exchange(const Batch& requests, const std::stop_token& stop,
                            const std::function<void(const Message&)>& on_begin) {
   const Descriptor turn = take_turn(gpu_uuid_, stop);

@@ -19,7 +19,9 @@ class Supervisor final : public Link {
   Message ask(const Message& request, const std::stop_token& stop);
 
   /// Once a reply has named the process's GPU, each batch first takes that GPU's lock.
-  Batch exchange(const Batch& requests, const std::stop_token& stop) override;
+  Batch exchange(const Batch& requests, const std::stop_token& stop) override {
+    return exchange(requests, stop, [](const Message& /*request*/) {});
+  }
   /// Also calls `on_begin` before each request.
   Batch exchange(const Batch& requests, const std::stop_token& stop,
                  const std::function<void(const Message&)>& on_begin);

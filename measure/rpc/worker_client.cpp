@@ -1,11 +1,10 @@
 #include "measure/rpc/worker_client.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <cmath>
 #include <random>
 
+#include "core/errors.h"
 #include "measure/rpc/supervisor.h"
 
 namespace kernfit {
@@ -40,10 +39,10 @@ void spot_check(const TaskData& task, const std::vector<std::int64_t>& indices, 
     const double value = values.at(i).is_number() ? values.at(i).to_number<double>() : NAN;
     const double expected = task.expected(indices[i]);
     if (tolerance.accepts(value, expected)) continue;
-    throw EnvironmentError(fmt::format(
+    throw environment_error(
         "the GPU's reference gives {} where the CPU gives {} (element {} of {}), so nothing can be checked; "
         "the GPU, its driver or the compiler is faulty",
-        value, expected, indices[i], task.id));
+        value, expected, indices[i], task.id);
   }
 }
 
@@ -60,8 +59,8 @@ void require_success(const Message& reply, std::string_view activity) {
   const std::optional<Rejection> rejection = failure_of(reply);
   if (!rejection) return;
   const Finding& cause = rejection->findings.front();
-  throw EnvironmentError(
-      fmt::format("{} failed: {}{}{}", activity, cause.message, cause.fix.empty() ? "" : "; ", cause.fix));
+  throw environment_error("{} failed: {}{}{}", activity, cause.message, cause.fix.empty() ? "" : "; ",
+                          cause.fix);
 }
 
 }  // namespace

@@ -3,8 +3,7 @@
 #include <fstream>
 
 #include "core/board_flags.h"
-#include "core/files.h"
-#include "measure/compile/nvrtc_service.h"
+#include "measure/compile/compiler.h"
 #include "measure/device/cuda_device.h"
 #include "measure/rpc/helpers.h"
 #include "measure/server/server.h"

@@ -3,7 +3,6 @@
 #include "measure/server/server.h"
 
 #include <fcntl.h>
-#include <fmt/format.h>
 
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/ip/tcp.hpp>
@@ -14,7 +13,8 @@
 #include <future>
 #include <list>
 
-#include "measure/net/tcp.h"
+#include "core/errors.h"
+#include "measure/net/remote_link.h"
 #include "measure/server/session.h"
 
 namespace kernfit {
@@ -241,17 +241,15 @@ class Listener {
     try {
       const std::string port = std::to_string(place.port.value_or(kDefaultPort));
       const Tcp::endpoint endpoint = *Tcp::resolver(server.loop).resolve(place.host, port).begin();
-      if (!endpoint.address().is_loopback() && !server.options.key) {
-        throw InputError(fmt::format(
+      if (!endpoint.address().is_loopback() && !server.options.key)
+        throw input_error(
             "the server runs code that it is sent, so it listens on {} only with a key; add --key-file FILE, "
             "which is created if it does not exist",
-            place.host));
-      }
+            place.host);
       acceptor_ = Tcp::acceptor(server.loop, endpoint);
       acceptor_.non_blocking(true);
     } catch (const boost::system::system_error& error) {
-      throw EnvironmentError(
-          fmt::format("cannot listen on {}: {}", to_string(place), error.code().message()));
+      throw environment_error("cannot listen on {}: {}", to_string(place), error.code().message());
     }
     fcntl(acceptor_.native_handle(), F_SETFD, FD_CLOEXEC);
     wait();

@@ -1,9 +1,8 @@
 #include "measure/server/services.h"
 
-#include <fmt/format.h>
-
 #include <numeric>
 
+#include "core/errors.h"
 #include "measure/compile/compile_pool.h"
 
 namespace kernfit {
@@ -19,8 +18,7 @@ void Services::submit(std::optional<std::int64_t> gpu, ServerJob job) {
   const std::vector<std::int64_t>& offered = options_.gpus;
   const std::int64_t number = gpu.value_or(offered.empty() ? 0 : offered.front());
   if (offered.empty() ? number < 0 || number >= kMostGpus : std::ranges::count(offered, number) == 0)
-    throw EnvironmentError(
-        fmt::format("the server does not offer GPU {}; choose another with --device", number));
+    throw environment_error("the server does not offer GPU {}; choose another with --device", number);
 
   const std::string type = type_of(job.requests.back());
   if (type == "compile") {

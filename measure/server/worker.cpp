@@ -1,9 +1,8 @@
 #include "measure/server/worker.h"
 
-#include <fmt/format.h>
-
+#include "core/errors.h"
 #include "measure/compile/cubin.h"
-#include "measure/device/control_kernel.h"
+#include "measure/device/harness.h"
 #include "measure/device/trial_runner.h"
 #include "measure/rpc/messages.h"
 
@@ -21,7 +20,7 @@ class Worker {
     if (type == "start") return start(request);
     if (type == "task" && measurement_) return load_task(request);
     if (type == "trial") return trial(request);
-    throw EnvironmentError(fmt::format("the request '{}' is unknown or out of order", type));
+    throw environment_error("the request '{}' is unknown or out of order", type);
   }
 
  private:

@@ -4,7 +4,7 @@
 #include "core/arithmetic.h"
 #include "kernels/ops/attention/attention.h"
 #include "model/graph/layer.h"
-#include "model/graph/patterns.h"
+#include "model/graph/passes.h"
 
 namespace kernfit {
 namespace {

@@ -1,9 +1,5 @@
-#include "model/graph/builtin_models.h"
-
-#include <fmt/format.h>
-
 #include "core/text.h"
-#include "kernfit/errors.h"
+#include "model/graph/tasks.h"
 
 namespace kernfit {
 namespace {
@@ -58,8 +54,7 @@ class ResNet18 {
 
 Graph builtin_model(std::string_view name) {
   if (name_key(name) == "resnet18") return ResNet18().build();
-  throw InputError(
-      fmt::format("there is no built-in model '{}'; {}", printable(name), suggest(name, {"resnet18"})));
+  throw input_error("there is no built-in model '{}'; {}", printable(name), suggest(name, {"resnet18"}));
 }
 
 }  // namespace kernfit

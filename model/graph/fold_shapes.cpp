@@ -2,7 +2,7 @@
 
 #include "core/arithmetic.h"
 #include "kernels/ir/expr_code.h"
-#include "model/graph/infer.h"
+#include "model/graph/passes.h"
 #include "model/ops/registry.h"
 
 namespace kernfit {

@@ -1,7 +1,5 @@
 // Convolutions and matrix products: the layers that take an epilogue.
 
-#include <numeric>
-
 #include "core/arithmetic.h"
 #include "kernels/ops/conv2d/conv2d.h"
 #include "kernels/ops/conv_transpose/conv_transpose.h"

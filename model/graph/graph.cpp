@@ -1,7 +1,5 @@
 #include "model/graph/graph.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -68,10 +66,7 @@ std::int64_t Node::integer(std::string_view attribute, std::int64_t fallback) co
 
 Shape Node::integers(std::string_view attribute, Shape fallback) const {
   const Attribute* found = find(attribute);
-  if (found == nullptr) return fallback;
-  Shape values(found->numbers.size());
-  std::ranges::transform(found->numbers, values.begin(), to_integer);
-  return values;
+  return found != nullptr ? mapped(found->numbers, to_integer) : std::move(fallback);
 }
 
 std::string Node::text(std::string_view attribute, std::string_view fallback) const {

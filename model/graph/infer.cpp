@@ -1,13 +1,9 @@
-#include "model/graph/infer.h"
-
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <set>
 
 #include "core/arithmetic.h"
 #include "core/text.h"
-#include "kernfit/errors.h"
+#include "model/graph/passes.h"
 #include "model/ops/registry.h"
 
 namespace kernfit {

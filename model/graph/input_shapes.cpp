@@ -1,13 +1,10 @@
 #include "model/graph/input_shapes.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <set>
 #include <utility>
 
 #include "core/text.h"
-#include "kernfit/errors.h"
 
 namespace kernfit {
 namespace {
@@ -15,11 +12,10 @@ namespace {
 using Dims = std::vector<DeclaredTensor::Dim>;
 
 std::string dims_text(const Dims& dims) {
-  std::vector<std::string> words;
-  for (const auto& dim : dims) {
-    words.push_back(dim.size ? std::to_string(*dim.size) : printable(dim.symbol.empty() ? "?" : dim.symbol));
-  }
-  return fmt::format("{}", fmt::join(words, "x"));
+  const auto word = [](const DeclaredTensor::Dim& dim) {
+    return dim.size ? std::to_string(*dim.size) : printable(dim.symbol.empty() ? "?" : dim.symbol);
+  };
+  return joined(mapped(dims, word), "x");
 }
 
 /// Weights may arrive as inputs, and their first axis is no batch.
@@ -50,18 +46,14 @@ class InputBinder {
   void bind_given(const std::string& name, Shape shape) {
     const auto input = std::ranges::find(graph_.inputs, name, &DeclaredTensor::name);
     if (input == graph_.inputs.end()) {
-      std::vector<std::string> names;
-      names.reserve(graph_.inputs.size());
-      for (const DeclaredTensor& known : graph_.inputs) names.push_back(printable(known.name));
-      throw InputError(
-          fmt::format("--shape: the model has no input '{}'; {}", printable(name), suggest(name, names)));
+      const auto names = mapped(graph_.inputs, [](auto& known) { return printable(known.name); });
+      throw input_error("--shape: the model has no input '{}'; {}", printable(name), suggest(name, names));
     }
     if (options_.batch && !weights_.contains(name)) shape.front() = *options_.batch;
     if (const std::optional<Dims>& dims = input->dims) {
-      if (dims->size() != shape.size()) {
-        throw InputError(fmt::format("--shape: input '{}' has {} axes ({}), not {}", printable(name),
-                                     dims->size(), dims_text(*dims), shape.size()));
-      }
+      if (dims->size() != shape.size())
+        throw input_error("--shape: input '{}' has {} axes ({}), not {}", printable(name), dims->size(),
+                          dims_text(*dims), shape.size());
       for (std::size_t axis = 0; axis < shape.size(); ++axis) settle((*dims)[axis], axis, shape[axis]);
     }
     graph_.tensors[name] = {input->type, std::move(shape)};
@@ -69,19 +61,16 @@ class InputBinder {
 
   void bind_declared(const DeclaredTensor& input) {
     const std::string name = printable(input.name);
-    if (!input.dims) {
-      throw InputError(
-          fmt::format("input '{0}' has no shape; give it one, as in --shape {0}=1x3x224x224", name));
-    }
+    if (!input.dims)
+      throw input_error("input '{0}' has no shape; give it one, as in --shape {0}=1x3x224x224", name);
     Shape shape;
     for (const DeclaredTensor::Dim& dim : *input.dims) {
       const std::optional<std::int64_t> size = shape.empty() ? first_size(input.name, dim) : known_size(dim);
-      if (!size) {
-        throw InputError(
-            fmt::format("input '{0}' has the shape {1}, with axis {2} left open; give every size with "
-                        "--shape {0}={1}",
-                        name, dims_text(*input.dims), shape.size()));
-      }
+      if (!size)
+        throw input_error(
+            "input '{0}' has the shape {1}, with axis {2} left open; give every size with "
+            "--shape {0}={1}",
+            name, dims_text(*input.dims), shape.size());
       settle(dim, shape.size(), *size);
       shape.push_back(*size);
     }

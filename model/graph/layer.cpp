@@ -1,11 +1,9 @@
 #include "model/graph/layer.h"
 
-#include <fmt/format.h>
-
 #include <numeric>
 
 #include "core/arithmetic.h"
-#include "kernfit/errors.h"
+#include "core/errors.h"
 #include "model/graph/node_context.h"
 
 namespace kernfit {
@@ -77,7 +75,7 @@ Layers::Layers(const Graph& graph, const ModelOptions& options) : fusion_(graph)
       // The other layers are worth tuning without this one, unless it is the user's own option that is at
       // fault.
       if (node.op == "Conv" || (node.op == "NonMaxSuppression" && !options.nms_data.empty()))
-        throw InputError(fmt::format("{}: {}", node.describe(), error.what()));
+        throw input_error("{}: {}", node.describe(), error.what());
       left_out_.emplace_back(&node, error.what());
     }
   }

@@ -74,10 +74,6 @@ void NodeContext::yield(Shape shape, std::optional<int> type) {
   if (yielded_ < outputs_.size()) outputs_[yielded_++] = {type ? *type : input(0).type, std::move(shape)};
 }
 
-void expect(bool holds, std::string_view what_is_wrong) {
-  if (!holds) throw Mismatch(std::string(what_is_wrong));
-}
-
 std::size_t axis_in(std::int64_t axis, std::size_t rank) {
   const std::int64_t index = axis < 0 ? axis + static_cast<std::int64_t>(rank) : axis;
   if (index < 0 || std::cmp_greater_equal(index, rank)) {

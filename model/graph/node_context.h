@@ -2,6 +2,7 @@
 
 #include <stdexcept>
 
+#include "core/errors.h"
 #include "model/graph/graph.h"
 
 namespace kernfit {
@@ -49,7 +50,11 @@ class NodeContext {
   std::size_t yielded_ = 0;
 };
 
-void expect(bool holds, std::string_view what_is_wrong);
+/// Throws Mismatch, with a message in fmt's syntax, unless the condition holds.
+template <class... Values>
+void expect(bool holds, fmt::format_string<Values...> what_is_wrong, Values&&... values) {
+  if (!holds) throw Mismatch(fmt::format(what_is_wrong, std::forward<Values>(values)...));
+}
 
 /// An axis, counted from the end if negative.
 std::size_t axis_in(std::int64_t axis, std::size_t rank);

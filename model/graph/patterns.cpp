@@ -1,11 +1,10 @@
-#include "model/graph/patterns.h"
-
 #include <algorithm>
 #include <cmath>
 #include <unordered_set>
 
 #include "kernels/ops/attention/attention.h"
 #include "model/graph/connections.h"
+#include "model/graph/passes.h"
 #include "model/ops/registry.h"
 
 namespace kernfit {

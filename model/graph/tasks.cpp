@@ -2,11 +2,8 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
-
-#include "model/graph/infer.h"
 #include "model/graph/layer.h"
-#include "model/graph/patterns.h"
+#include "model/graph/passes.h"
 
 namespace kernfit {
 namespace {

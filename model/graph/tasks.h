@@ -1,6 +1,9 @@
 #pragma once
 
+#include <string_view>
+
 #include "kernels/ops/operation.h"
+#include "model/graph/graph.h"
 #include "model/graph/input_shapes.h"
 
 namespace kernfit {
@@ -35,5 +38,11 @@ class TaskList {
   std::map<std::string, std::int64_t> other_ops_;
   std::vector<std::string> notices_;
 };
+
+constexpr std::string_view kBuiltinPrefix = "builtin:";
+
+/// A model without weights that is part of the program, such as "resnet18". Throws InputError for another
+/// name.
+Graph builtin_model(std::string_view name);
 
 }  // namespace kernfit

@@ -1,7 +1,5 @@
 #include "model/graph/window.h"
 
-#include <fmt/format.h>
-
 #include "core/arithmetic.h"
 #include "core/text.h"
 #include "model/graph/node_context.h"
@@ -27,8 +25,8 @@ Shape checked(std::string_view name, Shape values, std::size_t count, std::int64
 
 std::int64_t WindowAxis::positions(bool ceil_mode) const {
   const std::int64_t count = window_positions(size, span(), stride, pad_before, pad_after, ceil_mode);
-  expect(count > 0, fmt::format("its kernel spans {}, which is larger than the padded input's {}", span(),
-                                size + pad_before + pad_after));
+  expect(count > 0, "its kernel spans {}, which is larger than the padded input's {}", span(),
+         size + pad_before + pad_after);
   return count;
 }
 
@@ -54,7 +52,7 @@ std::vector<WindowAxis> window_of(const Node& node, const Shape& input, const Sh
       axis.pad_before = mode == "SAME_UPPER" ? total / 2 : total - total / 2;
       axis.pad_after = total - axis.pad_before;
     } else {
-      expect(mode == "VALID", fmt::format("'auto_pad' is the unknown '{}'", printable(mode)));
+      expect(mode == "VALID", "'auto_pad' is the unknown '{}'", printable(mode));
     }
     axes.push_back(axis);
   }
@@ -62,8 +60,8 @@ std::vector<WindowAxis> window_of(const Node& node, const Shape& input, const Sh
 }
 
 std::vector<WindowAxis> filter_window(const Node& node, const Shape& input, const Shape& weight) {
-  expect(weight.size() == input.size() && weight.size() >= 3,
-         fmt::format("its weights {} do not suit its input {}", shape_text(weight), shape_text(input)));
+  expect(weight.size() == input.size() && weight.size() >= 3, "its weights {} do not suit its input {}",
+         shape_text(weight), shape_text(input));
   const Shape kernel(weight.begin() + 2, weight.end());
   expect(node.integers("kernel_shape", kernel) == kernel, "'kernel_shape' differs from its weights");
   return window_of(node, input, kernel);

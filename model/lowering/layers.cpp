@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "core/arithmetic.h"
-#include "kernels/ops/family.h"
+#include "kernels/ops/operation.h"
 #include "model/lowering/lowering.h"
 
 namespace kernfit::lowering {
@@ -94,7 +94,7 @@ class LayerBinder {
     const Operand& operand = layer_.inputs.at(buffer.name);
     const Shape shape = graph_.tensor(operand.value).shape.value_or(Shape{});
     expect(product(shape) == product(operand.shape) || broadcast(shape, operand.shape) == operand.shape,
-           fmt::format("its {} is too large", buffer.name));
+           "its {} is too large", buffer.name);
     if (const auto made = scope_.buffers.find(operand.value); made != scope_.buffers.end()) {
       const auto& [output, stored] = made->second;
       if (output.shape == operand.shape && output.order == operand.order && operand.factor == 1)

@@ -4,12 +4,10 @@
 #include <set>
 #include <utility>
 
+#include "core/strided.h"
 #include "core/text.h"
-#include "core/weight_transform.h"
-#include "kernels/ops/family.h"
-#include "kernfit/errors.h"
-#include "model/graph/infer.h"
-#include "model/graph/patterns.h"
+#include "kernels/ops/operation.h"
+#include "model/graph/passes.h"
 #include "model/ops/registry.h"
 
 namespace kernfit::lowering {
@@ -30,9 +28,8 @@ void find_unsupported(const Graph& graph, std::set<std::string>& found) {
     } else if (!ops::operator_for(node.op).is_supported()) {
       found.insert(node.op == "If" ? "If on a condition that depends on the data" : printable(node.op));
     } else if (const std::string_view rule = ops::outdated_rule(node, graph); !rule.empty()) {
-      throw InputError(
-          fmt::format("{} cannot be built: in opset {}, {}; convert the model to opset 9 or later",
-                      node.describe(), graph.opset, rule));
+      throw input_error("{} cannot be built: in opset {}, {}; convert the model to opset 9 or later",
+                        node.describe(), graph.opset, rule);
     }
   }
 }
@@ -41,17 +38,15 @@ void require_supported(const Graph& graph) {
   std::set<std::string> found;
   find_unsupported(graph, found);
   for (const std::string& op : found) {
-    if (contains(op, "uantizeLinear") || contains(op, "QLinear") || op.ends_with("Integer")) {
-      throw InputError(
-          fmt::format("it has {} nodes, and quantised models are not supported; export the model in floating "
-                      "point, and use --dtype f16",
-                      op));
-    }
+    if (contains(op, "uantizeLinear") || contains(op, "QLinear") || op.ends_with("Integer"))
+      throw input_error(
+          "it has {} nodes, and quantised models are not supported; export the model in floating "
+          "point, and use --dtype f16",
+          op);
   }
   if (!found.empty())
-    throw InputError(
-        fmt::format("these operators are not supported: {}; docs/operators.md lists those that are",
-                    fmt::join(found, ", ")));
+    throw input_error("these operators are not supported: {}; docs/operators.md lists those that are",
+                      fmt::join(found, ", "));
 }
 
 void lower_constant(const Node& node, const Graph& graph, const Connections& connections, Scope& scope) {
@@ -78,7 +73,7 @@ void lower_graph(const Graph& graph, const ModelOptions& options, Scope& scope) 
   for (const Layer& layer : layers.all()) by_last[layer.last] = &layer;
   for (const auto& [node, reason] : layers.left_out()) {
     if (!ops::operator_for(node->op).lower)
-      throw InputError(fmt::format("{} cannot be built: {}", node->describe(), reason));
+      throw input_error("{} cannot be built: {}", node->describe(), reason);
   }
   for (const Node& node : graph.nodes) {
     const auto layer = by_last.find(&node);
@@ -96,7 +91,7 @@ void lower_graph(const Graph& graph, const ModelOptions& options, Scope& scope) 
         scope.lower_node(node, graph);
       }
     } catch (const Mismatch& mismatch) {
-      throw InputError(fmt::format("{} cannot be built: {}", scope.network.current_name, mismatch.what()));
+      throw input_error("{} cannot be built: {}", scope.network.current_name, mismatch.what());
     }
   }
 }
@@ -132,16 +127,14 @@ Value transformed_value(Network& network, const Value& source, const Packing& pa
 void bind_constants(Graph& graph, const std::map<std::string, HostTensor>& constants) {
   for (const auto& [name, data] : constants) {
     const auto input = std::ranges::find(graph.inputs, name, &DeclaredTensor::name);
-    if (input == graph.inputs.end())
-      throw InputError(fmt::format("--input: there is no input '{}'", printable(name)));
+    if (input == graph.inputs.end()) throw input_error("--input: there is no input '{}'", printable(name));
     const auto fits = [](const DeclaredTensor::Dim& dim, std::int64_t size) {
       return dim.size.value_or(size) == size;
     };
     if (dtype_of(input->type) != data.dtype ||
-        (input->dims && !std::ranges::equal(*input->dims, data.shape, fits))) {
-      throw InputError(fmt::format("the input '{}' cannot be {}: the model declares another type or shape",
-                                   printable(name), data.type_text()));
-    }
+        (input->dims && !std::ranges::equal(*input->dims, data.shape, fits)))
+      throw input_error("the input '{}' cannot be {}: the model declares another type or shape",
+                        printable(name), data.type_text());
     Tensor& tensor = graph.tensors[name] = {
         .type = input->type, .shape = data.shape, .constant = true, .load = [held = data] { return held; }};
     if (data.elements() <= kMostFoldedValues) tensor.values = data;
@@ -171,7 +164,7 @@ std::vector<std::string> parameter_inputs(const Graph& graph) {
 Scope lower_nodes(Graph& graph, const ModelOptions& options, std::vector<std::string>& notices) {
   for (const DeclaredTensor& input : graph.inputs) {
     if (!dtype_of(input.type))
-      throw InputError(fmt::format("the input '{}' is no tensor of plain numbers", printable(input.name)));
+      throw input_error("the input '{}' is no tensor of plain numbers", printable(input.name));
   }
   infer_shapes(graph, options, notices);
   replace_patterns(graph);
@@ -211,24 +204,20 @@ Network lower_operation(const OperationPtr& operation, const std::map<std::strin
           buffer.name, value = network.add_storage(Network::Storage::Kind::Activation, dtype, buffer.shape));
     } else if (const auto given = unused.extract(buffer.name)) {
       if (without_ones(given.mapped().shape) != without_ones(buffer.shape))
-        throw InputError(fmt::format("the input '{}' must be {}, not {}", buffer.name,
-                                     HostTensor{dtype, buffer.shape}.type_text(),
-                                     given.mapped().type_text()));
+        throw input_error("the input '{}' must be {}, not {}", buffer.name,
+                          HostTensor{dtype, buffer.shape}.type_text(), given.mapped().type_text());
       value = network.add_constant(given.mapped().as(dtype));
     } else {
       value = network.add_input(buffer.name, dtype, buffer.shape);
     }
     job.buffers[buffer.name] = {value.storage};
   }
-  if (!unused.empty())
-    throw InputError(fmt::format("--input: there is no input '{}'", printable(unused.begin()->first)));
+  if (!unused.empty()) throw input_error("--input: there is no input '{}'", printable(unused.begin()->first));
   network.jobs.push_back(std::move(job));
   return network;
 }
 
 Value packed(Network& network, const Value& weights, const Packing& packing) {
-  Shape shape;
-  for (const Packing::Dim& dim : packing.dims) shape.push_back(dim.extent);
   const auto element = [source = transformed_value(network, weights.reshaped(packing.view), packing),
                         dims = packing.dims](const Index& place) {
     Index from(source.shape().size());
@@ -241,7 +230,7 @@ Value packed(Network& network, const Value& weights, const Packing& packing) {
       inside = inside && from[axis] < source.shape()[axis];
     return if_else(inside, source.at(from), 0);
   };
-  return Value::computed(weights.dtype, shape, element);
+  return Value::computed(weights.dtype, mapped(packing.dims, &Packing::Dim::extent), element);
 }
 
 }  // namespace kernfit::lowering

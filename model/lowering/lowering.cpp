@@ -50,7 +50,7 @@ void Scope::lower_node(const Node& node, const Graph& graph) {
 }
 
 Value Lowering::open_value(std::size_t input) const {
-  expect(node().has_input(input), fmt::format("its input {} is missing", input));
+  expect(node().has_input(input), "its input {} is missing", input);
   return scope_.value_of(node().inputs[input], graph());
 }
 

@@ -1,6 +1,5 @@
 #include "model/onnx/read_onnx.h"
 
-#include <fmt/format.h>
 #include <onnx/onnx_pb.h>
 
 #include <algorithm>
@@ -8,7 +7,6 @@
 #include "core/arithmetic.h"
 #include "core/files.h"
 #include "core/text.h"
-#include "kernfit/errors.h"
 #include "model/onnx/tensor_data.h"
 
 namespace kernfit {
@@ -40,8 +38,8 @@ Tensor tensor_of(const TensorProto& proto, const Origin& origin) {
   require_local_data(proto);
   const Shape shape(proto.dims().begin(), proto.dims().end());
   if (std::ranges::any_of(shape, [](std::int64_t size) { return size < 0 || size > kLargestSize; })) {
-    throw InputError(fmt::format("the tensor '{}' has the impossible shape {}", printable(proto.name()),
-                                 shape_text(shape)));
+    throw input_error("the tensor '{}' has the impossible shape {}", printable(proto.name()),
+                      shape_text(shape));
   }
   Tensor tensor{proto.data_type(), shape, true};
   if (product(shape) <= kMostFoldedValues) tensor.values = values_of(proto, origin);
@@ -139,20 +137,16 @@ Graph read_onnx(const std::filesystem::path& path, Weights weights) {
     const std::string bytes = read_file(path, kLargestModel);
     // A file that was cut between two fields still parses, but the opsets come after the graph.
     if (!model.ParseFromString(bytes) || !model.has_graph() ||
-        (model.ir_version() >= 3 && model.opset_import().empty())) {
-      throw InputError(fmt::format("{} {}", path.string(), what_it_is_instead(bytes)));
-    }
+        (model.ir_version() >= 3 && model.opset_import().empty()))
+      throw input_error("{} {}", path.string(), what_it_is_instead(bytes));
   }
-  try {
-    Graph graph = graph_of(model.graph(), {weights == Weights::Keep ? owner : nullptr,
-                                           std::filesystem::absolute(path).parent_path()});
-    for (const onnx::OperatorSetIdProto& set : model.opset_import()) {
-      if (set.domain().empty() || set.domain() == "ai.onnx") graph.opset = set.version();
-    }
-    return graph;
-  } catch (const InputError& error) {
-    throw InputError(fmt::format("{}: {}", path.string(), error.what()));
+  const Origin origin{weights == Weights::Keep ? owner : nullptr,
+                      std::filesystem::absolute(path).parent_path()};
+  Graph graph = blaming(path.string(), [&] { return graph_of(model.graph(), origin); });
+  for (const onnx::OperatorSetIdProto& set : model.opset_import()) {
+    if (set.domain().empty() || set.domain() == "ai.onnx") graph.opset = set.version();
   }
+  return graph;
 }
 
 }  // namespace kernfit

@@ -1,6 +1,5 @@
 #include "model/onnx/tensor_data.h"
 
-#include <fmt/format.h>
 #include <onnx/onnx_pb.h>
 
 #include <algorithm>
@@ -11,7 +10,6 @@
 #include "core/files.h"
 #include "core/npy.h"
 #include "core/text.h"
-#include "kernfit/errors.h"
 #include "model/graph/graph.h"
 
 namespace kernfit {
@@ -34,8 +32,8 @@ bool leaves_folder(const fs::path& relative) {
 }
 
 [[noreturn]] void refuse_location(const TensorProto& tensor) {
-  throw InputError(fmt::format("the external data of '{}' is at '{}', outside the model's folder",
-                               printable(tensor.name()), printable(external(tensor, "location"))));
+  throw input_error("the external data of '{}' is at '{}', outside the model's folder",
+                    printable(tensor.name()), printable(external(tensor, "location")));
 }
 
 std::string external_bytes(const TensorProto& tensor, const fs::path& folder, std::int64_t size) {
@@ -43,18 +41,16 @@ std::string external_bytes(const TensorProto& tensor, const fs::path& folder, st
   std::error_code error;
   const std::uintmax_t available = fs::file_size(path, error);
   if (error)
-    throw InputError(
-        fmt::format("cannot read the weights file {}: {}", printable(path.string()), error.message()));
+    throw input_error("cannot read the weights file {}: {}", printable(path.string()), error.message());
   // A link may lead out of the folder too.
   if (leaves_folder(fs::relative(path, folder))) refuse_location(tensor);
   const std::int64_t offset = parse_integer(external(tensor, "offset")).value_or(0);
-  if (offset < 0 || std::cmp_greater(saturating_add(offset, size), available)) {
-    throw InputError(fmt::format("the weights file {} is cut off before the end of '{}'",
-                                 printable(path.string()), printable(tensor.name())));
-  }
+  if (offset < 0 || std::cmp_greater(saturating_add(offset, size), available))
+    throw input_error("the weights file {} is cut off before the end of '{}'", printable(path.string()),
+                      printable(tensor.name()));
   std::string bytes(static_cast<std::size_t>(size), '\0');
   if (!std::ifstream(path, std::ios::binary).seekg(offset).read(bytes.data(), size))
-    throw InputError(fmt::format("cannot read the weights file {}", printable(path.string())));
+    throw input_error("cannot read the weights file {}", printable(path.string()));
   return bytes;
 }
 
@@ -88,17 +84,16 @@ HostTensor data_of(const TensorProto& tensor, const fs::path& folder) {
   require_local_data(tensor);
   const std::optional<DType> dtype = dtype_of(tensor.data_type());
   if (!dtype)
-    throw InputError(fmt::format("the tensor '{}' has ONNX's element type {}, which is not supported",
-                                 printable(tensor.name()), tensor.data_type()));
+    throw input_error("the tensor '{}' has ONNX's element type {}, which is not supported",
+                      printable(tensor.name()), tensor.data_type());
   HostTensor data{*dtype, {tensor.dims().begin(), tensor.dims().end()}};
   const bool sound = std::ranges::all_of(data.shape, [](std::int64_t size) { return size >= 0; });
   const std::int64_t size = sound ? saturating_multiply(data.elements(), size_of(*dtype)) : -1;
   data.bytes = sound && tensor.data_location() == TensorProto::EXTERNAL ? external_bytes(tensor, folder, size)
                                                                         : inline_bytes(tensor, *dtype);
-  if (std::ssize(data.bytes) != size) {
-    throw InputError(fmt::format("the tensor '{}' has {} bytes of data, which is not what {} takes",
-                                 printable(tensor.name()), data.bytes.size(), data.type_text()));
-  }
+  if (std::ssize(data.bytes) != size)
+    throw input_error("the tensor '{}' has {} bytes of data, which is not what {} takes",
+                      printable(tensor.name()), data.bytes.size(), data.type_text());
   return data;
 }
 
@@ -106,7 +101,7 @@ HostTensor read_tensor_file(const fs::path& path) {
   if (lower_case(path.extension().string()) != ".pb") return read_npy(path);
   TensorProto tensor;
   if (!tensor.ParseFromString(read_file(path, kLargestTensorFile)) || !tensor.has_data_type())
-    throw InputError(fmt::format("{} is not an ONNX tensor", path.string()));
+    throw input_error("{} is not an ONNX tensor", path.string());
   return data_of(tensor, fs::absolute(path).parent_path());
 }
 

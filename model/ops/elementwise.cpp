@@ -1,7 +1,5 @@
 // The element-wise operators. Each is one formula, which serves generated kernels and constant folding alike.
 
-#include <fmt/format.h>
-
 #include <cmath>
 
 #include "core/arithmetic.h"
@@ -63,8 +61,7 @@ Operator elementwise(std::size_t inputs, const Formula& formula, TypeRule type =
     context.yield(shape, type(context));
   };
   const auto lower = [inputs, formula](Lowering& lowering) {
-    expect(inputs == kAnyCount || lowering.node().inputs.size() == inputs,
-           fmt::format("it takes {} inputs", inputs));
+    expect(inputs == kAnyCount || lowering.node().inputs.size() == inputs, "it takes {} inputs", inputs);
     give_broadcast(lowering, all_inputs(lowering), formula);
   };
   return {.infer = infer, .lower = lower, .formula = formula};

@@ -1,12 +1,10 @@
 // The shapes of the operators that only tuned layers compute, and of some that cannot be built: `tune` still
 // finds the layers after those.
 
-#include <fmt/format.h>
-
 #include <algorithm>
 
 #include "core/arithmetic.h"
-#include "model/graph/patterns.h"
+#include "model/graph/passes.h"
 #include "model/graph/window.h"
 #include "model/ops/registry.h"
 
@@ -19,8 +17,8 @@ void conv(NodeContext& context) {
   const auto window = filter_window(context.node(), input, weight);
   const std::int64_t groups = context.node().integer("group", 1);
   expect(saturating_multiply(weight[1], groups) == input[1],
-         fmt::format("its input has {} channels, and its weights take {} in each of {} groups", input[1],
-                     weight[1], groups));
+         "its input has {} channels, and its weights take {} in each of {} groups", input[1], weight[1],
+         groups);
   Shape shape = {input[0], weight[0]};
   for (const WindowAxis& axis : window) shape.push_back(axis.positions(false));
   context.yield(shape);

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "core/arithmetic.h"
+#include "core/ranges.h"
 #include "model/graph/window.h"
 #include "model/ops/registry.h"
 
@@ -45,8 +46,7 @@ struct Pooling {
 
   Expr over_window(const Index& place, const Expr& initial,
                    const std::function<Expr(const Tap&, const Expr&)>& add) const {
-    Shape kernel;
-    for (const WindowAxis& side : window) kernel.push_back(side.kernel);
+    const Shape kernel = mapped(window, &WindowAxis::kernel);
     return loop(product(kernel), initial, [&](const Expr& i, const Expr& accumulator) {
       const Index offsets = place_of(i, kernel);
       Tap tap{place};

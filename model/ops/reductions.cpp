@@ -26,7 +26,7 @@ constexpr Combiner kSmallest = {expr::min, expr::highest};
 
 /// `function` of each element of `first` and of the others, which broadcast to it.
 template <class Function, class... Others>
-Value mapped(Function function, const Value& first, const Others&... others) {
+Value pointwise(Function function, const Value& first, const Others&... others) {
   const auto element = [function, first, ... others = others.broadcast_to(first.shape())](
                            const Index& place) { return function(first.at(place), others.at(place)...); };
   return Value::computed(first.dtype, first.shape(), element, ((first.cost + 1) + ... + others.cost));
@@ -54,15 +54,15 @@ Value reduced(Network& network, const Value& matrix, Combiner combiner) {
 }
 
 Value mean_of(Network& network, const Value& matrix) {
-  return mapped([count = matrix.shape()[1]](const Expr& sum) { return sum / count; },
-                reduced(network, matrix, kSum));
+  return pointwise([count = matrix.shape()[1]](const Expr& sum) { return sum / count; },
+                   reduced(network, matrix, kSum));
 }
 
 Value log_sum_exp(Network& network, const Value& matrix) {
-  const Value origin = mapped([](const Expr& most) { return select(abs(most) < HUGE_VAL, most, 0); },
-                              reduced(network, matrix, kLargest));
-  const Value total = reduced(network, mapped(expr::exp, mapped(std::minus(), matrix, origin)), kSum);
-  return mapped(std::plus(), mapped(expr::log, total), origin);
+  const Value origin = pointwise([](const Expr& most) { return select(abs(most) < HUGE_VAL, most, 0); },
+                                 reduced(network, matrix, kLargest));
+  const Value total = reduced(network, pointwise(expr::exp, pointwise(std::minus(), matrix, origin)), kSum);
+  return pointwise(std::plus(), pointwise(expr::log, total), origin);
 }
 
 /// A tensor as a matrix with a row for each place along the axes that are kept.
@@ -122,7 +122,7 @@ Operator reduction(const std::function<Value(Network&, const Value&)>& reduce,
 Operator reduction(Combiner combiner, Expr (*before)(const Expr&) = same, Expr (*after)(const Expr&) = same) {
   return reduction(
       [=](Network& network, const Value& matrix) {
-        return mapped(after, reduced(network, mapped(before, matrix), combiner));
+        return pointwise(after, reduced(network, pointwise(before, matrix), combiner));
       },
       after == same ? std::nullopt : std::optional(DType::F64));
 }
@@ -154,24 +154,25 @@ Matrix normalised_rows(const Lowering& lowering) {
 
 void softmax(Lowering& lowering) {
   const Matrix rows = normalised_rows(lowering);
-  const Value shifted = mapped(std::minus(), rows.value, reduced(lowering.network(), rows.value, kLargest));
-  const Value total = reduced(lowering.network(), mapped(expr::exp, shifted), kSum);
+  const Value shifted =
+      pointwise(std::minus(), rows.value, reduced(lowering.network(), rows.value, kLargest));
+  const Value total = reduced(lowering.network(), pointwise(expr::exp, shifted), kSum);
   lowering.give(rows.restore(lowering.node().op == "Softmax"
-                                 ? mapped(std::divides(), mapped(expr::exp, shifted), total)
-                                 : mapped(std::minus(), shifted, mapped(expr::log, total))));
+                                 ? pointwise(std::divides(), pointwise(expr::exp, shifted), total)
+                                 : pointwise(std::minus(), shifted, pointwise(expr::log, total))));
 }
 
 /// Gives the statistics too, if they are outputs.
 Value standardised(const Lowering& lowering, const Value& rows) {
   const Value mean = mean_of(lowering.network(), rows);
-  const Value centred = mapped(std::minus(), rows, mean);
-  const Value scale = mapped([epsilon = lowering.node().number("epsilon", 1e-5)](
-                                 const Expr& variance) { return rsqrt(variance + epsilon); },
-                             mean_of(lowering.network(), mapped(square, centred)));
+  const Value centred = pointwise(std::minus(), rows, mean);
+  const Value scale = pointwise([epsilon = lowering.node().number("epsilon", 1e-5)](
+                                    const Expr& variance) { return rsqrt(variance + epsilon); },
+                                mean_of(lowering.network(), pointwise(square, centred)));
   for (const auto& [output, statistic] : {std::pair{1U, mean}, {2U, scale}}) {
     if (lowering.has_output(output)) lowering.give(statistic.as(lowering.output_dtype(output)), output);
   }
-  return mapped(std::multiplies(), centred, scale).reshaped(lowering.output_shape());
+  return pointwise(std::multiplies(), centred, scale).reshaped(lowering.output_shape());
 }
 
 void layer_norm_shape(NodeContext& context) {
@@ -191,8 +192,8 @@ void layer_norm(Lowering& lowering) {
            "its weight or bias is larger than its input");
     return value;
   };
-  lowering.give(mapped(scale_and_shift, standardised(lowering, normalised_rows(lowering).value),
-                       parameter(1, 1), parameter(2, 0)));
+  lowering.give(pointwise(scale_and_shift, standardised(lowering, normalised_rows(lowering).value),
+                          parameter(1, 1), parameter(2, 0)));
 }
 
 /// An instance norm has a group for each channel. The weights are by channel or, before opset 21, by group.
@@ -208,8 +209,8 @@ void group_norm(Lowering& lowering) {
   const std::int64_t each = product(input.shape()) / images;
   const Value result = standardised(lowering, input.reshaped({images * groups, each / groups}))
                            .reshaped({images, weights, each / weights});
-  lowering.give(mapped(scale_and_shift, result, lowering.value(1).reshaped({weights, 1}),
-                       lowering.value(2).reshaped({weights, 1})));
+  lowering.give(pointwise(scale_and_shift, result, lowering.value(1).reshaped({weights, 1}),
+                          lowering.value(2).reshaped({weights, 1})));
 }
 
 }  // namespace

@@ -29,8 +29,8 @@ class Resampler {
         is_old_(node_.op == "Upsample" || lowering.graph().opset < 11),
         mode_(node_.text("mode", "nearest")),
         transform_(node_.text("coordinate_transformation_mode", is_old_ ? "asymmetric" : "half_pixel")) {
-    expect(mode_ == "nearest" || mode_.ends_with("linear") || mode_ == "cubic",
-           fmt::format("its mode '{}' is unknown", printable(mode_)));
+    expect(mode_ == "nearest" || mode_.ends_with("linear") || mode_ == "cubic", "its mode '{}' is unknown",
+           printable(mode_));
   }
 
   [[nodiscard]] bool interpolates() const { return mode_ != "nearest"; }
@@ -75,8 +75,8 @@ class Resampler {
     const double centred = (output + 0.5) / axis.scale - 0.5;
     if (transform_ == "pytorch_half_pixel") return steps > 0 ? centred : 0;
     if (transform_ == "half_pixel_symmetric") return centred + (axis.size - axis.resized / axis.scale) / 2;
-    expect(transform_ == "half_pixel",
-           fmt::format("its coordinate transformation '{}' is unknown", printable(transform_)));
+    expect(transform_ == "half_pixel", "its coordinate transformation '{}' is unknown",
+           printable(transform_));
     return centred;
   }
 

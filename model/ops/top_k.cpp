@@ -1,8 +1,6 @@
 // Top-K as a tournament: each round ranks the candidates within groups by counting, and keeps the best K of
 // each.
 
-#include <numeric>
-
 #include "core/arithmetic.h"
 #include "model/ops/registry.h"
 

@@ -80,7 +80,7 @@ void split(NodeContext& context) {
   even.back() = total - (parts - 1) * even.front();
   const Shape sizes = context.operand("split", 1).value_or(even);
   expect(std::accumulate(sizes.begin(), sizes.end(), std::int64_t{0}, saturating_add) == total,
-         fmt::format("the parts {} do not add up to {}", shape_text(sizes), total));
+         "the parts {} do not add up to {}", shape_text(sizes), total);
   Selection selection = Selection::whole(shape.size());
   for (const std::int64_t size : sizes) {
     shape[axis] = size;

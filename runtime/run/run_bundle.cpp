@@ -1,7 +1,5 @@
 #include "runtime/run/run_bundle.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <cmath>
 #include <thread>
@@ -9,7 +7,6 @@
 
 #include "core/npy.h"
 #include "core/text.h"
-#include "kernfit/errors.h"
 #include "measure/device/cuda_device.h"
 #include "runtime/run/printing.h"
 #include "runtime/session.h"
@@ -27,11 +24,9 @@ double median(std::vector<double> values) {
 std::vector<HostTensor> in_order(const Bundle& bundle, Tensors given, bool make_up) {
   std::vector<HostTensor> inputs;
   for (const Bundle::Tensor& wanted : bundle.inputs) {
-    if (!given.contains(wanted.name) && !make_up) {
-      throw InputError(fmt::format("the input '{0}', {1}, is missing; give it with --input {0}=FILE.npy",
-                                   printable(wanted.name),
-                                   HostTensor{wanted.dtype, wanted.shape}.type_text()));
-    }
+    if (!given.contains(wanted.name) && !make_up)
+      throw input_error("the input '{0}', {1}, is missing; give it with --input {0}=FILE.npy",
+                        printable(wanted.name), HostTensor{wanted.dtype, wanted.shape}.type_text());
     inputs.push_back(given.contains(wanted.name) ? std::move(given[wanted.name]) : random_tensor(wanted));
     // NumPy has no bf16, so people save its values as f32 or its bits as u16.
     if (wanted.dtype == DType::Bf16 && inputs.back().dtype == DType::U16) inputs.back().dtype = DType::Bf16;
@@ -93,9 +88,7 @@ void add_benchmark(Session& session, Device& device, JsonObject& json, bool prin
 std::string save(const std::filesystem::path& folder, std::size_t number, const HostTensor& tensor) {
   std::error_code error;
   std::filesystem::create_directories(folder, error);
-  if (error)
-    throw InputError(
-        fmt::format("--output: cannot make the folder {}: {}", folder.string(), error.message()));
+  if (error) throw input_error("--output: cannot make the folder {}: {}", folder.string(), error.message());
   const std::filesystem::path path = folder / fmt::format("{}.npy", number);
   write_npy(path, tensor);
   return path;
@@ -104,22 +97,18 @@ std::string save(const std::filesystem::path& folder, std::size_t number, const 
 }  // namespace
 
 std::vector<std::string> input_names(const Bundle& bundle) {
-  std::vector<std::string> names(bundle.inputs.size());
-  std::ranges::transform(bundle.inputs, names.begin(), &Bundle::Tensor::name);
-  return names;
+  return mapped(bundle.inputs, &Bundle::Tensor::name);
 }
 
 void run_bundle(Bundle bundle, Device& device, Tensors inputs, const RunOptions& options) {
   const std::vector<HostTensor> ordered = in_order(bundle, std::move(inputs), options.bench);
-  JsonArray untuned;
+  std::vector<std::string> untuned;
   for (const Bundle::Layer& layer : bundle.layers) {
     if (!layer.tuned) untuned.emplace_back(layer.name);
   }
   if (!untuned.empty()) {
-    std::vector<std::string_view> names;
-    for (const Json& name : untuned) names.emplace_back(name.as_string());
     fmt::print(stderr, "note: {} untuned, with kernels chosen by prediction: {}\n",
-               counted(std::ssize(untuned), "layer"), fmt::join(names, ", "));
+               counted(std::ssize(untuned), "layer"), joined(untuned, ", "));
   }
   Session session(std::move(bundle), device);
   const bool print = !options.json;
@@ -137,7 +126,7 @@ void run_bundle(Bundle bundle, Device& device, Tensors inputs, const RunOptions&
   JsonObject json{{"mode", options.emulated ? "emulated" : "measured"},
                   {"device", device.report().name},
                   {"outputs", outputs},
-                  {"untuned", untuned}};
+                  {"untuned", to_json(untuned)}};
   if (print && options.emulated)
     fmt::print("Emulated on the CPU, for {}.\n", printable(session.bundle().target));
   if (options.bench) add_benchmark(session, device, json, print);

@@ -1,10 +1,15 @@
 #pragma once
 
+#include <filesystem>
+#include <map>
+
+#include "core/host_tensor.h"
 #include "measure/device/device.h"
 #include "runtime/bundle.h"
-#include "runtime/run/tensor_flags.h"
 
 namespace kernfit::cli {
+
+using Tensors = std::map<std::string, HostTensor>;
 
 struct RunOptions {
   /// The folder for the outputs; empty for none.
@@ -21,5 +26,9 @@ std::vector<std::string> input_names(const Bundle& bundle);
 /// The part of `run` that a board has too: it runs once, writes the outputs, and times the model if asked.
 void run_bundle(Bundle bundle, Device& device, Tensors inputs, const RunOptions& options);
 void run_on_gpu(Bundle bundle, Tensors inputs, const RunOptions& options);
+
+/// Reads each `NAME=FILE`, or a bare `FILE` as the next input in order. Throws InputError.
+Tensors read_inputs(const std::vector<std::string>& flags, const std::vector<std::string>& names,
+                    HostTensor (*read_tensor)(const std::filesystem::path&));
 
 }  // namespace kernfit::cli

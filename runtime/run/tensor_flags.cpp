@@ -1,11 +1,7 @@
-#include "runtime/run/tensor_flags.h"
-
-#include <fmt/format.h>
-
 #include <algorithm>
 
 #include "core/text.h"
-#include "kernfit/errors.h"
+#include "runtime/run/run_bundle.h"
 
 namespace kernfit::cli {
 
@@ -20,15 +16,14 @@ Tensors read_inputs(const std::vector<std::string>& flags, const std::vector<std
     if (std::error_code ignored;
         name == names.end() && contains(flag, "=") && !std::filesystem::exists(flag, ignored)) {
       const std::string typed = flag.substr(0, flag.find('='));
-      throw InputError(fmt::format("--input: there is no input '{}'; {}", printable(typed),
-                                   printable(suggest(typed, names))));
+      throw input_error("--input: there is no input '{}'; {}", printable(typed),
+                        printable(suggest(typed, names)));
     }
     if (name == names.end())
       name = std::ranges::find_if(names, [&](const std::string& known) { return !tensors.contains(known); });
-    if (name == names.end())
-      throw InputError(fmt::format("--input: there is no input left for {}", printable(flag)));
+    if (name == names.end()) throw input_error("--input: there is no input left for {}", printable(flag));
     if (!tensors.emplace(*name, read_tensor(path)).second)
-      throw InputError(fmt::format("--input: '{}' is given twice", printable(*name)));
+      throw input_error("--input: '{}' is given twice", printable(*name));
   }
   return tensors;
 }

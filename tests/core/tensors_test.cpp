@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include "core/float16.h"
+#include "core/host_tensor.h"
 #include "core/npy.h"
 #include "core/strided.h"
 #include "tests/support/expect.h"

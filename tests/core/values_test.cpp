@@ -1,7 +1,6 @@
 #include "core/files.h"
 #include "core/hash.h"
 #include "core/json.h"
-#include "core/syntax.h"
 #include "core/text.h"
 #include "core/typing.h"
 #include "tests/support/expect.h"

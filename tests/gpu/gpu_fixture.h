@@ -5,7 +5,7 @@
 #include <iostream>
 
 #include "cli/shared_flags.h"
-#include "core/weight_transform.h"
+#include "core/strided.h"
 #include "measure/boards/measurement_batch.h"
 #include "tests/support/programs.h"
 #include "tuner/tune/candidate.h"

@@ -3,7 +3,6 @@
 #include "core/npy.h"
 #include "core/strided.h"
 #include "core/target_catalog.h"
-#include "core/weight_transform.h"
 #include "tests/driver/native_harness.h"
 #include "tests/support/emulation.h"
 #include "tests/support/expect.h"

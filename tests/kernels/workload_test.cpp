@@ -57,7 +57,7 @@ TEST(Conv2dSpaces, NarrowTypesGetTensorCoresByPadding) {
     for (const char* dtype : {"f16", "bf16", "tf32"}) {
       const OperationPtr operation =
           parse_workload(std::string("conv2d:h=28,r=3,") + shape + ",dtype=" + dtype);
-      EXPECT_THAT(first_candidate(*operation, find_target("a100")).schedule,
+      EXPECT_THAT(operation->schedule_text(first_candidate(*operation, find_target("a100")).config),
                   testing::AnyOf(Mentions("call mma_gemm"), Mentions("call stem_conv")));
     }
   }

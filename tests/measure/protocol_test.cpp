@@ -4,7 +4,7 @@
 #include "core/target_catalog.h"
 #include "kernels/verify/verify.h"
 #include "measure/boards/throttle_detector.h"
-#include "measure/device/time_calls.h"
+#include "measure/device/trial_runner.h"
 #include "measure/emulate/emulated_device.h"
 #include "measure/rpc/supervisor.h"
 #include "measure/rpc/worker_client.h"

@@ -6,7 +6,7 @@
 
 #include <cmath>
 
-#include "model/graph/infer.h"
+#include "model/graph/passes.h"
 #include "model/onnx/read_onnx.h"
 #include "tests/support/programs.h"
 

@@ -4,7 +4,7 @@
 #include <openssl/ssl.h>
 #include <sys/socket.h>
 
-#include "measure/net/tcp.h"
+#include "measure/net/remote_link.h"
 #include "measure/net/tls_session.h"
 #include "tests/support/expect.h"
 #include "tests/support/test_board.h"

@@ -3,7 +3,7 @@
 #include "core/target_catalog.h"
 #include "core/text.h"
 #include "measure/emulate/emulated_device.h"
-#include "runtime/manifest.h"
+#include "runtime/bundle.h"
 #include "runtime/session.h"
 #include "tests/support/expect.h"
 #include "tests/support/onnx_text.h"

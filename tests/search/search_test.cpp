@@ -5,7 +5,7 @@
 #include <set>
 
 #include "search/budget.h"
-#include "search/ranking.h"
+#include "search/sampler.h"
 #include "search/strategy.h"
 #include "search/time_model.h"
 

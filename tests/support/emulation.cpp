@@ -4,7 +4,6 @@
 
 #include "core/json.h"
 #include "core/strided.h"
-#include "core/weight_transform.h"
 #include "measure/emulate/emulated_device.h"
 
 namespace kernfit::test {

@@ -3,7 +3,7 @@
 #include <netinet/in.h>
 #include <poll.h>
 
-#include "measure/net/tcp.h"
+#include "measure/net/remote_link.h"
 #include "measure/rpc/link.h"
 
 namespace kernfit::test {

@@ -32,7 +32,7 @@ TEST(GeneratedKernels, EqualJobsShareOneThatIsCompiledOnce) {
   };
   const MeasurementContext measurement{.target = find_target("t4"),
                                        .pool = std::make_unique<CompilePool>(compile, 1)};
-  const auto kernels = generate_shared_kernels(jobs, network, measurement);
+  const auto kernels = generate_kernels(jobs, network, measurement);
   ASSERT_EQ(kernels.size(), 5);
   EXPECT_EQ(compiles, 4);
   EXPECT_EQ(kernels[4], kernels[0]);

@@ -5,7 +5,7 @@
 #include "tests/support/expect.h"
 #include "tests/support/test_board.h"
 #include "tuner/log/tuning_log.h"
-#include "tuner/tune/starting_points.h"
+#include "tuner/tune/task_search.h"
 
 namespace kernfit::test {
 namespace {

@@ -7,7 +7,6 @@
 #include "core/arithmetic.h"
 #include "core/hash.h"
 #include "core/text.h"
-#include "kernfit/errors.h"
 #include "model/lowering/lower_model.h"
 
 namespace kernfit {
@@ -35,10 +34,7 @@ bool is_written(const std::string& buffer, const Plan& plan) {
 }
 
 /// 12090 for "nvrtc 12.9".
-std::int64_t release_of(std::string_view toolchain) {
-  const auto parts = split(toolchain.substr(toolchain.rfind(' ') + 1), '.');
-  return 1000 * parse_integer(parts.front()).value_or(0) + 10 * parse_integer(parts.back()).value_or(0);
-}
+std::int64_t release_of(std::string_view name) { return cuda_version_of(name.substr(name.rfind(' ') + 1)); }
 
 /// Gives the offset. Equal parts are stored once.
 class Blob {
@@ -147,7 +143,7 @@ class Assembler {
     for (std::size_t next = 0; const Network::Job& job : network_.jobs)
       kernels_.push_back(job.operation
                              ? &tuned_.at(job.operation->workload())[built_.choices[kernels_.size()]]
-                             : &generated_[next++]);
+                             : generated_[next++].get());
   }
 
   /// For each job, the storages that its launches take, each as a space of its own.
@@ -285,8 +281,8 @@ class Assembler {
           parse_integer(between(device.substr(bundle().device.size() + 1), ",", "SMs")).value_or(0);
     }
     if (devices.size() > 1)
-      built_.notices.push_back(fmt::format("the layers were measured on unlike GPUs: {}",
-                                           printable(fmt::format("{}", fmt::join(devices, "; ")))));
+      built_.notices.push_back(
+          fmt::format("the layers were measured on unlike GPUs: {}", printable(joined(devices, "; "))));
     if (measurement_.pool) check_toolchains(toolchains);
   }
 
@@ -294,12 +290,11 @@ class Assembler {
     const std::string used = measurement_.toolchain.name();
     const bool too_new = bundle().cuda / 1000 > measurement_.target.cuda / 1000;
     for (const std::string& toolchain : of_records) {
-      if (too_new && release_of(toolchain) / 1000 < bundle().cuda / 1000) {
-        throw EnvironmentError(
-            fmt::format("the board compiled its layers with {}, and its driver will not load what {} makes "
-                        "of the kernels between them; add --remote, so that it compiles those too",
-                        printable(toolchain), used));
-      }
+      if (too_new && release_of(toolchain) / 1000 < bundle().cuda / 1000)
+        throw environment_error(
+            "the board compiled its layers with {}, and its driver will not load what {} makes "
+            "of the kernels between them; add --remote, so that it compiles those too",
+            printable(toolchain), used);
       if (toolchain != used)
         built_.notices.push_back(fmt::format(
             "some layers keep the cubins that {} made while tuning, and the rest is compiled with {}",
@@ -317,7 +312,7 @@ class Assembler {
   bool dependent_launch_;
   KernelChoices tuned_;
   std::map<std::string, StorageId> packed_;
-  std::vector<Kernel> generated_;
+  std::vector<std::shared_ptr<const Kernel>> generated_;
   /// For each job.
   std::vector<const Kernel*> kernels_;
   std::set<StorageId> workspaces_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "measure/device/device.h"
 #include "runtime/bundle.h"
 #include "tuner/deploy/kernels.h"
 #include "tuner/deploy/memory_plan.h"
@@ -35,5 +36,10 @@ struct Built {
 Built assemble(lowering::Network network, const KernelSources& sources, KernelChoices choices);
 /// With the kernels of choose_kernels.
 Built assemble(lowering::Network network, const KernelSources& sources);
+
+/// Tries each task's other finalists inside the whole model, with a real run's cache contents and
+/// programmatic dependent launch, and keeps those that make the model faster. The costliest tasks come first.
+/// Throws EnvironmentError if the device is not the one that the layers were tuned on.
+Built assemble_refined(lowering::Network network, const KernelSources& sources, Device& device, Seconds time);
 
 }  // namespace kernfit

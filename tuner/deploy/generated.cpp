@@ -1,10 +1,9 @@
-#include "tuner/deploy/generated.h"
-
 #include <algorithm>
 
 #include "core/arithmetic.h"
 #include "kernels/ir/lower.h"
 #include "kernels/ir/tiling.h"
+#include "tuner/deploy/kernels.h"
 
 namespace kernfit {
 

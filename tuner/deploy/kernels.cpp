@@ -6,9 +6,7 @@
 #include "core/text.h"
 #include "kernels/verify/verify.h"
 #include "measure/compile/cubin.h"
-#include "tuner/deploy/generated.h"
 #include "tuner/deploy/prediction.h"
-#include "tuner/tune/candidate.h"
 
 namespace kernfit {
 namespace {
@@ -156,7 +154,7 @@ void add_finalists(const lowering::Network& network, const KernelSources& source
   }
 }
 
-std::vector<std::shared_ptr<const Kernel>> generate_shared_kernels(
+std::vector<std::shared_ptr<const Kernel>> generate_kernels(
     const std::vector<const lowering::Network::Job*>& jobs, const lowering::Network& network,
     const MeasurementContext& measurement) {
   std::vector<std::shared_ptr<const Kernel>> kernels;
@@ -177,14 +175,6 @@ std::vector<std::shared_ptr<const Kernel>> generate_shared_kernels(
   }
   for (auto& [kernel, compiled] : compiling)
     kernel->binary = measurement.trust(kernel->plan, std::move(compiled)).binary();
-  return kernels;
-}
-
-std::vector<Kernel> generate_kernels(const std::vector<const lowering::Network::Job*>& jobs,
-                                     const lowering::Network& network,
-                                     const MeasurementContext& measurement) {
-  std::vector<Kernel> kernels;
-  for (const auto& kernel : generate_shared_kernels(jobs, network, measurement)) kernels.push_back(*kernel);
   return kernels;
 }
 

@@ -2,6 +2,7 @@
 
 #include "model/lowering/network.h"
 #include "tuner/log/tuning_log.h"
+#include "tuner/tune/candidate.h"
 #include "tuner/tune/measurement_context.h"
 
 namespace kernfit {
@@ -50,11 +51,12 @@ KernelChoices choose_kernels(const lowering::Network& network, const KernelSourc
 void add_finalists(const lowering::Network& network, const KernelSources& sources, KernelChoices& choices);
 
 /// A kernel for each of these jobs, which have formulas rather than operations. Equal jobs share one.
-std::vector<std::shared_ptr<const Kernel>> generate_shared_kernels(
+std::vector<std::shared_ptr<const Kernel>> generate_kernels(
     const std::vector<const lowering::Network::Job*>& jobs, const lowering::Network& network,
     const MeasurementContext& measurement);
-/// The same, with a copy for each job.
-std::vector<Kernel> generate_kernels(const std::vector<const lowering::Network::Job*>& jobs,
-                                     const lowering::Network& network, const MeasurementContext& measurement);
+
+/// A generated job through the same schedule, verifier and emitter as a tuned one: a thread for each element.
+Outcome<Emitted> emit_generated(const lowering::Network::Job& job, const lowering::Network& network,
+                                const Target& target);
 
 }  // namespace kernfit

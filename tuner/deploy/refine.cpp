@@ -1,11 +1,10 @@
-#include "tuner/deploy/refine.h"
-
 #include <algorithm>
 #include <cmath>
 #include <utility>
 
 #include "measure/rpc/gpu_turn.h"
 #include "runtime/session.h"
+#include "tuner/deploy/assemble.h"
 
 namespace kernfit {
 namespace {
@@ -36,9 +35,7 @@ class Testbed {
         accesses_(std::move(built.accesses)),
         choices_(std::move(built.choices)),
         session_(std::move(built.bundle), device) {
-    std::vector<HostTensor> inputs;
-    for (const Bundle::Tensor& input : session_.bundle().inputs) inputs.push_back(random_tensor(input));
-    session_.run_host(inputs);
+    session_.run_host(mapped(session_.bundle().inputs, random_tensor));
     const double once_us = record({}).recorded->time_us(1);
     runs_ = static_cast<std::int64_t>(std::ceil(kSampleUs / std::max(once_us, 10.0)));
   }
@@ -98,9 +95,7 @@ std::vector<std::string> costliest_first(const lowering::Network& network, const
     if (job.operation)
       total_us[job.operation->workload()] += finalists.at(job.operation->workload()).front().time_us;
   }
-  std::vector<std::string> workloads;
-  workloads.reserve(total_us.size());
-  for (const auto& entry : total_us) workloads.push_back(entry.first);
+  auto workloads = mapped(total_us, [](const auto& entry) { return entry.first; });
   std::ranges::stable_sort(workloads, std::greater(),
                            [&](const std::string& name) { return total_us[name]; });
   return workloads;

@@ -1,17 +1,14 @@
 #include "tuner/deploy/standalone.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <boost/algorithm/string/erase.hpp>
 #include <boost/algorithm/string/replace.hpp>
 #include <map>
 
 #include "core/arithmetic.h"
+#include "core/strided.h"
 #include "core/text.h"
-#include "core/weight_transform.h"
-#include "kernfit/errors.h"
-#include "measure/device/cuda_tensor_map.h"
+#include "measure/device/cuda_device.h"
 #include "runtime/bundle.h"
 
 namespace kernfit {
@@ -193,7 +190,7 @@ std::string standalone_source(const std::string& name, const std::string& worklo
   const auto is_letter = [](unsigned char letter) { return std::isalnum(letter) != 0 || letter == '_'; };
   if (name.empty() || std::isdigit(static_cast<unsigned char>(name.front())) != 0 ||
       !std::ranges::all_of(name, is_letter))
-    throw InputError(fmt::format("'{}' is no C identifier", printable(name)));
+    throw input_error("'{}' is no C identifier", printable(name));
   // In a namespace of their own, and without C linkage, the kernels of several such files link together.
   std::string kernels = boost::erase_all_copy(source, "extern \"C\" ");
   boost::replace_all(kernels, "__CUDA_ARCH__", "KF_ARCH");

@@ -1,10 +1,7 @@
 #include "tuner/log/json_lines.h"
 
-#include <fmt/format.h>
-
 #include "core/files.h"
 #include "core/text.h"
-#include "kernfit/errors.h"
 
 namespace kernfit {
 namespace {
@@ -29,7 +26,7 @@ void read_json_lines(const std::filesystem::path& path,
   std::int64_t number = 1;
   const auto refusal = [&](std::string_view cause) {
     const std::string line = cause.starts_with("cannot read") ? "" : fmt::format(":{}", number);
-    return InputError(fmt::format("{}{}: {}", path.string(), line, cause));
+    return input_error("{}{}: {}", path.string(), line, cause);
   };
   try {
     read_lines(path, kLongestLine, [&](std::string_view line) {
@@ -53,7 +50,7 @@ void read_json_lines(const std::filesystem::path& path,
 
 void require_keys(const Json& object, std::initializer_list<std::string_view> keys) {
   for (const std::string_view key : keys) {
-    if (!object.as_object().contains(key)) throw InputError(fmt::format("the record has no '{}'", key));
+    if (!object.as_object().contains(key)) throw input_error("the record has no '{}'", key);
   }
 }
 

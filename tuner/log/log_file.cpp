@@ -1,13 +1,12 @@
 #include "tuner/log/log_file.h"
 
-#include <fmt/format.h>
 #include <sqlite3.h>
 #include <unistd.h>
 
-#include <fstream>
 #include <thread>
 
-#include "kernfit/errors.h"
+#include "core/errors.h"
+#include "core/files.h"
 
 namespace kernfit {
 namespace {
@@ -72,13 +71,11 @@ bool has_schema(SQLite::Database& database, const fs::path& path) {
   const int application = query.getColumn(0).getInt();
   const int version = query.getColumn(1).getInt();
   if (application == 0 && query.getColumn(2).getInt() == 0) return false;
-  if (application != kApplicationId) {
-    throw InputError(fmt::format("{} is another program's database, not a kernfit log", path.string()));
-  }
-  if (version > kFormatVersion) {
-    throw InputError(fmt::format("{} has log format {}, and this kernfit reads up to {}; update kernfit",
-                                 path.string(), version, kFormatVersion));
-  }
+  if (application != kApplicationId)
+    throw input_error("{} is another program's database, not a kernfit log", path.string());
+  if (version > kFormatVersion)
+    throw input_error("{} has log format {}, and this kernfit reads up to {}; update kernfit", path.string(),
+                      version, kFormatVersion);
   return true;
 }
 
@@ -109,8 +106,7 @@ SQLite::Database open_for_writing(const fs::path& path) {
 }
 
 SQLite::Database open_for_reading(const fs::path& path) {
-  if (!fs::exists(path))
-    throw InputError(fmt::format("there is no log at {}; name one with --log", path.string()));
+  if (!fs::exists(path)) throw input_error("there is no log at {}; name one with --log", path.string());
   const fs::path full = fs::absolute(path);
   std::string uri = "file:";
   for (const char letter : full.string())
@@ -133,12 +129,10 @@ SQLite::Database open_for_reading(const fs::path& path) {
 
 SQLite::Database open_log_file(const fs::path& path, LogAccess access) {
   std::error_code ignored;
-  if (path.empty() || fs::is_directory(path, ignored)) {
-    throw InputError(fmt::format("the log must be a file, and '{}' is none", path.string()));
-  }
-  if (access == LogAccess::Write && !fs::is_directory(fs::absolute(path).parent_path(), ignored)) {
-    throw InputError(fmt::format("the folder for the log {} does not exist", path.string()));
-  }
+  if (path.empty() || fs::is_directory(path, ignored))
+    throw input_error("the log must be a file, and '{}' is none", path.string());
+  if (access == LogAccess::Write && !fs::is_directory(fs::absolute(path).parent_path(), ignored))
+    throw input_error("the folder for the log {} does not exist", path.string());
   try {
     return access == LogAccess::Write ? open_for_writing(path) : open_for_reading(path);
   } catch (const SQLite::Exception& error) {
@@ -151,28 +145,23 @@ void check_structure(const SQLite::Database& database, const fs::path& path) {
   query.executeStep();
   const std::string verdict = query.getColumn(0).getString();
   if (verdict == "ok") return;
-  throw InputError(
-      fmt::format("the log {} is damaged: {}", path.string(), verdict.substr(verdict.rfind('\n') + 1)));
+  throw input_error("the log {} is damaged: {}", path.string(), verdict.substr(verdict.rfind('\n') + 1));
 }
 
 bool is_database(const fs::path& path) {
   std::error_code unknown;
-  if (!fs::exists(path, unknown)) throw InputError(fmt::format("there is no log at {}", path.string()));
+  if (!fs::exists(path, unknown)) throw input_error("there is no log at {}", path.string());
   if (!fs::is_regular_file(path, unknown))
-    throw InputError(
-        fmt::format("{} is a folder or a pipe; a log must be a file, since it is read twice", path.string()));
-  constexpr std::string_view kMagic = "SQLite format 3";
-  std::string start(kMagic.size(), '\0');
-  std::ifstream(path, std::ios::binary).read(start.data(), std::ssize(start));
-  return start == kMagic;
+    throw input_error("{} is a folder or a pipe; a log must be a file, since it is read twice",
+                      path.string());
+  return file_starts_with(path, "SQLite format 3");
 }
 
 void fail_with(const SQLite::Exception& error, const fs::path& path) {
-  if (error.getErrorCode() == SQLITE_NOTADB)
-    throw InputError(fmt::format("{} is not a kernfit log", path.string()));
+  if (error.getErrorCode() == SQLITE_NOTADB) throw input_error("{} is not a kernfit log", path.string());
   if (error.getErrorCode() == SQLITE_CORRUPT)
-    throw InputError(fmt::format("the log {} is damaged: {}", path.string(), error.what()));
-  throw EnvironmentError(fmt::format("cannot use the log {}: {}", path.string(), error.what()));
+    throw input_error("the log {} is damaged: {}", path.string(), error.what());
+  throw environment_error("cannot use the log {}: {}", path.string(), error.what());
 }
 
 }  // namespace kernfit

@@ -3,8 +3,6 @@
 
 #include "tuner/log/record_writer.h"
 
-#include <fmt/format.h>
-
 #include "core/json.h"
 #include "core/text.h"
 

@@ -1,13 +1,11 @@
 #include "tuner/log/text_forms.h"
 
-#include <fmt/format.h>
 #include <openssl/evp.h>
 
 #include <cmath>
 
 #include "core/hash.h"
 #include "core/text.h"
-#include "kernfit/errors.h"
 #include "tuner/log/json_lines.h"
 
 namespace kernfit {
@@ -127,8 +125,8 @@ std::variant<WholeRecord, Start> read_log_line(const Json& line) {
   if (!is_log_line(line))
     throw InputError("this is no record of kernfit's, such as 'kernfit log export' writes");
   if (const std::int64_t version = integer_at(line, kVersionKey); version != kVersion) {
-    throw InputError(fmt::format(
-        "the record has log format {}, and this kernfit reads up to {}; update kernfit", version, kVersion));
+    throw input_error("the record has log format {}, and this kernfit reads up to {}; update kernfit",
+                      version, kVersion);
   }
   require_keys(line, {"workload", "core_workload"});
   if (line.as_object().contains("start")) {

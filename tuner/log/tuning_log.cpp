@@ -1,12 +1,11 @@
 #include "tuner/log/tuning_log.h"
 
 #include <SQLiteCpp/Statement.h>
-#include <fmt/format.h>
 
 #include <map>
 
+#include "core/errors.h"
 #include "core/json.h"
-#include "kernfit/errors.h"
 #include "tuner/log/record_writer.h"
 
 namespace kernfit {
@@ -83,7 +82,7 @@ auto reading(const std::filesystem::path& path, Read read) {
   } catch (const InputError&) {
     throw;
   } catch (const std::exception& error) {
-    throw InputError(fmt::format("the log {} holds a damaged record: {}", path.string(), error.what()));
+    throw input_error("the log {} holds a damaged record: {}", path.string(), error.what());
   }
 }
 
@@ -247,10 +246,7 @@ std::vector<Record> TuningLog::winners(const RecordFilter& filter) const {
     Record& best = ranked.try_emplace({record.context.workload, record.context.target}, record).first->second;
     if (rank_of(record) < rank_of(best)) best = record;
   }
-  std::vector<Record> best;
-  best.reserve(ranked.size());
-  for (auto& entry : ranked) best.push_back(std::move(entry.second));
-  return best;
+  return mapped(ranked, [](auto& entry) { return std::move(entry.second); });
 }
 
 std::vector<Record> TuningLog::related_winners(const Context& context) const {

@@ -1,10 +1,10 @@
-#include "tuner/report/charts.h"
-
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
 #include <set>
+
+#include "tuner/report/page.h"
 
 namespace kernfit {
 namespace {

@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "core/embedded.h"
-#include "tuner/report/charts.h"
 
 namespace kernfit {
 

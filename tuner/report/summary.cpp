@@ -35,7 +35,7 @@ void describe(const Tunable& tunable, const Target* board, LayerSummary& layer) 
   const OperationPtr operation = tunable.flops() > 0 ? try_parse_workload(layer.workload) : nullptr;
   if (!operation) return;
   layer.flops = static_cast<double>(operation->flops());
-  layer.peak_flops_per_us = operation->peak_flops_per_us(*board);
+  layer.peak_flops_per_us = operation->roofline().peak_flops_per_us(*board);
   for (const Buffer& buffer : operation->program().plan.buffers) {
     if (buffer.role == BufferRole::Input || buffer.role == BufferRole::Output)
       layer.bytes += static_cast<double>(buffer.bytes());

@@ -1,10 +1,9 @@
 #include "tuner/tune/board_choice.h"
 
-#include <fmt/format.h>
-
 #include <future>
 #include <set>
 
+#include "core/errors.h"
 #include "core/target_catalog.h"
 
 namespace kernfit {
@@ -30,7 +29,7 @@ Reached reach(const RemoteAddress& address, const RemoteOptions& options) {
   } catch (const BoardLost& lost) {
     reached.absence = fmt::format("{}: {}", reached.gpus.back().route().name, lost.what());
   } catch (const EnvironmentError& error) {
-    throw EnvironmentError(fmt::format("{}: {}", reached.gpus.back().route().name, error.what()));
+    throw environment_error("{}: {}", reached.gpus.back().route().name, error.what());
   }
   return reached;
 }
@@ -73,7 +72,7 @@ std::vector<WorkerClient> reach_remotes(const RemoteOptions& options, const Noti
     if (!reached.absence.empty()) absences.push_back(std::move(reached.absence));
   }
   if (std::ranges::none_of(clients, &WorkerClient::is_connected))
-    throw EnvironmentError(fmt::format("{}", fmt::join(absences, "\n")));
+    throw environment_error("{}", fmt::join(absences, "\n"));
   for (const std::string& absence : absences) notify("starting without " + absence);
   return clients;
 }

@@ -1,14 +1,11 @@
 #include "tuner/tune/measurement_context.h"
 
-#include <fmt/format.h>
-
 #include "core/embedded.h"
 #include "core/hash.h"
 #include "core/target_catalog.h"
 #include "core/text.h"
 #include "kernels/verify/verify.h"
 #include "measure/boards/board_compiler.h"
-#include "measure/compile/cache_limit.h"
 
 namespace kernfit {
 
@@ -174,7 +171,7 @@ class MeasurementBuilder {
         options_.notify(last_loss);
       } catch (const EnvironmentError& error) {
         if (options_.remotes.addresses.empty()) throw;
-        throw EnvironmentError(fmt::format("{}: {}", board.name(), error.what()));
+        throw environment_error("{}: {}", board.name(), error.what());
       }
     }
     if (!boards_.empty() && std::ranges::none_of(boards_, &Board::has_joined)) throw BoardLost(last_loss);
@@ -201,9 +198,9 @@ Outcome<VerifiedBinary> MeasurementContext::verify(Plan plan, CompilePool::Resul
 VerifiedBinary MeasurementContext::trust(Plan plan, CompilePool::Result compiled) const {
   Outcome<VerifiedBinary> built = verify(std::move(plan), std::move(compiled));
   if (auto* verified = std::get_if<VerifiedBinary>(&built)) return std::move(*verified);
-  throw EnvironmentError(
-      fmt::format("{} at {} fails on a known-good kernel: {}; reinstall it, or choose another with --nvrtc",
-                  toolchain.name(), toolchain.path, std::get<Rejection>(built).findings.front().message));
+  throw environment_error(
+      "{} at {} fails on a known-good kernel: {}; reinstall it, or choose another with --nvrtc",
+      toolchain.name(), toolchain.path, std::get<Rejection>(built).findings.front().message);
 }
 
 MeasurementContext open_measurement(const MeasurementOptions& options) {

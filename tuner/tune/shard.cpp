@@ -1,12 +1,8 @@
-#include "tuner/tune/shard.h"
-
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <numeric>
 
 #include "core/text.h"
-#include "kernfit/errors.h"
+#include "tuner/tune/tune.h"
 
 namespace kernfit {
 
@@ -16,8 +12,7 @@ Shard parse_shard(std::string_view text) {
                           ? Shard{parse_integer(parts[0]).value_or(0), parse_integer(parts[1]).value_or(0)}
                           : Shard{0, 0};
   if (shard.index >= 1 && shard.index <= shard.count) return shard;
-  throw InputError(
-      fmt::format("--shard takes K/N with K from 1 to N, such as 1/8, not '{}'", printable(text)));
+  throw input_error("--shard takes K/N with K from 1 to N, such as 1/8, not '{}'", printable(text));
 }
 
 std::vector<Task> tasks_of(const Shard& shard, const std::vector<Task>& tasks) {

@@ -1,8 +1,8 @@
-#include "tuner/tune/starting_points.h"
-
 #include <algorithm>
 #include <cmath>
 #include <set>
+
+#include "tuner/tune/task_search.h"
 
 namespace kernfit {
 namespace {

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "tuner/tune/starting_points.h"
-
 namespace kernfit {
 namespace {
 

@@ -2,9 +2,11 @@
 
 #include <set>
 
+#include "core/space.h"
 #include "model/graph/tasks.h"
 #include "search/budget.h"
 #include "search/strategy.h"
+#include "tuner/log/record.h"
 #include "tuner/log/tuning_log.h"
 #include "tuner/tune/candidate.h"
 #include "tuner/tune/transfer_model.h"
@@ -93,5 +95,11 @@ class TaskSearch {
   std::optional<Finding> failure_;
   std::optional<Finding> first_rejection_;
 };
+
+/// The allowed configs that come nearest to other tuners' tilings of a convolution, in the order of `starts`.
+/// A tiling has a block's threads along the output's channels, rows and columns (`threads_k`, `threads_p`,
+/// `threads_q`), each thread's outputs along them (`thread_k`, `thread_p`, `thread_q`), and the length of
+/// the reduction that a block stages at once (`terms`).
+std::vector<Config> starting_configs(const std::vector<Start>& starts, const std::vector<Space>& spaces);
 
 }  // namespace kernfit

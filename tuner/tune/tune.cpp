@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <deque>
 
-#include "core/weight_transform.h"
+#include "core/ranges.h"
+#include "core/strided.h"
 #include "tuner/tune/trial_pipeline.h"
 
 namespace kernfit {
@@ -178,8 +179,7 @@ class Run {
   }
 
   void search() {
-    std::vector<std::future<RankedSpaces>> rankings(tasks_.size());
-    std::ranges::transform(tasks_, rankings.begin(), std::bind_front(&Run::start_ranking, this));
+    auto rankings = mapped(tasks_, std::bind_front(&Run::start_ranking, this));
     while (active_.size() < tasks_.size() && report(false)) open_next_task(rankings[active_.size()].get());
     while (report(false)) {
       const Seconds left = search_time_left();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "model/graph/tasks.h"
 #include "tuner/tune/measurement_context.h"
 #include "tuner/tune/task_search.h"
 
@@ -45,5 +46,17 @@ struct TuneResult {
 /// Every trial is in the log as soon as it ends. Throws EnvironmentError if the set-up breaks.
 TuneResult tune(const std::vector<Task>& tasks, MeasurementContext measurement, TuningLog& log,
                 const TuneOptions& options);
+
+/// Part `index` of `count`, from 1.
+struct Shard {
+  std::int64_t index = 1;
+  std::int64_t count = 1;
+};
+
+/// Reads text such as "2/8". Throws InputError.
+Shard parse_shard(std::string_view text);
+
+/// The shard's tasks, in their order. Every task is in exactly one shard, whatever order they were named in.
+std::vector<Task> tasks_of(const Shard& shard, const std::vector<Task>& tasks);
 
 }  // namespace kernfit

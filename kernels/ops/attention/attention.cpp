@@ -1,15 +1,10 @@
 #include "kernels/ops/attention/attention.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
-#include <cmath>
 
 #include "core/arithmetic.h"
 #include "core/text.h"
-#include "kernels/ops/attention/attention_families.h"
 #include "kernels/ops/references.h"
-#include "kernfit/errors.h"
 
 namespace kernfit {
 namespace {
@@ -21,9 +16,7 @@ std::string without_parts(std::string layout) {
 
 std::vector<std::int64_t> shape_of(const Attention& attention, std::string_view layout, std::int64_t rows) {
   const std::array<std::int64_t, 5> sizes = {attention.b, attention.h, rows, 3, attention.d};
-  std::vector<std::int64_t> shape;
-  for (const char axis : layout) shape.push_back(sizes.at(std::string_view("bhs3d").find(axis)));
-  return shape;
+  return mapped(layout, [&](char axis) { return sizes.at(std::string_view("bhs3d").find(axis)); });
 }
 
 Attention::Strides strides_of(const Attention& attention, std::string_view layout, std::int64_t rows) {
@@ -44,10 +37,10 @@ WorkloadNames names_of(const Attention& attention) {
           product({4, b, h, s, kv, d})};
 }
 
-class AttentionOperation final : public FamilyOperation {
+class AttentionOperation final : public Operation {
  public:
   explicit AttentionOperation(const Attention& shape)
-      : FamilyOperation(names_of(shape), {shape.dtype}, attention_families(shape)), shape_(shape) {}
+      : Operation(names_of(shape), {shape.dtype}, attention_families(shape)), shape_(shape) {}
 
   [[nodiscard]] Program program() const override {
     return loop_nest(buffers(), {{"b", shape_.b}, {"h", shape_.h}, {"s", shape_.s}, {"d", shape_.d}},
@@ -118,11 +111,10 @@ OperationPtr make_attention(Attention attention) {
   require_sizes({{"b", b}, {"h", h}, {"s", s}, {"kv", kv}});
   require_range("d", d, 1, Attention::kLargestDepth);
   if (!layout.ends_with('d') ||
-      !std::ranges::is_permutation(layout, std::string_view(attention.is_packed() ? "bhs3d" : "bhsd"))) {
-    throw InputError(fmt::format(
+      !std::ranges::is_permutation(layout, std::string_view(attention.is_packed() ? "bhs3d" : "bhsd")))
+    throw input_error(
         "key 'layout' cannot be '{}'; it is an order of b, h, s and perhaps 3, then d, such as bshd or bs3hd",
-        printable(layout)));
-  }
+        printable(layout));
   if (attention.is_packed() && s != kv)
     throw InputError("key 'layout': queries and keys in one tensor need s equal to kv");
   if (!Attention::takes_scale(scale)) throw InputError("key 'scale' must be from 1e-6 to 1000 in size");

@@ -1,10 +1,9 @@
-#include "kernels/ops/attention/attention_families.h"
-
 #include <algorithm>
 #include <numbers>
 
 #include "core/arithmetic.h"
 #include "kernels/gemm/mma_table.h"
+#include "kernels/ops/attention/attention.h"
 
 namespace kernfit {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "core/arithmetic.h"
 #include "kernels/gemm/hopper.h"
-#include "kernels/ops/attention/attention_families.h"
+#include "kernels/ops/attention/attention.h"
 
 namespace kernfit {
 namespace {

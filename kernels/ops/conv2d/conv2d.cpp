@@ -1,7 +1,6 @@
 #include "kernels/ops/conv2d/conv2d.h"
 
 #include "kernels/ops/conv2d/routine.h"
-#include "kernels/ops/conv2d/winograd.h"
 #include "kernels/ops/references.h"
 
 namespace kernfit {
@@ -51,7 +50,7 @@ class Conv2dOperation final : public Contraction {
 
   [[nodiscard]] Routine fit_routine(const Stage& stage) const override {
     return conv2d::is_winograd_stage(stage) ? conv2d::fit_winograd_stage(conv_, stage)
-                                            : FamilyOperation::fit_routine(stage);
+                                            : Operation::fit_routine(stage);
   }
 
   [[nodiscard]] Reference reference() const override {

@@ -1,19 +1,16 @@
 #include "kernels/ops/conv2d/shape.h"
 
-#include <fmt/format.h>
-
 #include <numeric>
 
-#include "kernfit/errors.h"
+#include "core/errors.h"
 
 namespace kernfit {
 namespace {
 
 void require_divisible(std::string_view key, std::int64_t channels, std::int64_t groups) {
-  if (channels % groups != 0) {
-    throw InputError(fmt::format("key 'groups' is {}, which does not divide the {} channels of key '{}'",
-                                 groups, channels, key));
-  }
+  if (channels % groups != 0)
+    throw input_error("key 'groups' is {}, which does not divide the {} channels of key '{}'", groups,
+                      channels, key);
 }
 
 }  // namespace

@@ -1,4 +1,3 @@
-#include "kernels/ops/conv2d/winograd.h"
 
 #include <fmt/format.h>
 

@@ -1,13 +1,11 @@
 #include "kernels/ops/nms/detections.h"
 
-#include <fmt/format.h>
-
 #include <cmath>
 #include <random>
 #include <utility>
 
+#include "core/errors.h"
 #include "core/npy.h"
-#include "kernfit/errors.h"
 
 namespace kernfit::nms {
 namespace {
@@ -84,12 +82,11 @@ Detections read_detections(const Nms& nms, const std::string& path) {
   const std::int64_t width = 4 + nms.classes;
   const std::vector<std::int64_t> whole = {nms.batch, nms.boxes, width};
   if (file.shape != whole && file.shape != std::vector{nms.boxes, width} &&
-      file.shape != std::vector<std::int64_t>{1, nms.boxes, width}) {
-    throw InputError(
-        fmt::format("key 'data': {} has the shape [{}], and this workload needs [{}]: each box, then its "
-                    "score for each class",
-                    path, fmt::join(file.shape, ", "), fmt::join(whole, ", ")));
-  }
+      file.shape != std::vector<std::int64_t>{1, nms.boxes, width})
+    throw input_error(
+        "key 'data': {} has the shape [{}], and this workload needs [{}]: each box, then its "
+        "score for each class",
+        path, fmt::join(file.shape, ", "), fmt::join(whole, ", "));
   const auto value = [&](std::int64_t image, std::int64_t box, std::int64_t column) {
     return static_cast<float>(file.at(((image * nms.boxes + box) * width + column) % file.elements()));
   };

@@ -1,18 +1,13 @@
 #include "kernels/ops/nms/nms.h"
 
-#include <fmt/format.h>
-
 #include <cmath>
 
 #include "core/arithmetic.h"
 #include "core/hash.h"
 #include "core/text.h"
-#include "kernels/ops/family.h"
 #include "kernels/ops/nms/detections.h"
-#include "kernels/ops/nms/spaces.h"
 #include "kernels/ops/nms/stages.h"
 #include "kernels/ops/workload_keys.h"
-#include "kernfit/errors.h"
 
 namespace kernfit {
 namespace {
@@ -40,16 +35,16 @@ std::optional<Check> read_supplied(Nms& nms) {
   return check;
 }
 
-class NmsOperation final : public FamilyOperation {
+class NmsOperation final : public Operation {
  public:
   NmsOperation(const Nms& nms, std::optional<Check> supplied)
-      : FamilyOperation(names_of(nms, supplied.has_value()), {.dtype = nms.dtype, .reads_all_inputs = false},
-                        {nms::family_of(nms, false), nms::family_of(nms, true)}),
+      : Operation(names_of(nms, supplied.has_value()), {.dtype = nms.dtype, .reads_all_inputs = false},
+                  {nms::family_of(nms, false), nms::family_of(nms, true)}),
         nms_(nms),
         supplied_(std::move(supplied)) {}
 
   [[nodiscard]] std::vector<Space> spaces(const Target& target) const override {
-    std::vector<Space> all = FamilyOperation::spaces(target);
+    std::vector<Space> all = Operation::spaces(target);
     // Its time depends on the data, so it has no features to share with other operators.
     for (Space& space : all) space.features = nullptr;
     return all;
@@ -82,18 +77,16 @@ OperationPtr make_nms(Nms nms) {
   require_range("boxes", nms.boxes, 0, kLargestSide);
   require_range("max", nms.max, 0, INT64_MAX);
   if (std::isnan(nms.iou) || nms.iou < 0 || nms.iou > 1)
-    throw InputError(fmt::format("key 'iou' is {}, and must be from 0 to 1", nms.iou));
-  if (product({nms.batch, std::max<std::int64_t>(nms.classes, 4), nms::padded_boxes(nms)}) >
-      nms::kMostScores) {
-    throw InputError(fmt::format(
-        "the scores and the boxes may each have at most {} elements; use a smaller batch", nms::kMostScores));
-  }
+    throw input_error("key 'iou' is {}, and must be from 0 to 1", nms.iou);
+  if (product({nms.batch, std::max<std::int64_t>(nms.classes, 4), nms::padded_boxes(nms)}) > nms::kMostScores)
+    throw input_error("the scores and the boxes may each have at most {} elements; use a smaller batch",
+                      nms::kMostScores);
   if (name_key(nms.data) == "clustered" || name_key(nms.data) == "sparse") {
     nms.data = name_key(nms.data);
   } else if (!contains(lower_case(nms.data), ".npy") || contains(nms.data, ",")) {
-    throw InputError(
-        fmt::format("key 'data' is clustered, sparse, or a .npy file with no comma in its path, and not '{}'",
-                    printable(nms.data)));
+    throw input_error(
+        "key 'data' is clustered, sparse, or a .npy file with no comma in its path, and not '{}'",
+        printable(nms.data));
   }
   nms.max = std::min(nms.max, nms.boxes);
   nms.dtype = storage_type(nms.dtype);

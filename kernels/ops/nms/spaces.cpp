@@ -1,4 +1,3 @@
-#include "kernels/ops/nms/spaces.h"
 
 #include <cmath>
 

@@ -3,8 +3,6 @@
 #include <bit>
 
 #include "core/arithmetic.h"
-#include "kernels/ir/family.h"
-#include "kernels/ops/nms/spaces.h"
 
 namespace kernfit::nms {
 namespace {

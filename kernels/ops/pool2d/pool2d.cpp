@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <numeric>
 
-#include "kernels/ops/pool2d/pool_family.h"
 #include "kernels/ops/references.h"
 
 namespace kernfit {
@@ -21,11 +20,11 @@ WorkloadNames names_of(const Pool2d& pool) {
                       to_string(pool.dtype))};
 }
 
-class PoolOperation final : public FamilyOperation {
+class PoolOperation final : public Operation {
  public:
   explicit PoolOperation(const Pool2d& pool)
-      : FamilyOperation(names_of(pool), {.dtype = pool.dtype, .reads_all_inputs = pool.reads_every_pixel()},
-                        {pool_family(pool)}),
+      : Operation(names_of(pool), {.dtype = pool.dtype, .reads_all_inputs = pool.reads_every_pixel()},
+                  {pool_family(pool)}),
         pool_(pool) {}
 
   [[nodiscard]] Program program() const override {

@@ -28,4 +28,9 @@ struct Pool2d : Window {
 OperationPtr make_pool2d(Pool2d pool);
 OperationPtr parse_pool2d(std::string_view text);
 
+/// The sizes that the routine and the reference read.
+std::vector<Routine::Constant> pool_constants(const Pool2d& pool);
+
+Family pool_family(const Pool2d& pool);
+
 }  // namespace kernfit

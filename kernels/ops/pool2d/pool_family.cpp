@@ -1,9 +1,8 @@
-#include "kernels/ops/pool2d/pool_family.h"
-
 #include <algorithm>
 
 #include "core/arithmetic.h"
 #include "kernels/ops/groups.h"
+#include "kernels/ops/pool2d/pool2d.h"
 
 namespace kernfit {
 namespace {

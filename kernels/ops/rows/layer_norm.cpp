@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "kernels/ops/references.h"
-#include "kernels/ops/rows/row_family.h"
+#include "kernels/ops/rows/rows.h"
 #include "kernfit/errors.h"
 
 namespace kernfit {
@@ -22,11 +22,11 @@ Routine routine_of(float epsilon) {
           .buffers = {"input", "weight", "bias", "output"}};
 }
 
-class LayerNormOperation final : public FamilyOperation {
+class LayerNormOperation final : public Operation {
  public:
   LayerNormOperation(const Rows& rows, float epsilon)
-      : FamilyOperation(names_of(rows, epsilon), {rows.dtype},
-                        {row_family(rows, "layer_norm_rows", routine_of(epsilon))}),
+      : Operation(names_of(rows, epsilon), {rows.dtype},
+                  {row_family(rows, "layer_norm_rows", routine_of(epsilon))}),
         rows_(rows),
         epsilon_(epsilon) {}
 

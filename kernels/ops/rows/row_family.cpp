@@ -1,9 +1,8 @@
-#include "kernels/ops/rows/row_family.h"
-
 #include <algorithm>
 
 #include "core/arithmetic.h"
 #include "kernels/ops/groups.h"
+#include "kernels/ops/rows/rows.h"
 #include "kernels/ops/workload_keys.h"
 
 namespace kernfit {

@@ -22,4 +22,10 @@ OperationPtr parse_softmax(std::string_view text);
 OperationPtr make_layer_norm(const Rows& rows, float epsilon);
 OperationPtr parse_layer_norm(std::string_view text);
 
+/// Throws InputError naming the key at fault.
+void validate(const Rows& rows);
+
+/// For loops m, inner and n. `routine` brings its type, its buffers and any members of its own.
+Family row_family(const Rows& rows, std::string_view name, const Routine& routine);
+
 }  // namespace kernfit

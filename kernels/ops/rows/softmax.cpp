@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "kernels/ops/references.h"
-#include "kernels/ops/rows/row_family.h"
+#include "kernels/ops/rows/rows.h"
 
 namespace kernfit {
 namespace {
@@ -15,10 +15,10 @@ WorkloadNames names_of(const Rows& rows) {
           fmt::format("softmax {} rows of {} {}", rows.count(), rows.n, to_string(rows.dtype))};
 }
 
-class SoftmaxOperation final : public FamilyOperation {
+class SoftmaxOperation final : public Operation {
  public:
   explicit SoftmaxOperation(const Rows& rows)
-      : FamilyOperation(
+      : Operation(
             names_of(rows), {rows.dtype},
             {row_family(rows, "softmax_rows", {.type = "kf::Softmax", .buffers = {"input", "output"}})}),
         rows_(rows) {}

@@ -1,11 +1,9 @@
-#include "kernels/ops/family.h"
-
-#include <fmt/format.h>
+#include "kernels/ops/operation.h"
 
 #include <algorithm>
 
 #include "core/text.h"
-#include "kernfit/errors.h"
+#include "kernels/ir/lower.h"
 
 namespace kernfit {
 namespace {
@@ -28,15 +26,15 @@ std::int64_t sms_of(const Config& config) {
 
 }  // namespace
 
-std::pair<const Family&, std::vector<std::int64_t>> FamilyOperation::decode(const Config& config) const {
+std::pair<const Family&, std::vector<std::int64_t>> Operation::decode(const Config& config) const {
   for (const Family& family : families_) {
     if (auto values = Space{std::string(family.name), knobs_of(family, sms_of(config))}.values_of(config))
       return {family, *values};
   }
-  throw InputError(fmt::format("'{}' is no config of {}", printable(to_string(config)), op()));
+  throw input_error("'{}' is no config of {}", printable(to_string(config)), op());
 }
 
-double FamilyOperation::roofline_us(const Target& target) const {
+double Operation::roofline_us(const Target& target) const {
   double saving = 1;
   for (const Family& family : families_) {
     if (family.suits(target)) saving = std::max(saving, family.flop_saving);
@@ -44,7 +42,7 @@ double FamilyOperation::roofline_us(const Target& target) const {
   return roofline_.bound_us(static_cast<double>(flops()) / saving, program().plan.buffers, target);
 }
 
-std::vector<Space> FamilyOperation::spaces(const Target& target) const {
+std::vector<Space> Operation::spaces(const Target& target) const {
   std::vector<Space> suited;
   for (const Family& family : families_) {
     if (!family.suits(target)) continue;
@@ -60,15 +58,15 @@ std::vector<Space> FamilyOperation::spaces(const Target& target) const {
   return suited;
 }
 
-Schedule FamilyOperation::schedule(const Config& config) const {
+Schedule Operation::schedule(const Config& config) const {
   const auto [family, values] = decode(config);
   return family.schedule(values);
 }
 
-double FamilyOperation::predict(const Config& config, const Binary& binary, const Target& target) const {
+double Operation::predict(const Config& config, const Binary& binary, const Target& target) const {
   const auto [family, values] = decode(config);
   std::optional<KernelCost> cost = family.cost(target, values);
-  if (!cost) throw InputError(fmt::format("'{}' breaks a rule of its space", to_string(config)));
+  if (!cost) throw input_error("'{}' breaks a rule of its space", to_string(config));
   const auto named = std::ranges::find(binary.kernels, family.costed_kernel, &KernelResources::name);
   const KernelResources& kernel = named != binary.kernels.end() ? *named : binary.kernels.at(0);
   cost->registers = kernel.registers;
@@ -76,22 +74,34 @@ double FamilyOperation::predict(const Config& config, const Binary& binary, cons
   return estimate_us(*cost, target) + (family.other_kernels_us ? family.other_kernels_us(target, values) : 0);
 }
 
-Routine FamilyOperation::fit_routine(const Stage& stage) const {
-  std::vector<std::string> names;
+Routine Operation::fit_routine(const Stage& stage) const {
   for (const Family& family : families_) {
     if (family.routine == stage.called) return family.fit(stage);
-    names.emplace_back(family.routine);
   }
+  const auto names = names_in(families_, &Family::routine);
   throw BrokenRule(fmt::format("{} has no such routine; {}", op(), suggest(stage.called, names)));
 }
 
-Program FamilyOperation::loop_nest(std::vector<Buffer> buffers, Loops parallel, Loops reduced) const {
+Program Operation::loop_nest(std::vector<Buffer> buffers, Loops parallel, Loops reduced) const {
   Program program{.stages = {Stage{.name = std::string(op())}}, .plan = {.buffers = std::move(buffers)}};
   Stage& stage = program.stages.front();
   for (const auto& [name, extent] : parallel) stage.add_loop({.name = name, .extent = extent});
   for (const auto& [name, extent] : reduced)
     stage.add_loop({.name = name, .extent = extent, .parallel = false});
   return program;
+}
+
+Outcome<Emitted> Operation::emit(const Config& config, const Target& target) const {
+  return emit_schedule(*this, schedule(config), target);
+}
+
+Outcome<Program> lower(const Operation& operation, const Schedule& schedule) {
+  return lower(operation.program(), schedule,
+               [&](const Stage& stage) { return operation.fit_routine(stage); });
+}
+
+Outcome<Emitted> emit_schedule(const Operation& operation, const Schedule& schedule, const Target& target) {
+  return emit_program(lower(operation, schedule), target);
 }
 
 }  // namespace kernfit

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "model/graph/graph.h"
 #include "model/graph/input_shapes.h"
 
 namespace kernfit {
@@ -12,5 +13,12 @@ void infer_shapes(Graph& graph, const ModelOptions& options, std::vector<std::st
 /// Gives a node's outputs their values, if they are small, its inputs have values, and shapes are computed
 /// with its operator.
 void fold_shape_arithmetic(const Node& node, Graph& graph);
+
+/// Its inputs are the queries, the transposed keys and the values, and its attribute is `scale`.
+constexpr std::string_view kAttentionOp = "kernfit.Attention";
+
+/// Replaces what exporters write for attention, layer norm and GELU by one node each, in subgraphs too.
+/// Shapes must have been inferred.
+void replace_patterns(Graph& graph);
 
 }  // namespace kernfit

@@ -1,3 +1,0 @@
-#pragma once
-
-#include "kernels/ir/cost_model.h"
