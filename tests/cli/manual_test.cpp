@@ -132,6 +132,8 @@ TEST_P(Manual, CommandsPrintWhatIsShownAndLinksLeadSomewhere) {
   }
   check_inline_commands(here, text);
   for (std::size_t link = text.find("]("); link != std::string::npos; link = text.find("](", link + 1)) {
+    if (text[link - 1] == '[') continue;  // A lambda.
+
     const std::string path = text.substr(link + 2, text.find_first_of(")#", link) - link - 2);
     EXPECT_TRUE(path.starts_with("http") || fs::exists(page.parent_path() / path)) << path;
   }

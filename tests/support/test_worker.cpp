@@ -65,7 +65,8 @@ class SimulatedGpu final : public EmulatedDevice {
       throw DeviceError(DeviceError::Cause::OutOfMemory, "the simulated allocation failed");
     Binary changed = binary;
     if (fault_ == "garbage") {
-      changed.source.insert(changed.source.find("    return x;"), "    x += 1.0f;\n");
+      constexpr std::string_view kEpilogue = "float epilogue(float x, float bias, float residual) {";
+      changed.source.insert(changed.source.find(kEpilogue) + kEpilogue.size(), " x += 1.0f;");
       time_us_ = 0.1;
     }
     // Compiling for the host is what a trial costs here, and a finalist is loaded once a round.
