@@ -44,14 +44,19 @@ if(KERNFIT_TEST_FOLDERS AND NOT python IN_LIST KERNFIT_TEST_FOLDERS)
   return()
 endif()
 set(python_environment PYTHONPATH=${PROJECT_SOURCE_DIR}/python:${PROJECT_SOURCE_DIR}/.deps/oracle KERNFIT_BUILD=${PROJECT_BINARY_DIR})
-foreach(suite Deploy.test_classifier Deploy.test_detector Deploy.test_boxes_are_decoded_in_fp32_after_f16_layers
-              Deploy.test_transformer Deploy.test_batch_and_sequence_are_swapped_without_a_copy
-              Deploy.test_odd_graphs Package)
-  add_test(NAME Python.${suite} COMMAND ${PROJECT_SOURCE_DIR}/.deps/python/bin/python -B -m unittest test_deploy.${suite}
-           WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/python)
-  set_tests_properties(Python.${suite} PROPERTIES TIMEOUT 600 ENVIRONMENT "${python_environment}")
-endforeach()
+function(python_tests module)
+  foreach(suite ${ARGN})
+    add_test(NAME Python.${suite} COMMAND ${PROJECT_SOURCE_DIR}/.deps/python/bin/python -B -m unittest ${module}.${suite}
+             WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/python)
+    set_tests_properties(Python.${suite} PROPERTIES TIMEOUT 600 ENVIRONMENT "${python_environment}"
+                         SKIP_REGULAR_EXPRESSION "OK \\(skipped=")
+  endforeach()
+endfunction()
+python_tests(test_deploy Deploy.test_classifier Deploy.test_detector Deploy.test_boxes_are_decoded_in_fp32_after_f16_layers
+             Deploy.test_transformer Deploy.test_batch_and_sequence_are_swapped_without_a_copy
+             Deploy.test_odd_graphs Package)
+python_tests(test_model OnTestDriver Gpu)
 if(KERNFIT_SANITIZE MATCHES address)
   # Python loads the runtime library here. It keeps some memory of its own to the end.
-  set_property(TEST Python.Package APPEND PROPERTY ENVIRONMENT LD_PRELOAD=${ASAN_LIBRARY} LSAN_OPTIONS=detect_leaks=0)
+  set_property(TEST Python.Package Python.OnTestDriver APPEND PROPERTY ENVIRONMENT LD_PRELOAD=${ASAN_LIBRARY} LSAN_OPTIONS=detect_leaks=0)
 endif()

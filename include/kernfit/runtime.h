@@ -50,7 +50,10 @@ const kernfit_tensor* kernfit_output(const kernfit_model* model, size_t index);
 
 /* Queues one run on a CUDA stream, and neither allocates nor waits. The buffers are in device memory, aligned
  * to 16 bytes, and no output overlaps another buffer. Runs of one model never overlap each other; only one
- * thread may call at a time. */
+ * thread may call at a time.
+ *
+ * A stream that is being captured takes the run with these buffers. The model must then outlive your graph,
+ * and you must keep its replays from overlapping the model's other runs. */
 kernfit_status kernfit_run(kernfit_model* model, const void* const* inputs, void* const* outputs,
                            void* stream);
 

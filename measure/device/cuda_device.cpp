@@ -164,13 +164,7 @@ class CudaDevice final : public Device {
     return std::make_unique<CudaModule>(driver_, binary.cubin);
   }
 
-  void launch(const Call& call) override {
-    const auto size = [](std::int64_t value) { return static_cast<unsigned>(value); };
-    std::vector<void*> arguments = call.argument_pointers();
-    driver_.call("cuLaunchKernel", call.kernel, size(call.grid[0]), size(call.grid[1]), size(call.grid[2]),
-                 size(call.block[0]), size(call.block[1]), size(call.block[2]), size(call.dynamic_shared),
-                 stream_, arguments.data(), nullptr);
-  }
+  void launch(const Call& call) override { launch_kernel(driver_, call, stream_); }
 
   EncodedMap encode(const TensorMap& map, DeviceAddress address) override {
     return encode_tensor_map(driver_, map, address);
@@ -242,6 +236,14 @@ class CudaDevice final : public Device {
 };
 
 }  // namespace
+
+void launch_kernel(const Driver& driver, const Call& call, void* stream) {
+  const auto size = [](std::int64_t value) { return static_cast<unsigned>(value); };
+  std::vector<void*> arguments = call.argument_pointers();
+  driver.call("cuLaunchKernel", call.kernel, size(call.grid[0]), size(call.grid[1]), size(call.grid[2]),
+              size(call.block[0]), size(call.block[1]), size(call.block[2]), size(call.dynamic_shared),
+              stream, arguments.data(), nullptr);
+}
 
 std::unique_ptr<Device> open_cuda_device(int ordinal, Binding binding) {
   try {

@@ -12,6 +12,8 @@ enum class Binding { ToThisThread, InScopes };
 /// there is no driver or no such GPU.
 std::unique_ptr<Device> open_cuda_device(int ordinal, Binding binding = Binding::ToThisThread);
 
+void launch_kernel(const Driver& driver, const Call& call, void* stream);
+
 /// See Device::record.
 std::unique_ptr<CallGraph> record_cuda_graph(const Driver& driver, std::span<const Call> calls,
                                              const std::vector<std::vector<std::size_t>>& after);

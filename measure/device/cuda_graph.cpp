@@ -1,5 +1,7 @@
 #include <algorithm>
 
+#include "core/ranges.h"
+#include "kernfit/errors.h"
 #include "measure/device/cuda_device.h"
 #include "measure/device/driver_constants.h"
 
@@ -12,37 +14,10 @@ class CudaGraph final : public CallGraph {
  public:
   CudaGraph(const Driver& driver, std::span<const Call> calls,
             const std::vector<std::vector<std::size_t>>& after)
-      : driver_(driver), calls_(calls), nodes_(calls.size()) {
+      : driver_(driver), calls_(calls), after_(after), pointers_(mapped(calls, &Call::argument_pointers)) {
+    driver_.call("cuDriverGetVersion", &version_);
     graph_ = driver_.create("cuGraphCreate", "cuGraphDestroy", 0U);
-    int version = 0;
-    driver_.call("cuDriverGetVersion", &version);
-    std::vector<std::size_t> depth(calls.size());
-    std::vector<bool> has_follower(calls.size());
-    for (std::size_t i = 0; i < calls.size(); ++i) {
-      pointers_.push_back(calls[i].argument_pointers());
-      std::vector<std::size_t> earlier = after[i];
-      std::ranges::stable_sort(earlier, std::greater(), [&](std::size_t step) { return depth[step]; });
-      depth[i] = earlier.empty() ? 0 : depth[earlier.front()] + 1;
-      // As in a stream, a call has at most one programmatic edge in and one out; the one in comes from the
-      // longest chain. It still runs after that predecessor's own predecessors, which the predecessor waits
-      // for.
-      const bool may_overlap = calls[i].starts_early && version >= driver::kEdgesVersion;
-      Handle overlapped = nullptr;
-      std::vector<Handle> finished;
-      for (const std::size_t step : earlier) {
-        if (may_overlap && overlapped == nullptr && !has_follower[step]) {
-          overlapped = nodes_[step];
-          has_follower[step] = true;
-        } else {
-          finished.push_back(nodes_[step]);
-        }
-      }
-      const driver::KernelNode node = node_of(i);
-      driver_.call("cuGraphAddKernelNode", &nodes_[i], graph_.get(), finished.data(), finished.size(), &node);
-      if (overlapped == nullptr) continue;
-      driver_.call("cuGraphAddDependencies_v2", graph_.get(), &overlapped, &nodes_[i],
-                   &driver::kProgrammaticEdge, std::size_t{1});
-    }
+    nodes_ = add_nodes(graph_.get(), {});
     executable_ = driver_.create("cuGraphInstantiate", "cuGraphExecDestroy", graph_.get(), nullptr, nullptr,
                                  std::size_t{0});
   }
@@ -53,8 +28,16 @@ class CudaGraph final : public CallGraph {
   }
 
   // The driver runs the launches of one graph in order, whatever their streams.
-  void launch(void* stream) override { driver_.call("cuGraphLaunch", executable_.get(), stream_ = stream); }
-  void wait() override { driver_.call("cuStreamSynchronize", stream_); }
+  void launch(void* stream) override {
+    stream_ = stream;
+    is_capturing() ? add_to_capture() : driver_.call("cuGraphLaunch", executable_.get(), stream_);
+  }
+
+  void wait() override {
+    // Waiting would also spoil the caller's capture.
+    if (is_capturing()) throw InputError("a run cannot be waited for while its stream is being captured");
+    driver_.call("cuStreamSynchronize", stream_);
+  }
 
   double time_us(std::int64_t runs) override {
     const Driver::Owner start = driver_.create("cuEventCreate", "cuEventDestroy_v2", 0U);
@@ -71,6 +54,67 @@ class CudaGraph final : public CallGraph {
   }
 
  private:
+  [[nodiscard]] bool is_capturing() const {
+    int status = 0;
+    // The default stream cannot be captured.
+    if (stream_ != nullptr) driver_.call("cuStreamIsCapturing", stream_, &status);
+    return status != 0;
+  }
+
+  /// A graph cannot be launched into a capture, so its kernels become nodes of the caller's graph.
+  void add_to_capture() {
+    if (version_ < driver::kCaptureGraphVersion) {
+      for (std::size_t i = 0; i < calls_.size(); ++i) launch_kernel(driver_, calls_[i], stream_);
+      return;
+    }
+    int status = 0;
+    Handle graph = nullptr;
+    const Handle* roots = nullptr;
+    std::size_t count = 0;
+    driver_.call("cuStreamGetCaptureInfo_v2", stream_, &status, nullptr, &graph, &roots, &count);
+    std::vector<Handle> leaves = add_nodes(graph, std::vector(roots, roots + count));
+    for (const std::vector<std::size_t>& earlier : after_) {
+      for (const std::size_t step : earlier) leaves[step] = nullptr;
+    }
+    std::erase(leaves, nullptr);
+    if (leaves.empty()) return;
+    driver_.call("cuStreamUpdateCaptureDependencies", stream_, leaves.data(), leaves.size(),
+                 driver::kSetCaptureDependencies);
+  }
+
+  /// The calls that wait for no other wait for `roots`.
+  std::vector<Handle> add_nodes(Handle graph, std::span<const Handle> roots) {
+    std::vector<Handle> nodes(calls_.size());
+    std::vector<std::size_t> depth(calls_.size());
+    std::vector<bool> has_follower(calls_.size());
+    for (std::size_t i = 0; i < calls_.size(); ++i) {
+      std::vector<std::size_t> earlier = after_[i];
+      std::ranges::stable_sort(earlier, std::greater(), [&](std::size_t step) { return depth[step]; });
+      depth[i] = earlier.empty() ? 0 : depth[earlier.front()] + 1;
+      // As in a stream, a call has at most one programmatic edge in and one out; the one in comes from the
+      // longest chain. It still runs after that predecessor's own predecessors, which the predecessor waits
+      // for.
+      const bool may_overlap = calls_[i].starts_early && version_ >= driver::kEdgesVersion;
+      Handle overlapped = nullptr;
+      std::vector<Handle> finished;
+      if (earlier.empty()) finished.assign(roots.begin(), roots.end());
+      for (const std::size_t step : earlier) {
+        if (may_overlap && overlapped == nullptr && !has_follower[step]) {
+          overlapped = nodes[step];
+          has_follower[step] = true;
+        } else {
+          finished.push_back(nodes[step]);
+        }
+      }
+      const driver::KernelNode node = node_of(i);
+      driver_.call("cuGraphAddKernelNode", &nodes[i], graph, finished.data(), finished.size(), &node);
+      if (overlapped == nullptr) continue;
+      driver_.call("cuGraphAddDependencies_v2", graph, &overlapped, &nodes[i], &driver::kProgrammaticEdge,
+                   std::size_t{1});
+    }
+    return nodes;
+  }
+
   driver::KernelNode node_of(std::size_t index) {
     const Call& call = calls_[index];
     const auto sizes = [](const Dim3& size) {
@@ -82,7 +126,9 @@ class CudaGraph final : public CallGraph {
   }
 
   const Driver& driver_;
+  int version_ = 0;
   std::span<const Call> calls_;
+  std::vector<std::vector<std::size_t>> after_;
   std::vector<std::vector<void*>> pointers_;
   std::vector<Handle> nodes_;
   Driver::Owner graph_;

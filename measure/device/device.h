@@ -78,7 +78,8 @@ class CallGraph {
   virtual ~CallGraph() = default;
   /// Makes later launches use a call's changed arguments.
   virtual void refresh(std::size_t call) = 0;
-  /// Queues the graph on the caller's stream, without allocating.
+  /// Queues the graph on the caller's stream, without allocating. A stream that is being captured takes its
+  /// kernels with their present arguments.
   virtual void launch(void* stream) = 0;
   /// Blocks until the last launch has finished.
   virtual void wait() = 0;

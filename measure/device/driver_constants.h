@@ -62,6 +62,9 @@ struct Edge {
 constexpr Edge kProgrammaticEdge{.from_port = 1, .type = 1};
 /// The first release whose graphs have such edges.
 constexpr int kEdgesVersion = 12030;
+/// The first that lets a library add nodes to a graph that is being captured.
+constexpr int kCaptureGraphVersion = 11030;
+constexpr unsigned kSetCaptureDependencies = 1;
 
 struct Property {
   /// A member of Target.

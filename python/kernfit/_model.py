@@ -1,12 +1,15 @@
 """kernfit/runtime.h through ctypes."""
 
+import copy
 import ctypes
 import importlib
 import itertools
 import os
+import re
 import threading
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -80,31 +83,74 @@ def _empty(tensor: Tensor, like: Array) -> Array:
     return package.empty(tensor.shape, dtype=dtype)
 
 
-class Model:
-    """A bundle on a GPU. Call it with arrays of PyTorch, CuPy or NumPy."""
+def _gpu_number(device: Any) -> int:  # noqa: ANN401
+    """From a number, "cuda", "cuda:1", or a device of PyTorch or CuPy."""
+    name = re.fullmatch(r"(?:cuda:?)?([0-9]{0,9})", str(getattr(device, "id", device)).strip().lower())
+    if name is None or not name[0]:
+        raise InputError(f"the device must be a GPU's number, or a name such as 'cuda:0', not {device!r}")
+    return int(name[1] or 0)
 
-    def __init__(self, bundle: str | os.PathLike[str], device: int = 0) -> None:
-        self._device = device
-        self._handle = ctypes.c_void_p()
+
+class _Handle:
+    """A loaded model, which one thread at a time may use."""
+
+    def __init__(self, bundle: str | os.PathLike[str], device: int) -> None:
+        self._pointer = ctypes.c_void_p()
         self._lock = threading.Lock()
-        _check(_library().kernfit_load(os.fsencode(bundle), device, ctypes.byref(self._handle)))
-        weakref.finalize(self, _library().kernfit_free, self._handle)
+        _check(_library().kernfit_load(os.fsencode(bundle), device, ctypes.byref(self._pointer)))
+
+    @contextmanager
+    def held(self) -> Iterator[ctypes.c_void_p]:
+        with self._lock:
+            if self._pointer:
+                yield self._pointer
+            elif threading.current_thread() is threading.main_thread():
+                raise InputError("the model has been freed, since Python is exiting")
+            else:
+                # A daemon thread ends quietly. A traceback could abort an interpreter that is shutting down.
+                raise SystemExit
+
+    def free(self) -> None:
+        """Waits for the run that is under way."""
+        with self._lock:
+            _library().kernfit_free(self._pointer)
+            self._pointer = ctypes.c_void_p()
+
+
+class _Owner:
+    """Copies of a Model share one. The model is freed with it, or when Python exits."""
+
+    def __init__(self, handle: _Handle) -> None:
+        weakref.finalize(self, handle.free)
+
+
+class Model:
+    """A bundle on a GPU. Call it with arrays of PyTorch, CuPy or NumPy. Its copies share the GPU's memory."""
+
+    def __init__(self, bundle: str | os.PathLike[str], device: object = 0) -> None:
+        self._device = _gpu_number(device)
+        self._handle = _Handle(bundle, self._device)
+        self._owner = _Owner(self._handle)
         self.inputs = self._describe(_library().kernfit_input)
         self.outputs = self._describe(_library().kernfit_output)
 
+    def __deepcopy__(self, _memo: object) -> "Model":
+        return copy.copy(self)
+
     def _describe(self, tensor_at: Callable[..., Any]) -> list[Tensor]:
-        pointers = itertools.takewhile(
-            bool, (tensor_at(self._handle, ctypes.c_size_t(i)) for i in itertools.count())
-        )
-        return [
-            Tensor(
-                raw.name.decode(),
-                raw.dtype.decode(),
-                tuple(raw.shape[: raw.rank]),
-                raw.open_axis if raw.open_axis >= 0 else None,
+        with self._handle.held() as model:
+            pointers = itertools.takewhile(
+                bool, (tensor_at(model, ctypes.c_size_t(i)) for i in itertools.count())
             )
-            for raw in (pointer.contents for pointer in pointers)
-        ]
+            return [
+                Tensor(
+                    raw.name.decode(),
+                    raw.dtype.decode(),
+                    tuple(raw.shape[: raw.rank]),
+                    raw.open_axis if raw.open_axis >= 0 else None,
+                )
+                for raw in (pointer.contents for pointer in pointers)
+            ]
 
     def _borrow(self, tensors: list[Tensor], arrays: Sequence[Array], stream: int) -> list[Borrowed]:
         if len(arrays) != len(tensors):
@@ -122,21 +168,22 @@ class Model:
                 raise InputError(f"'{tensor.name}' is on GPU {array.gpu}, and the model on {self._device}")
         return borrowed
 
-    def _trimmed(self, index: int, array: Array) -> Array:
+    def _trimmed(self, model: ctypes.c_void_p, index: int, array: Array) -> Array:
         axis = self.outputs[index].open_axis
         if axis is None:
             return array
         count = ctypes.c_int64()
-        _check(_library().kernfit_count(self._handle, ctypes.c_size_t(index), ctypes.byref(count)))
+        _check(_library().kernfit_count(model, ctypes.c_size_t(index), ctypes.byref(count)))
         return array[(slice(None),) * axis + (slice(count.value),)]
 
     def run(
-        self, *inputs: Array, out: Sequence[Array] | None = None, stream: int | None = None
+        self, *inputs: Array, out: Sequence[Array] | None = None, stream: int | None = None, trim: bool = True
     ) -> list[Array]:
         """The outputs, as arrays of the first input's kind unless `out` gives them.
 
         Arrays on the GPU are not copied, and the run is queued on `stream`, by default their package's
-        current one. It is waited for only if an output must be trimmed.
+        current one. It is waited for only if an output must be trimmed to its count, which a CUDA graph's
+        capture does not allow. Without `trim`, such an output keeps its whole capacity.
         """
         like = inputs[0] if inputs else None
         stream = _current_stream(like) if stream is None else stream
@@ -146,15 +193,17 @@ class Model:
         places = {array.gpu for array in given + taken}
         if len(places) > 1 or not all(array.writable for array in taken):
             raise InputError("the arrays must be all on the GPU or all on the host, and the outputs writable")
-        with self._lock:
+        with self._handle.held() as model:
             if places == {None}:
-                _check(_library().kernfit_run_host(self._handle, _addresses(given), _addresses(taken)))
+                _check(_library().kernfit_run_host(model, _addresses(given), _addresses(taken)))
             else:
                 _check(
                     _library().kernfit_run(
-                        self._handle, _addresses(given), _addresses(taken), ctypes.c_void_p(stream)
+                        model, _addresses(given), _addresses(taken), ctypes.c_void_p(stream)
                     )
                 )
-            return [self._trimmed(index, array) for index, array in enumerate(results)]
+            return [
+                self._trimmed(model, index, array) if trim else array for index, array in enumerate(results)
+            ]
 
     __call__ = run

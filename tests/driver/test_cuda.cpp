@@ -38,6 +38,8 @@ SimulatedGpu& gpu() {
 
 /// Not null during a capture.
 Graph* capturing = nullptr;
+/// What the next captured work waits for.
+std::vector<Node*> frontier;
 
 template <class Value, class Given>
 int give(Value* destination, const Given& value) {
@@ -226,7 +228,21 @@ int cuGraphAddDependencies_v2(Graph* /*graph*/, Node* const* from, Node* const* 
 
 int cuGraphExecKernelNodeSetParams() { return 0; }
 
-int cuStreamBeginCapture_v2() { return give(&capturing, new Graph()); }
+int cuStreamBeginCapture_v2() {
+  frontier.clear();
+  return give(&capturing, new Graph());
+}
+int cuStreamIsCapturing(void* /*stream*/, int* status) { return give(status, capturing != nullptr); }
+int cuStreamGetCaptureInfo_v2(void* /*stream*/, int* /*status*/, void* /*id*/, Graph** graph,
+                              Node* const** last, std::size_t* count) {
+  *graph = capturing;
+  *last = frontier.data();
+  return give(count, frontier.size());
+}
+int cuStreamUpdateCaptureDependencies(void* /*stream*/, Node* const* last, std::size_t count) {
+  frontier.assign(last, last + count);
+  return 0;
+}
 int cuStreamEndCapture(void* /*stream*/, Graph** graph) {
   return give(graph, std::exchange(capturing, nullptr));
 }
@@ -235,6 +251,8 @@ int cuGraphDestroy(Graph* graph) { return destroy(graph); }
 int cuGraphExecDestroy(Graph* graph) { return destroy(graph); }
 
 int cuGraphLaunch(const Graph* graph) {
+  constexpr int kCaptureUnsupported = 900;
+  if (capturing != nullptr) return kCaptureUnsupported;
   // Only the harness's kernels read their arguments, and those are never captured.
   for (const Node& node : graph->nodes) {
     if (graph->is_model) {

@@ -19,6 +19,7 @@ TEST(DriverConstants, AgreeWithCudaH) {
            {kStubLibrary, CUDA_ERROR_STUB_LIBRARY},
            {kNoDevice, CUDA_ERROR_NO_DEVICE},
            {kNotFound, CUDA_ERROR_NOT_FOUND},
+           {kSetCaptureDependencies, CU_STREAM_SET_CAPTURE_DEPENDENCIES},
            {kStaticSharedAttribute, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES},
            {kConstantAttribute, CU_FUNC_ATTRIBUTE_CONST_SIZE_BYTES},
            {kLocalAttribute, CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES},

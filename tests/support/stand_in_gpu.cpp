@@ -1,6 +1,7 @@
 #include "tests/support/stand_in_gpu.h"
 
 #include "core/arithmetic.h"
+#include "core/hash.h"
 #include "measure/rpc/messages.h"
 #include "tests/support/onnx_text.h"
 #include "tests/support/test_board.h"
