@@ -1,6 +1,7 @@
+find_package(pugixml REQUIRED)
 find_package(ZLIB REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS autotvm/*.cpp t1/*.cpp user_kernel/*.cpp)
-kernfit_library(interop SOURCES ${sources} USES kernfit_tuner ZLIB::ZLIB)
+kernfit_library(interop SOURCES ${sources} USES kernfit_tuner pugixml::pugixml ZLIB::ZLIB)
 
 kernfit_library(api FOLDER api USES kernfit_interop)
 add_library(kernfit::api ALIAS kernfit_api)

@@ -47,9 +47,14 @@ void Entry::refuse(std::string_view problem) const {
   throw input_error("{}{} {}", place_, place_.ends_with(':') ? "" : ":", problem);
 }
 
-Entry Entry::child(const Json& json, std::string_view step) const {
+Entry Entry::holding(const Json& json) const {
   Entry entry = *this;
   entry.json_ = &json;
+  return entry;
+}
+
+Entry Entry::child(const Json& json, std::string_view step) const {
+  Entry entry = holding(json);
   if (!step.starts_with('[')) entry.place_ += place_.ends_with(':') ? ' ' : '.';
   entry.place_ += step;
   return entry;

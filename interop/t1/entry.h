@@ -21,6 +21,9 @@ class Entry {
   [[nodiscard]] const Json& json() const { return *json_; }
   /// Such as "conv.json: ConfigurationSpace.Conditions[2].Expression".
   [[nodiscard]] const std::string& place() const { return place_; }
+  /// Another value at the same place. It must outlive the result.
+  [[nodiscard]] Entry holding(const Json& json) const;
+
   [[noreturn]] void refuse(std::string_view problem) const;
 
   /// Empty for a key that is absent or null.

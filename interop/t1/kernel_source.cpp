@@ -124,6 +124,16 @@ void append_headers(std::string_view text, std::vector<fs::path> folders, std::s
   }
 }
 
+}  // namespace
+
+std::string macro_text(const KnobValue& value) {
+  if (const auto* number = std::get_if<double>(&value)) {
+    const std::string text = fmt::format("{}", *number);
+    return text.find_first_of(".e") == std::string::npos ? text + ".0" : text;
+  }
+  return std::visit([](const auto& held) { return fmt::format("{}", held); }, value);
+}
+
 std::string with_values(std::string_view text, const Config& defines) {
   std::string result;
   while (!text.empty()) {
@@ -134,16 +144,6 @@ std::string with_values(std::string_view text, const Config& defines) {
     text.remove_prefix(word.size());
   }
   return result;
-}
-
-}  // namespace
-
-std::string macro_text(const KnobValue& value) {
-  if (const auto* number = std::get_if<double>(&value)) {
-    const std::string text = fmt::format("{}", *number);
-    return text.find_first_of(".e") == std::string::npos ? text + ".0" : text;
-  }
-  return std::visit([](const auto& held) { return fmt::format("{}", held); }, value);
 }
 
 std::string define_lines(const Config& config) {

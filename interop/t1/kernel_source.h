@@ -28,6 +28,8 @@ KernelSource read_kernel_source(const Entry& kernel, const std::filesystem::path
 
 /// A value as C source. A string is source already.
 std::string macro_text(const KnobValue& value);
+/// The text with each word that is defined replaced by its value.
+std::string with_values(std::string_view text, const Config& defines);
 /// A `#define` line for each entry.
 std::string define_lines(const Config& config);
 

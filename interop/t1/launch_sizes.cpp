@@ -3,13 +3,38 @@
 #include <algorithm>
 
 #include "core/arithmetic.h"
+#include "interop/t1/kernel_source.h"
 
 namespace kernfit::t1 {
 
+namespace {
+
+/// Kernel Tuner's files name `block_size_y` whether or not it is tuned. It is then the block's size or, where
+/// that names it too, Kernel Tuner's default.
+Config untuned_block_sizes(const Entry& kernel, const ConfigSpace& space) {
+  Config sizes;
+  for (const std::string axis : {"x", "y", "z"}) {
+    const std::string name = "block_size_" + axis;
+    if (std::ranges::count(space.parameters()->names, name) > 0) continue;
+    const std::optional<Entry> block = kernel.at("LocalSize").find(axis);
+    const std::string text = !block                      ? "1"
+                             : block->json().is_string() ? block->text()
+                                                         : json_text(block->json());
+    sizes[name] = "(" + with_values(text, {{name, axis == "x" ? 256 : 1}}) + ")";
+  }
+  return sizes;
+}
+
+}  // namespace
+
 LaunchSizes::LaunchSizes(const Entry& kernel, const ConfigSpace& space) {
   const std::array<std::string, 3> names = {"X", "Y", "Z"};
-  const auto formula = [&](const std::optional<Entry>& entry) {
-    return entry ? std::optional(space.formula(*entry)) : std::nullopt;
+  const Config untuned = untuned_block_sizes(kernel, space);
+  const auto formula = [&](const std::optional<Entry>& entry) -> std::optional<Formula> {
+    if (!entry) return std::nullopt;
+    if (!entry->json().is_string()) return space.formula(*entry);
+    const Json text(with_values(entry->text(), untuned));
+    return space.formula(entry->holding(text));
   };
   const auto along = [&](std::string_view key, std::size_t axis) {
     return formula(axis == 0 ? kernel.at(key).at("X") : kernel.at(key).find(names.at(axis)));
@@ -19,7 +44,7 @@ LaunchSizes::LaunchSizes(const Entry& kernel, const ConfigSpace& space) {
   const std::vector<Entry> problem = kernel.elements_at("ProblemSize");
   const bool has_divisors = std::ranges::any_of(
       names, [&](const std::string& name) { return !kernel.elements_at("GridDiv" + name).empty(); });
-  const bool by_problem = !problem.empty() && (has_divisors || !kernel.find("GlobalSize"));
+  const bool by_problem = !problem.empty();
   if (has_divisors && problem.empty()) kernel.refuse("GridDivX, GridDivY and GridDivZ need a ProblemSize");
   const std::optional<Entry> type = kernel.find("GlobalSizeType");
   const bool counts_threads = by_problem || (type && type->choice({"CUDA", "OpenCL", "Vulkan"}) == "OpenCL");
@@ -30,7 +55,7 @@ LaunchSizes::LaunchSizes(const Entry& kernel, const ConfigSpace& space) {
     if (!by_problem) axis.extent = along("GlobalSize", i);
     if (by_problem && i < problem.size()) axis.extent = formula(problem[i]);
     for (const Entry& divisor : kernel.elements_at("GridDiv" + names.at(i)))
-      axis.divisors.push_back(space.formula(divisor));
+      axis.divisors.push_back(*formula(divisor));
     if (axis.divisors.empty() && counts_threads && axis.block) axis.divisors.push_back(*axis.block);
   }
   shared_ = formula(kernel.find("SharedMemory"));

@@ -67,6 +67,11 @@ std::string kernel_id(const Entry& entry, const Kernel& kernel) {
     const std::optional<Entry> part = entry.find(key);
     if (part) id = digest({id, key, canonical_text(*part)});
   }
+  // The first release launched such a problem by its GlobalSize, so its trials are of another grid.
+  const auto lacks = [&](const char* key) { return entry.elements_at(key).empty(); };
+  if (!lacks("ProblemSize") && !lacks("GlobalSize") && lacks("GridDivX") && lacks("GridDivY") &&
+      lacks("GridDivZ"))
+    id = digest({id, "by ProblemSize"});
   return id;
 }
 

@@ -9,6 +9,7 @@
 #include "core/hash.h"
 #include "core/text.h"
 #include "interop/t1/entry.h"
+#include "interop/t1/ktt_results.h"
 
 namespace kernfit::t1 {
 namespace {
@@ -59,7 +60,9 @@ double microseconds_in(const std::optional<Entry>& unit, double absent) {
 /// Empty where Kernel Tuner has put the name of an error in the time's place.
 std::optional<double> time_us_of(const Entry& result, double unit_us) {
   for (const Entry& measurement : result.elements_at("measurements")) {
-    if (lower_case(measurement.at("name").text()) != "time") continue;
+    // The second is KTT's name for it.
+    const std::string name = name_key(measurement.at("name").text());
+    if (name != "time" && name != "totalduration") continue;
     const std::optional<Entry> value = measurement.find("value");
     if (!value || (value->json().is_string() && !parse_number(value->text()))) return std::nullopt;
     return value->number() * microseconds_in(measurement.find("unit"), unit_us);
@@ -106,6 +109,9 @@ std::optional<std::vector<std::int64_t>> point_of(const Entry& configuration, co
               : json.is_int64() ? knob.value_for(json.get_int64())
                                 : knob.value_for(given->number());
       if (!value && json.is_string() && parse_number(given->text())) value = knob.value_for(given->number());
+      // KTT's XML has them as words.
+      if (!value && (json == "true" || json == "false"))
+        value = knob.value_for(std::int64_t{json == "true" ? 1 : 0});
     }
     if (!value) return std::nullopt;
     point.push_back(*value);
@@ -124,8 +130,10 @@ Recording::Recording(const std::filesystem::path& path, Space space) : space_(st
   bytes = plain_text(bytes);
   // Kernel Tuner closes its cache only when a run ends well.
   if (trim(bytes).ends_with("},") && contains(bytes, R"("tune_params_keys")")) bytes += "}}";
-  const Json json = parse_lenient_json(std::move(bytes), path);
+  Json json =
+      trim(bytes).starts_with('<') ? t4_of_ktt_xml(bytes, path) : parse_lenient_json(std::move(bytes), path);
   const Entry root(json, path);
+  if (is_ktt_json(root)) json = t4_of_ktt_json(root);
   const std::optional<Entry> cache = root.find("cache");
   const std::optional<Entry> metadata = root.find("metadata");
   const double unit_us = microseconds_in(metadata ? metadata->find("timeunit") : std::nullopt, 1e3);

@@ -9,10 +9,11 @@
 
 namespace kernfit::t1 {
 
-/// A T4 result file, or a cache of Kernel Tuner's. It gives away only the answer for one config at a time.
+/// A T4 result file, a cache of Kernel Tuner's, or KTT's results. It gives away only the answer for one
+/// config at a time.
 class Recording {
  public:
-  /// Reads plain or gzipped JSON. Throws InputError, also if no result belongs to the space.
+  /// Reads plain or gzipped text. Throws InputError, also if no result belongs to the space.
   Recording(const std::filesystem::path& path, Space space);
 
   /// A config that was never recorded is a `constraint`.

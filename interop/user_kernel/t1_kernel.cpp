@@ -37,9 +37,16 @@ void bind(Plan& plan, const KernelResources& kernel) {
   }
 }
 
+[[noreturn]] void refuse_missing_arguments() {
+  throw InputError(
+      "KernelSpecification.Arguments is missing or empty; list the kernel's arguments to tune it. --replay "
+      "needs none");
+}
+
 /// The driver takes the size of each argument from the kernel, so a wrong type would be read as garbage.
 std::optional<Rejection> check_arguments(const Plan& plan, const KernelResources& kernel) {
   const std::vector<std::string>& arguments = plan.launches.at(0).arguments;
+  if (plan.buffers.empty() && arguments.empty() && kernel.parameter_count > 0) refuse_missing_arguments();
   std::int64_t bytes = 0;
   for (const std::string& name : arguments) {
     const Scalar* scalar = plan.scalar(name);
@@ -178,6 +185,7 @@ Outcome<VerifiedBinary> T1Kernel::build(const Emitted& emitted, const LocalCompi
 
 Outcome<VerifiedBinary> T1Kernel::build_reference(const LocalCompiler& compiler) const {
   const t1::KernelArguments& arguments = kernel().arguments;
+  if (arguments.plan.buffers.empty() && arguments.passed.empty()) refuse_missing_arguments();
   if (std::ranges::count(arguments.plan.buffers, BufferRole::Output, &Buffer::role) == 0) {
     return reject(
         Verdict::MissingBind, "no argument is an output, so nothing could be checked",
