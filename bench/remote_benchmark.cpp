@@ -2,6 +2,7 @@
 
 #include <list>
 
+#include "core/hash.h"
 #include "core/text.h"
 #include "measure/boards/measurement_batch.h"
 #include "tests/support/random_cases.h"

@@ -1,8 +1,9 @@
 #include "cli/building.h"
 #include "cli/command.h"
-#include "cli/log_actions.h"
 #include "cli/output.h"
+#include "cli/overwriting.h"
 #include "cli/shared_flags.h"
+#include "core/terminal.h"
 
 namespace kernfit::cli {
 namespace {
@@ -20,11 +21,11 @@ Json refinement_json(const Refinement& refinement) {
 }
 
 void print_refinement(const Refinement& refinement) {
-  fmt::print("Inside the model, {} of {} tried, and {} changed{}: from {} us to {} us, measured.\n",
-             refinement.tried, counted(refinement.finalists, "other finalist"),
-             counted(std::ssize(refinement.changes), "task"),
-             refinement.branches ? "" : ", with the branches in a row", figure(refinement.before_us),
-             figure(refinement.after_us));
+  print_out("Inside the model, {} of {} tried, and {} changed{}: from {} us to {} us, measured.\n",
+            refinement.tried, counted(refinement.finalists, "other finalist"),
+            counted(std::ssize(refinement.changes), "task"),
+            refinement.branches ? "" : ", with the branches in a row", figure(refinement.before_us),
+            figure(refinement.after_us));
 }
 
 void report(const Built& built, const std::string& path, bool as_json) {
@@ -54,18 +55,18 @@ void report(const Built& built, const std::string& path, bool as_json) {
     return;
   }
   const auto mib = [](std::int64_t bytes) { return figure(static_cast<double>(bytes) / (1 << 20)); };
-  fmt::print("{} is for {}: {}, {} untuned, and {} between them.\n", path, bundle.target,
-             counted(tuned, "tuned layer"), untuned.size(), counted(generated, "kernel"));
-  fmt::print("On the GPU it takes {} MiB of weights, {} MiB of activations and {} MiB of workspace.\n",
-             mib(bundle.weights.size), mib(memory.tensor_bytes),
-             mib(memory.workspace_bytes + bundle.state_bytes));
+  print_out("{} is for {}: {}, {} untuned, and {} between them.\n", path, bundle.target,
+            counted(tuned, "tuned layer"), untuned.size(), counted(generated, "kernel"));
+  print_out("On the GPU it takes {} MiB of weights, {} MiB of activations and {} MiB of workspace.\n",
+            mib(bundle.weights.size), mib(memory.tensor_bytes),
+            mib(memory.workspace_bytes + bundle.state_bytes));
   if (built.refinement) print_refinement(*built.refinement);
 }
 
 ExitCode run(const Arguments& arguments) {
   const std::string path = arguments.required("output");
-  refuse_to_overwrite(
-      path, {arguments.positional().empty() ? "" : arguments.positional().front(), log_path(arguments)});
+  require_replaceable(path, {"a bundle", "KFBUNDLE"});
+
   const MeasurementOptions options = measurement_options(arguments);
   lowering::Network network = network_of(arguments, nullptr);
   const Built built =
@@ -84,6 +85,7 @@ Subcommand build_command() {
           {{"output,o", "BUNDLE", "the file to write"},
            {"target", "NAME", "the board; by default the local GPU or the remote"},
            log_flag(),
+           tuned_on_flag(),
            {"allow-untuned", "", "use a verified prediction for a layer that has no measured record"},
            {"refine", "TIME",
             "for up to this long, try each layer's other finalists inside the model, on the local GPU"},

@@ -4,6 +4,7 @@
 
 #include "cli/shared_flags.h"
 #include "cli/work.h"
+#include "core/terminal.h"
 #include "core/text.h"
 #include "measure/device/cuda_device.h"
 #include "model/lowering/lower_model.h"
@@ -14,7 +15,7 @@ namespace kernfit::cli {
 namespace {
 
 void print_notices(const std::vector<std::string>& notices) {
-  for (const std::string& notice : notices) fmt::print(stderr, "note: {}\n", notice);
+  for (const std::string& notice : notices) print_err("note: {}\n", notice);
 }
 
 std::string shell_word(const std::string& word) {
@@ -113,9 +114,16 @@ Built build_network(lowering::Network network, const MeasurementContext& measure
     log.emplace(log_path(arguments), LogAccess::Read);
   if (!log && arguments.has("log") && allow_untuned)
     print_notices({fmt::format("there is no log {}", log_path(arguments))});
-  const KernelSources sources{measurement, log ? &*log : nullptr, allow_untuned, tune_command_for(arguments),
-                              !arguments.has("no-overlap")};
+  std::vector<std::string> notices;
+  const KernelSources sources{measurement,
+                              log ? &*log : nullptr,
+                              allow_untuned,
+                              tune_command_for(arguments),
+                              !arguments.has("no-overlap"),
+                              tuned_on_of(arguments),
+                              [&](const std::string& line) { notices.push_back(line); }};
   Built built = build_from(std::move(network), sources, arguments);
+  built.notices.insert(built.notices.begin(), notices.begin(), notices.end());
   print_notices(built.notices);
   return built;
 }

@@ -2,6 +2,7 @@
 #include "cli/command.h"
 #include "cli/output.h"
 #include "core/target_catalog.h"
+#include "core/terminal.h"
 #include "core/text.h"
 
 namespace kernfit::cli {
@@ -52,7 +53,7 @@ ExitCode run(const Arguments& arguments) {
       (shell == "zsh" ? "autoload -U +X bashcompinit && bashcompinit\n" : "") +
       fmt::format(kScript, cases, joined(mapped(all_commands(), &Subcommand::name), " "),
                   joined(mapped(known_targets(), &Target::name), " "));
-  arguments.has("json") ? print_json(JsonObject{{"script", script}}) : fmt::print("{}", script);
+  arguments.has("json") ? print_json(JsonObject{{"script", script}}) : print_out("{}", script);
   return kDone;
 }
 

@@ -4,6 +4,7 @@
 #include "cli/doctor.h"
 #include "cli/output.h"
 #include "cli/shared_flags.h"
+#include "core/terminal.h"
 
 namespace kernfit::cli {
 namespace {
@@ -21,13 +22,13 @@ ExitCode run(const Arguments& arguments) {
     print_json(JsonObject{{"ready", ready}, {"checks", array_of(results, check_json)}});
   } else {
     for (const Diagnosis& result : results) {
-      fmt::print("{:<9}{:<19}{}\n", to_string(result.status), result.check, result.detail);
-      if (!result.remedy.empty()) fmt::print("{:<28}remedy: {}\n", "", result.remedy);
+      print_out("{:<9}{:<19}{}\n", to_string(result.status), result.check, result.detail);
+      if (!result.remedy.empty()) print_out("{:<28}remedy: {}\n", "", result.remedy);
     }
-    fmt::print(
-        "\n{}\n",
-        ready ? "This set-up can tune."
-              : "This set-up cannot measure. 'kernfit doctor --target NAME' checks that it can predict.");
+    print_out("\n{}\n",
+              ready
+                  ? "This set-up can tune."
+                  : "This set-up cannot measure. 'kernfit doctor --target NAME' checks that it can predict.");
   }
   return ready ? kDone : kBrokenEnvironment;
 }

@@ -13,11 +13,8 @@ ExitCode export_log(const Arguments& arguments);
 ExitCode import_logs(const Arguments& arguments);
 ExitCode audit_log(const Arguments& arguments);
 
-/// From --workload and --target.
+/// From --workload, --target and --tuned-on.
 RecordFilter filter_of(const Arguments& arguments);
-
-/// Throws InputError if writing `output` would destroy a log or one of `inputs`.
-void refuse_to_overwrite(const std::string& output, const std::vector<std::string>& inputs = {});
 
 /// Prints {"records": [...]} as the records come, so that a log of any size takes flat memory.
 class JsonRecords {

@@ -4,6 +4,7 @@
 #include "cli/shared_flags.h"
 #include "core/files.h"
 #include "core/target_catalog.h"
+#include "core/terminal.h"
 #include "core/text.h"
 #include "interop/autotvm/carry_over.h"
 #include "tuner/audit/audit.h"
@@ -32,24 +33,24 @@ class AuditPrinter {
       json_.print(record);
       return;
     }
-    if (!title.empty()) fmt::print("{:<17}  {}\n", verdict, title);
-    for (const Finding& finding : audit.findings) fmt::print("    {}\n", printable(finding.message));
-    if (!audit.unchecked.empty()) fmt::print("    {}\n", audit.unchecked);
+    if (!title.empty()) print_out("{:<17}  {}\n", verdict, title);
+    for (const Finding& finding : audit.findings) print_out("    {}\n", printable(finding.message));
+    if (!audit.unchecked.empty()) print_out("    {}\n", audit.unchecked);
     if (!audit.exact && !audit.compiler.empty()) inexact_compiler_ = audit.compiler;
   }
 
   ExitCode finish(std::string_view noun, std::string_view caveat) {
     if (fitting_ + rejected_ + unchecked_ == 0)
-      fmt::print(stderr, "warning: the log has no {} to audit, so nothing was checked\n", noun);
+      print_err("warning: the log has no {} to audit, so nothing was checked\n", noun);
     if (as_json_) {
       json_.finish();
     } else {
-      fmt::print("Of {} on {}: {} valid, {} rejected, {} unchecked. {}\n",
-                 counted(fitting_ + rejected_ + unchecked_, noun), target_.name, fitting_, rejected_,
-                 unchecked_, caveat);
+      print_out("Of {} on {}: {} valid, {} rejected, {} unchecked. {}\n",
+                counted(fitting_ + rejected_ + unchecked_, noun), target_.name, fitting_, rejected_,
+                unchecked_, caveat);
       if (!inexact_compiler_.empty())
-        fmt::print("Registers are from {}, and the board's own compiler may allot others.\n",
-                   inexact_compiler_);
+        print_out("Registers are from {}, and the board's own compiler may allot others.\n",
+                  inexact_compiler_);
     }
     return rejected_ > 0 ? kRejected : kDone;
   }
@@ -106,7 +107,8 @@ ExitCode audit_log(const Arguments& arguments) {
   if (!arguments.has("target"))
     throw InputError("'log audit' needs --target, the board that the records should fit");
   const Target target = find_target(arguments.required("target"));
-  const RecordFilter filter{.workload = filter_of(arguments).workload};
+  RecordFilter filter = filter_of(arguments);
+  filter.target.reset();
   AuditPrinter printer(target, arguments.has("json"));
   std::string path = log_path(arguments);
   std::optional<TemporaryFolder> scratch;

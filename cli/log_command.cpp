@@ -7,7 +7,9 @@
 #include "cli/work.h"
 #include "core/files.h"
 #include "core/target_catalog.h"
+#include "core/terminal.h"
 #include "core/text.h"
+#include "tuner/log/context_choice.h"
 
 namespace kernfit::cli {
 namespace {
@@ -23,8 +25,8 @@ std::string target_name(const std::string& typed, const std::string& log) {
       logged.insert(printable(winner.context.target));
     }
     if (!logged.empty()) {
-      fmt::print(stderr, "note: '{}' is no known target, and has no winner in {}; {}\n", printable(typed),
-                 log, suggest(typed, {logged.begin(), logged.end()}));
+      print_err("note: '{}' is no known target, and has no winner in {}; {}\n", printable(typed), log,
+                suggest(typed, {logged.begin(), logged.end()}));
     }
     return lower_case(trim(typed));
   }
@@ -54,9 +56,9 @@ class RecordPrinter {
     print_row(record.context.target, to_string(record.context.mode), to_string(record.verdict()),
               time ? figure(*time) : "-", record.context.workload, to_string(record.config));
     if (const auto* rejection = std::get_if<Rejection>(&record.outcome)) {
-      fmt::print("    {}\n", printable(rejection->findings.front().message));
+      print_out("    {}\n", printable(rejection->findings.front().message));
     }
-    if (folder) fmt::print("    written to {}\n", *folder);
+    if (folder) print_out("    written to {}\n", *folder);
   }
 
   void finish() const {
@@ -66,8 +68,8 @@ class RecordPrinter {
  private:
   static void print_row(std::string_view target, std::string_view mode, std::string_view verdict,
                         std::string_view time, std::string_view workload, std::string_view config) {
-    fmt::print("{:<16}  {:<9}  {:<17}  {:>8}  {}  {}\n", printable(target), mode, verdict, time,
-               printable(workload), printable(config));
+    print_out("{:<16}  {:<9}  {:<17}  {:>8}  {}  {}\n", printable(target), mode, verdict, time,
+              printable(workload), printable(config));
   }
 
   bool as_json_;
@@ -94,13 +96,18 @@ ExitCode list_winners(const Arguments& arguments) {
   const RecordFilter filter = filter_of(arguments);
   const TuningLog log(log_path(arguments), LogAccess::Read);
   RecordPrinter printer(arguments.has("json"));
-  for (const Record& record : log.winners(filter)) {
+  const std::vector<Record> winners = log.winners(filter);
+  std::map<std::pair<std::string, std::string>, int> contexts;
+  for (const Record& record : winners) ++contexts[{record.context.workload, record.context.target}];
+  for (const Record& record : winners) {
     std::optional<std::string> folder;
     if (const auto destination = arguments.text("extract")) {
       folder = std::filesystem::path(*destination) / std::to_string(record.id);
       extract(log.kernel_of(record), *folder);
     }
     printer.print(record, folder);
+    if (!arguments.has("json") && contexts[{record.context.workload, record.context.target}] > 1)
+      print_out("    tuned on {}\n", printable(tuned_on(record.context)));
   }
   printer.finish();
   return kDone;
@@ -112,7 +119,7 @@ ExitCode prune(const Arguments& arguments) {
   if (!keep)
     throw InputError(
         "'log prune' needs --keep N, the trials to leave for each workload and board; try it with --dry-run");
-  if (keep == 0 && !filter.workload && !filter.target)
+  if (keep == 0 && !filter.workload && !filter.target && !filter.tuned_on)
     throw InputError("--keep 0 removes winners too, so it needs --target or --workload");
   const bool dry = arguments.has("dry-run");
   const std::string path = log_path(arguments);
@@ -123,8 +130,8 @@ ExitCode prune(const Arguments& arguments) {
   arguments.has("json")
       ? print_json(
             JsonObject{{"log", path}, {"removed", removed}, {"kept", before - removed}, {"dry_run", dry}})
-      : fmt::print("{} {} of the {} in {}.\n", dry ? "Would remove" : "Removed", removed,
-                   counted(before, "trial"), path);
+      : print_out("{} {} of the {} in {}.\n", dry ? "Would remove" : "Removed", removed,
+                  counted(before, "trial"), path);
   return kDone;
 }
 
@@ -149,13 +156,13 @@ ExitCode run_action(const Action& action, const Arguments& arguments) {
 
 ExitCode run(const Arguments& arguments) {
   const std::vector<Action> actions = {
-      {"list", list_trials, {"workload", "target"}},
-      {"best", list_winners, {"workload", "target", "extract"}},
-      {"export", export_log, {"workload", "target", "best", "format", "output"}, true},
+      {"list", list_trials, {"workload", "target", "tuned-on"}},
+      {"best", list_winners, {"workload", "target", "tuned-on", "extract"}},
+      {"export", export_log, {"workload", "target", "tuned-on", "best", "format", "output"}, true},
       {"import", import_logs, {}, true},
       {"merge", import_logs, {}, true},
-      {"prune", prune, {"workload", "target", "keep", "dry-run"}},
-      {"audit", audit_log, {"workload", "target", "nvrtc", "compile-timeout"}}};
+      {"prune", prune, {"workload", "target", "tuned-on", "keep", "dry-run"}},
+      {"audit", audit_log, {"workload", "target", "tuned-on", "nvrtc", "compile-timeout"}}};
   if (arguments.positional().empty())
     throw input_error("log takes an action: {}", joined(mapped(actions, &Action::name), ", "));
   return run_action(find_named(actions, arguments.positional().front(), "action", &Action::name), arguments);
@@ -167,14 +174,15 @@ RecordFilter filter_of(const Arguments& arguments) {
   RecordFilter filter;
   if (const auto workload = arguments.text("workload")) filter.workload = workload_key(*workload);
   if (const auto target = arguments.text("target")) filter.target = target_name(*target, log_path(arguments));
+  filter.tuned_on = tuned_on_of(arguments);
   return filter;
 }
 
 void JsonRecords::print(const Json& record) {
-  fmt::print("{}\n{}", std::exchange(has_begun_, true) ? "," : R"({"records": [)", json_text(record));
+  print_out("{}\n{}", std::exchange(has_begun_, true) ? "," : R"({"records": [)", json_text(record));
 }
 
-void JsonRecords::finish() const { fmt::print("{}]}}\n", has_begun_ ? "" : R"({"records": [)"); }
+void JsonRecords::finish() const { print_out("{}]}}\n", has_begun_ ? "" : R"({"records": [)"); }
 
 Subcommand log_command() {
   return {
@@ -182,6 +190,7 @@ Subcommand log_command() {
       "list | best | export [FILE] | import FILE... | merge FILE... | prune | audit",
       "list, exchange, prune or audit a tuning log's records",
       {log_flag(),
+       tuned_on_flag(),
        {"workload", "WORKLOAD", "only this workload, or this T1 file's"},
        {"target", "NAME", "only this target; with audit, the board that the records should fit"},
        {"extract", "DIR",

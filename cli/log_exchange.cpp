@@ -2,8 +2,10 @@
 
 #include "cli/log_actions.h"
 #include "cli/output.h"
+#include "cli/overwriting.h"
 #include "cli/shared_flags.h"
 #include "core/output_file.h"
+#include "core/terminal.h"
 #include "core/text.h"
 #include "interop/autotvm/carry_over.h"
 #include "interop/user_kernel/export.h"
@@ -19,6 +21,14 @@ struct Selection {
   const TuningLog& log;
   RecordFilter filter;
   bool only_winners = false;
+
+  [[nodiscard]] std::vector<Start> starts() const {
+    if (only_winners || filter.target || filter.tuned_on) return {};
+    std::vector<Start> all = log.starts();
+    std::erase_if(
+        all, [&](const Start& start) { return filter.workload.value_or(start.workload) != start.workload; });
+    return all;
+  }
 
   /// Gives how many there were.
   std::int64_t for_each(const std::function<void(const WholeRecord&)>& visit) const {
@@ -38,29 +48,29 @@ struct Selection {
 
 std::int64_t write_json_lines(const Selection& selection, OutputFile& out) {
   const std::int64_t count =
-      selection.for_each([&](const WholeRecord& whole) { out.write(json_line(whole)); });
-  if (selection.only_winners || selection.filter.target) return count;
-  for (const Start& start : selection.log.starts()) {
-    if (selection.filter.workload.value_or(start.workload) == start.workload) out.write(json_line(start));
-  }
+      selection.for_each([&](const WholeRecord& whole) { out.write(without_controls(json_line(whole))); });
+  for (const Start& start : selection.starts()) out.write(without_controls(json_line(start)));
   return count;
 }
 
 std::int64_t write_csv(const Selection& selection, OutputFile& out) {
   out.write(csv_heading());
-  return selection.for_each([&](const WholeRecord& whole) { out.write(csv_line(whole.record)); });
+  return selection.for_each(
+      [&](const WholeRecord& whole) { out.write(without_controls(csv_line(whole.record))); });
 }
 
 std::int64_t write_t4(const Selection& selection, OutputFile& out) {
   std::vector<Record> records;
   selection.for_each([&](const WholeRecord& whole) { records.push_back(whole.record); });
   records = of_one_problem(std::move(records));
-  out.write(t4_results(records));
+  out.write(without_controls(t4_results(records)));
   return std::ssize(records);
 }
 
 std::int64_t write_header(const Selection& selection, OutputFile& out) {
-  out.write(defines_header(of_one_problem(selection.log.winners(selection.filter)).front()));
+  const std::vector<Record> winners = of_one_problem(selection.log.winners(selection.filter));
+  const auto rank = [](const Record& record) { return std::pair(!record.confirmed, record.time_us()); };
+  out.write(without_controls(defines_header(std::ranges::min(winners, {}, rank))));
   return 1;
 }
 
@@ -69,13 +79,19 @@ struct Format {
   /// Of a file that gets this format unless --format says otherwise.
   std::string ending;
   std::int64_t (*write)(const Selection&, OutputFile&);
+  FileKind kind;
 };
 
 Format format_of(const Arguments& arguments, const std::string& path) {
-  const std::vector<Format> formats = {{"jsonl", ".jsonl", write_json_lines},
-                                       {"csv", ".csv", write_csv},
-                                       {"t4", ".t4.json", write_t4},
-                                       {"header", ".h", write_header}};
+  const std::vector<Format> formats = {
+      {"jsonl", ".jsonl", write_json_lines, {"an exported log", R"({"kernfit_log":)"}},
+      {"csv", ".csv", write_csv, {"an exported CSV file", "workload,target,device,toolchain,"}},
+      {"t4",
+       ".t4.json",
+       write_t4,
+       {"an exported T4 file",
+        R"({"schema_version": "1.0.0", "metadata": {"timeunit": "milliseconds", "mode":)"}},
+      {"header", ".h", write_header, {"an exported header", "/* The best config of "}}};
   if (const auto typed = arguments.text("format"))
     return find_named(formats, *typed, "format", &Format::name);
   for (const Format& format : formats) {
@@ -89,7 +105,6 @@ std::optional<std::string> export_path(const Arguments& arguments) {
   if (arguments.has("output")) paths.push_back(arguments.required("output"));
   if (paths.size() > 1) throw InputError("'log export' writes one file, and reads the log that --log names");
   if (paths.empty() || paths.front() == "-") return std::nullopt;
-  refuse_to_overwrite(paths.front());
   return paths.front();
 }
 
@@ -108,7 +123,7 @@ void print_import(const Arguments& arguments, std::int64_t sources, const MergeC
   const std::vector<std::string> workloads = foreign.workloads();
   std::int64_t left_out = 0;
   for (const auto& [reason, count] : foreign.left_out()) {
-    fmt::print(stderr, "note: left out {}: {}\n", counted(count, "record"), reason);
+    print_err("note: left out {}: {}\n", counted(count, "record"), reason);
     left_out += count;
   }
   const std::vector<Start> starts = foreign.starts();
@@ -126,12 +141,11 @@ void print_import(const Arguments& arguments, std::int64_t sources, const MergeC
     return;
   }
   if (counts.read > 0 || workloads.empty()) {
-    fmt::print("Merged {} of {} into {}, where {} new.\n", counted(counts.read, "trial"),
-               counted(sources, "log"), log,
-               counts.added == 1 ? "1 is" : fmt::format("{} are", counts.added));
+    print_out("Merged {} of {} into {}, where {} new.\n", counted(counts.read, "trial"),
+              counted(sources, "log"), log, counts.added == 1 ? "1 is" : fmt::format("{} are", counts.added));
   }
   if (workloads.empty()) return;
-  fmt::print(
+  print_out(
       "Took {} and {} from AutoTVM. Its times do not count as measurements.\nTo tune them: kernfit tune "
       "--imported --log {}\n",
       counted(std::ssize(workloads), "task"), counted(tilings, "starting point"), log);
@@ -139,29 +153,25 @@ void print_import(const Arguments& arguments, std::int64_t sources, const MergeC
 
 }  // namespace
 
-void refuse_to_overwrite(const std::string& output, const std::vector<std::string>& inputs) {
-  std::error_code unknown;
-  for (const std::string& input : inputs) {
-    if (fs::equivalent(output, input, unknown)) throw input_error("-o would overwrite {}", input);
-  }
-  if (fs::is_regular_file(output, unknown) && is_database(output))
-    throw input_error("{} is a database, which the output would replace; name the log to read with --log",
-                      output);
-}
-
 ExitCode export_log(const Arguments& arguments) {
   const std::optional<std::string> path = export_path(arguments);
   const Format format = format_of(arguments, path.value_or(""));
+  if (path) require_replaceable(*path, format.kind);
   const RecordFilter filter = filter_of(arguments);
   const TuningLog log(log_path(arguments), LogAccess::Read);
   OutputFile out = open_export(path);
-  const std::int64_t count = format.write({log, filter, arguments.has("best")}, out);
+  const Selection selection{log, filter, arguments.has("best")};
+  const std::int64_t count = format.write(selection, out);
+  const bool is_filtered = filter.workload || filter.target || filter.tuned_on || arguments.has("best");
+  if (count == 0 && path && (is_filtered || holds_data(*path)) &&
+      (format.name != "jsonl" || selection.starts().empty()))
+    throw input_error("nothing in {} matches, so {} is not written", log_path(arguments), *path);
   out.sync();
   out.finish();
   if (!path) return kDone;
   arguments.has("json")
       ? print_json(JsonObject{{"output", *path}, {"format", format.name}, {"written", count}})
-      : fmt::print("Wrote {} to {}.\n", counted(count, "trial"), *path);
+      : print_out("Wrote {} to {}.\n", counted(count, "trial"), *path);
   return kDone;
 }
 

@@ -3,6 +3,8 @@
 
 #include "cli/command.h"
 #include "cli/shared_flags.h"
+#include "core/interrupts.h"
+#include "core/terminal.h"
 #include "core/text.h"
 #include "measure/compile/compiler.h"
 #include "measure/device/cuda_device.h"
@@ -27,23 +29,24 @@ ExitCode run_command(Subcommand command, const std::vector<std::string>& words) 
   command.flags.push_back({"help,h", "", "print this help"});
   const Arguments arguments(words, command.flags);
   if (!arguments.has("help")) return command.run(arguments);
-  fmt::print("Usage: kernfit {} {} [flags]\n\nTo {}.\n\n{}", command.name, command.usage, command.summary,
-             help_text(command.flags));
+  print_out("Usage: kernfit {} {} [flags]\n\nTo {}.\n\n{}", command.name, command.usage, command.summary,
+            help_text(command.flags));
   return kDone;
 }
 
 ExitCode dispatch(const std::vector<std::string>& words) {
   if (words.empty()) {
-    fmt::print(stderr, "{}", overview());
+    print_err("{}", overview());
     return kBadInput;
   }
   const std::string& first = words.front();
-  if (first == kCompilerWord && words.size() == 2) serve_nvrtc(words[1]);
+  if (first == kCompilerWord && words.size() == 2) serve_nvrtc(words[1], FileAccess::Allowed);
   if (first == kWorkerWord && words.size() == 2)
     serve_worker([&] { return open_cuda_device(std::stoi(words[1])); });
+  set_interrupt_policy(OnInterrupt::Die);
   if (first == "help" && words.size() == 2) return dispatch({words[1], "--help"});
   if (first == "--help" || first == "-h" || first == "help" || first == "--version") {
-    fmt::print("{}", first == "--version" ? "kernfit " KERNFIT_VERSION "\n" : overview());
+    print_out("{}", first == "--version" ? "kernfit " KERNFIT_VERSION "\n" : overview());
     return kDone;
   }
   return run_command(find_named(all_commands(), first, "command", &Subcommand::name),
@@ -51,7 +54,7 @@ ExitCode dispatch(const std::vector<std::string>& words) {
 }
 
 ExitCode fail(ExitCode code, const std::exception& error) {
-  std::fprintf(stderr, "kernfit: %s\n", error.what());
+  print_err("kernfit: {}\n", error.what());
   return code;
 }
 

@@ -8,6 +8,7 @@
 
 #include "cli/output.h"
 #include "core/files.h"
+#include "core/terminal.h"
 
 namespace kernfit::cli {
 namespace {
@@ -53,17 +54,17 @@ void ProgressDisplay::show(const TuneProgress& progress) {
   next_ = progress.elapsed + (terminal_ ? kRedrawEvery : std::max(kLineEvery, progress.elapsed / 20));
   const std::string status = status_text(progress, mode_);
   if (!terminal_) {
-    fmt::print(stderr, "{}\n", status);
+    print_err("{}\n", status);
     return;
   }
   constexpr std::size_t kBarWidth = 20;
   const auto filled = static_cast<std::size_t>(progress.fraction * kBarWidth);
   const std::string line = fmt::format("[{:.<{}}] {}", std::string(filled, '#'), kBarWidth, status);
-  fmt::print(stderr, "{}{}", kClearLine, line.substr(0, terminal_width() - 1));
+  std::fputs((kClearLine + line.substr(0, terminal_width() - 1)).c_str(), stderr);
 }
 
 void print_line(const std::string& line) {
-  std::fputs(fmt::format("{}{}\n", has_terminal() ? kClearLine : "", line).c_str(), stderr);
+  std::fputs(fmt::format("{}{}\n", has_terminal() ? kClearLine : "", without_controls(line)).c_str(), stderr);
 }
 
 std::string clock_text(Seconds time) {

@@ -17,6 +17,7 @@ constexpr const char* kEmulatedTarget = "sm_86";
 std::vector<Flag> building_flags() {
   return with_model_flags({{"target", "NAME", "the board to build a model for; by default the local GPU"},
                            log_flag(),
+                           tuned_on_flag(),
                            nvrtc_flag()});
 }
 
@@ -48,9 +49,12 @@ ExitCode run(const Arguments& arguments) {
     throw InputError("--bench needs a GPU: the emulator gives results, never times");
   Tensors inputs;
   Bundle bundle = bundle_of(arguments, inputs);
-  const RunOptions options{arguments.text("output").value_or(""), arguments.has("bench"),
-                           arguments.has("json"), arguments.has("emulate"),
-                           static_cast<int>(arguments.integer("device", 0).value_or(0))};
+  const RunOptions options{arguments.text("output").value_or(""),
+                           arguments.has("bench"),
+                           arguments.has("json"),
+                           arguments.has("emulate"),
+                           static_cast<int>(arguments.integer("device", 0).value_or(0)),
+                           arguments.all("input")};
   if (options.emulated) {
     EmulatedDevice device(Target{.name = bundle.target, .arch = bundle.arch, .memory_mib = INT32_MAX});
     run_bundle(std::move(bundle), device, std::move(inputs), options);

@@ -4,6 +4,7 @@
 
 #include "cli/work.h"
 #include "core/target_catalog.h"
+#include "core/terminal.h"
 #include "core/text.h"
 
 namespace kernfit::cli {
@@ -40,14 +41,14 @@ void require_families(const SearchOptions& options, const std::vector<Task>& tas
       fmt::format("--family: on {}, no task has '{}'; they have {}", target.name,
                   printable(joined(absent, "' or '")), present.empty() ? "none" : joined(present, ", "));
   if (absent.size() == options.families.size()) throw InputError(message);
-  fmt::print(stderr, "note: {}\n", message);
+  print_err("note: {}\n", message);
 }
 
 void adopt_file_settings(const std::vector<Task>& tasks, TuneOptions& options) {
   if (tasks.size() == 1) adopt_default_budget(*tasks.front().operation, options);
   for (const Task& task : tasks) {
     if (const std::string notice = task.operation->check_notice(); !notice.empty())
-      fmt::print(stderr, "note: {}\n", notice);
+      print_err("note: {}\n", notice);
   }
 }
 
@@ -68,7 +69,7 @@ Replay open_replay(const Arguments& arguments, TuneOptions& options) {
   const std::string name = printable(path.filename().string());
   Context context = replay_context(*problem, recording, name, options.search);
   if (const auto target = arguments.text("target")) context.target = find_target(*target).name;
-  fmt::print(stderr, "Replaying {} from {}: nothing is compiled or run.\n", problem->label(), name);
+  print_err("Replaying {} from {}: nothing is compiled or run.\n", problem->label(), name);
   return {problem, std::move(recording), std::move(context)};
 }
 

@@ -6,10 +6,11 @@
 #include "cli/work.h"
 #include "core/files.h"
 #include "core/target_catalog.h"
+#include "core/terminal.h"
 #include "core/text.h"
 #include "core/typing.h"
 #include "measure/compile/compile_pool.h"
-#include "tuner/log/tuning_log.h"
+#include "tuner/log/context_choice.h"
 
 namespace kernfit::cli {
 namespace {
@@ -80,13 +81,30 @@ TaskList work_of(const Arguments& arguments) {
         "conv2d:c=64,h=56,k=64,r=3,pad=1");
   }
   TaskList list = load_work(items, model_options(arguments));
-  for (const std::string& notice : list.notices()) fmt::print(stderr, "note: {}\n", notice);
+  for (const std::string& notice : list.notices()) print_err("note: {}\n", notice);
   return list;
 }
 
 Flag log_flag() { return {"log", "FILE", "the tuning log (default kernfit.db)"}; }
 
 std::string log_path(const Arguments& arguments) { return arguments.text("log").value_or("kernfit.db"); }
+
+Flag tuned_on_flag() {
+  return {"tuned-on", "TEXT",
+          "only records whose device or toolchain has this text, such as 'power mode 1' or 'nvrtc 12.9'"};
+}
+
+std::optional<std::string> tuned_on_of(const Arguments& arguments) {
+  if (!arguments.has("tuned-on")) return std::nullopt;
+  const std::string typed(trim(arguments.required("tuned-on")));
+  std::set<std::string> known;
+  for (const Record& winner : TuningLog(log_path(arguments), LogAccess::Read).all_winners({})) {
+    if (contains(lower_case(tuned_on(winner.context)), lower_case(typed))) return typed;
+    known.insert("\n  " + printable(tuned_on(winner.context)));
+  }
+  throw input_error("--tuned-on: no winner in {} is from '{}'{}{}", log_path(arguments), printable(typed),
+                    known.empty() ? "" : "; it has:", joined(known, ""));
+}
 
 Flag nvrtc_flag() {
   return {"nvrtc", "WHICH",

@@ -21,6 +21,10 @@ TaskList work_of(const Arguments& arguments);
 Flag log_flag();
 std::string log_path(const Arguments& arguments);
 
+Flag tuned_on_flag();
+/// Throws InputError, with the choices, if it matches nothing in the log.
+std::optional<std::string> tuned_on_of(const Arguments& arguments);
+
 Flag nvrtc_flag();
 ToolchainSearch toolchain_search(const Arguments& arguments);
 

@@ -5,9 +5,11 @@
 #include "cli/shared_flags.h"
 #include "cli/work.h"
 #include "core/target_catalog.h"
+#include "core/terminal.h"
 #include "kernfit/errors.h"
 #include "tuner/deploy/prediction.h"
 #include "tuner/deploy/standalone.h"
+#include "tuner/log/context_choice.h"
 
 namespace kernfit::cli {
 namespace {
@@ -40,9 +42,12 @@ Outcome<Shown> best_known(const Arguments& arguments, const Tunable& tunable, co
   if (!arguments.has("log") && !std::filesystem::exists(log_path(arguments)))
     return predicted(arguments, tunable, target, {});
   const TuningLog log(log_path(arguments), LogAccess::Read);
-  const std::vector<Record> winners = log.winners({tunable.workload(), target.name});
+  const auto [winners, notice] =
+      choose_winners(log, {tunable.workload()}, {target, "", tuned_on_of(arguments)});
   if (winners.empty()) return predicted(arguments, tunable, target, {log, target});
-  return Shown{winners.front().config, log.kernel_of(winners.front()), winners.front()};
+  if (!notice.empty()) print_err("note: {}\n", notice);
+  const Record& winner = winners.begin()->second;
+  return Shown{winner.config, log.kernel_of(winner), winner};
 }
 
 std::string origin_of(const Shown& shown, bool is_t1) {
@@ -72,8 +77,8 @@ ExitCode run(const Arguments& arguments) {
 
   JsonObject json{{"workload", tunable->workload()}, {"target", target.name}};
   if (const auto* rejection = std::get_if<Rejection>(&outcome)) {
-    fmt::print(stderr, "no schedule fits {}: {}: {}\n", target.name, to_string(rejection->verdict()),
-               rejection->findings.front().message);
+    print_err("no schedule fits {}: {}: {}\n", target.name, to_string(rejection->verdict()),
+              rejection->findings.front().message);
     json.insert({{"verdict", to_string(rejection->verdict())}, {"findings", to_json(rejection->findings)}});
     if (arguments.has("json")) print_json(json);
     return kRejected;
@@ -84,8 +89,8 @@ ExitCode run(const Arguments& arguments) {
         standalone_source(*name, tunable->workload(), shown.kernel.plan, shown.kernel.source);
   const bool wants_source = arguments.has("cuda") || arguments.has("standalone");
   if (!arguments.has("json")) {
-    fmt::print(stderr, "{}\n{}\n", to_string(shown.config), origin_of(shown, is_t1));
-    fmt::print("{}", wants_source ? shown.kernel.source : shown.kernel.schedule);
+    print_err("{}\n{}\n", to_string(shown.config), origin_of(shown, is_t1));
+    print_out("{}", wants_source ? shown.kernel.source : shown.kernel.schedule);
     return kDone;
   }
   if (shown.record) json = record_json(*shown.record);
@@ -108,6 +113,7 @@ Subcommand show_command() {
       "print the best known schedule, or its CUDA",
       {{"target", "NAME", "a board, an architecture or a TOML file"},
        log_flag(),
+       tuned_on_flag(),
        nvrtc_flag(),
        {"cuda", "", "print the source instead of the schedule"},
        {"standalone", "NAME", "print the source with host functions NAME_prepare and NAME_launch, for nvcc"}},

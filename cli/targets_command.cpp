@@ -4,6 +4,7 @@
 #include "cli/shared_flags.h"
 #include "core/files.h"
 #include "core/target_catalog.h"
+#include "core/terminal.h"
 #include "core/text.h"
 
 namespace kernfit::cli {
@@ -50,12 +51,12 @@ ExitCode run(const Arguments& arguments) {
     if (std::filesystem::exists(*file))
       throw input_error("{} exists already; remove it, or choose another name", *file);
     write_file(*file, target_file_text(targets.front()));
-    fmt::print(stderr, "Wrote {}; pass it to --target.\n", *file);
+    print_err("Wrote {}; pass it to --target.\n", *file);
   }
   if (arguments.has("json")) {
     print_json(JsonObject{{"targets", array_of(targets, target_json)}});
   } else if (!arguments.has("output")) {
-    is_one ? fmt::print("{}", target_file_text(targets.front())) : print_table(targets);
+    is_one ? print_out("{}", target_file_text(targets.front())) : print_table(targets);
   }
   return kDone;
 }

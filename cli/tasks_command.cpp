@@ -2,6 +2,7 @@
 #include "cli/command.h"
 #include "cli/output.h"
 #include "cli/shared_flags.h"
+#include "core/terminal.h"
 #include "core/text.h"
 
 namespace kernfit::cli {
@@ -31,13 +32,13 @@ void print_tasks(const TaskList& list) {
     flops += each * static_cast<double>(count);
   }
   if (layers > 0) table.print();
-  fmt::print("{} for {}, {} GFLOP in all\n", counted(std::ssize(list.tasks()), "task"),
-             counted(layers, "layer"), figure(flops / 1e9));
+  print_out("{} for {}, {} GFLOP in all\n", counted(std::ssize(list.tasks()), "task"),
+            counted(layers, "layer"), figure(flops / 1e9));
 
   std::vector<std::string> others;
   for (const auto& [op, count] : list.other_ops())
     others.push_back(fmt::format("{} {}", count, printable(op)));
-  if (!others.empty()) fmt::print("not tuned: {}\n", fmt::join(others, ", "));
+  if (!others.empty()) print_out("not tuned: {}\n", fmt::join(others, ", "));
 }
 
 ExitCode run(const Arguments& arguments) {

@@ -1,5 +1,4 @@
 
-#include <csignal>
 
 #include "cli/command.h"
 #include "cli/output.h"
@@ -8,22 +7,12 @@
 #include "cli/shared_flags.h"
 #include "cli/tune_output.h"
 #include "core/errors.h"
+#include "core/interrupts.h"
+#include "core/terminal.h"
 #include "tuner/tune/tune.h"
 
 namespace kernfit::cli {
 namespace {
-
-volatile std::sig_atomic_t interrupted = 0;
-
-/// The first signal ends the run in order. A second one ends it at once, which loses nothing either.
-void catch_interrupts() {
-  for (const int signal : {SIGINT, SIGTERM}) {
-    std::signal(signal, [](int /*signal*/) {
-      if (interrupted != 0) std::_Exit(kInterrupted);
-      interrupted = 1;
-    });
-  }
-}
 
 /// Shows the progress of `search`, which reads `options`, and then its result.
 ExitCode conduct(const Arguments& arguments, const Context& context, TuneOptions& options,
@@ -33,12 +22,12 @@ ExitCode conduct(const Arguments& arguments, const Context& context, TuneOptions
     ProgressDisplay display(context.mode);
     options.on_progress = [&](const TuneProgress& progress) {
       display.show(progress);
-      return interrupted == 0;
+      return !was_interrupted();
     };
     try {
       result = search();
     } catch (const EnvironmentError& error) {
-      throw environment_error("{}\nEvery finished trial is in {}; the same command resumes.", error.what(),
+      throw environment_error("{}\nEvery reported trial is in {}; the same command resumes.", error.what(),
                               log_path(arguments));
     }
   }
@@ -47,8 +36,7 @@ ExitCode conduct(const Arguments& arguments, const Context& context, TuneOptions
   arguments.has("json") ? print_json(result_json(result, context, elapsed))
                         : print_result(result, context, elapsed);
   if (result.interrupted) {
-    fmt::print(stderr, "Interrupted. Every finished trial is in {}; the same command resumes.\n",
-               log_path(arguments));
+    print_err("Interrupted. Every finished trial is in {}; the same command resumes.\n", log_path(arguments));
     return kInterrupted;
   }
   return std::ranges::all_of(result.tasks, [](const TaskResult& task) { return task.best.has_value(); })
@@ -58,7 +46,7 @@ ExitCode conduct(const Arguments& arguments, const Context& context, TuneOptions
 
 ExitCode run_replay(const Arguments& arguments, TuneOptions& options) {
   const Replay opened = open_replay(arguments, options);
-  catch_interrupts();
+  set_interrupt_policy(OnInterrupt::Finish);
   TuningLog log(log_path(arguments), LogAccess::Write);
   return conduct(arguments, opened.context, options,
                  [&] { return replay(opened.problem, opened.recording, opened.context, log, options); });
@@ -72,7 +60,8 @@ ExitCode run(const Arguments& arguments) {
   if (arguments.has("verbose")) options.on_trial = print_trial;
   if (arguments.has("replay")) return run_replay(arguments, options);
   const Shard shard = parse_shard(arguments.text("shard").value_or("1/1"));
-  const MeasurementOptions setup = measurement_options(arguments);
+  MeasurementOptions setup = measurement_options(arguments);
+  if (options.time) setup.remotes.deadline = Patience::lasting(*options.time).deadline;
   const TaskList list = work_of(arguments);
   if (list.tasks().empty())
     throw InputError("there is no layer to tune; 'kernfit tasks' lists what the model holds");
@@ -85,10 +74,10 @@ ExitCode run(const Arguments& arguments) {
   }
 
   // Until there is a trial to lose, a signal may as well end the program.
-  std::signal(SIGINT, [](int /*signal*/) { std::_Exit(kInterrupted); });
+  set_interrupt_policy(OnInterrupt::Exit);
   MeasurementContext measurement = open_measurement(setup);
   require_families(options.search, list.tasks(), measurement.target);
-  catch_interrupts();
+  set_interrupt_policy(OnInterrupt::Finish);
   TuningLog log(log_path(arguments), LogAccess::Write);
   announce(measurement, std::ssize(tasks));
   const Context context = measurement.context_of(*list.tasks().front().operation);

@@ -2,6 +2,7 @@
 
 #include "cli/output.h"
 #include "cli/progress_display.h"
+#include "core/terminal.h"
 #include "core/text.h"
 #include "interop/user_kernel/t1_kernel.h"
 
@@ -79,34 +80,34 @@ void print_result(const TuneResult& result, const Context& context, Seconds elap
   for (const TaskResult& task : result.tasks) {
     const Tunable& tunable = *task.task.operation;
     if (task.is_near_roofline)
-      fmt::print(
+      print_out(
           "\n{} stopped early: it is within 10% of its roofline bound, the time at the board's peak rates.\n",
           tunable.label());
     if (task.best && is_user_kernel(tunable.workload()))
-      fmt::print("\nBest config of {}: {}\n", tunable.label(), to_string(task.best->config));
+      print_out("\nBest config of {}: {}\n", tunable.label(), to_string(task.best->config));
     if (!task.cause) continue;
-    fmt::print("\n{} has no valid configuration: {}: {}\n", tunable.label(), to_string(task.cause->verdict),
-               task.cause->message);
-    if (!task.cause->fix.empty()) fmt::print("  fix: {}\n", task.cause->fix);
+    print_out("\n{} has no valid configuration: {}: {}\n", tunable.label(), to_string(task.cause->verdict),
+              task.cause->message);
+    if (!task.cause->fix.empty()) print_out("  fix: {}\n", task.cause->fix);
   }
   if (total_us == 0) return;
-  fmt::print("\nTotal: {} us{}, {}. Tuning took {}.\n", figure(total_us),
-             missing > 0 ? fmt::format(" without the {} that found nothing", counted(missing, "task")) : "",
-             origin_of(context), clock_text(elapsed));
+  print_out("\nTotal: {} us{}, {}. Tuning took {}.\n", figure(total_us),
+            missing > 0 ? fmt::format(" without the {} that found nothing", counted(missing, "task")) : "",
+            origin_of(context), clock_text(elapsed));
 }
 
 void announce(const MeasurementContext& measurement, std::int64_t task_count) {
   const std::string tasks = counted(task_count, "task");
   if (measurement.mode == Mode::Measured) {
     const std::vector<std::string>& boards = measurement.boards->names();
-    fmt::print(stderr, "Measuring {} on {}{}, with {}{}.\n", tasks, measurement.device,
-               boards.front() == "local" ? "" : fmt::format(", at {}", fmt::join(boards, ", ")),
-               measurement.board_compilers ? "the boards' " : "", measurement.toolchain.name());
+    print_err("Measuring {} on {}{}, with {}{}.\n", tasks, measurement.device,
+              boards.front() == "local" ? "" : fmt::format(", at {}", fmt::join(boards, ", ")),
+              measurement.board_compilers ? "the boards' " : "", measurement.toolchain.name());
   } else {
-    fmt::print(stderr,
-               "Predicting {} for {}, with {}: kernels are verified and compiled, and their times "
-               "estimated.\nnote: {}\n",
-               tasks, measurement.target.name, measurement.toolchain.name(), measurement.reason);
+    print_err(
+        "Predicting {} for {}, with {}: kernels are verified and compiled, and their times "
+        "estimated.\nnote: {}\n",
+        tasks, measurement.target.name, measurement.toolchain.name(), measurement.reason);
   }
 }
 

@@ -4,6 +4,7 @@
 #include "cli/output.h"
 #include "core/arithmetic.h"
 #include "core/occupancy.h"
+#include "core/terminal.h"
 #include "core/text.h"
 #include "kernels/verify/launch_limits.h"
 
@@ -51,8 +52,8 @@ void print_finding(const Verification& verification, const Finding& finding, std
       finding.file.empty()
           ? ""
           : printable(finding.file) + (finding.line > 0 ? fmt::format(":{}: ", finding.line) : ": ");
-  fmt::print("\n{}{} on {}: {}\n", place, label, verification.target.name, finding.message);
-  if (!finding.fix.empty()) fmt::print("  fix: {}\n", finding.fix);
+  print_out("\n{}{} on {}: {}\n", place, label, verification.target.name, finding.message);
+  if (!finding.fix.empty()) print_out("  fix: {}\n", finding.fix);
 }
 
 std::string estimate_note(const Verification& verification) {
@@ -89,7 +90,7 @@ void print_verifications(const std::vector<Verification>& verifications) {
   }
   const auto named = std::ranges::find_if(
       verifications, [](const Verification& verification) { return verification.resources.has_value(); });
-  if (named != verifications.end()) fmt::print("kernel {}\n", printable(named->kernel));
+  if (named != verifications.end()) print_out("kernel {}\n", printable(named->kernel));
   table.print();
 
   for (const Verification& verification : verifications) {
@@ -106,7 +107,7 @@ void print_verifications(const std::vector<Verification>& verifications) {
       if (std::ranges::count(notes, note) == 0) notes.push_back(note);
     }
   }
-  if (!notes.empty()) fmt::print("\n{}\n", fmt::join(notes, "\n"));
+  if (!notes.empty()) print_out("\n{}\n", fmt::join(notes, "\n"));
 }
 
 Json verification_json(const Verification& verification) {

@@ -11,6 +11,18 @@
 
 namespace kernfit {
 
+namespace {
+
+TemporaryPath make_temporary_folder() {
+  const auto lock = delay_interrupts();
+  std::string pattern = std::filesystem::temp_directory_path() / "kernfit-XXXXXX";
+  if (mkdtemp(pattern.data()) == nullptr)
+    throw environment_error("cannot create {}: {}", pattern, std::strerror(errno));
+  return TemporaryPath(pattern);
+}
+
+}  // namespace
+
 std::string read_file(const std::filesystem::path& path, std::uintmax_t limit) {
   if (path.empty()) throw InputError("an empty word stands where a file's name should");
   std::error_code error;
@@ -51,17 +63,7 @@ void write_file(const std::filesystem::path& path, std::string_view bytes) {
   file.finish();
 }
 
-TemporaryFolder::TemporaryFolder() {
-  std::string pattern = std::filesystem::temp_directory_path() / "kernfit-XXXXXX";
-  if (mkdtemp(pattern.data()) == nullptr)
-    throw environment_error("cannot create {}: {}", pattern, std::strerror(errno));
-  path_ = pattern;
-}
-
-TemporaryFolder::~TemporaryFolder() {
-  std::error_code ignored;
-  std::filesystem::remove_all(path_, ignored);
-}
+TemporaryFolder::TemporaryFolder() : folder_(make_temporary_folder()) {}
 
 std::string environment(const char* name) {
   const char* value = std::getenv(name);

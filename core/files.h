@@ -6,6 +6,8 @@
 #include <string>
 #include <string_view>
 
+#include "core/interrupts.h"
+
 namespace kernfit {
 
 /// The limit on hand-written files: schedules, targets and workload lists.
@@ -29,18 +31,15 @@ bool file_starts_with(const std::filesystem::path& path, std::string_view magic)
 /// Readers see the old file or the whole new one. Throws EnvironmentError.
 void write_file(const std::filesystem::path& path, std::string_view bytes);
 
-/// A fresh folder that is removed with its owner.
+/// A fresh folder that is removed with its owner. Throws EnvironmentError.
 class TemporaryFolder {
  public:
   TemporaryFolder();
-  ~TemporaryFolder();
-  TemporaryFolder(const TemporaryFolder&) = delete;
-  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
 
-  [[nodiscard]] const std::filesystem::path& path() const { return path_; }
+  [[nodiscard]] const std::filesystem::path& path() const { return folder_.path(); }
 
  private:
-  std::filesystem::path path_;
+  TemporaryPath folder_;
 };
 
 /// The value of an environment variable; empty where it is unset.

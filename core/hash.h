@@ -12,4 +12,7 @@ std::string digest(std::initializer_list<std::string_view> parts);
 /// XXH3-128 of the bytes alone. It does not copy them, so it suits large data.
 std::string checksum(std::string_view bytes);
 
+/// A random identifier, not fit for use as a secret.
+std::string unique_token();
+
 }  // namespace kernfit

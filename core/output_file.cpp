@@ -3,10 +3,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <atomic>
 #include <cstring>
 
 #include "core/errors.h"
+#include "core/hash.h"
 
 namespace kernfit {
 namespace {
@@ -21,26 +21,27 @@ bool is_standard_output(const struct stat& file) {
 }  // namespace
 
 OutputFile::OutputFile(fs::path path) : path_(std::move(path)) {
-  static std::atomic<unsigned> drafts;
   struct stat old{};
   const bool exists = stat(path_.c_str(), &old) == 0;
   if (path_ == kStandardOutput || (exists && is_standard_output(old))) {
     file_ = {stdout, std::fflush};
     return;
   }
-  if (!exists || S_ISREG(old.st_mode)) {
-    std::error_code unresolved;
-    destination_ = exists ? fs::canonical(path_, unresolved) : path_;
-    draft_ = fmt::format("{}.{}-{}.part", destination_.string(), getpid(), drafts++);
+  // "e" keeps the file from the child processes that other threads start.
+  if (exists && !S_ISREG(old.st_mode)) {
+    file_.reset(std::fopen(path_.c_str(), "wbe"));
+    require(file_ != nullptr);
+    return;
   }
-  // "e" keeps it from the child processes that other threads start.
-  file_.reset(std::fopen((draft_.empty() ? path_ : draft_).c_str(), "wbe"));
+  std::error_code unresolved;
+  destination_ = exists ? fs::canonical(path_, unresolved) : path_;
+  // Nobody can foresee the name, and "x" opens no file or link that has it already.
+  const fs::path draft = destination_.parent_path() / (".kernfit-" + unique_token() + ".part");
+  const auto lock = delay_interrupts();
+  file_.reset(std::fopen(draft.c_str(), "wbxe"));
   require(file_ != nullptr);
-  if (exists && !draft_.empty()) fchmod(fileno(file_.get()), old.st_mode & ACCESSPERMS);
-}
-
-OutputFile::~OutputFile() {
-  if (!draft_.empty()) std::remove(draft_.c_str());
+  draft_.emplace(draft);
+  if (exists) fchmod(fileno(file_.get()), old.st_mode & ACCESSPERMS);
 }
 
 void OutputFile::write(std::string_view bytes) {
@@ -48,13 +49,13 @@ void OutputFile::write(std::string_view bytes) {
 }
 
 void OutputFile::sync() {
-  require(std::fflush(file_.get()) == 0 && (draft_.empty() || fsync(fileno(file_.get())) == 0));
+  require(std::fflush(file_.get()) == 0 && (!draft_ || fsync(fileno(file_.get())) == 0));
 }
 
 void OutputFile::finish() {
   require(file_.get_deleter()(file_.release()) == 0);
-  require(draft_.empty() || std::rename(draft_.c_str(), destination_.c_str()) == 0);
-  draft_.clear();
+  require(!draft_ || std::rename(draft_->path().c_str(), destination_.c_str()) == 0);
+  draft_.reset();
 }
 
 void OutputFile::require(bool succeeded) const {

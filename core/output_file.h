@@ -3,7 +3,10 @@
 #include <cstdio>
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <string_view>
+
+#include "core/interrupts.h"
 
 namespace kernfit {
 
@@ -14,9 +17,6 @@ class OutputFile {
   static constexpr std::string_view kStandardOutput = "/dev/stdout";
 
   explicit OutputFile(std::filesystem::path path);
-  ~OutputFile();
-  OutputFile(const OutputFile&) = delete;
-  OutputFile& operator=(const OutputFile&) = delete;
 
   void write(std::string_view bytes);
   /// Waits until all that was written is on the disk.
@@ -28,7 +28,7 @@ class OutputFile {
 
   std::filesystem::path path_;
   /// The temporary file, and the name that it gets. Both are empty for a pipe or a device.
-  std::filesystem::path draft_;
+  std::optional<TemporaryPath> draft_;
   std::filesystem::path destination_;
   std::unique_ptr<std::FILE, int (*)(std::FILE*)> file_{nullptr, std::fclose};
 };

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <utility>
 
+#include "core/terminal.h"
 #include "core/typing.h"
 
 namespace kernfit {
@@ -109,7 +110,7 @@ std::string printable(std::string_view text) {
     const auto code = static_cast<unsigned char>(letter);
     result += code < 0x20 || code == 0x7f ? fmt::format("\\x{:02x}", code) : std::string(1, letter);
   }
-  return text.size() > kLongestQuote ? result + "..." : result;
+  return without_controls(result) + (text.size() > kLongestQuote ? "..." : "");
 }
 
 std::int64_t cuda_version_of(std::string_view text) {

@@ -159,6 +159,14 @@ TEST(Architecture, VerifyReachesNoSqliteXgboostOrOpenssl) {
   EXPECT_THAT(heavy_libraries_of_verify(read_checkout()), IsEmpty());
 }
 
+TEST(Architecture, TheProgramsPrintThroughTheFilterOfControlCharacters) {
+  for (const auto& [file, text] : read_checkout()) {
+    if (is_within(file, kUnrestricted) || is_within(file, {"configs"}) || file == "core/terminal.h") continue;
+    for (const char* raw : {"fmt::print(", "printf(", "std::cout", "std::cerr"})
+      EXPECT_FALSE(contains(text, raw)) << file;
+  }
+}
+
 TEST(ArchitectureChecker, FindsAForbiddenInclude) {
   const std::vector<std::pair<std::string, std::string>> forbidden = {
       {"include/kernfit/a.h", "core/text.h"},

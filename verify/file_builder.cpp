@@ -4,6 +4,7 @@
 
 #include "core/files.h"
 #include "core/text.h"
+#include "measure/compile/plain_paths.h"
 #include "verify/compiler_log.h"
 
 namespace kernfit {
@@ -134,7 +135,17 @@ Outcome<CompilerOutput> FileBuilder::with_nvrtc(const Variant& variant) {
   if (variant.relocatable) job.options.emplace_back("-rdc=true");
   if (variant.most_registers)
     job.options.push_back(fmt::format("--maxrregcount={}", *variant.most_registers));
-  return Compiler(nvrtc, compilers_.limit()).compile(job);
+  Compiler compiler(nvrtc, compilers_.limit());
+  if (!needs_plain_paths(job)) return compiler.compile(job);
+
+  PlainPaths paths(job.name);
+  job.name = paths.folder() / PlainPaths::kSource;
+  for (std::string& option : job.options) {
+    if (option.starts_with("-I")) option = "-I" + (paths.folder() / paths.link_to(option.substr(2))).string();
+  }
+  Outcome<CompilerOutput> outcome = compiler.compile(job);
+  paths.restore(outcome);
+  return outcome;
 }
 
 Outcome<CompilerOutput> FileBuilder::with_nvcc(const Toolchain& nvcc, const Variant& variant) {

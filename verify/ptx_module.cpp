@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <charconv>
 #include <utility>
 
 #include "core/arithmetic.h"
@@ -66,6 +67,22 @@ PtxModule::Variable variable_of(std::span<const std::string_view> words) {
   return variable;
 }
 
+/// A path in a `.file` directive has its bytes beyond ASCII in octal.
+std::string unescaped(std::string_view text) {
+  std::string path;
+  for (; !text.empty(); text.remove_prefix(1)) {
+    unsigned char byte = 0;
+    if (text[0] == '\\' && text.size() > 3 &&
+        std::from_chars(&text[1], &text[3] + 1, byte, 8).ptr == &text[3] + 1) {
+      path += static_cast<char>(byte);
+      text.remove_prefix(3);
+    } else {
+      path += text[0];
+    }
+  }
+  return path;
+}
+
 }  // namespace
 
 PtxModule::PtxModule(std::string_view text) {
@@ -93,7 +110,7 @@ bool PtxModule::read_line_directive(const std::vector<std::string_view>& words, 
                                     int number, Cursor& cursor) {
   if (words.size() < 2) return false;
   if (words[0] == ".target" && target_.empty()) target_ = words[1];
-  if (words[0] == ".file") files_[small_integer(words, 1)] = between(line, "\"", "\"");
+  if (words[0] == ".file") files_[small_integer(words, 1)] = unescaped(between(line, "\"", "\""));
   if (words[0] != ".loc") return words[0] == ".file";
 
   // For code from a header, the line that called it says more.

@@ -91,6 +91,7 @@ MeasurementOptions measurement_options(const TuneSettings& settings) {
   MeasurementOptions options{.worker = in_kernfit(worker_helper()),
                              .toolchains = {in_kernfit(compiler_helper())}};
   options.worker.emplace_back("0");
+  if (settings.time) options.remotes.deadline = Patience::lasting(*settings.time).deadline;
   if (!settings.target.empty()) options.target = find_target(settings.target);
   for (const std::string& address : settings.remotes)
     options.remotes.addresses.push_back(parse_remote(address));

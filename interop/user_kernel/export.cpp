@@ -59,7 +59,8 @@ std::vector<Record> of_one_problem(std::vector<Record> records) {
   std::erase_if(records, [&](const Record& record) { return !seen.insert(record.config).second; });
   if (contexts.size() == 1) return records;
   throw input_error(
-      "this format holds one workload on one device; choose with --workload and --target among:{}",
+      "this format holds one workload on one device; choose with --workload, --target and --tuned-on "
+      "among:{}",
       fmt::join(contexts, ""));
 }
 

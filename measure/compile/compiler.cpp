@@ -1,12 +1,30 @@
 #include "measure/compile/compiler.h"
 
+#include <algorithm>
+
 #include "core/text.h"
 
 namespace kernfit {
 
 Rejection compile_timeout(std::chrono::duration<double> limit) {
-  return reject(Verdict::Timeout, fmt::format("the compiler did not finish within {} s", limit.count()),
+  return reject(Verdict::Timeout, fmt::format("{} within {} s", kCompileTimeout, limit.count()),
                 "unroll or instantiate less, or raise --compile-timeout");
+}
+
+bool blames_the_machine(std::string_view message) {
+  constexpr std::array kSigns = {"No space left on device",
+                                 "Disk quota exceeded",
+                                 "File too large",
+                                 "File size limit exceeded",
+                                 "when writing output to",
+                                 "error while writing",
+                                 "Could not open output file",
+                                 "Cannot allocate memory",
+                                 "memory exhausted",
+                                 "Killed signal",
+                                 "signal 9",
+                                 "signal 15"};
+  return std::ranges::any_of(kSigns, [&](std::string_view sign) { return contains(message, sign); });
 }
 
 Message compile_request(const CompileJob& job, Seconds limit) {

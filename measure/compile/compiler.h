@@ -45,12 +45,20 @@ class Compiler {
 Message compile_request(const CompileJob& job, Seconds limit);
 Outcome<CompilerOutput> compiler_output(Message reply, Seconds limit);
 
+/// How the message of compile_timeout begins. Logs hold it.
+constexpr std::string_view kCompileTimeout = "the compiler did not finish";
 Rejection compile_timeout(std::chrono::duration<double> limit);
+
+/// Whether a failed compile's message tells of a full disk or a killed process, and not of the source.
+bool blames_the_machine(std::string_view message);
+
+/// Whether a source may include files. Those that a server is sent may not.
+enum class FileAccess { Allowed, Denied };
 
 /// The whole life of a compiler process, which answers a Compiler with the NVRTC at `library`. Only such
 /// processes ever load NVRTC, so a crash or a hang in it costs one compile, and several versions can serve
 /// one run.
-void serve_nvrtc(const std::string& library);
+void serve_nvrtc(const std::string& library, FileAccess access);
 
 // nvcc and ptxas, for what NVRTC cannot take: source with host code, and PTX. A rejection is a `timeout`.
 

@@ -1,3 +1,4 @@
+#include <dlfcn.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -5,12 +6,14 @@
 #include <cstring>
 #include <filesystem>
 #include <memory>
+#include <mutex>
 #include <optional>
 
 #include "core/errors.h"
 #include "core/files.h"
 #include "core/ranges.h"
 #include "core/shared_library.h"
+#include "core/text.h"
 #include "measure/compile/compiler.h"
 #include "measure/rpc/channel.h"
 
@@ -71,6 +74,18 @@ class Nvrtc {
             status == kSuccess && !gives_only_ptx() ? fetch(handle, "nvrtcGetCUBIN") : ""};
   }
 
+  /// From here on, the process can open no file. No filter of the text could promise that: an include may be
+  /// spelt with digraphs, macros and spliced lines.
+  void give_up_files() {
+    // NVRTC loads its builtins at the first compile, and release 10 by this name at every one.
+    if (gives_only_ptx()) dlopen("libnvrtc-builtins.so", RTLD_NOW);
+    (void)compile(compile_request(
+        {"__global__ void k() {}", "k.cu", {fmt::format("{}{}", kRealArch, archs().back())}}, {}));
+    // The one descriptor that this allows is the socket to the parent.
+    const rlimit one{1, 1};
+    if (setrlimit(RLIMIT_NOFILE, &one) != 0) throw EnvironmentError("cannot confine the compiler");
+  }
+
  private:
   [[nodiscard]] bool gives_only_ptx() const { return library_.find<void()>("nvrtcGetCUBIN") == nullptr; }
 
@@ -124,6 +139,15 @@ class Nvrtc {
   int version_ = 0;
 };
 
+/// Other options name files, which NVRTC may look at without opening them.
+void require_harmless_options(const Message& request) {
+  for (const Json& option : request.head.at("options").as_array()) {
+    const std::string_view word = option.as_string().subview();
+    if (!word.starts_with("--gpu-architecture=") && !word.starts_with("--std="))
+      throw environment_error("a server does not compile with '{}'", printable(word));
+  }
+}
+
 /// NVRTC 10 opens its builtins as libnvrtc-builtins.so, which no preloaded copy answers to. The loader reads
 /// its path only when a program starts, so this one starts again with the folder on it.
 void restart_beside_old_nvrtc(const std::string& library) {
@@ -144,14 +168,20 @@ void restart_beside_old_nvrtc(const std::string& library) {
 
 }  // namespace
 
-void serve_nvrtc(const std::string& library) {
+void serve_nvrtc(const std::string& library, FileAccess access) {
   restart_beside_old_nvrtc(library);
   // Compilers fill every core; the worker that times kernels must not wait behind them.
   setpriority(PRIO_PROCESS, 0, 10);
   std::optional<Nvrtc> nvrtc;
+  std::once_flag confined;
   serve_parent([&](const Message& request) {
     if (!nvrtc) nvrtc.emplace(library);
-    return text_at(request.head, "type") == "describe" ? nvrtc->describe() : nvrtc->compile(request);
+    if (text_at(request.head, "type") == "describe") return nvrtc->describe();
+    if (access == FileAccess::Denied) {
+      require_harmless_options(request);
+      std::call_once(confined, [&] { nvrtc->give_up_files(); });
+    }
+    return nvrtc->compile(request);
   });
 }
 

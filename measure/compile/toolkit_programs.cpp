@@ -1,27 +1,30 @@
-#include <boost/algorithm/string/replace.hpp>
-#include <map>
-
 #include "core/files.h"
 #include "core/text.h"
-#include "measure/compile/compiler.h"
+#include "measure/compile/plain_paths.h"
 
 namespace kernfit {
 namespace {
 
-constexpr const char* kSourceName = "kernfit-source.cu";
+/// nvcc takes several MiB. It removes its files when it fails, and may not say that it ran out of room.
+constexpr std::uintmax_t kLeastRoom = std::uintmax_t{4} << 20;
 
 /// Runs the tool in `folder`, where it is to write the file "output", whose bytes go into `product`.
 Outcome<CompilerOutput> run_tool(const Toolchain& tool, const std::vector<std::string>& arguments,
-                                 const TemporaryFolder& folder, std::string CompilerOutput::* product,
+                                 const std::filesystem::path& folder, std::string CompilerOutput::* product,
                                  std::chrono::duration<double> limit) {
   // We parse its messages, so they must be in English. A killed tool leaves its scratch files in `folder`.
-  Command command = {"env", "-C", folder.path(), "LC_ALL=C", "TMPDIR=.", tool.path, "-o", "output"};
+  Command command = {"env", "-C", folder, "LC_ALL=C", "TMPDIR=.", tool.path, "-o", "output"};
   command.insert(command.end(), arguments.begin(), arguments.end());
   try {
     const ProgramResult result = run_program(command, Patience::lasting(limit));
     CompilerOutput output{result.status == 0, std::string(trim(result.output))};
-    if (output.compiled) output.*product = read_file(folder.path() / "output", kMaxPayloadBytes);
+    if (output.compiled) output.*product = read_file(folder / "output", kMaxPayloadBytes);
     if (!output.compiled && output.log.empty()) output.log = tool.tool + " " + describe_exit(result.status);
+    if (!output.compiled &&
+        (blames_the_machine(output.log) || std::filesystem::space(folder).available < kLeastRoom))
+      throw environment_error(
+          "{} failed for a lack of memory, or of room in {}: {}; free some, or set TMPDIR", tool.tool,
+          folder.parent_path().string(), printable(output.log));
     return output;
   } catch (const ChannelError&) {
     return compile_timeout(limit);
@@ -41,17 +44,12 @@ Outcome<CompilerOutput> run_nvcc(const Toolchain& nvcc, const CompileJob& job,
                                  std::chrono::duration<double> limit) {
   // nvcc hands its arguments to a shell, so none of the user's text goes there: definitions go into the
   // source, and folders are reached through links.
-  const TemporaryFolder folder;
-  std::vector<std::string> arguments = {"-ptx", kSourceName};
-  std::map<std::string, std::string> links;
+  PlainPaths paths(job.name);
+  std::vector<std::string> arguments = {"-ptx", PlainPaths::kSource};
   std::string source;
   for (const std::string& option : job.options) {
     if (option.starts_with("-I")) {
-      const std::string link = fmt::format("kernfit-include-{}/", links.size());
-      std::filesystem::create_directory_symlink(std::filesystem::absolute(option.substr(2)),
-                                                folder.path() / link.substr(0, link.size() - 1));
-      links[link] = option.substr(2) + "/";
-      arguments.push_back("-I" + link);
+      arguments.push_back("-I" + paths.link_to(option.substr(2)));
     } else if (option.starts_with("-D") && !option.starts_with("-D__CUDA_ARCH__=")) {
       source += definition_of(option);
     } else {
@@ -60,17 +58,10 @@ Outcome<CompilerOutput> run_nvcc(const Toolchain& nvcc, const CompileJob& job,
   }
   source += "#line 1\n" + job.source;
   if (!job.instantiate.empty()) source += fmt::format("\nauto kernfit_instance = &{};\n", job.instantiate);
-  write_file(folder.path() / kSourceName, source);
+  write_file(paths.folder() / PlainPaths::kSource, source);
 
-  Outcome<CompilerOutput> outcome = run_tool(nvcc, arguments, folder, &CompilerOutput::ptx, limit);
-  if (auto* output = std::get_if<CompilerOutput>(&outcome)) {
-    links[kSourceName] = job.name;
-    const std::string inside = std::filesystem::canonical(folder.path()).string() + "/";
-    for (std::string* text : {&output->log, &output->ptx}) {
-      boost::algorithm::replace_all(*text, inside, "");
-      for (const auto& [link, real] : links) boost::algorithm::replace_all(*text, link, real);
-    }
-  }
+  Outcome<CompilerOutput> outcome = run_tool(nvcc, arguments, paths.folder(), &CompilerOutput::ptx, limit);
+  paths.restore(outcome);
   return outcome;
 }
 
@@ -79,7 +70,7 @@ Outcome<CompilerOutput> run_ptxas(const Toolchain& ptxas, const std::string& ptx
   const TemporaryFolder folder;
   write_file(folder.path() / "input.ptx", ptx);
   options.emplace_back("input.ptx");
-  Outcome<CompilerOutput> outcome = run_tool(ptxas, options, folder, &CompilerOutput::cubin, limit);
+  Outcome<CompilerOutput> outcome = run_tool(ptxas, options, folder.path(), &CompilerOutput::cubin, limit);
   if (auto* output = std::get_if<CompilerOutput>(&outcome)) output->ptx = ptx;
   return outcome;
 }

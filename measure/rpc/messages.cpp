@@ -1,7 +1,6 @@
 #include "measure/rpc/messages.h"
 
 #include <algorithm>
-#include <random>
 
 #include "core/json_members.h"
 #include "core/text.h"
@@ -31,11 +30,6 @@ constexpr std::array<Feature, 2> kFeatures = {{
 }};
 
 }  // namespace
-
-std::string unique_token() {
-  std::random_device random;
-  return fmt::format("{:08x}{:08x}", random(), random());
-}
 
 void require_same_protocol(const Message& hello) {
   const Json* protocol = hello.head.as_object().if_contains("protocol");

@@ -26,9 +26,6 @@ struct ServerReport {
   std::int64_t compilers = 0;
 };
 
-/// A random identifier, not fit for use as a secret.
-std::string unique_token();
-
 /// Throws EnvironmentError unless a `hello` names our version.
 void require_same_protocol(const Message& hello);
 

@@ -51,7 +51,9 @@ Message Supervisor::lose_child(const ChannelError& error, Seconds limit) {
 
 Batch Supervisor::exchange(const Batch& requests, const std::stop_token& stop,
                            const std::function<void(const Message&)>& on_begin) {
-  const Descriptor turn = take_turn(gpu_uuid_, stop);
+  const Message& first = requests.front();
+  const Descriptor turn = take_turn(
+      gpu_uuid_, first.has("wait_s") ? Seconds(number_at(first.head, "wait_s")) : Seconds::max(), stop);
   Batch replies = answer_in_turn(requests, [&](const Message& request) {
     on_begin(request);
     return ask(request, stop);

@@ -5,6 +5,7 @@
 #include <random>
 
 #include "core/errors.h"
+#include "core/hash.h"
 #include "measure/rpc/supervisor.h"
 
 namespace kernfit {
@@ -15,6 +16,8 @@ constexpr std::chrono::seconds kSetUpLimit{120};
 /// The reference is naive, so it may take this many times a candidate's limit.
 constexpr int kReferenceLimitFactor = 30;
 constexpr std::size_t kSpotChecks = 48;
+/// Past the deadline, this still lets another tuner finish a trial.
+constexpr Seconds kLeastWait{2};
 
 const Buffer& output_of(const Plan& plan) {
   return *std::ranges::find(plan.buffers, BufferRole::Output, &Buffer::role);
@@ -77,6 +80,7 @@ void WorkerClient::connect(const std::stop_token& stop) {
   Message hello = request_of("hello", kSetUpLimit);
   hello.head.as_object()["protocol"] = kProtocolVersion;
   if (route_.gpu) hello.head.as_object()["gpu"] = *route_.gpu;
+  limit_wait(hello);
   const Message reply = link->exchange({hello}, stop).at(0);
   throw_if_error(reply);
   require_success(reply, "opening the GPU");
@@ -88,7 +92,14 @@ void WorkerClient::connect(const std::stop_token& stop) {
   link_ = std::move(link);
 }
 
-Batch WorkerClient::exchange(const Batch& requests, const std::stop_token& stop) {
+void WorkerClient::limit_wait(Message& request) const {
+  if (!route_.deadline) return;
+  request.head.as_object()["wait_s"] =
+      std::max<Seconds>(*route_.deadline - Patience::Clock::now(), kLeastWait).count();
+}
+
+Batch WorkerClient::exchange(Batch requests, const std::stop_token& stop) {
+  limit_wait(requests.front());
   if (!link_) throw BoardLost("there is no connection");
   Batch replies = link_->exchange(requests, stop);
   throw_if_error(replies.back());

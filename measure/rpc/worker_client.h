@@ -29,6 +29,8 @@ struct TaskFailure {
 
 using TrialResult = std::variant<Measurement, Rejection, TaskFailure>;
 
+using Deadline = std::optional<Patience::Clock::time_point>;
+
 /// How to reach one GPU.
 struct Route {
   /// For messages and the log.
@@ -36,6 +38,8 @@ struct Route {
   std::function<std::unique_ptr<Link>(const std::stop_token&)> open;
   /// Which of a server's GPUs; its first if unset.
   std::optional<std::int64_t> gpu;
+  /// After this, a GPU that another process holds is waited for only briefly.
+  Deadline deadline;
 };
 
 /// The route to a child process that runs serve_worker.
@@ -48,7 +52,11 @@ class WorkerClient {
   /// Not connected yet.
   explicit WorkerClient(Route route) : route_(std::move(route)) {}
   /// Starts a local worker and asks for its GPU.
-  explicit WorkerClient(Command command) : WorkerClient(local_route(std::move(command))) { connect(); }
+  explicit WorkerClient(Command command, Deadline deadline = {})
+      : WorkerClient(local_route(std::move(command))) {
+    route_.deadline = deadline;
+    connect();
+  }
 
   void connect(const std::stop_token& stop = {});
   void disconnect() { link_.reset(); }
@@ -71,7 +79,9 @@ class WorkerClient {
   Message ask(const Message& request, const std::stop_token& stop);
 
  private:
-  Batch exchange(const Batch& requests, const std::stop_token& stop);
+  /// Tells the supervisor how long to wait for the GPU.
+  void limit_wait(Message& request) const;
+  Batch exchange(Batch requests, const std::stop_token& stop);
   [[nodiscard]] Message start_request() const;
 
   Route route_;

@@ -3,6 +3,8 @@
 #include <fstream>
 
 #include "core/board_flags.h"
+#include "core/hash.h"
+#include "core/terminal.h"
 #include "measure/compile/compiler.h"
 #include "measure/device/cuda_device.h"
 #include "measure/rpc/helpers.h"
@@ -14,9 +16,9 @@ namespace {
 
 Key load_key(const std::string& path) {
   if (create_key_file(path))
-    fmt::print(stderr, "Created the key file {}. Copy it to each client, and keep it secret.\n", path);
+    print_err("Created the key file {}. Copy it to each client, and keep it secret.\n", path);
   if (const std::string warning = key_file_warning(path); !warning.empty())
-    fmt::print(stderr, "warning: {}\n", warning);
+    print_err("warning: {}\n", warning);
   return read_key_file(path);
 }
 
@@ -60,9 +62,13 @@ void run(std::span<char*> words) {
   if (app.count("--key-file") > 0) options.key = load_key(key_file);
   options.on_listening = [&](const HostPort& place) {
     const bool tls = options.key.has_value();
-    fmt::print("{}\n", json ? json_text(JsonObject{{"address", to_string(place)}, {"tls", tls}})
-                            : fmt::format("Listening on {}, {}.", to_string(place),
-                                          tls ? "with TLS" : "for every user of this machine"));
+    if (!tls)
+      print_err(
+          "warning: there is no key, so every user of this machine can run code as you; --key-file limits "
+          "that\n");
+    print_out("{}\n", json ? json_text(JsonObject{{"address", to_string(place)}, {"tls", tls}})
+                           : fmt::format("Listening on {}, {}.", to_string(place),
+                                         tls ? "with TLS" : "for every user of this machine"));
     std::fflush(stdout);
   };
   serve(options);
@@ -81,13 +87,13 @@ int main(int count, char** words) {
     // When memory runs out, the system should kill a helper, which is replaced, and nothing else.
     if (count == 3 && (words[1] == kCompilerWord || words[1] == kWorkerWord))
       std::ofstream("/proc/self/oom_score_adj") << 1000;
-    if (count == 3 && words[1] == kCompilerWord) serve_nvrtc(words[2]);
+    if (count == 3 && words[1] == kCompilerWord) serve_nvrtc(words[2], FileAccess::Denied);
     if (count == 3 && words[1] == kWorkerWord)
       serve_worker([&] { return open_cuda_device(std::stoi(words[2])); });
     run({words, words + count});
     return 0;
   } catch (const std::exception& error) {
-    std::fprintf(stderr, "kernfit-server: %s\n", error.what());
+    print_err("kernfit-server: {}\n", error.what());
     return dynamic_cast<const InputError*>(&error) != nullptr ? 2 : 3;
   }
 }

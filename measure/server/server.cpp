@@ -14,6 +14,7 @@
 #include <list>
 
 #include "core/errors.h"
+#include "core/terminal.h"
 #include "measure/net/remote_link.h"
 #include "measure/server/session.h"
 
@@ -46,8 +47,7 @@ struct Server {
       complaining_since = Clock::now();
       complaints = 0;
     }
-    if (++complaints <= kMostComplaintsAMinute)
-      fmt::print(stderr, "kernfit-server: refused {}: {}\n", peer, reason);
+    if (++complaints <= kMostComplaintsAMinute) print_err("kernfit-server: refused {}: {}\n", peer, reason);
   }
 
   const ServerOptions& options;

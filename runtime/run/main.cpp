@@ -1,20 +1,23 @@
 // `kernfit run BUNDLE` for boards: it needs only the driver.
 
 #include "core/board_flags.h"
+#include "core/interrupts.h"
 #include "core/npy.h"
+#include "core/terminal.h"
 #include "runtime/run/run_bundle.h"
 
 namespace kernfit::cli {
 namespace {
 
 void run(std::span<char*> words) {
+  set_interrupt_policy(OnInterrupt::Die);
   RunOptions options;
   std::string path;
-  std::vector<std::string> inputs;
+
   CLI::App app("Runs a bundle on this machine's GPU.", "kernfit-run");
   app.option_defaults()->take_last();
   app.add_option("BUNDLE", path, "the file that 'kernfit build' wrote");
-  app.add_option("--input", inputs, "an input tensor; may be repeated")
+  app.add_option("--input", options.inputs, "an input tensor; may be repeated")
       ->type_name("NAME=FILE.npy")
       ->take_all();
   app.add_option("--output", options.output, "the folder for the outputs")->type_name("DIR");
@@ -25,7 +28,7 @@ void run(std::span<char*> words) {
   if (!parse_flags(app, words)) return;
   if (app.count("BUNDLE") == 0) throw InputError("name one bundle; see --help");
   Bundle bundle = read_bundle(path);
-  Tensors given = read_inputs(inputs, input_names(bundle), read_npy);
+  Tensors given = read_inputs(options.inputs, input_names(bundle), read_npy);
   run_on_gpu(std::move(bundle), std::move(given), options);
 }
 
@@ -37,7 +40,7 @@ int main(int count, char** words) {
     kernfit::cli::run({words, words + count});
     return 0;
   } catch (const std::exception& error) {
-    std::fprintf(stderr, "kernfit-run: %s\n", error.what());
+    kernfit::print_err("kernfit-run: {}\n", error.what());
     return dynamic_cast<const kernfit::InputError*>(&error) != nullptr ? 2 : 3;
   }
 }

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/terminal.h"
+
 namespace kernfit::cli {
 
 Table::Table(std::vector<std::string> headings) {
@@ -31,7 +33,7 @@ void Table::print() const {
       line += right_aligned_[i] ? fmt::format("{:>{}}  ", row[i], widths[i])
                                 : fmt::format("{:<{}}  ", row[i], widths[i]);
     }
-    fmt::print("{}\n", line.substr(0, line.find_last_not_of(' ') + 1));
+    print_out("{}\n", line.substr(0, line.find_last_not_of(' ') + 1));
   }
 }
 
@@ -44,6 +46,6 @@ std::string counted(std::int64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
-void print_json(const Json& json) { fmt::print("{}\n", json_text(json)); }
+void print_json(const Json& json) { print_out("{}\n", json_text(json)); }
 
 }  // namespace kernfit::cli

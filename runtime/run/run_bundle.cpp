@@ -5,7 +5,9 @@
 #include <thread>
 #include <utility>
 
+#include "core/files.h"
 #include "core/npy.h"
+#include "core/terminal.h"
 #include "core/text.h"
 #include "measure/device/cuda_device.h"
 #include "runtime/run/printing.h"
@@ -81,15 +83,34 @@ void add_benchmark(Session& session, Device& device, JsonObject& json, bool prin
   json.insert({{"latency_us", median(samples)}, {"layers", layers}});
   if (!print) return;
   table.print();
-  fmt::print("\nLatency: {} us on {}, measured over runs back to back.\n", figure(median(samples)),
-             device.report().name);
+  print_out("\nLatency: {} us on {}, measured over runs back to back.\n", figure(median(samples)),
+            device.report().name);
+}
+
+std::filesystem::path output_path(const std::filesystem::path& folder, std::size_t number) {
+  return folder / fmt::format("{}.npy", number);
+}
+
+void require_replaceable(const std::filesystem::path& output, const std::vector<std::string>& inputs) {
+  std::error_code unknown;
+  if (!std::filesystem::is_regular_file(output, unknown) || std::filesystem::is_empty(output)) return;
+  if (!file_starts_with(output, "\x93NUMPY"))
+    throw input_error("--output: {} exists and is no .npy file, so it is left as it is", output.string());
+  for (const std::string& flag : inputs) {
+    // The path is all of the flag, or what follows one of its equals signs.
+    for (std::size_t start = 0; start < flag.size();
+         start = std::min(flag.find('=', start), flag.size()) + 1) {
+      if (std::filesystem::equivalent(output, flag.substr(start), unknown))
+        throw input_error("--output would overwrite the input {}; choose another folder", output.string());
+    }
+  }
 }
 
 std::string save(const std::filesystem::path& folder, std::size_t number, const HostTensor& tensor) {
   std::error_code error;
   std::filesystem::create_directories(folder, error);
   if (error) throw input_error("--output: cannot make the folder {}: {}", folder.string(), error.message());
-  const std::filesystem::path path = folder / fmt::format("{}.npy", number);
+  const std::filesystem::path path = output_path(folder, number);
   write_npy(path, tensor);
   return path;
 }
@@ -102,13 +123,15 @@ std::vector<std::string> input_names(const Bundle& bundle) {
 
 void run_bundle(Bundle bundle, Device& device, Tensors inputs, const RunOptions& options) {
   const std::vector<HostTensor> ordered = in_order(bundle, std::move(inputs), options.bench);
+  for (std::size_t i = 0; i < bundle.outputs.size() && !options.output.empty(); ++i)
+    require_replaceable(output_path(options.output, i), options.inputs);
   std::vector<std::string> untuned;
   for (const Bundle::Layer& layer : bundle.layers) {
     if (!layer.tuned) untuned.emplace_back(layer.name);
   }
   if (!untuned.empty()) {
-    fmt::print(stderr, "note: {} untuned, with kernels chosen by prediction: {}\n",
-               counted(std::ssize(untuned), "layer"), joined(untuned, ", "));
+    print_err("note: {} untuned, with kernels chosen by prediction: {}\n",
+              counted(std::ssize(untuned), "layer"), joined(untuned, ", "));
   }
   Session session(std::move(bundle), device);
   const bool print = !options.json;
@@ -117,7 +140,7 @@ void run_bundle(Bundle bundle, Device& device, Tensors inputs, const RunOptions&
     const std::string& name = session.bundle().outputs[outputs.size()].name;
     const std::string file = !options.output.empty() ? save(options.output, outputs.size(), output) : "";
     if (print)
-      fmt::print("{}: {}{}{}\n", printable(name), output.type_text(), file.empty() ? "" : " in ", file);
+      print_out("{}: {}{}{}\n", printable(name), output.type_text(), file.empty() ? "" : " in ", file);
     outputs.push_back(JsonObject{{"name", name},
                                  {"dtype", to_string(output.dtype)},
                                  {"shape", to_json(output.shape)},
@@ -128,7 +151,7 @@ void run_bundle(Bundle bundle, Device& device, Tensors inputs, const RunOptions&
                   {"outputs", outputs},
                   {"untuned", to_json(untuned)}};
   if (print && options.emulated)
-    fmt::print("Emulated on the CPU, for {}.\n", printable(session.bundle().target));
+    print_out("Emulated on the CPU, for {}.\n", printable(session.bundle().target));
   if (options.bench) add_benchmark(session, device, json, print);
   if (!print) print_json(json);
 }

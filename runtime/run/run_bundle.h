@@ -19,6 +19,8 @@ struct RunOptions {
   bool json = false;
   bool emulated = false;
   int device = 0;
+  /// The values of --input, whose files no output may replace.
+  std::vector<std::string> inputs;
 };
 
 std::vector<std::string> input_names(const Bundle& bundle);

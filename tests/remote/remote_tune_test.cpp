@@ -265,7 +265,7 @@ TEST_F(RemoteTune, WhenAllBoardsStayAwayTheRunEndsWith3AndResumes) {
   board.set("sm_count=66");
   board.start();
   EXPECT_EQ(tuner.finish(), 3);
-  EXPECT_THAT(tuner.output(), Mentions("no board has answered", "66 SMs", "Every finished trial is in"));
+  EXPECT_THAT(tuner.output(), Mentions("no board has answered", "66 SMs", "Every reported trial is in"));
   const int done = static_cast<int>(tuner.trials().size());
   EXPECT_EQ(tally("verdict"), (Tally{{"valid", done}}));
 

@@ -3,6 +3,7 @@
 #include <csignal>
 #include <fstream>
 
+#include "core/hash.h"
 #include "core/text.h"
 
 namespace kernfit::test {

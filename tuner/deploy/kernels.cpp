@@ -7,6 +7,7 @@
 #include "kernels/verify/verify.h"
 #include "measure/compile/cubin.h"
 #include "tuner/deploy/prediction.h"
+#include "tuner/log/context_choice.h"
 
 namespace kernfit {
 namespace {
@@ -26,7 +27,10 @@ std::string what_the_log_holds(const TuningLog* log, const std::string& workload
   log->for_each_trial({workload}, [&](const Record& record) {
     if (record.verdict() == Verdict::Valid) {
       others.insert(
-          fmt::format("{} for {}", to_string(record.context.mode), printable(record.context.target)));
+          fmt::format("{} for {}", to_string(record.context.mode), printable(record.context.target)) +
+          (record.context.mode == Mode::Measured && record.context.target == target
+               ? " on " + printable(tuned_on(record.context))
+               : ""));
     } else if (record.context.target == target) {
       ++failures[to_string(record.verdict())];
     }
@@ -68,16 +72,31 @@ std::string generated_key(const lowering::Network::Job& job, const lowering::Net
   return key;
 }
 
+ChosenWinners winners_for(const lowering::Network& network, const KernelSources& sources) {
+  if (sources.log == nullptr) return {};
+  std::set<std::string> workloads;
+  for (const lowering::Network::Job& job : network.jobs) {
+    if (job.operation) workloads.insert(job.operation->workload());
+  }
+  const MeasurementContext& here = sources.measurement;
+  ChosenWinners winners =
+      choose_winners(*sources.log, workloads,
+                     {here.target, here.mode == Mode::Measured ? here.device : "", sources.tuned_on});
+  if (!winners.notice.empty()) sources.notify(winners.notice);
+  return winners;
+}
+
 /// The log's winner, if the build may use it. Otherwise `lack` says why not, for the error message.
-std::optional<Kernel> from_log(const std::string& workload, const KernelSources& sources, std::string& lack) {
+std::optional<Kernel> from_log(const std::string& workload, const ChosenWinners& winners,
+                               const KernelSources& sources, std::string& lack) {
   const Target& target = sources.measurement.target;
-  const std::vector<Record> winners =
-      sources.log != nullptr ? sources.log->winners({workload, target.name}) : std::vector<Record>{};
-  if (winners.empty() || (winners.front().context.mode != Mode::Measured && !sources.allow_untuned)) {
+  const auto winner = winners.by_workload.find(workload);
+  if (winner == winners.by_workload.end() ||
+      (winner->second.context.mode != Mode::Measured && !sources.allow_untuned)) {
     if (!sources.allow_untuned) lack = what_the_log_holds(sources.log, workload, target.name);
     return std::nullopt;
   }
-  Outcome<Kernel> kernel = logged_kernel(*sources.log, winners.front(), target);
+  Outcome<Kernel> kernel = logged_kernel(*sources.log, winner->second, target);
   if (auto* fitting = std::get_if<Kernel>(&kernel)) return std::move(*fitting);
   lack = "its winner does not fit: " + cause_of(std::get<Rejection>(kernel));
   return std::nullopt;
@@ -86,6 +105,7 @@ std::optional<Kernel> from_log(const std::string& workload, const KernelSources&
 }  // namespace
 
 KernelChoices choose_kernels(const lowering::Network& network, const KernelSources& sources) {
+  const ChosenWinners winners = winners_for(network, sources);
   KernelChoices kernels;
   std::optional<TransferModel> transfer;
   std::map<std::string, Prediction> predictions;
@@ -95,7 +115,7 @@ KernelChoices choose_kernels(const lowering::Network& network, const KernelSourc
     if (!job.operation || !seen.insert(job.operation->workload()).second) continue;
     const std::string workload = job.operation->workload();
     std::string lack;
-    if (std::optional<Kernel> kernel = from_log(workload, sources, lack)) {
+    if (std::optional<Kernel> kernel = from_log(workload, winners, sources, lack)) {
       kernels[workload].push_back(std::move(*kernel));
     } else if (sources.allow_untuned) {
       if (!transfer)

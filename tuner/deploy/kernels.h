@@ -19,6 +19,10 @@ struct KernelSources {
   /// Whether to use programmatic dependent launch, which lets a kernel start before its predecessor has
   /// ended.
   bool overlap = true;
+  /// See RecordFilter.
+  std::optional<std::string> tuned_on;
+  /// Is told which device's winners were taken, where the log has several.
+  Notify notify = [](const std::string& /*line*/) {};
 };
 
 struct Kernel {

@@ -143,7 +143,7 @@ Built assemble_refined(lowering::Network network, const KernelSources& sources, 
   const DeviceReport report = device.report();
   require_suited(all.bundle, report);
   // A tuner on the same GPU would disturb these times, and be disturbed by them.
-  std::optional<Descriptor> turn = take_turn(report.uuid, {});
+  std::optional<Descriptor> turn = take_turn(report.uuid, time, {});
   Refinement outcome;
   Combination best = fastest_combination(Testbed(std::move(all), device), costliest_first(network, finalists),
                                          finalists, deadline, outcome);

@@ -3,7 +3,7 @@
 #include <sqlite3.h>
 #include <unistd.h>
 
-#include <thread>
+#include <fstream>
 
 #include "core/errors.h"
 #include "core/files.h"
@@ -63,10 +63,11 @@ CREATE TABLE kernels (
 
 /// Returns false for a database with nothing in it yet.
 bool has_schema(SQLite::Database& database, const fs::path& path) {
-  // One statement, so that another tuner cannot create the schema between the three answers.
-  SQLite::Statement query(database,
-                          "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master) "
-                          "FROM pragma_application_id, pragma_user_version");
+  // One statement, so that another tuner cannot create the schema between the answers.
+  SQLite::Statement query(
+      database,
+      "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master), page_size "
+      "FROM pragma_application_id, pragma_user_version, pragma_page_size");
   query.executeStep();
   const int application = query.getColumn(0).getInt();
   const int version = query.getColumn(1).getInt();
@@ -76,25 +77,27 @@ bool has_schema(SQLite::Database& database, const fs::path& path) {
   if (version > kFormatVersion)
     throw input_error("{} has log format {}, and this kernfit reads up to {}; update kernfit", path.string(),
                       version, kFormatVersion);
+  // SQLite misses a cut within the last page, and reads zeros there. The open statement keeps writers out.
+  if (fs::file_size(path) % query.getColumn(3).getUInt() != 0)
+    throw input_error("the log {} is damaged: its end is cut off; copy it again", path.string());
   return true;
 }
 
-void use_write_ahead_log(SQLite::Database& database) {
-  // SQLite does not wait for the lock that this needs, which two tuners that start together both want.
-  for (int waited = 0;
-       database.tryExec("PRAGMA journal_mode = WAL") == SQLITE_BUSY && waited < kBusyMilliseconds;
-       waited += 10) {
-    std::this_thread::sleep_for(std::chrono::milliseconds(10));
-  }
-  // A commit then survives the death of the process without waiting for the disk.
-  database.exec("PRAGMA synchronous = NORMAL");
+/// The first release kept a write-ahead log, which holds trials outside the file and fails on network file
+/// systems.
+void use_rollback_journal(SQLite::Database& database) {
+  // That is refused while another process has such a log open, and the next writer then tries again.
+  database.setBusyTimeout(1000);
+  database.tryExec("PRAGMA journal_mode = DELETE");
+  database.setBusyTimeout(kBusyMilliseconds);
 }
 
 SQLite::Database open_for_writing(const fs::path& path) {
   SQLite::Database database(fs::absolute(path).string(), SQLite::OPEN_READWRITE | SQLite::OPEN_CREATE,
                             kBusyMilliseconds);
   if (has_schema(database, path)) check_structure(database, path);
-  use_write_ahead_log(database);
+  const auto lock = delay_interrupts();
+  use_rollback_journal(database);
   database.exec("BEGIN IMMEDIATE");
   if (!has_schema(database, path)) {
     database.exec(kSchema);
@@ -105,24 +108,41 @@ SQLite::Database open_for_writing(const fs::path& path) {
   return database;
 }
 
-SQLite::Database open_for_reading(const fs::path& path) {
-  if (!fs::exists(path)) throw input_error("there is no log at {}; name one with --log", path.string());
-  const fs::path full = fs::absolute(path);
+SQLite::Database connect_reader(const fs::path& path, std::string_view parameters) {
   std::string uri = "file:";
-  for (const char letter : full.string())
+  for (const char letter : fs::absolute(path).string())
     uri += letter == '/' ? "/" : fmt::format("%{:02X}", static_cast<unsigned char>(letter));
-  // A reader needs the -wal and -shm files too. If it cannot make them and none exists, nobody is writing.
-  const bool writable = access(full.parent_path().c_str(), W_OK) == 0 && access(full.c_str(), W_OK) == 0;
-  if (!writable && !fs::exists(full.string() + "-wal")) uri += "?immutable=1";
-  // Only a connection that may write removes those files when it closes.
-  SQLite::Database database(
-      uri, (writable ? SQLite::OPEN_READWRITE : SQLite::OPEN_READONLY) | SQLite::OPEN_URI, kBusyMilliseconds);
+  // Recovering a journal takes a connection that may write. SQLite falls back to reading where it cannot.
+  SQLite::Database database(uri.append(parameters), SQLite::OPEN_READWRITE | SQLite::OPEN_URI,
+                            kBusyMilliseconds);
   database.exec("PRAGMA query_only = ON");
   if (has_schema(database, path)) return database;
+
   // A tuner that was killed as it began leaves an empty file, which is a log with no records.
   SQLite::Database empty(":memory:", SQLite::OPEN_READWRITE);
   empty.exec(kSchema);
   return empty;
+}
+
+/// Whether the file is in WAL mode, but nothing lies outside it and nobody is writing.
+bool is_idle_wal_log(const fs::path& path) {
+  constexpr std::streamoff kWriteVersion = 18;
+  std::error_code absent;
+  const bool has_frames = fs::file_size(path.string() + "-wal", absent) > 0 && !absent;
+  return std::ifstream(path, std::ios::binary).seekg(kWriteVersion).get() == 2 && !has_frames;
+}
+
+SQLite::Database open_for_reading(const fs::path& path) {
+  if (!fs::exists(path)) throw input_error("there is no log at {}; name one with --log", path.string());
+  if (!is_idle_wal_log(path)) return connect_reader(path, "");
+  // A reader of such a log makes two files beside it. Where it cannot, or could not remove them, it does
+  // without.
+  try {
+    if (access(path.c_str(), W_OK) == 0) return connect_reader(path, "");
+  } catch (const SQLite::Exception& error) {
+    if (!is_lack_of_room(error)) throw;
+  }
+  return connect_reader(path, "?immutable=1");
 }
 
 }  // namespace
@@ -157,10 +177,19 @@ bool is_database(const fs::path& path) {
   return file_starts_with(path, "SQLite format 3");
 }
 
+bool is_lack_of_room(const SQLite::Exception& error) {
+  const int code = error.getErrorCode();
+  return code == SQLITE_FULL || code == SQLITE_IOERR || code == SQLITE_CANTOPEN || code == SQLITE_READONLY;
+}
+
 void fail_with(const SQLite::Exception& error, const fs::path& path) {
   if (error.getErrorCode() == SQLITE_NOTADB) throw input_error("{} is not a kernfit log", path.string());
   if (error.getErrorCode() == SQLITE_CORRUPT)
     throw input_error("the log {} is damaged: {}", path.string(), error.what());
+  if (fs::exists(path.string() + "-journal") && is_lack_of_room(error))
+    throw environment_error(
+        "cannot use the log {0}: {1}; copy it with {0}-journal to a folder that can be written",
+        path.string(), error.what());
   throw environment_error("cannot use the log {}: {}", path.string(), error.what());
 }
 

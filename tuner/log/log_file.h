@@ -18,6 +18,9 @@ void check_structure(const SQLite::Database& database, const std::filesystem::pa
 /// Whether the file is SQLite's and not text. Throws InputError if it is missing, or could not be read twice.
 bool is_database(const std::filesystem::path& path);
 
+/// Whether SQLite could not make or write a file, as on a full disk or in a read-only folder.
+bool is_lack_of_room(const SQLite::Exception& error);
+
 /// Rethrows SQLite's error as an InputError for a damaged file, else as an EnvironmentError.
 [[noreturn]] void fail_with(const SQLite::Exception& error, const std::filesystem::path& path);
 

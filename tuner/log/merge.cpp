@@ -11,6 +11,7 @@ namespace fs = std::filesystem;
 
 /// A tuner that shares the destination gets its turn while the next batch is read.
 constexpr std::size_t kTrialsInACommit = 4000;
+constexpr std::size_t kKernelsInACommit = 32;
 
 void read_source(const fs::path& path, const std::function<void(WholeRecord)>& take,
                  std::vector<Start>& starts) {
@@ -38,11 +39,14 @@ MergeCounts merge_logs(const std::vector<fs::path>& sources, const fs::path& des
   TuningLog log(destination, LogAccess::Write);
   MergeCounts counts{.added = -log.trial_count()};
   std::vector<WholeRecord> batch;
+  std::size_t kernels = 0;
   // No kernel is dropped: the winner that beat it may be found wrong in a log that is merged later.
   const auto take = [&](WholeRecord whole) {
     ++counts.read;
-    const bool is_large = batch.emplace_back(std::move(whole)).kernel.has_value();
-    if (is_large || batch.size() == kTrialsInACommit) log.merge(std::exchange(batch, {}));
+    kernels += batch.emplace_back(std::move(whole)).kernel ? 1 : 0;
+    if (kernels < kKernelsInACommit && batch.size() < kTrialsInACommit) return;
+    log.merge(std::exchange(batch, {}));
+    kernels = 0;
   };
   for (const fs::path& source : sources) {
     std::vector<Start> seen_before;

@@ -54,6 +54,8 @@ struct StoredKernel {
   Plan plan;
   std::string source;
   std::string cubin;
+  /// False for one that an earlier release stored, which nothing can vouch for.
+  bool has_digest = true;
 };
 
 /// What one log hands to another.

@@ -20,11 +20,14 @@ class RecordWriter {
 
  private:
   std::int64_t put(SQLite::Statement& trial, const Record& record, const StoredKernel* kernel);
+  /// It replaces one that is damaged, or has no digest.
+  void put_kernel(std::int64_t context, const Record& record, const StoredKernel& kernel);
 
   SQLite::Statement context_;
   SQLite::Statement new_trial_;
   SQLite::Statement merged_trial_;
   SQLite::Statement age_;
+  SQLite::Statement held_kernel_;
   SQLite::Statement kernel_;
 };
 

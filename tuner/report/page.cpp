@@ -12,9 +12,7 @@ EmbeddedFiles report_files();
 
 namespace {
 
-constexpr const char* kHead = R"(<!doctype html>
-<html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+constexpr const char* kHead = R"({2}
 <title>{0} - kernfit</title><style>{1}</style></head><body><h1>{0}</h1>
 )";
 
@@ -29,9 +27,12 @@ std::string figure_of(std::string_view title, const std::string& chart, std::str
 }
 
 const BoardSummary* counterpart(const BoardSummary& board, const ReportedLog& other) {
+  const auto likeness = [&](const BoardSummary& one) {
+    return std::pair(one.target == board.target, one.device == board.device);
+  };
   const BoardSummary* found = nullptr;
   for (const BoardSummary& candidate : other.boards) {
-    if (candidate.mode == board.mode && (found == nullptr || candidate.target == board.target))
+    if (candidate.mode == board.mode && (found == nullptr || likeness(candidate) > likeness(*found)))
       found = &candidate;
   }
   return found;
@@ -55,10 +56,10 @@ class Section {
         : board_.mode == Mode::Replayed ? "These times are replayed from a recording. Nothing here was run."
                                         : "Each layer is timed alone, with a warm L2 cache.";
     return fmt::format(
-        R"(<section><h2>{} <span class="mode {}">{}</span></h2><p class="note">{}</p>{}{}<div class="charts">{}</div>{}{}{}</section>)"
+        R"(<section><h2>{} <span class="mode {}">{}</span></h2><p class="note">{}. {}</p>{}{}<div class="charts">{}</div>{}{}{}</section>)"
         "\n",
-        html_text(board_.target), to_string(board_.mode), to_string(board_.mode), caveat, totals(),
-        comparison(), charts(), layers(), missing(), rejections());
+        html_text(board_.target), to_string(board_.mode), to_string(board_.mode), html_text(board_.device),
+        caveat, totals(), comparison(), charts(), layers(), missing(), rejections());
   }
 
  private:
@@ -194,8 +195,8 @@ class Section {
 
 std::string report_page(const std::string& title, const ReportedLog& reported, const TuningLog& log,
                         const ReportedLog& other) {
-  std::string page =
-      fmt::format(kHead, html_text(title), amalgamate(report_files(), {"tuner/report/style.css"}));
+  std::string page = fmt::format(kHead, html_text(title),
+                                 amalgamate(report_files(), {"tuner/report/style.css"}), kReportStart);
   if (reported.boards.empty())
     page += fmt::format("<p>{} has no trials for this report.</p>", html_text(reported.name));
   for (std::size_t i = 0; i < reported.boards.size(); ++i)

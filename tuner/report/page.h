@@ -4,6 +4,11 @@
 
 namespace kernfit {
 
+/// How every report begins.
+constexpr std::string_view kReportStart = R"(<!doctype html>
+<html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">)";
+
 struct ReportedLog {
   /// As the user named it.
   std::string name;

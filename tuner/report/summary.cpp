@@ -8,7 +8,7 @@
 namespace kernfit {
 namespace {
 
-using BoardKey = std::pair<Mode, std::string>;
+using BoardKey = std::tuple<Mode, std::string, std::string>;
 
 struct Search {
   std::int64_t trials = 0;
@@ -50,7 +50,7 @@ class Summarizer {
 
   void take_trial(const Record& record) {
     if (!is_wanted(record)) return;
-    const BoardKey key{record.context.mode, record.context.target};
+    const BoardKey key{record.context.mode, record.context.target, record.context.device};
     BoardSummary& board = boards_[key];
     ++board.trials;
     tried_[key].insert(record.context.workload);
@@ -67,7 +67,7 @@ class Summarizer {
   /// After all trials. Of a workload's winners on one board, under several toolchains, the best stays.
   void take_winner(const Record& record) {
     if (!is_wanted(record)) return;
-    Record& best = winners_[{record.context.mode, record.context.target}]
+    Record& best = winners_[{record.context.mode, record.context.target, record.context.device}]
                        .try_emplace(record.context.workload, record)
                        .first->second;
     if (std::pair(!record.confirmed, record.time_us()) < std::pair(!best.confirmed, best.time_us()))
@@ -77,7 +77,7 @@ class Summarizer {
   std::vector<BoardSummary> finish() && {
     std::vector<BoardSummary> all;
     for (auto& [key, board] : boards_) {
-      std::tie(board.mode, board.target) = key;
+      std::tie(board.mode, board.target, board.device) = key;
       const auto known = std::ranges::find(known_targets(), board.target, &Target::name);
       const Target* target = known != known_targets().end() ? &*known : nullptr;
       if (target != nullptr) board.bytes_per_us = static_cast<double>(target->bandwidth_mb_s);
@@ -139,10 +139,10 @@ std::vector<Improvement> BoardSummary::history() const {
 }
 
 std::vector<BoardSummary> summarize(const TuningLog& log, const std::vector<Task>& tasks,
-                                    const std::optional<std::string>& target) {
+                                    const RecordFilter& filter) {
   Summarizer summarizer(tasks);
-  log.for_each_trial({.target = target}, [&](const Record& record) { summarizer.take_trial(record); });
-  for (const Record& winner : log.all_winners({.target = target})) summarizer.take_winner(winner);
+  log.for_each_trial(filter, [&](const Record& record) { summarizer.take_trial(record); });
+  for (const Record& winner : log.all_winners(filter)) summarizer.take_winner(winner);
   return std::move(summarizer).finish();
 }
 

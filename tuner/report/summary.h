@@ -38,9 +38,10 @@ struct RejectionSummary {
   std::string workload;
 };
 
-/// One target in one mode, so that no sum mixes measured and predicted times.
+/// One device in one mode, so that no sum mixes times that do not compare.
 struct BoardSummary {
   std::string target;
+  std::string device;
   Mode mode = Mode::Measured;
   /// The board's memory bandwidth, or 0 if it is unknown.
   double bytes_per_us = 0;
@@ -61,6 +62,6 @@ struct BoardSummary {
 /// The measured boards first. With tasks, only those are taken, each with its count; without, every workload
 /// of the log counts once.
 std::vector<BoardSummary> summarize(const TuningLog& log, const std::vector<Task>& tasks,
-                                    const std::optional<std::string>& target);
+                                    const RecordFilter& filter);
 
 }  // namespace kernfit

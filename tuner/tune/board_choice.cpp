@@ -18,13 +18,16 @@ struct Reached {
 Reached reach(const RemoteAddress& address, const RemoteOptions& options) {
   Route route = remote_route(address, options.link);
   route.gpu = options.gpu;
+  route.deadline = options.deadline;
   Reached reached;
   try {
     reached.gpus.emplace_back(route).connect();
     const ServerReport server = reached.gpus.front().server();
     for (const std::int64_t gpu : server.gpus) {
       if (options.gpu || gpu == server.gpu) continue;
-      reached.gpus.emplace_back(Route{fmt::format("{} GPU {}", route.name, gpu), route.open, gpu}).connect();
+      reached.gpus
+          .emplace_back(Route{fmt::format("{} GPU {}", route.name, gpu), route.open, gpu, route.deadline})
+          .connect();
     }
   } catch (const BoardLost& lost) {
     reached.absence = fmt::format("{}: {}", reached.gpus.back().route().name, lost.what());

@@ -14,6 +14,8 @@ struct RemoteOptions {
   std::optional<std::int64_t> gpu;
   /// How long to wait when every board is lost. The default covers a Jetson's reboot.
   Seconds patience{90};
+  /// See Route. It holds for the local GPU too.
+  Deadline deadline;
 };
 
 /// All that identifies a GPU's model, as the log has it.

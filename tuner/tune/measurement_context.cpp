@@ -1,11 +1,11 @@
 #include "tuner/tune/measurement_context.h"
 
 #include "core/embedded.h"
-#include "core/hash.h"
 #include "core/target_catalog.h"
 #include "core/text.h"
 #include "kernels/verify/verify.h"
 #include "measure/boards/board_compiler.h"
+#include "tuner/log/context_choice.h"
 
 namespace kernfit {
 
@@ -58,7 +58,8 @@ class MeasurementBuilder {
     }
     std::vector<WorkerClient> local;
     try {
-      measurement_.reason = "the GPU here is " + local.emplace_back(options_.worker).report().name;
+      measurement_.reason =
+          "the GPU here is " + local.emplace_back(options_.worker, options_.remotes.deadline).report().name;
     } catch (const EnvironmentError& error) {
       measurement_.reason = fmt::format("there is no GPU to measure on: {}", error.what());
       if (options_.target) return {};
@@ -73,9 +74,7 @@ class MeasurementBuilder {
   void describe_device() {
     if (boards_.empty()) {
       measurement_.target = options_.target.value_or(Target{});
-      // A target file may be edited and keep its name.
-      measurement_.device = fmt::format("model of {} {}", measurement_.target.name,
-                                        digest({target_file_text(measurement_.target)}).substr(0, 8));
+      measurement_.device = modelled_device(measurement_.target);
       return;
     }
     measurement_.mode = Mode::Measured;

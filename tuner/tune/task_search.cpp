@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "core/text.h"
+#include "measure/compile/compiler.h"
+
 namespace kernfit {
 namespace {
 
@@ -20,10 +23,17 @@ std::vector<Space> among(std::vector<Space> spaces, const std::vector<std::strin
   return spaces;
 }
 
-/// Another program may have held the memory, so such a trial is worth another try in a later run.
-bool ran_out_of_memory(const Record& record) {
+/// Whether the machine, and not the candidate, may have been at fault.
+bool is_worth_another_try(const Record& record, const TimeLimits& limits) {
   const auto* rejection = std::get_if<Rejection>(&record.outcome);
-  return rejection != nullptr && rejection->findings.front().resource == Resource::DeviceMemory;
+  if (rejection == nullptr) return false;
+  const Finding& cause = rejection->findings.front();
+  if (cause.verdict == Verdict::Timeout) {
+    const Seconds now = cause.message.starts_with(kCompileTimeout) ? limits.compile : limits.trial;
+    return now.count() > parse_number(between(cause.message, "within ", " s")).value_or(HUGE_VAL);
+  }
+  return cause.resource == Resource::DeviceMemory ||
+         (cause.verdict == Verdict::CompileError && blames_the_machine(cause.message));
 }
 
 }  // namespace
@@ -34,7 +44,7 @@ RankedSpaces::RankedSpaces(const Tunable& tunable, const Target& target, const C
       strategy(make_strategy(options.strategy, spaces, options.seed, correction)) {}
 
 TaskSearch::TaskSearch(Task task, Context context, Target target, TuningLog& log, TransferModel& transfer,
-                       RankedSpaces ranked)
+                       RankedSpaces ranked, const TimeLimits& limits)
     : task_(std::move(task)),
       context_(std::move(context)),
       target_(std::move(target)),
@@ -46,7 +56,7 @@ TaskSearch::TaskSearch(Task task, Context context, Target target, TuningLog& log
                 .roofline_us = context_.mode == Mode::Measured ? tunable().roofline_us(target_) : 0} {
   if (context_.mode != Mode::Replayed) {
     for (const Config& config : transfer_.learn_from_log(tunable())) strategy_->favour(config);
-    resume();
+    resume(limits);
     seed();
   }
   if (const auto config = tunable().default_config()) strategy_->suggest(*config);
@@ -57,7 +67,8 @@ bool TaskSearch::only_ranks() const {
          std::ranges::all_of(spaces_, [](const Space& space) { return static_cast<bool>(space.estimate); });
 }
 
-void TaskSearch::resume() {
+void TaskSearch::resume(const TimeLimits& limits) {
+  log_.drop_damaged_trials(context_);
   if (context_.mode == Mode::Predicted && transfer_.has_measurements()) {
     // Earlier predictions may predate the log's measurements. Only their winner can still win, so that alone
     // is predicted again.
@@ -66,7 +77,11 @@ void TaskSearch::resume() {
   }
   for (Record& record : log_.trials(context_)) {
     const std::optional<Candidate> today = regenerate(record, tunable(), spaces_, target_);
-    if (!today || ran_out_of_memory(record)) continue;
+    if (!today) continue;
+    if (is_worth_another_try(record, limits)) {
+      strategy_->suggest(record.config);
+      continue;
+    }
     const bool was_trial = std::holds_alternative<Emitted>(today->emitted);
     // The verifier passes it, so the board's server refused it, and the server may have been updated since.
     if (was_trial && record.verdict() == Verdict::Unsupported) continue;
@@ -119,7 +134,7 @@ std::optional<Candidate> TaskSearch::next_trial() {
     }
     if (is_new) {
       const Record record{context_, candidate.source_hash, *config, std::get<Rejection>(candidate.emitted)};
-      log_.add(record);
+      log_.stage(record);
       remember(record);
       ++rejected;
     }
@@ -160,9 +175,9 @@ const Record& TaskSearch::finish(const Candidate& candidate, Outcome<Measurement
     const StoredKernel kernel{tunable().schedule_text(candidate.config),
                               binary != nullptr ? binary->plan() : emitted.plan, emitted.source,
                               binary != nullptr ? binary->binary().cubin : ""};
-    log_.add(record, &kernel);
+    log_.stage(record, kernel);
   } else {
-    log_.add(record);
+    log_.stage(record);
   }
   if (!finalist && !only_ranks()) strategy_->report(record.config, time);
   if (!finalist && context_.mode == Mode::Measured) transfer_.add(record, spaces_);

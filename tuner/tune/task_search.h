@@ -3,6 +3,7 @@
 #include <set>
 
 #include "core/space.h"
+#include "measure/rpc/channel.h"
 #include "model/graph/tasks.h"
 #include "search/budget.h"
 #include "search/strategy.h"
@@ -19,6 +20,12 @@ struct SearchOptions {
   StrategyKind strategy = StrategyKind::Bayes;
   /// A task that has any of these families searches only those.
   std::vector<std::string> families;
+};
+
+/// A logged timeout is tried again if its limit has been raised since.
+struct TimeLimits {
+  Seconds compile{};
+  Seconds trial{};
 };
 
 struct TaskResult {
@@ -48,7 +55,7 @@ class TaskSearch {
   /// Resumes the log's trials of this context whose kernels this release still generates. A replay
   /// always starts afresh.
   TaskSearch(Task task, Context context, Target target, TuningLog& log, TransferModel& transfer,
-             RankedSpaces ranked);
+             RankedSpaces ranked, const TimeLimits& limits = {});
 
   [[nodiscard]] const Tunable& tunable() const { return *task_.operation; }
   [[nodiscard]] const TaskProgress& progress() const { return progress_; }
@@ -62,7 +69,8 @@ class TaskSearch {
   /// next, until `count` have passed or are under way.
   std::optional<Candidate> next_finalist(std::size_t count);
 
-  /// Logs a trial's outcome, and gives its record. `binary` is null for a candidate that was not built.
+  /// Stages a trial's outcome in the log, and gives its record. `binary` is null for a candidate that was not
+  /// built.
   const Record& finish(const Candidate& candidate, Outcome<Measurement> outcome, const VerifiedBinary* binary,
                        bool finalist);
 
@@ -72,7 +80,7 @@ class TaskSearch {
   [[nodiscard]] TaskResult result() const;
 
  private:
-  void resume();
+  void resume(const TimeLimits& limits);
   void seed();
   /// Without a GPU there is nothing to learn from, so the estimates alone give the order.
   [[nodiscard]] bool only_ranks() const;

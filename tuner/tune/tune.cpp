@@ -57,8 +57,10 @@ class Run {
   }
 
   TuneResult finish() {
-    search();
-    if (measuring_) finals();
+    log_.committing([&] {
+      search();
+      if (measuring_) finals();
+    });
     TuneResult result{.interrupted = interrupted_};
     for (const ActiveTask& task : active_) {
       if (!interrupted_) log_.drop_beaten_kernels(pipeline_.measurement().context_of(task.search.tunable()));
@@ -103,8 +105,9 @@ class Run {
   void open_next_task(RankedSpaces ranked) {
     const Task& task = tasks_[active_.size()];
     const MeasurementContext& measurement = pipeline_.measurement();
-    active_.push_back({TaskSearch(task, measurement.context_of(*task.operation), measurement.target, log_,
-                                  transfer_, std::move(ranked))});
+    active_.push_back(
+        {TaskSearch(task, measurement.context_of(*task.operation), measurement.target, log_, transfer_,
+                    std::move(ranked), {measurement.local_compiler.timeout, options_.trial_limit})});
     ActiveTask& opened = active_.back();
     resumed_ += std::min(trials_, opened.search.progress().trials);
     if (!measuring_) return;
@@ -166,7 +169,7 @@ class Run {
     --(finalist ? finalists_under_way_ : under_way_);
     --task.under_way;
     task.stalled = false;
-    if (!finalist) ++finished_;
+
     if (const auto* failure = std::get_if<TaskFailure>(&result)) {
       task.search.fail(failure->cause.findings.front());
       return;
@@ -174,8 +177,10 @@ class Run {
     const auto* measurement = std::get_if<Measurement>(&result);
     const Outcome<Measurement> outcome =
         measurement != nullptr ? Outcome<Measurement>(*measurement) : std::get<Rejection>(result);
-    const Record& logged = task.search.finish(tried, outcome, binary, finalist);
-    if (options_.on_trial) options_.on_trial(logged, finalist);
+    log_.after_commit([this, finalist, logged = task.search.finish(tried, outcome, binary, finalist)] {
+      if (!finalist) ++finished_;
+      if (options_.on_trial) options_.on_trial(logged, finalist);
+    });
   }
 
   void search() {
@@ -210,6 +215,7 @@ class Run {
 
   /// False once the run is interrupted.
   bool report(bool in_finals) {
+    log_.commit_if_due();
     if (interrupted_ || !options_.on_progress) return !interrupted_;
     TuneProgress progress{
         .trials = finished_, .tasks = tasks_.size(), .elapsed = elapsed(), .in_finals = in_finals};

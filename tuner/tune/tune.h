@@ -7,7 +7,7 @@
 namespace kernfit {
 
 struct TuneProgress {
-  /// Finished in this run.
+  /// Finished in this run, and in the log.
   std::int64_t trials = 0;
   std::size_t tasks_with_a_time = 0;
   std::size_t tasks = 0;
@@ -43,7 +43,7 @@ struct TuneResult {
 };
 
 /// Searches all tasks at once, compiling and measuring in parallel, then confirms each task's finalists.
-/// Every trial is in the log as soon as it ends. Throws EnvironmentError if the set-up breaks.
+/// A trial is reported only once it is in the log. Throws EnvironmentError if the set-up breaks.
 TuneResult tune(const std::vector<Task>& tasks, MeasurementContext measurement, TuningLog& log,
                 const TuneOptions& options);
 
