@@ -96,7 +96,7 @@ Flag tuned_on_flag() {
 
 std::optional<std::string> tuned_on_of(const Arguments& arguments) {
   if (!arguments.has("tuned-on")) return std::nullopt;
-  const std::string typed(trim(arguments.required("tuned-on")));
+  std::string typed(trim(arguments.required("tuned-on")));
   std::set<std::string> known;
   for (const Record& winner : TuningLog(log_path(arguments), LogAccess::Read).all_winners({})) {
     if (contains(lower_case(tuned_on(winner.context)), lower_case(typed))) return typed;

@@ -55,9 +55,13 @@ bool file_starts_with(const std::filesystem::path& path, std::string_view magic)
 }
 
 void write_file(const std::filesystem::path& path, std::string_view bytes) {
-  // Where this fails, opening the file tells why.
-  std::error_code ignored;
-  if (path.has_parent_path()) std::filesystem::create_directories(path.parent_path(), ignored);
+  if (path.has_parent_path()) {
+    // A temporary folder must not come back once an interrupt has removed it.
+    const auto lock = delay_interrupts();
+    // Where this fails, opening the file tells why.
+    std::error_code ignored;
+    std::filesystem::create_directories(path.parent_path(), ignored);
+  }
   OutputFile file(path);
   file.write(bytes);
   file.finish();

@@ -46,9 +46,13 @@ kernfit_status with_session(kernfit_model* model, Action action) {
 std::vector<kernfit_tensor> describe(const std::vector<Bundle::Tensor>& tensors) {
   return mapped(tensors, [](const Bundle::Tensor& tensor) -> kernfit_tensor {
     // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the names of types are literals
-    return {
-        tensor.name.c_str(), to_string(tensor.dtype).data(),           tensor.shape.size(),
-        tensor.shape.data(), static_cast<std::size_t>(tensor.bytes()), static_cast<int>(tensor.open_axis)};
+    const char* dtype = to_string(tensor.dtype).data();
+    return {tensor.name.c_str(),
+            dtype,
+            tensor.shape.size(),
+            tensor.shape.data(),
+            static_cast<std::size_t>(tensor.bytes()),
+            static_cast<int>(tensor.open_axis)};
   });
 }
 

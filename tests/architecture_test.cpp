@@ -74,7 +74,7 @@ Sources read_checkout() {
 
 /// The path in the checkout that an `#include` in `file` names. An outside header keeps its name.
 std::string resolve(const Sources& sources, const fs::path& file, const std::string& name) {
-  const std::string beside = (file.parent_path() / name).lexically_normal();
+  std::string beside = (file.parent_path() / name).lexically_normal();
   if (sources.contains(beside)) return beside;
   return name.starts_with("kernfit/") ? "include/" + name : name;
 }

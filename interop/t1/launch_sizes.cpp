@@ -30,11 +30,13 @@ Config untuned_block_sizes(const Entry& kernel, const ConfigSpace& space) {
 LaunchSizes::LaunchSizes(const Entry& kernel, const ConfigSpace& space) {
   const std::array<std::string, 3> names = {"X", "Y", "Z"};
   const Config untuned = untuned_block_sizes(kernel, space);
-  const auto formula = [&](const std::optional<Entry>& entry) -> std::optional<Formula> {
-    if (!entry) return std::nullopt;
-    if (!entry->json().is_string()) return space.formula(*entry);
-    const Json text(with_values(entry->text(), untuned));
-    return space.formula(entry->holding(text));
+  const auto formula_of = [&](const Entry& entry) {
+    if (!entry.json().is_string()) return space.formula(entry);
+    const Json text(with_values(entry.text(), untuned));
+    return space.formula(entry.holding(text));
+  };
+  const auto formula = [&](const std::optional<Entry>& entry) {
+    return entry ? std::optional(formula_of(*entry)) : std::nullopt;
   };
   const auto along = [&](std::string_view key, std::size_t axis) {
     return formula(axis == 0 ? kernel.at(key).at("X") : kernel.at(key).find(names.at(axis)));
@@ -55,7 +57,7 @@ LaunchSizes::LaunchSizes(const Entry& kernel, const ConfigSpace& space) {
     if (!by_problem) axis.extent = along("GlobalSize", i);
     if (by_problem && i < problem.size()) axis.extent = formula(problem[i]);
     for (const Entry& divisor : kernel.elements_at("GridDiv" + names.at(i)))
-      axis.divisors.push_back(*formula(divisor));
+      axis.divisors.push_back(formula_of(divisor));
     if (axis.divisors.empty() && counts_threads && axis.block) axis.divisors.push_back(*axis.block);
   }
   shared_ = formula(kernel.find("SharedMemory"));

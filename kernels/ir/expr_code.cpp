@@ -33,7 +33,7 @@ class Code::Builder {
   };
 
   template <class Map>
-  const ValueId* find(Map Scope::* map, const typename Map::key_type& key) const {
+  const ValueId* find(Map Scope::* map, const auto& key) const {
     for (const Scope& scope : scopes_) {
       if (const auto found = (scope.*map).find(key); found != (scope.*map).end()) return &found->second;
     }

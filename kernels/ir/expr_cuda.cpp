@@ -85,7 +85,10 @@ class Code::Printer {
     if (x->kind == Kind::Cast) return conversion(first, from, x->type);
     if (x->kind == Kind::Select) return fmt::format("{} ? {} : {}", first, name(value.operands[1]), last);
     const Primitive& primitive = x->primitive;
-    if (!is_real(from)) return fmt::format(fmt::runtime(primitive.cuda_integer), first, last);
+    if (!is_real(from)) {
+      const std::string result = fmt::format(fmt::runtime(primitive.cuda_integer), first, last);
+      return is_integer(x->type) && size_of(x->type) < 4 ? fmt::format("kf::in_32_bits({})", result) : result;
+    }
     const auto text =
         fmt::runtime(fast_ && !primitive.cuda_fast.empty() ? primitive.cuda_fast : primitive.cuda);
     return from == DType::F64 && !primitive.keeps_doubles

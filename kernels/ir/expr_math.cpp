@@ -28,7 +28,8 @@ struct Extreme {
 };
 
 Integer wrapping_product(Integer left, Integer right) {
-  return Integer{static_cast<std::uint64_t>(left) * static_cast<std::uint64_t>(right)};
+  const std::uint64_t low_bits = static_cast<std::uint64_t>(left) * static_cast<std::uint64_t>(right);
+  return low_bits;
 }
 
 /// The twin of kf::integer_power.

@@ -52,6 +52,15 @@ KF_DEVICE unsigned long long truncated(Real x, bool is_uint64) {
   return x > -kLimit ? static_cast<long long>(x) : x == x ? 1ull << 63 : 0;
 }
 
+// Keeps arithmetic on narrow integers out of 16-bit instructions. For sm_90, ptxas 13.0 drops the wrap-around
+// of add.s16 and neg.s16 when a comparison follows.
+KF_DEVICE unsigned in_32_bits(unsigned value) {
+#ifndef KERNFIT_EMULATOR
+  asm("" : "+r"(value));
+#endif
+  return value;
+}
+
 // These two propagate NaN.
 template <class Number>
 KF_DEVICE Number maximum(Number left, Number right) {

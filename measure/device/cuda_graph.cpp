@@ -64,7 +64,7 @@ class CudaGraph final : public CallGraph {
   /// A graph cannot be launched into a capture, so its kernels become nodes of the caller's graph.
   void add_to_capture() {
     if (version_ < driver::kCaptureGraphVersion) {
-      for (std::size_t i = 0; i < calls_.size(); ++i) launch_kernel(driver_, calls_[i], stream_);
+      for (const Call& call : calls_) launch_kernel(driver_, call, stream_);
       return;
     }
     int status = 0;

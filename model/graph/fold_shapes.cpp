@@ -47,8 +47,8 @@ void fold_shape_arithmetic(const Node& node, Graph& graph) {
       if (values.elements() == 1 && is_floating(output.type))
         output.unrounded = unrounded_result(node, graph, output);
     }
-  } catch (
-      const Mismatch&) {  // NOLINT(bugprone-empty-catch): an input is not known yet; a build says what else
+  } catch (const Mismatch&) {  // NOLINT(bugprone-empty-catch)
+    // An input is not known yet. A build says what else is wrong.
   }
 }
 

@@ -59,8 +59,8 @@ void range_shape(NodeContext& context) {
   if (!expr::is_real(step->type)) {
     const expr::Integer span = operand(1)->number.integer - operand(0)->number.integer;
     const expr::Integer stride = step->number.integer;
-    count = static_cast<double>((span + stride - (stride > 0 ? 1 : -1)) /
-                                stride);  // NOLINT(bugprone-integer-division)
+    const expr::Integer steps = (span + stride - (stride > 0 ? 1 : -1)) / stride;
+    count = static_cast<double>(steps);
   }
   context.yield({std::max<std::int64_t>(0, to_integer(count->number.real))});
 }

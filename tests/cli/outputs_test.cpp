@@ -149,14 +149,14 @@ TEST_F(Outputs, NoControlCharacterOfAnImportedLogReachesTheTerminal) {
       R"( "config": {}, "verdict": "", "confirmed": false, "created": "", "updated": "", "mode": "\u001b[2J\u009b"})");
 
   const std::string workload = whole.record.context.workload;
-  for (Command words : std::vector<Command>{{"show", workload, "--target=h100"},
-                                            {"show", workload, "--target=h100", "--cuda"},
-                                            {"log", "list"},
-                                            {"log", "list", "--json"},
-                                            {"log", "export"},
-                                            {"log", "export", "--format=csv"},
-                                            {"build", "m.onnx", "-o", "m.kfb"},
-                                            {"log", "import", "bad.jsonl"}}) {
+  for (const Command& words : std::vector<Command>{{"show", workload, "--target=h100"},
+                                                   {"show", workload, "--target=h100", "--cuda"},
+                                                   {"log", "list"},
+                                                   {"log", "list", "--json"},
+                                                   {"log", "export"},
+                                                   {"log", "export", "--format=csv"},
+                                                   {"build", "m.onnx", "-o", "m.kfb"},
+                                                   {"log", "import", "bad.jsonl"}}) {
     const Finished run = here.run(with(words, "--log=theirs.db"));
     const std::string printed = run.out + run.err;
     EXPECT_THAT(printed, testing::ContainsRegex("u001b|x1b")) << joined(words, " ");

@@ -33,6 +33,12 @@ std::string name_of(std::size_t value) { return fmt::format("v{}", value); }
 
 double rounding_error(int type) { return type == kBfloat16 ? 0x1p-8 : type == kFloat16 ? 0x1p-11 : 0x1p-23; }
 
+bool agree(expr::Number found, expr::Number wanted, double allowed) {
+  return found.integer == wanted.integer &&
+         (found.real == wanted.real || std::abs(found.real - wanted.real) <= allowed ||
+          (std::isnan(found.real) && std::isnan(wanted.real)));
+}
+
 }  // namespace
 
 RandomGraph::RandomGraph(int type)
@@ -139,18 +145,14 @@ std::string RandomGraph::disagreement(const std::vector<HostTensor>& folded,
       const expr::Number wanted = expr::element_of(folded.at(value.output), value.first + i)->number;
       const expr::Number found = expr::element_of(computed.at(value.output), value.first + i)->number;
       double& magnitude = magnitudes.emplace_back(1 + std::abs(wanted.real));
-      for (const std::size_t operand : value.operands) {
-        if (!value.exact)
-          magnitude = value.op == "Mul" ? magnitude * magnitudes[operand] : magnitude + magnitudes[operand];
-      }
+      for (const std::size_t operand :
+           std::span(value.operands).first(value.exact ? 0 : value.operands.size()))
+        magnitude = value.op == "Mul" ? magnitude * magnitudes[operand] : magnitude + magnitudes[operand];
       // Past f16's range, the host has infinities where a kernel still has FP32.
       if (!value.exact && !(magnitude < 6e4)) continue;
       ++compared;
       const double allowed = value.exact ? 0 : 8 * rounding_error(value.type) * magnitude;
-      if (found.integer == wanted.integer &&
-          (found.real == wanted.real || std::abs(found.real - wanted.real) <= allowed ||
-           (std::isnan(found.real) && std::isnan(wanted.real))))
-        continue;
+      if (agree(found, wanted, allowed)) continue;
       return fmt::format("element {} of value {}, {} of {}, in type {}: folded {} {}, computed {} {}", i,
                          magnitudes.size() - 1, value.op, fmt::join(value.operands, ", "), value.type,
                          wanted.integer, wanted.real, found.integer, found.real);

@@ -87,7 +87,7 @@ TEST_F(Build, ABadModelExitsWith2AndSaysWhy) {
       here.run({"build", save_model(here, kOneConv, "link.data"), "-o", "m.kfb", "--target", "h100"}).err,
       Mentions("outside the model's folder"));
   EXPECT_THAT(here.run({"build", "model.onnx", "-o", "./model.onnx", "--target", "h100"}).err,
-              Mentions("would overwrite"));
+              Mentions("is not a bundle"));
   ASSERT_EQ(
       here.run({"tune", "softmax:m=2,n=8", "--target", "t4", "--trials", "1", "--log", "other.db"}).status,
       0);

@@ -78,7 +78,7 @@ TEST(TargetFile, AnotherBaseForgetsTheWinnersOfTheOldOne) {
   EXPECT_EQ(shown().at("tuned"), true);
   here.write("mine.toml", "base = \"jetson-nano\"\n");
   EXPECT_EQ(shown().at("tuned"), false);
-  EXPECT_EQ(shown().at("config").at("family"), "wgmma");
+  EXPECT_EQ(shown().at("config").at("family"), "simt");
 }
 
 }  // namespace

@@ -61,7 +61,7 @@ TEST_F(Report, ShowsKernelsRejectionsAndAnotherLogWithNamesAsText) {
   EXPECT_THAT(page, testing::Not(testing::ContainsRegex("<script|<img|[ \"ML]-?(nan|inf)")));
   EXPECT_THAT(here.run({"report", "-o", "old.db"}).err, Mentions("would replace"));
   here.write("layers.toml", "workloads = ['" + first + "']");
-  EXPECT_THAT(here.run({"report", "layers.toml", "-o", "./layers.toml"}).err, Mentions("would overwrite"));
+  EXPECT_THAT(here.run({"report", "layers.toml", "-o", "./layers.toml"}).err, Mentions("is not a report"));
 }
 
 TEST_F(Report, LoadsInABrowserWithoutAnError) {

@@ -31,6 +31,7 @@ class FromTheLog : public testing::Test {
       }
       search.finish(*candidate, Measurement{time_us(candidate->config, estimate)}, nullptr, false);
     }
+    log.commit();
     return search.result();
   }
 

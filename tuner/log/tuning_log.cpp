@@ -148,7 +148,7 @@ void TuningLog::commit() {
       for (const auto& [record, kernel] : records) writer_->add(record, kernel ? &*kernel : nullptr);
     });
     next_commit_ =
-        started + std::min<Clock::duration>(50 * (Clock::now() - started), std::chrono::seconds(2));
+        started + std::min<Clock::duration>(150 * (Clock::now() - started), std::chrono::seconds(2));
   }
   for (const std::function<void()>& then : waiting) then();
 }

@@ -112,7 +112,7 @@ double TransferModel::predict(const Tunable& tunable, std::span<const Space> spa
   double time_us = analytic_us;
   if (const auto found = locate(config, spaces))
     time_us *= std::exp(model_.log_corrections(*found->first, {&found->second, 1}).front());
-  const std::string workload = tunable.workload();
+  const std::string& workload = tunable.workload();
   for (const LoggedContext& logged : logged_) {
     if (logged.board != &target_ || logged.winner.context.workload != workload) continue;
     const double best_us = logged.winner.time_us().value_or(0);

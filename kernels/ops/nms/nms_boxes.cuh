@@ -35,7 +35,7 @@ struct Box {
 };
 
 template <class P>
-KF_DEVICE Box tma_load(const char* boxes, unsigned list, unsigned index) {
+KF_DEVICE Box read_box(const char* boxes, unsigned list, unsigned index) {
   using Element = typename P::Element;
   float v[4];
   to_floats<Element>(load_global<4 * Element::kBytes>(
@@ -61,7 +61,7 @@ struct RankedBoxes {
     return load_word(order, list * P::kBoxes + rank);
   }
   KF_DEVICE Box box(unsigned list, unsigned rank, bool exists) const {
-    return exists ? tma_load<P>(boxes, list, index(list, rank)) : Box::inert();
+    return exists ? read_box<P>(boxes, list, index(list, rank)) : Box::inert();
   }
 };
 
