@@ -2,10 +2,13 @@
 
 #include <fmt/format.h>
 
+#include <cmath>
 #include <cstring>
 
 #include "core/arithmetic.h"
+#include "core/errors.h"
 #include "core/plan.h"
+#include "core/text.h"
 
 namespace kernfit {
 namespace {
@@ -57,6 +60,27 @@ HostTensor HostTensor::as(DType other) const {
   const std::int64_t count = elements();
   converted.bytes.reserve(static_cast<std::size_t>(count * size_of(other)));
   for (std::int64_t i = 0; i < count; ++i) converted.append(at(i));
+  return converted;
+}
+
+HostTensor HostTensor::as_input(DType wanted, std::string_view name) const {
+  if (wanted == dtype) return *this;
+  // NumPy has no bf16, so people save its bits as u16.
+  if (wanted == DType::Bf16 && dtype == DType::U16) return {wanted, shape, bytes};
+  const auto is_real = [](DType type) { return !is_integer(type) && type != DType::Bool; };
+  if (is_real(wanted) != is_real(dtype))
+    throw input_error(
+        "the input '{}' must be {}, not {}; reals and integers are not converted into each other",
+        printable(name), HostTensor{wanted, shape}.type_text(), type_text());
+  HostTensor converted = as(wanted);
+  for (std::int64_t i = 0, count = elements(); i < count; ++i) {
+    const double value = at(i);
+    const bool fits = is_real(wanted) ? std::isfinite(converted.at(i)) == std::isfinite(value)
+                                      : converted.at(i) == value && std::abs(value) < 0x1p53;
+    if (!fits)
+      throw input_error("the input '{}' must be {}, which cannot hold its {}", printable(name),
+                        to_string(wanted), value);
+  }
   return converted;
 }
 

@@ -21,6 +21,10 @@ struct HostTensor {
 
   /// With each element rounded to another type.
   [[nodiscard]] HostTensor as(DType other) const;
+  /// As a user's input of another type: reals are rounded, and integers must keep their values. Throws
+  /// InputError for a value that does not fit, and between reals and integers, where a scale has usually been
+  /// forgotten.
+  [[nodiscard]] HostTensor as_input(DType wanted, std::string_view name) const;
   /// Such as "f32 [1, 3, 224, 224]".
   [[nodiscard]] std::string type_text() const;
 };

@@ -46,7 +46,10 @@ std::vector<std::int64_t> shape_in(std::string_view header) {
   return shape;
 }
 
-HostTensor parse_npy(std::string_view rest) {
+}  // namespace
+
+HostTensor parse_npy(std::string_view bytes) {
+  std::string_view rest = bytes;
   const std::string header = take_header(rest);
   const std::string_view type = between(header, "'descr':'", "'");
   const auto* code = std::ranges::find(
@@ -66,8 +69,6 @@ HostTensor parse_npy(std::string_view rest) {
   std::ranges::reverse(view.strides);
   return gather(tensor, view);
 }
-
-}  // namespace
 
 HostTensor read_npy(const std::filesystem::path& path) {
   const std::string bytes = read_file(path, kLargestTensorFile);

@@ -118,6 +118,16 @@ std::int64_t cuda_version_of(std::string_view text) {
   return 1000 * parse_integer(parts.front()).value_or(0) + 10 * parse_integer(parts.back()).value_or(0);
 }
 
+std::string shell_word(const std::string& word) {
+  const auto is_plain = [](unsigned char letter) {
+    return std::isalnum(letter) != 0 || contains("+,-./:=_", std::string(1, static_cast<char>(letter)));
+  };
+  if (!word.empty() && std::ranges::all_of(word, is_plain)) return word;
+  std::string quoted = "'";
+  for (const char letter : word) quoted += letter == '\'' ? std::string("'\\''") : std::string(1, letter);
+  return quoted + "'";
+}
+
 std::string cuda_version_text(std::int64_t version) {
   return fmt::format("{}.{}", version / 1000, version % 1000 / 10);
 }

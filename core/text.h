@@ -39,6 +39,9 @@ std::string suggest(std::string_view typed, const std::vector<std::string>& know
 /// Users' text for a message: shortened, with control characters escaped so that it cannot drive a terminal.
 std::string printable(std::string_view text);
 
+/// Quoted where a shell would not take it as one word.
+std::string shell_word(const std::string& word);
+
 template <class Range, class Name>
 std::vector<std::string> names_in(const Range& table, Name name) {
   return mapped(table, [&](const auto& entry) { return std::string(std::invoke(name, entry)); });

@@ -77,6 +77,9 @@ Expr load(std::size_t tensor, DType type, const Expr& position) {
 
 Expr cast(const Expr& x, DType type) {
   if (x.is_constant()) return Expr({Kind::Constant, type, {}, converted(x->number, x->type, type)});
+  // A size that went through int64 and back is still the same expression.
+  if (x->kind == Kind::Cast && x->type == DType::I64 && type == DType::I32 && x->operands[0]->type == type)
+    return x->operands[0];
   return x->type == type ? x : Expr({Kind::Cast, type, {x}});
 }
 
@@ -106,12 +109,21 @@ Expr if_else(const Expr& condition, const Expr& yes, const Expr& no) {
 
 Expr loop(std::int64_t count, const Expr& initial,
           const std::function<Expr(const Expr&, const Expr&)>& body) {
+  return loop(count, count, initial, body);
+}
+
+Expr loop(const Expr& count, std::int64_t usual, const Expr& initial,
+          const std::function<Expr(const Expr&, const Expr&)>& body) {
   const DType type = initial->type;
-  if (count == 1) return cast(body(cast(0, DType::I32), initial), type);
+  if (count.is_constant() && count->number.integer == 1)
+    return cast(body(cast(0, DType::I32), initial), type);
   const Expr counter = variable("", DType::I32);
   const Expr accumulator = variable("", type);
   return Expr(
-      {Kind::Loop, type, {initial, counter, accumulator, cast(body(counter, accumulator), type)}, {count}});
+      {Kind::Loop,
+       type,
+       {initial, counter, accumulator, cast(body(counter, accumulator), type), cast(count, DType::I32)},
+       {usual}});
 }
 
 Expr lowest(DType type) {

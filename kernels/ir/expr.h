@@ -50,7 +50,7 @@ class Expr {
     Kind kind = Kind::Literal;
     DType type = DType::I64;
     std::vector<Expr> operands;
-    /// A constant's value, a load's tensor or a loop's trip count.
+    /// A constant's value, a load's tensor or a loop's usual trip count.
     Number number;
     Primitive primitive;
     std::string name;
@@ -91,6 +91,10 @@ Expr select(const Expr& condition, const Expr& yes, const Expr& no);
 Expr if_else(const Expr& condition, const Expr& yes, const Expr& no);
 /// `accumulator = body(i, accumulator)` for each i below `count`. It has the type of `initial`.
 Expr loop(std::int64_t count, const Expr& initial,
+          const std::function<Expr(const Expr& i, const Expr& accumulator)>& body);
+
+/// The same for a count that is computed. `usual` only serves to estimate the cost.
+Expr loop(const Expr& count, std::int64_t usual, const Expr& initial,
           const std::function<Expr(const Expr& i, const Expr& accumulator)>& body);
 
 // The ends of a type's range; infinities for a real.

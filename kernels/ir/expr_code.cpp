@@ -74,7 +74,7 @@ class Code::Builder {
     const ValueId counter = add_value({x->operands[1]});
     const ValueId accumulator = add_value({x->operands[2]});
     return {x,
-            {first, counter, accumulator},
+            {first, counter, accumulator, add(x->operands[4])},
             {block(x->operands[3], static_cast<std::int64_t>(x->number.integer), {counter, accumulator})}};
   }
 

@@ -12,6 +12,7 @@ class Code {
 
   /// The tensors that it loads from.
   [[nodiscard]] const std::vector<std::size_t>& tensors() const { return tensors_; }
+  [[nodiscard]] DType type() const { return values_[body_.result].expr->type; }
   /// The statements that one evaluation runs, at most.
   [[nodiscard]] std::int64_t cost() const { return cost_; }
 
@@ -32,7 +33,7 @@ class Code {
   };
   struct Value {
     Expr expr;
-    /// For a loop: the initial value, the counter and the accumulator.
+    /// For a loop: the initial value, the counter, the accumulator and the count.
     std::vector<ValueId> operands;
     /// The sides of an IfElse, or a loop's body.
     std::vector<Block> blocks;

@@ -71,8 +71,7 @@ class Code::Printer {
       return fmt::format("{};\n{}if ({}) {{\n{}}} else {{\n{}}}\n", declared, indent, name(operands[0]),
                          inner(blocks[0]), inner(blocks[1]));
     return fmt::format("{0} = {1};\n{2}for (int {3} = 0; {3} < {4}; ++{3}) {{\n{5}}}\n", declared,
-                       name(operands[0]), indent, name(operands[1]),
-                       static_cast<std::int64_t>(x->number.integer), inner(blocks[0]));
+                       name(operands[0]), indent, name(operands[1]), name(operands[3]), inner(blocks[0]));
   }
 
   [[nodiscard]] std::string right_side(const Value& value) const {

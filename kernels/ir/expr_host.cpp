@@ -53,7 +53,7 @@ class Code::Evaluator {
       case Kind::IfElse: return run(blocks[first.integer != 0 ? 0 : 1]);
       case Kind::Loop:
         numbers_[operands[2]] = first;
-        for (Integer& i = numbers_[operands[1]].integer = 0; i < x->number.integer; ++i)
+        for (Integer& i = numbers_[operands[1]].integer = 0; i < numbers_[operands[3]].integer; ++i)
           numbers_[operands[2]] = run(blocks[0]);
         return numbers_[operands[2]];
       default: return apply(*x, first, numbers_[operands.back()]);
@@ -68,7 +68,7 @@ class Code::Evaluator {
 
 HostTensor Code::evaluate(std::vector<std::int64_t> shape,
                           const std::vector<const HostTensor*>& inputs) const {
-  HostTensor result{values_[body_.result].expr->type, std::move(shape)};
+  HostTensor result{type(), std::move(shape)};
   const auto size = static_cast<std::size_t>(size_of(result.dtype));
   const std::int64_t count = result.elements();
   result.bytes.reserve(static_cast<std::size_t>(count) * size);

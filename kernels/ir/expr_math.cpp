@@ -41,6 +41,11 @@ Integer integer_power(Integer base, Integer exponent) {
   return result;
 }
 
+Expr bitwise(std::string_view cuda, Integer (*host)(Integer, Integer), const Expr& left, const Expr& right) {
+  const auto whole = [](const Expr& x) { return is_real(x->type) ? cast(x, DType::I64) : x; };
+  return call({.cuda = cuda, .cuda_integer = cuda, .integer = host}, {whole(left), whole(right)});
+}
+
 double real_power(double base, double exponent) { return std::pow(base, exponent); }
 
 }  // namespace
@@ -102,6 +107,28 @@ Expr pow(const Expr& base, const Expr& exponent) {
   return if_else(equal(whole_exponent, exponent), whole, cast(root, base->type));
 }
 
+Expr operator&(const Expr& left, const Expr& right) {
+  return bitwise("{0} & {1}", [](Integer a, Integer b) { return a & b; }, left, right);
+}
+
+Expr operator|(const Expr& left, const Expr& right) {
+  return bitwise("{0} | {1}", [](Integer a, Integer b) { return a | b; }, left, right);
+}
+
+Expr operator^(const Expr& left, const Expr& right) {
+  return bitwise("{0} ^ {1}", [](Integer a, Integer b) { return a ^ b; }, left, right);
+}
+
+Expr operator<<(const Expr& left, const Expr& right) {
+  const auto host = [](Integer a, Integer b) { return wrapping_product(a, Integer{1} << (b & 63)); };
+  return select(right >= 0 && right < 64, bitwise("(0ull + {0}) << ({1} & 63)", host, left, right), 0);
+}
+
+Expr operator>>(const Expr& left, const Expr& right) {
+  const auto host = [](Integer a, Integer b) { return a >> (b & 63); };
+  return select(right >= 0 && right < 64, bitwise("(0ll + {0}) >> ({1} & 63)", host, left, right), 0);
+}
+
 Expr equal(const Expr& left, const Expr& right) { return exact<std::equal_to<>>("{0} == {1}", left, right); }
 Expr operator<(const Expr& left, const Expr& right) { return exact<std::less<>>("{0} < {1}", left, right); }
 Expr operator<=(const Expr& left, const Expr& right) {
@@ -121,6 +148,8 @@ Expr min(const Expr& left, const Expr& right) {
 
 Expr abs(const Expr& x) { return is_real(x->type) ? math("fabsf({0})", std::fabs, x) : select(x < 0, -x, x); }
 Expr round(const Expr& x) { return math("rintf({0})", std::rint, x); }
+Expr floor(const Expr& x) { return math("floorf({0})", std::floor, x); }
+Expr ceil(const Expr& x) { return math("ceilf({0})", std::ceil, x); }
 Expr sqrt(const Expr& x) { return math("sqrtf({0})", std::sqrt, x); }
 Expr rsqrt(const Expr& x) {
   return math("rsqrtf({0})", [](double a) { return 1 / std::sqrt(a); }, x);

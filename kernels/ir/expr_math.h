@@ -28,6 +28,13 @@ inline Expr operator&&(const Expr& left, const Expr& right) { return select(left
 inline Expr operator||(const Expr& left, const Expr& right) { return select(left, true, right); }
 inline Expr is_nan(const Expr& x) { return !equal(x, x); }
 
+// On integers. A shift by the type's width or more gives 0.
+Expr operator&(const Expr& left, const Expr& right);
+Expr operator|(const Expr& left, const Expr& right);
+Expr operator^(const Expr& left, const Expr& right);
+Expr operator<<(const Expr& left, const Expr& right);
+Expr operator>>(const Expr& left, const Expr& right);
+
 // These three propagate NaN.
 Expr max(const Expr& left, const Expr& right);
 Expr min(const Expr& left, const Expr& right);
@@ -35,6 +42,8 @@ inline Expr clamp(const Expr& x, const Expr& least, const Expr& most) { return m
 
 Expr abs(const Expr& x);
 Expr round(const Expr& x);
+Expr floor(const Expr& x);
+Expr ceil(const Expr& x);
 Expr sqrt(const Expr& x);
 Expr rsqrt(const Expr& x);
 Expr exp(const Expr& x);

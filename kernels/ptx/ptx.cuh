@@ -148,6 +148,8 @@ KF_DEVICE unsigned atomic_add_shared(SharedOffset counter, unsigned count) {
   return atomicAdd(reinterpret_cast<unsigned*>(shared_memory() + counter), count);
 }
 
+KF_DEVICE void atomic_max(char* address, int value) { atomicMax(reinterpret_cast<int*>(address), value); }
+
 // What was written before this is visible to a block that reads the value with load_acquire.
 KF_DEVICE void store_release(char* address, Bits<8> bits) {
   const unsigned long long value = 1ull * bits.word[1] << 32 | bits.word[0];

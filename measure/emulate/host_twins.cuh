@@ -120,6 +120,10 @@ inline unsigned atomic_inc_acq_rel(unsigned* address, unsigned last) {
 inline unsigned atomic_add_one(char* counter) {
   return (*reinterpret_cast<unsigned*>(host->global(counter, 4)))++;
 }
+inline void atomic_max(char* address, int value) {
+  int& most = *reinterpret_cast<int*>(host->global(address, 4));
+  most = value > most ? value : most;
+}
 inline unsigned atomic_add_shared(unsigned counter, unsigned count) {
   return (*reinterpret_cast<unsigned*>(host->shared(counter, 4)) += count) - count;
 }

@@ -22,12 +22,9 @@ bool is_name(std::string_view text, std::string_view punctuation) {
   });
 }
 
-/// ssh hands its command to the board's shell.
-std::string shell_word(std::string_view path) {
-  std::string word = path.starts_with("~/") ? "~/'" : "'";
-  for (const char letter : path.substr(word.size() - 1))
-    word += letter == '\'' ? "'\\''" : std::string(1, letter);
-  return word + "'";
+/// ssh hands its command to the board's shell, which may expand a leading ~.
+std::string path_for_shell(const std::string& path) {
+  return path.starts_with("~/") ? "~/" + shell_word(path.substr(2)) : shell_word(path);
 }
 
 }  // namespace
@@ -91,7 +88,7 @@ Command ssh_command(const RemoteAddress& address) {
   command.insert(command.end(), {"-T", "-o", "BatchMode=yes", "-o", "ConnectTimeout=10"});
   if (address.place.port) command.insert(command.end(), {"-p", std::to_string(*address.place.port)});
   command.push_back(address.user.empty() ? address.place.host : address.user + "@" + address.place.host);
-  command.push_back(shell_word(address.program) + " --stdio");
+  command.push_back(path_for_shell(address.program) + " --stdio");
   return command;
 }
 

@@ -49,12 +49,22 @@ class Draw {
   }
 
   void attention() {
-    for (const char* key : {"b", "h"}) add(key, dice_.between(1, 3));
-    size("s", 70);
+    const int images = dice_.between(1, 4);
+    const int key_heads = dice_.between(1, 3);
+    add("b", images);
+    size("s", 150);
     const auto layout =
         dice_.one_of<std::string>({"bhsd", "bshd", "sbhd", "bs3hd", "sb3hd", "3bhsd", "bsh3d"});
     add("layout", layout);
-    if (layout.size() == 4) size("kv", 150);
+    const int heads = key_heads * (layout.size() == 4 ? dice_.between(1, 2) : 1);
+    add("h", heads);
+    add("kv_heads", key_heads);
+    const auto mask = dice_.one_of<std::string>({"none", "causal", "padding", "bias", "causal+padding"});
+    add("mask", mask);
+    if (mask == "bias")
+      add("bias", fmt::format("{}x{}", dice_.one_of<int>({1, images, images % 2 == 0 ? 2 : 1}),
+                              dice_.one_of<int>({1, heads})));
+    if (layout.size() == 4 && mask != "causal+padding") size("kv", 150);
     add("d", dice_.one_of<int>({1, 6, 8, 16, 20, 32, 33, 64, 64, 80, 128}));
     if (dice_.between(0, 2) == 0) choice("scale", {"1", "-0.5", "0.01"});
     dtype();

@@ -1,8 +1,10 @@
 #include "kernels/ops/attention/attention.h"
 
 #include <algorithm>
+#include <cfloat>
 
 #include "core/arithmetic.h"
+#include "core/host_tensor.h"
 #include "core/text.h"
 #include "kernels/ops/references.h"
 
@@ -14,13 +16,14 @@ std::string without_parts(std::string layout) {
   return layout;
 }
 
-std::vector<std::int64_t> shape_of(const Attention& attention, std::string_view layout, std::int64_t rows) {
-  const std::array<std::int64_t, 5> sizes = {attention.b, attention.h, rows, 3, attention.d};
+std::vector<std::int64_t> shape_of(const Attention& attention, std::string_view layout, bool keys) {
+  const std::array<std::int64_t, 5> sizes = {attention.b, attention.h / (keys ? attention.group : 1),
+                                             keys ? attention.kv : attention.s, 3, attention.d};
   return mapped(layout, [&](char axis) { return sizes.at(std::string_view("bhs3d").find(axis)); });
 }
 
-Attention::Strides strides_of(const Attention& attention, std::string_view layout, std::int64_t rows) {
-  const std::vector<std::int64_t> shape = shape_of(attention, layout, rows);
+Attention::Strides strides_of(const Attention& attention, std::string_view layout, bool keys) {
+  const std::vector<std::int64_t> shape = shape_of(attention, layout, keys);
   const auto stride = [&](char axis) -> std::int64_t {
     const std::size_t place = layout.find(axis);
     return place == std::string_view::npos ? 0 : product(std::span(shape).subspan(place + 1));
@@ -28,13 +31,35 @@ Attention::Strides strides_of(const Attention& attention, std::string_view layou
   return {stride('b'), stride('h'), stride('s'), stride('3')};
 }
 
+const std::vector<std::string> kMasks = {"none", "padding", "bias", "causal", "causal+padding"};
+constexpr std::size_t kFirstCausalMask = 3;
+
 WorkloadNames names_of(const Attention& attention) {
-  const auto& [b, h, s, kv, d, scale, layout, dtype] = attention;
-  const std::string core =
+  const auto& [b, h, s, kv, d, scale, layout, dtype, group, bias, bias_b, bias_h, causal] = attention;
+  const std::string& mask = kMasks.at(static_cast<std::size_t>(bias) + (causal ? kFirstCausalMask : 0));
+  std::string core =
       fmt::format("attention:b={},h={},s={},kv={},d={},dtype={}", b, h, s, kv, d, to_string(dtype));
+  // Logs hold plain attention without these keys.
+  if (group > 1) core += fmt::format(",kv_heads={}", h / group);
+  if (mask != "none") core += ",mask=" + mask;
+  if (bias == Attention::Bias::Full) core += fmt::format(",bias={}x{}", bias_b, bias_h);
+  const std::int64_t seen = std::min(s, kv);
+  const std::int64_t scores = causal ? seen * (seen + 1) / 2 + (s - seen) * kv : s * kv;
   return {"attention", fmt::format("{},layout={},scale={}", core, layout, scale), core,
-          fmt::format("attention {}x{} heads, {} on {} of {} {}", b, h, s, kv, d, to_string(dtype)),
-          product({4, b, h, s, kv, d})};
+          fmt::format("attention {}x{} heads, {} on {} of {} {}{}", b, h, s, kv, d,
+                      mask == "none" ? "" : mask + " ", to_string(dtype)),
+          product({4, b, h, scores, d})};
+}
+
+/// A mask to check with, of every kind of value: small ones, the lowest float and minus infinity.
+float mask_value(const Attention& shape, const Check& check, std::int64_t index) {
+  if (const auto fill = check.fills.find("mask"); fill != check.fills.end()) return fill->second.at(index);
+  const std::int64_t row = index / shape.kv;
+  const std::int64_t key = index % shape.kv;
+  const bool is_left_padding = row % 2 == (shape.b + 1) % 2 && key < 3;
+  const bool is_masked = key >= shape.kv - row % 4 * shape.kv / 16 || is_left_padding || row % 7 == 2;
+  if (!is_masked || (shape.causal && row % 7 == 2 && key >= 3)) return Fill{7, 64, 1.0F / 32}.at(index);
+  return row % 3 == 2 && row % 2 == 0 ? -HUGE_VALF : -FLT_MAX;
 }
 
 class AttentionOperation final : public Operation {
@@ -52,8 +77,18 @@ class AttentionOperation final : public Operation {
     const double spread = std::abs(shape_.scale) * std::sqrt(static_cast<double>(shape_.d)) / 3;
     const float range = std::ldexp(1.0F, std::clamp(-std::ilogb(spread) / 2, -4, 4));
     const float places = last_places(shape_.dtype);
-    return random_inputs(buffers(), seed, range,
-                         {range * (places / 2 + rounding_of_sum(shape_.kv + shape_.d)), places});
+    Check check = random_inputs(buffers(), seed, range,
+                                {range * (places / 2 + rounding_of_sum(shape_.kv + shape_.d)), places});
+    // A large mask is drawn on the board, like the other inputs, and so has small values only.
+    const std::int64_t elements = product(shape_.mask_shape());
+    if (shape_.bias == Attention::Bias::None) return check;
+    check.fills["mask"] = {seed, 64, 1.0F / 32};
+    if (elements > 1 << 18) return check;
+    check.fills.erase("mask");
+    HostTensor mask;
+    for (std::int64_t i = 0; i < elements; ++i) mask.append(mask_value(shape_, check, i));
+    check.contents["mask"] = std::move(mask.bytes);
+    return check;
   }
 
   [[nodiscard]] Reference reference() const override {
@@ -67,34 +102,47 @@ class AttentionOperation final : public Operation {
     const auto [queries, keys, values] = std::array{fill("query"), fill("key"), fill("value")};
     const auto [query, key, output] =
         std::array{shape_.query_strides(), shape_.key_strides(), shape_.output_strides()};
-    const auto start = [&](const Attention::Strides& strides, std::int64_t row) {
-      return index / output.batch % shape_.b * strides.batch + index / output.head % shape_.h * strides.head +
-             row * strides.row;
+    const std::int64_t batch = index / output.batch % shape_.b;
+    const std::int64_t head = index / output.head % shape_.h;
+    const std::int64_t asking = index / output.row % shape_.s;
+    const std::int64_t asked = batch * query.batch + head * query.head + asking * query.row;
+    const std::int64_t offered = batch * key.batch + head / shape_.group * key.head + key.part;
+    const Attention::Strides mask = shape_.mask_strides();
+    const auto bias = [&](std::int64_t row) -> double {
+      if (shape_.bias == Attention::Bias::None) return 0;
+      return mask_value(
+          shape_, check,
+          batch % shape_.mask_shape()[0] * mask.batch + head * mask.head + asking * mask.row + row);
     };
-    const std::int64_t asked = start(query, index / output.row % shape_.s);
-    double total = 0;
-    double sum = 0;
-    for (std::int64_t row = 0; row < shape_.kv; ++row) {
-      const std::int64_t offered = start(key, row) + key.part;
+    std::vector<double> scores(static_cast<std::size_t>(shape_.kv), bias(0) <= -1e30 ? bias(0) : -HUGE_VAL);
+    for (std::int64_t row = 0; row < shape_.kv && (!shape_.causal || row <= asking); ++row) {
       double score = 0;
       for (std::int64_t i = 0; i < shape_.d; ++i)
-        score += double{queries.at(asked + i)} * keys.at(offered + i);
-      const double weight = std::exp(score * shape_.scale);
-      total += weight;
-      sum += weight * values.at(offered + key.part + index % shape_.d);
+        score += double{queries.at(asked + i)} * keys.at(offered + row * key.row + i);
+      scores[static_cast<std::size_t>(row)] = score * shape_.scale + bias(row);
     }
-    return sum / total;
+    const double most = std::ranges::max(scores);
+    double total = 0;
+    double sum = 0;
+    for (std::int64_t row = 0; const double score : scores) {
+      total += std::exp(score - most);
+      sum += std::exp(score - most) * values.at(offered + row++ * key.row + key.part + index % shape_.d);
+    }
+    return std::isinf(most) ? 0 : sum / total;
   }
 
  private:
   [[nodiscard]] std::vector<Buffer> buffers() const {
-    const auto input = [&](const char* name, std::int64_t rows) {
-      return Buffer{name, BufferRole::Input, shape_.dtype, shape_of(shape_, shape_.layout, rows)};
+    const auto input = [&](const char* name, bool keys) {
+      return Buffer{name, BufferRole::Input, shape_.dtype, shape_of(shape_, shape_.layout, keys)};
     };
-    const Buffer output{"output", BufferRole::Output, shape_.dtype,
-                        shape_of(shape_, without_parts(shape_.layout), shape_.s)};
-    if (shape_.is_packed()) return {input("qkv", shape_.s), output};
-    return {input("query", shape_.s), input("key", shape_.kv), input("value", shape_.kv), output};
+    std::vector<Buffer> all = {input("query", false), input("key", true), input("value", true)};
+    if (shape_.is_packed()) all = {input("qkv", false)};
+    if (shape_.bias != Attention::Bias::None)
+      all.push_back({"mask", BufferRole::Input, DType::F32, shape_.mask_shape()});
+    all.push_back(
+        {"output", BufferRole::Output, shape_.dtype, shape_of(shape_, without_parts(shape_.layout), false)});
+    return all;
   }
 
   Attention shape_;
@@ -102,13 +150,43 @@ class AttentionOperation final : public Operation {
 
 }  // namespace
 
-Attention::Strides Attention::query_strides() const { return strides_of(*this, layout, s); }
-Attention::Strides Attention::key_strides() const { return strides_of(*this, layout, kv); }
-Attention::Strides Attention::output_strides() const { return strides_of(*this, without_parts(layout), s); }
+Attention::Strides Attention::query_strides() const { return strides_of(*this, layout, false); }
+Attention::Strides Attention::key_strides() const { return strides_of(*this, layout, true); }
+Attention::Strides Attention::output_strides() const {
+  return strides_of(*this, without_parts(layout), false);
+}
+
+std::vector<std::int64_t> Attention::mask_shape() const {
+  if (bias == Bias::Full) return {bias_b, bias_h, s, kv};
+  return {b, 1, 1, kv};
+}
+
+Attention::Strides Attention::mask_strides() const {
+  if (bias == Bias::Full) return {bias_h * s * kv, bias_h > 1 ? s * kv : 0, kv};
+  return {bias == Bias::Padding ? kv : 0};
+}
+
+double Attention::visited_share(std::int64_t rows) const {
+  return causal ? std::min(1.0, real(s + rows) / real(2 * kv)) : 1;
+}
+
+double Attention::mask_bytes(std::int64_t rows) const {
+  return bias == Bias::None ? 0 : 4 * real(kv * (bias == Bias::Full ? rows : 1));
+}
+
+double Attention::registers_a_score() const { return 1 + 0.5 * static_cast<int>(bias); }
 
 OperationPtr make_attention(Attention attention) {
-  const auto& [b, h, s, kv, d, scale, layout, dtype] = attention;
+  const auto& [b, h, s, kv, d, scale, layout, dtype, group, bias, bias_b, bias_h, causal] = attention;
   require_sizes({{"b", b}, {"h", h}, {"s", s}, {"kv", kv}});
+  if (bias_b < 1 || b % bias_b != 0 || (bias_h != 1 && bias_h != h))
+    throw InputError(
+        "key 'bias' is the mask's images, which divide b, and its heads, which are 1 or h, as in 1x12");
+  if (attention.is_packed() && group > 1)
+    throw InputError("key 'layout': grouped heads cannot be in one tensor");
+  if (causal && bias == Attention::Bias::Padding && s != kv)
+    throw InputError("key 'mask': causal+padding needs s equal to kv");
+  require_indexable("mask", {product(attention.mask_shape())});
   require_range("d", d, 1, Attention::kLargestDepth);
   if (!layout.ends_with('d') ||
       !std::ranges::is_permutation(layout, std::string_view(attention.is_packed() ? "bhs3d" : "bhsd")))
@@ -124,12 +202,25 @@ OperationPtr make_attention(Attention attention) {
 }
 
 OperationPtr parse_attention(std::string_view text) {
-  const WorkloadKeys keys(text, {"b", "h", "s", "kv", "d", "scale", "layout", "dtype"});
+  const WorkloadKeys keys(text,
+                          {"b", "h", "s", "kv", "d", "scale", "layout", "dtype", "kv_heads", "mask", "bias"});
   const std::int64_t queries = keys.integer("s");
   const std::int64_t depth = keys.integer("d");
-  return make_attention({keys.integer("b", 1), keys.integer("h", 1), queries, keys.integer("kv", queries),
-                         depth, keys.number("scale", 1 / std::sqrt(static_cast<float>(depth))),
-                         keys.text("layout", "bhsd"), keys.dtype("dtype")});
+  const std::int64_t heads = keys.integer("h", 1);
+  const std::int64_t key_heads = keys.integer("kv_heads", heads);
+  if (heads > 0 && (key_heads < 1 || heads % key_heads != 0))
+    throw InputError("key 'kv_heads' must divide h");
+  const std::size_t mask = keys.choice("mask", kMasks);
+  const auto bias = static_cast<Attention::Bias>(mask % kFirstCausalMask);
+  const bool has_sizes = !keys.text("bias", "").empty();
+  if (has_sizes && bias != Attention::Bias::Full) throw InputError("key 'bias' goes with mask=bias");
+  const std::vector<std::int64_t> sizes =
+      has_sizes ? keys.integers("bias", 1, 2) : std::vector<std::int64_t>{1, heads};
+  return make_attention({keys.integer("b", 1), heads, queries, keys.integer("kv", queries), depth,
+                         keys.number("scale", 1 / std::sqrt(static_cast<float>(depth))),
+                         keys.text("layout", "bhsd"), keys.dtype("dtype"),
+                         heads / std::max<std::int64_t>(key_heads, 1), bias, sizes[0], sizes[1],
+                         mask >= kFirstCausalMask});
 }
 
 }  // namespace kernfit

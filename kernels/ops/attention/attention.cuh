@@ -1,10 +1,11 @@
 #pragma once
 
-#include "kernels/ptx/elements.cuh"
+#include "kernels/ops/attention/attention_mask.cuh"
 
 namespace kf {
 
-// softmax(Q K' * scale) V for a tile of one head's queries, without the scores ever leaving the registers.
+// softmax(Q K' * scale + mask) V for a tile of one head's queries, without the scores ever leaving the
+// registers.
 //
 // Tiles of keys and values stream through shared memory. A warp takes P::kWarpRows queries and one slice of
 // each tile, and keeps an online softmax. Lane 4g + t holds rows g, g + 8 and so on, and a quarter of their
@@ -12,14 +13,15 @@ namespace kf {
 template <class P, class Core>
 class Attention {
  public:
-  KF_DEVICE Attention(unsigned thread, const char* query, const char* key, const char* value, char* output)
-      : thread_(thread), query_(query), key_(key), value_(value), output_(output) {}
-  KF_DEVICE Attention(unsigned thread, const char* all_three, char* output)
+  KF_DEVICE Attention(unsigned thread, const char* query, const char* key, const char* value,
+                      const char* mask, char* output)
+      : thread_(thread), query_(query), key_(key), value_(value), mask_(mask), output_(output) {}
+  KF_DEVICE Attention(unsigned thread, const char* all_three, const char* mask, char* output)
       : Attention(thread, all_three, element_at<Element>(all_three, P::kPartStride),
-                  element_at<Element>(all_three, 2u * P::kPartStride), output) {}
+                  element_at<Element>(all_three, 2u * P::kPartStride), mask, output) {}
 
   KF_DEVICE void run(unsigned batch, unsigned head, unsigned tile, unsigned warp_row, unsigned slice) const {
-    const unsigned keys = batch * P::kKeyBatchStride + head * P::kKeyHeadStride;
+    const unsigned keys = batch * P::kKeyBatchStride + head / P::kGroup * P::kKeyHeadStride;
     const auto start_step = [&](int step) {
       const SharedOffset stage = stage_of(step);
       copy_rows<kTileKeys, P::kKeyRowStride, P::kKeys>(element_at<Element>(key_, keys), step * kTileKeys,
@@ -32,9 +34,14 @@ class Attention {
         tile * P::kTileRows, 0);
     start_step(0);
 
+    const Mask mask(mask_, batch, head);
+    const unsigned first_row = tile * P::kTileRows + warp_row * P::kWarpRows;
+    const int steps =
+        P::kCausal ? ceil_div(mask.keys_for(tile * P::kTileRows, P::kTileRows), kTileKeys) : P::kSteps;
+    const unsigned visible = mask.keys_for(first_row, P::kWarpRows);
     State state;
 #pragma unroll 1
-    for (int step = 0; step < P::kSteps; ++step) {
+    for (int step = 0; step < steps; ++step) {
       if (P::kStages == 1 && step > 0) {
         __syncthreads();  // The one stage is free.
         start_step(step);
@@ -42,11 +49,11 @@ class Attention {
       cp_async_commit();
       cp_async_wait<0>();
       __syncthreads();  // The keys are there.
-      if (P::kStages > 1 && step + 1 < P::kSteps) start_step(step + 1);
+      if (P::kStages > 1 && step + 1 < steps) start_step(step + 1);
       const unsigned first_key = step * kTileKeys + slice * P::kWarpKeys;
-      if (first_key < P::kKeys) {
+      if (first_key < visible) {
         consume(warp_row * P::kWarpRows * P::kRowBytes, stage_of(step) + slice * P::kWarpKeys * P::kRowBytes,
-                first_key, state);
+                first_row, first_key, mask, state);
       }
     }
     __syncthreads();  // The tiles are no longer read.
@@ -57,6 +64,7 @@ class Attention {
 
  private:
   using Element = typename P::Element;
+  using Mask = AttentionMask<P>;
   static constexpr int kRows = P::kWarpRows / 8;
   static constexpr int kTileKeys = P::kWarpKeys * P::kSlices;
 
@@ -103,8 +111,20 @@ class Attention {
     }
   }
 
-  KF_DEVICE void consume(SharedOffset queries, SharedOffset keys, unsigned first_key, State& state) const {
+  KF_DEVICE void consume(SharedOffset queries, SharedOffset keys, unsigned first_row, unsigned first_key,
+                         const Mask& mask, State& state) const {
     const unsigned lane = thread_ % 32;
+    constexpr int kBiasRows = Mask::kPadding ? 1 : kRows;
+    float bias[kBiasRows][P::kWarpKeys / 4] = {};
+#pragma unroll
+    for (int r = 0; r < (P::kBiased ? kBiasRows : 0); ++r) {
+#pragma unroll
+      for (int i = 0; i < P::kWarpKeys / 4; i += Core::kKeysInPairs ? 2 : 1) {
+        const unsigned row = first_row + r * 8 + lane / 4;
+        const unsigned key = first_key + Core::key(i, lane);
+        Core::kKeysInPairs ? mask.pair(row, key, bias[r] + i) : void(bias[r][i] = mask.at(row, key));
+      }
+    }
     float scores[kRows][P::kWarpKeys / 4] = {};
     Core::score(queries, keys, lane, scores);
 #pragma unroll
@@ -112,13 +132,16 @@ class Attention {
       float most = state.most[r];
 #pragma unroll
       for (int i = 0; i < P::kWarpKeys / 4; ++i) {
-        const bool exists = P::kKeys % P::kWarpKeys == 0 || first_key + Core::key(i, lane) < P::kKeys;
-        scores[r][i] = exists ? scores[r][i] * P::kScaleInBits : -infinity();
+        const unsigned key = first_key + Core::key(i, lane);
+        float score = P::kBiased ? fmaf(scores[r][i], P::kScale, bias[r % kBiasRows][i])
+                                 : scores[r][i] * P::kScaleInBits;
+        if (P::kCausal && key > first_row + r * 8 + lane / 4) score = mask.future();
+        scores[r][i] = P::kKeys % P::kWarpKeys == 0 || key < P::kKeys ? score : -infinity();
         most = fmaxf(most, scores[r][i]);
       }
       most = warp_reduce<4>(most, Max());
       if (P::kSteps > 1) {
-        const float shrink = exp2(state.most[r] - origin(most));
+        const float shrink = exp2((state.most[r] - origin(most)) * Mask::kToBits);
         state.total[r] *= shrink;
 #pragma unroll
         for (int j = 0; j < P::kPaddedDepth / 4; ++j) state.acc[r][j] *= shrink;
@@ -126,7 +149,7 @@ class Attention {
       state.most[r] = most;
 #pragma unroll
       for (int i = 0; i < P::kWarpKeys / 4; ++i) {
-        scores[r][i] = exp2(scores[r][i] - origin(most));
+        scores[r][i] = exp2((scores[r][i] - origin(most)) * Mask::kToBits);
         state.total[r] += scores[r][i];
       }
     }
@@ -166,14 +189,14 @@ class Attention {
       float acc[kWidth] = {};
 #pragma unroll
       for (int slice = 0; slice < P::kSlices; ++slice) {
-        const float weight = exp2(softmax[slice][0] - most);
+        const float weight = exp2((softmax[slice][0] - (P::kBiased ? origin(most) : most)) * Mask::kToBits);
         float part[kWidth];
         to_floats<F32>(load_shared<kWidth * 4>(results(slice) + column * 4), part);
         total += weight * softmax[slice][1];
 #pragma unroll
         for (int i = 0; i < kWidth; ++i) acc[i] += weight * part[i];
       }
-      const float share = __fdividef(1.0f, total);
+      const float share = Mask::share(total);
 #pragma unroll
       for (int i = 0; i < kWidth; ++i) acc[i] *= share;
       store_global(element_at<Element>(output_, outputs + (first_row + row) * P::kOutRowStride + column),
@@ -185,6 +208,7 @@ class Attention {
   const char* query_;
   const char* key_;
   const char* value_;
+  const char* mask_;
   char* output_;
 };
 

@@ -6,7 +6,8 @@
 
 namespace kernfit {
 
-/// softmax(Q K' * scale) V for each of `h` heads of `b` images: `s` queries on `kv` keys, all `d` deep.
+/// softmax(Q K' * scale + mask) V for each of `h` heads of `b` images: `s` queries on `kv` keys, all `d`
+/// deep.
 struct Attention {
   static constexpr std::int64_t kLargestDepth = 256;
 
@@ -29,6 +30,22 @@ struct Attention {
   /// output has the same order, without the 3.
   std::string layout = "bhsd";
   DType dtype = DType::F32;
+  /// The heads that share one head of keys and values.
+  std::int64_t group = 1;
+
+  /// The FP32 buffer "mask", which is added to the scores.
+  enum class Bias {
+    None,
+    /// [b, kv].
+    Padding,
+    /// [bias_b, bias_h, s, kv], where image i takes i % bias_b, and bias_h is 1 or h.
+    Full,
+  };
+  Bias bias = Bias::None;
+  std::int64_t bias_b = 1;
+  std::int64_t bias_h = 1;
+  /// Whether query i sees only the keys up to i. It does not go with a full bias.
+  bool causal = false;
 
   /// Beyond these, no inputs would show whether a kernel is right.
   static bool takes_scale(double scale) { return std::abs(scale) >= 1e-6 && std::abs(scale) <= 1e3; }
@@ -41,6 +58,16 @@ struct Attention {
   [[nodiscard]] Strides query_strides() const;
   [[nodiscard]] Strides key_strides() const;
   [[nodiscard]] Strides output_strides() const;
+  /// Of four axes, with 1 for those that it does not have.
+  [[nodiscard]] std::vector<std::int64_t> mask_shape() const;
+  [[nodiscard]] Strides mask_strides() const;
+  /// The buffer's name, or empty.
+  [[nodiscard]] std::string_view mask_buffer() const { return bias == Bias::None ? "" : "mask"; }
+  /// The share of the keys that a tile of so many queries visits, in the mean.
+  [[nodiscard]] double visited_share(std::int64_t rows) const;
+  /// The bytes of the mask that such a tile reads, and the registers that each of a thread's scores takes.
+  [[nodiscard]] double mask_bytes(std::int64_t rows) const;
+  [[nodiscard]] double registers_a_score() const;
 };
 
 // These throw InputError naming the key at fault.
@@ -50,7 +77,7 @@ OperationPtr parse_attention(std::string_view text);
 /// The sizes and the strides, which the routines and the reference read.
 std::vector<Routine::Constant> attention_constants(const Attention& attention);
 
-/// The element type, and the scale times log2(e) for exp2, which every routine takes.
+/// The element type, the scale, and that times log2(e) for exp2, which every routine takes.
 std::string attention_members(const Attention& attention);
 
 /// `mma` and `simt`, which differ only in their core, and `wgmma`.

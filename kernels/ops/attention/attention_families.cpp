@@ -67,16 +67,18 @@ std::optional<KernelCost> cost(const Variant& variant, const Target& target, Kno
       is_oversized(knobs.warp_kv, least, variant.kv)) {
     return std::nullopt;
   }
-  const double scores = real(rows * std::min(steps * keys, round_up(variant.kv, knobs.warp_kv)));
+  const double share = variant.visited_share(rows);
+  const double scores = share * real(rows * std::min(steps * keys, round_up(variant.kv, knobs.warp_kv)));
   const double multiply_adds = 2 * scores * real(depth);
   const double bytes = size_of(variant.dtype);
-  const double moved = real(2 * (rows + variant.kv) * variant.d) * bytes;
+  const double moved = 2 * (real(rows) + share * real(variant.kv)) * real(variant.d) * bytes;
   const double merged = real(rows * depth * knobs.warps_kv);
   const double fragments = multiply_adds * bytes / real(knobs.warp_q) / 128;
   const KernelCost cost{
       .blocks = variant.b * variant.h * ceil_div(variant.s, rows),
       .threads = threads,
-      .registers = 40 + knobs.warp_q * (knobs.warp_kv + depth) / 32,
+      .registers =
+          40 + knobs.warp_q * (std::llround(real(knobs.warp_kv) * variant.registers_a_score()) + depth) / 32,
       .shared_bytes = Routine{.shared = shared_of(variant, knobs)}.shared_bytes(),
       .math_cycles = variant.tensor_cores
                          ? gemm::mma_sync_cycles(variant.dtype, DType::F32, target, multiply_adds)
@@ -86,7 +88,7 @@ std::optional<KernelCost> cost(const Variant& variant, const Target& target, Kno
                        real(steps * rows * depth * knobs.warps_kv)) /
                       128,
       .shared_cycles = fragments * (variant.tensor_cores ? 1.3 : 4) + (moved + 8 * merged) / 128,
-      .l2_bytes = moved,
+      .l2_bytes = moved + variant.mask_bytes(rows),
       .trips = 2 + real(steps - 1) * (knobs.stages == 1 || target.arch < 80 ? 1.2 : 0.3),
       .footprint_bytes = 2 * real(variant.b * variant.h * (variant.s + variant.kv) * variant.d) * bytes};
   return register_cap_is_sensible(cost, target) ? std::optional(cost) : std::nullopt;
@@ -138,8 +140,8 @@ Routine fit(const Variant& variant, const Stage& stage) {
                {"kSteps", form["kv_step"].extent},
                {"kStages", stages}});
   routine.members = attention_members(variant);
-  routine.buffers = {"query", "key", "value", "output"};
-  if (variant.is_packed()) routine.buffers = {"qkv", "output"};
+  routine.buffers = {"query", "key", "value", variant.mask_buffer(), "output"};
+  if (variant.is_packed()) routine.buffers = {"qkv", variant.mask_buffer(), "output"};
   routine.coordinates = form.coordinates();
   routine.shared = shared_of(variant, tiling);
   return routine;
@@ -148,18 +150,33 @@ Routine fit(const Variant& variant, const Stage& stage) {
 }  // namespace
 
 std::vector<Routine::Constant> attention_constants(const Attention& attention) {
-  const auto [query, key, output] =
-      std::array{attention.query_strides(), attention.key_strides(), attention.output_strides()};
-  return {
-      {"kHeads", attention.h},          {"kQueries", attention.s},      {"kKeys", attention.kv},
-      {"kDepth", attention.d},          {"kPartStride", key.part},      {"kQueryBatchStride", query.batch},
-      {"kQueryHeadStride", query.head}, {"kQueryRowStride", query.row}, {"kKeyBatchStride", key.batch},
-      {"kKeyHeadStride", key.head},     {"kKeyRowStride", key.row},     {"kOutBatchStride", output.batch},
-      {"kOutHeadStride", output.head},  {"kOutRowStride", output.row}};
+  const auto [query, key, output, mask] = std::array{attention.query_strides(), attention.key_strides(),
+                                                     attention.output_strides(), attention.mask_strides()};
+  return {{"kHeads", attention.h},
+          {"kQueries", attention.s},
+          {"kKeys", attention.kv},
+          {"kDepth", attention.d},
+          {"kPartStride", key.part},
+          {"kQueryBatchStride", query.batch},
+          {"kQueryHeadStride", query.head},
+          {"kQueryRowStride", query.row},
+          {"kKeyBatchStride", key.batch},
+          {"kKeyHeadStride", key.head},
+          {"kKeyRowStride", key.row},
+          {"kOutBatchStride", output.batch},
+          {"kOutHeadStride", output.head},
+          {"kOutRowStride", output.row},
+          {"kGroup", attention.group},
+          {"kCausal", flag(attention.causal)},
+          {"kBiased", flag(attention.bias != Attention::Bias::None)},
+          {"kMaskBatches", attention.mask_shape()[0]},
+          {"kMaskBatchStride", mask.batch},
+          {"kMaskHeadStride", mask.head},
+          {"kMaskRowStride", mask.row}};
 }
 
 std::string attention_members(const Attention& attention) {
-  return element_member(attention.dtype) +
+  return element_member(attention.dtype) + float_member("kScale", attention.scale) +
          float_member("kScaleInBits", attention.scale * std::numbers::log2e_v<float>);
 }
 

@@ -5,22 +5,29 @@
 // The definition of attention, one query at a time. It shares no code with the routines.
 template <class S>
 __device__ void attention_row(long long index, const void* query, const void* key, const void* value,
-                              void* output) {
+                              const void* mask, void* output) {
   const long long row = index % S::kQueries;
   const long long head = index / S::kQueries % S::kHeads;
   const long long batch = index / S::kQueries / S::kHeads;
   const long long queries =
       batch * S::kQueryBatchStride + head * S::kQueryHeadStride + row * S::kQueryRowStride;
   const auto keys = [&](long long j) {
-    return batch * S::kKeyBatchStride + head * S::kKeyHeadStride + j * S::kKeyRowStride;
+    return batch * S::kKeyBatchStride + head / S::kGroup * S::kKeyHeadStride + j * S::kKeyRowStride;
   };
+  const auto bias = [&](long long j) {
+    const long long start =
+        batch % S::kMaskBatches * S::kMaskBatchStride + head * S::kMaskHeadStride + row * S::kMaskRowStride;
+    return S::kBiased ? plain::read(mask, plain::kF32, start + j) : 0.0f;
+  };
+  const float none = __uint_as_float(0xff800000u);
   const auto score = [&](long long j) {
+    if (S::kCausal && j > row) return bias(0) <= -1e30f ? bias(0) : none;
     float sum = 0.0f;
     for (int i = 0; i < S::kDepth; ++i) {
       sum +=
           plain::read(query, S::type, queries + i) * plain::read(key, S::type, keys(j) + S::kPartStride + i);
     }
-    return sum * S::scale;
+    return sum * S::scale + bias(j);
   };
   float most = score(0);
   for (int j = 1; j < S::kKeys; ++j) most = fmaxf(most, score(j));
@@ -35,11 +42,22 @@ __device__ void attention_row(long long index, const void* query, const void* ke
   for (int i = 0; i < S::kDepth; ++i) {
     plain::write(output, S::type,
                  batch * S::kOutBatchStride + head * S::kOutHeadStride + row * S::kOutRowStride + i,
-                 sums[i] / total);
+                 most == none ? 0.0f : sums[i] / total);
   }
 }
 
 template <class S>
+__device__ void attention_row(long long index, const void* query, const void* key, const void* value,
+                              void* output) {
+  attention_row<S>(index, query, key, value, nullptr, output);
+}
+
+template <class S>
+__device__ void attention_row(long long index, const void* all_three, const void* mask, void* output) {
+  attention_row<S>(index, all_three, all_three, all_three, mask, output);
+}
+
+template <class S>
 __device__ void attention_row(long long index, const void* all_three, void* output) {
-  attention_row<S>(index, all_three, all_three, all_three, output);
+  attention_row<S>(index, all_three, nullptr, output);
 }

@@ -13,6 +13,7 @@ class MmaAttentionCore {
   static constexpr int kRows = P::kWarpRows / 8;
 
  public:
+  static constexpr bool kKeysInPairs = true;
   static KF_DEVICE unsigned key(int i, unsigned lane) { return i / 2 * 8 + lane % 4 * 2 + i % 2; }
   static KF_DEVICE unsigned column(int j, unsigned lane) { return key(j, lane); }
 

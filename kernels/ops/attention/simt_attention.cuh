@@ -11,6 +11,7 @@ class SimtAttentionCore {
   static constexpr int kRows = P::kWarpRows / 8;
 
  public:
+  static constexpr bool kKeysInPairs = false;
   static KF_DEVICE unsigned key(int i, unsigned lane) { return i * 4 + lane % 4; }
   static KF_DEVICE unsigned column(int j, unsigned lane) { return j / 4 * 16 + lane % 4 * 4 + j % 4; }
 

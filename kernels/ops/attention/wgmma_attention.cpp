@@ -28,8 +28,9 @@ struct Tiling {
         all_steps(ceil_div(tiles, blocks) * steps),
         stages(std::min(most_stages, all_steps)),
         ahead(stages == all_steps ? stages : std::max<std::int64_t>(stages - 2, 1)),
-        query_stages(std::min(ceil_div(ahead, steps) + 1, all_steps / steps)),
-        registers(keys / 2 + 32 * chunks + 40),
+        fewest_steps(shape.causal ? std::min(steps, ceil_div(64 * warpgroups, keys)) : steps),
+        query_stages(std::min(ceil_div(ahead, fewest_steps) + 1, all_steps / steps)),
+        registers(std::llround(real(keys) / 2 * shape.registers_a_score()) + 32 * chunks + 40),
         most_occupancy(512 / (registers * warpgroups)),
         query_bytes(warpgroups * 64 * 128),
         key_bytes(keys * 128),
@@ -48,6 +49,8 @@ struct Tiling {
   std::int64_t stages;
   /// The steps that are loaded before their use. The stages beyond those let warpgroups drift apart.
   std::int64_t ahead;
+  /// Of any tile.
+  std::int64_t fewest_steps;
   std::int64_t query_stages;
   std::int64_t registers;
   /// The blocks that an SM has registers for.
@@ -78,9 +81,11 @@ std::optional<KernelCost> cost(const Attention& shape, const Target& target, Kno
       is_oversized(64 * knobs.warpgroups, 64, shape.s) || tiling.steps * (knobs.tile_kv - 16) >= shape.kv) {
     return std::nullopt;
   }
-  const double scores = real(64 * knobs.warpgroups * knobs.tile_kv * tiling.all_steps);
+  // With one tile for each block, the longest decides.
+  const double share = tiling.blocks == tiling.tiles ? 1 : shape.visited_share(64 * knobs.warpgroups);
+  const double scores = share * real(64 * knobs.warpgroups * knobs.tile_kv * tiling.all_steps);
   const double mmas = scores * real(128 * tiling.chunks) / real(target.tensor_lanes);
-  const double softmax = scores / 16 + real(knobs.warpgroups * tiling.all_steps) * 150;
+  const double softmax = scores / 16 + share * real(knobs.warpgroups * tiling.all_steps) * 150;
   // A warpgroup does those two in turn, so only others can overlap them.
   const double together = real(knobs.warpgroups * ceil_div(tiling.blocks, target.sm_count));
   const double rounds = real(tiling.all_steps) / real(tiling.steps);
@@ -91,7 +96,8 @@ std::optional<KernelCost> cost(const Attention& shape, const Target& target, Kno
                     .occupancy = knobs.occupancy,
                     .asynchronous = true,
                     .math_cycles = std::max(mmas, softmax) + std::min(mmas, softmax) / together * 1.5,
-                    .l2_bytes = rounds * real((shape.kv + 64 * knobs.warpgroups) * shape.d * 4),
+                    .l2_bytes = rounds * (share * real((shape.kv + 64 * knobs.warpgroups) * shape.d * 4) +
+                                          shape.mask_bytes(64 * knobs.warpgroups)),
                     .trips = 4 + (tiling.ahead == 1 ? 0.2 * real(tiling.all_steps - 1) : 0),
                     .footprint_bytes = 4 * real(shape.b * shape.h * (shape.s + shape.kv) * shape.d)};
 }
@@ -113,10 +119,10 @@ Schedule schedule(const Attention& shape, KnobValues values) {
 /// units.
 std::int64_t head_unit(const Attention::Strides& strides) { return std::gcd(strides.head, strides.part); }
 
-TensorMap map_of(const Attention& shape, const Attention::Strides& strides, std::int64_t rows,
-                 std::int64_t box_rows) {
+TensorMap map_of(const Attention& shape, const Attention::Strides& strides, std::int64_t heads,
+                 std::int64_t rows, std::int64_t box_rows) {
   const std::int64_t unit = head_unit(strides);
-  return {.sizes = {shape.d, rows, ((shape.h - 1) * strides.head + 2 * strides.part) / unit + 1, shape.b},
+  return {.sizes = {shape.d, rows, ((heads - 1) * strides.head + 2 * strides.part) / unit + 1, shape.b},
           .strides = {2 * strides.row, 2 * unit, 2 * strides.batch},
           .box = {64, box_rows, 1, 1}};
 }
@@ -137,15 +143,17 @@ Routine fit(const Attention& shape, const Stage& stage) {
   require(std::max<std::int64_t>(stage.occupancy, 1) <= tiling.most_occupancy,
           "a warpgroup's scores do not fit its registers");
 
+  const Attention::Strides query = shape.query_strides();
   const Attention::Strides key = shape.key_strides();
   Routine routine{.header = "kernels/ops/attention/wgmma_attention.cuh",
                   .type = "kf::WgmmaAttention",
                   .constants = attention_constants(shape),
                   .members = attention_members(shape) + element_member(shape.dtype, "ElementA"),
-                  .buffers = {"query_map", "key_map", "value_map", "output"},
+                  .buffers = {"query_map", "key_map", "value_map", shape.mask_buffer(), "output"},
                   .coordinates = form.coordinates(),
                   .shared = tiling.shared};
-  routine.add({{"kHeadUnits", key.head / head_unit(key)},
+  routine.add({{"kQueryHeadUnits", query.head / head_unit(query)},
+               {"kHeadUnits", key.head / head_unit(key)},
                {"kPartUnits", key.part / head_unit(key)},
                {"kWarpgroups", warpgroups},
                {"kTileKeys", keys.extent},
@@ -158,10 +166,11 @@ Routine fit(const Attention& shape, const Stage& stage) {
                {"kAhead", tiling.ahead},
                {"kQueryStages", tiling.query_stages}});
   gemm::use_wgmma(shape.dtype, DType::F32, keys.extent, routine);
-  gemm::add_map(map_of(shape, shape.query_strides(), shape.s, 64 * warpgroups), "query_map",
+  gemm::add_map(map_of(shape, query, shape.h, shape.s, 64 * warpgroups), "query_map",
                 shape.buffer_of("query"), routine);
-  gemm::add_map(map_of(shape, key, shape.kv, keys.extent), "key_map", shape.buffer_of("key"), routine);
-  gemm::add_map(map_of(shape, key, shape.kv, keys.extent), "value_map", shape.buffer_of("value"), routine);
+  const TensorMap of_keys = map_of(shape, key, shape.h / shape.group, shape.kv, keys.extent);
+  gemm::add_map(of_keys, "key_map", shape.buffer_of("key"), routine);
+  gemm::add_map(of_keys, "value_map", shape.buffer_of("value"), routine);
   return routine;
 }
 

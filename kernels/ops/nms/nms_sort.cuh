@@ -1,16 +1,11 @@
 #pragma once
 
-#include "kernels/ptx/elements.cuh"
+#include "kernels/ops/bitonic_sort.cuh"
 
 // Puts each list of scores, one class of one image, in falling order: blocks sort runs of it, and then each
 // box finds its rank among all runs.
 
 namespace kf {
-
-// The score above the inverted index. No two are equal and none is 0, so there is only one order.
-using SortKey = unsigned long long;
-
-KF_DEVICE SortKey key_of(const Bits<8>& bits) { return 1ull * bits.word[1] << 32 | bits.word[0]; }
 
 // A list's words in the buffer `state`. The last two are one value, which the blocks of a scan publish.
 enum ListState { kLiveBoxes, kNextTile, kKeptBoxes, kFinishedTiles, kStateWords };
@@ -25,10 +20,7 @@ struct NmsSort {
 
   KF_DEVICE void run(unsigned list, unsigned run) const {
     const unsigned count = filter(list, run);
-    unsigned size = 1;
-    while (size < count) size *= 2;
-    for (unsigned i = count + thread_; i < size; i += P::kThreads) store_shared(i * 8, Bits<8>{});
-    sort(size);
+    bitonic_sort<P::kThreads, P::kRun>(thread_, count);
     for (unsigned i = thread_; i < count; i += P::kThreads) {
       store_global(keys_ + 8ull * (list * P::kBoxes + run * P::kRun + i), load_shared<8>(i * 8));
     }
@@ -59,37 +51,11 @@ struct NmsSort {
                           (score > threshold_ || (threshold_ <= -3.40282347e38f && score == score));
       const unsigned votes = ballot(passes);
       const unsigned first = shfl(thread_ % 32 == 0 ? atomic_add_shared(P::kCounter, __popc(votes)) : 0, 0);
-      const unsigned bits = score == 0.0f ? 0 : __float_as_uint(score);
-      const Bits<8> key = {{~box_at(pass), bits >> 31 != 0 ? ~bits : bits | 0x80000000u}};
+      const Bits<8> key = {{~box_at(pass), ordered_bits(score)}};
       if (passes) store_shared((first + __popc(votes & lanes_below(thread_))) * 8, key);
     }
     __syncthreads();  // All keys are there.
     return load_shared<4>(P::kCounter).word[0];
-  }
-
-  // A bitonic network. While partners are at most 32 apart, a warp stays within its own 64 keys.
-  KF_DEVICE void sort(unsigned size) const {
-    __syncthreads();  // The padding is there.
-    for (unsigned span = 2; span <= size; span *= 2) {
-      for (unsigned gap = span / 2; gap > 0; gap /= 2) {
-        if (gap > 32) __syncthreads();  // Other warps' keys are settled.
-#pragma unroll
-        for (int pass = 0; pass < kPasses / 2; ++pass) {
-          const unsigned pair = pass * P::kThreads + thread_;
-          if (pair < size / 2) order_pair(2 * pair - (pair & (gap - 1)), gap, span);
-        }
-        gap > 32 ? __syncthreads() : syncwarp();
-      }
-    }
-    __syncthreads();  // The run is sorted.
-  }
-
-  static KF_DEVICE void order_pair(unsigned low, unsigned gap, unsigned span) {
-    const Bits<8> first = load_shared<8>(low * 8);
-    const Bits<8> second = load_shared<8>((low + gap) * 8);
-    if ((key_of(first) < key_of(second)) != ((low & span) == 0)) return;
-    store_shared(low * 8, second);
-    store_shared((low + gap) * 8, first);
   }
 };
 

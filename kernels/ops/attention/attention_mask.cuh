@@ -1,0 +1,62 @@
+#pragma once
+
+#include "kernels/ptx/elements.cuh"
+
+namespace kf {
+
+// One head's mask: FP32 values that are added to its scores, if P::kBiased, and causality, if P::kCausal.
+//
+// Exporters mask with the lowest float, which times log2(e) would be minus infinity. So biased scores stay in
+// natural units, and only their differences are converted.
+template <class P>
+class AttentionMask {
+ public:
+  static constexpr float kToBits = P::kBiased ? 1.44269504f : 1.0f;
+  // Whether all queries share one row of it.
+  static constexpr bool kPadding = P::kMaskRowStride == 0;
+
+  KF_DEVICE AttentionMask(const char* mask, unsigned batch, unsigned head)
+      : values_(element_at<F32>(mask,
+                                batch % P::kMaskBatches * P::kMaskBatchStride + head * P::kMaskHeadStride)) {
+    const float first = P::kCausal && P::kBiased ? at(0, 0) : 0.0f;
+    future_ = first <= kMasked ? first : -infinity();
+  }
+
+  // The score of a key that comes after the query. After left padding it is the padding's, so that a query
+  // with no key at all averages every value, as it does when both masks are one tensor.
+  KF_DEVICE float future() const { return future_; }
+
+  // The keys beyond these count for none of the queries.
+  KF_DEVICE unsigned keys_for(unsigned first_row, unsigned rows) const {
+    if (!P::kCausal || (P::kBiased && future_ > -infinity() && at(0, first_row) <= kMasked)) return P::kKeys;
+    return min(first_row + rows, P::kKeys);
+  }
+
+  KF_DEVICE float at(unsigned row, unsigned key) const {
+    return __uint_as_float(load_or_zero<4>(address(row, key), key < P::kKeys).word[0]);
+  }
+
+  // For an even key, and the next.
+  KF_DEVICE void pair(unsigned row, unsigned key, float* two) const {
+    if (P::kKeys % 2 == 0) return to_floats<F32>(load_or_zero<8>(address(row, key), key < P::kKeys), two);
+    two[0] = at(row, key);
+    two[1] = at(row, key + 1);
+  }
+
+  // The factor that normalises a row. One whose scores are all minus infinity gives zeros.
+  static KF_DEVICE float share(float total) {
+    return P::kBiased && total == 0.0f ? 0.0f : __fdividef(1.0f, total);
+  }
+
+ private:
+  static constexpr float kMasked = -1e30f;
+
+  KF_DEVICE const char* address(unsigned row, unsigned key) const {
+    return element_at<F32>(element_at<F32>(values_, 1u * min(row, P::kQueries - 1) * P::kMaskRowStride), key);
+  }
+
+  const char* values_;
+  float future_;
+};
+
+}  // namespace kf
