@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include "core/arithmetic.h"
@@ -35,6 +36,39 @@ std::optional<Strided> as_one(const std::array<Heads, 3>& operands) {
   return whole && order.back() == 3 && all.permuted(order).is_dense() ? std::optional(all) : std::nullopt;
 }
 
+/// How many neighbouring heads are copies of one another.
+std::int64_t repeats_of(const Arrangement& arrangement, const Shape& shape) {
+  for (std::int64_t group = shape[1]; group > 1; --group) {
+    const auto view = shape[1] % group == 0
+                          ? arrangement.view.reshaped({shape[0], shape[1] / group, group, shape[2], shape[3]})
+                          : std::nullopt;
+    if (view && view->strides[2] == 0) return group;
+  }
+  return 1;
+}
+
+/// With one head for each group.
+Heads heads_of(const LayerContext& context, std::size_t input, const Shape& shape, std::int64_t group) {
+  const Traced traced = context.trace(context.input(input));
+  const std::optional<Strided> view =
+      traced.arrangement.view.reshaped({shape[0], shape[1] / group, group, shape[2], shape[3]});
+  if (!view) return {{context.input(input), shape}, Strided::dense(shape)};
+  Heads heads{traced.root, *view};
+  heads.view.shape.erase(heads.view.shape.begin() + 2);
+  heads.view.strides.erase(heads.view.strides.begin() + 2);
+  return heads;
+}
+
+/// Gives the buffer "mask", if there is one.
+std::map<std::string, Operand> take_mask(const LayerContext& context, Attention& attention) {
+  attention.causal = context.node.integer("causal", 0) != 0;
+  if (!context.node.has_input(3)) return {};
+  attention.bias = context.node.integer("padding", 0) != 0 ? Attention::Bias::Padding : Attention::Bias::Full;
+  if (attention.bias == Attention::Bias::Full)
+    std::tie(attention.bias_b, attention.bias_h) = std::pair(context.shape(3)[0], context.shape(3)[1]);
+  return {{"mask", {context.input(3), attention.mask_shape()}}};
+}
+
 }  // namespace
 
 std::optional<Layer> attention_layer(const LayerContext& context) {
@@ -51,15 +85,15 @@ std::optional<Layer> attention_layer(const LayerContext& context) {
                       static_cast<float>(node.number("scale", 1)),
                       "",
                       context.dtype()};
-  const auto& [b, h, s, kv, d, scale, layout, dtype] = attention;
+  const auto [b, h, s, kv, d] = std::array{attention.b, heads, attention.s, attention.kv, attention.d};
   const std::array<Shape, 3> shapes = {Shape{b, h, s, d}, Shape{b, h, d, kv}, Shape{b, h, kv, d}};
-  std::array<Heads, 3> operands;
-  for (std::size_t i = 0; i < operands.size(); ++i) {
-    const Traced traced = context.trace(node.inputs[i]);
-    const std::optional<Strided> view = traced.arrangement.view.reshaped(shapes.at(i));
-    operands.at(i) = view ? Heads{traced.root, *view}
-                          : Heads{{node.inputs[i], shapes.at(i)}, Strided::dense(shapes.at(i))};
-  }
+  const auto repeats = [&](std::size_t i) {
+    return repeats_of(context.trace(node.inputs[i]).arrangement, shapes.at(i));
+  };
+  const std::int64_t group = attention.group =
+      context.options.plain_attention_only ? 1 : std::gcd(repeats(1), repeats(2));
+  std::array operands = {heads_of(context, 0, shapes[0], 1), heads_of(context, 1, shapes[1], group),
+                         heads_of(context, 2, shapes[2], group)};
   operands[1].view = operands[1].view.permuted({0, 1, 3, 2});
 
   // The layout is the one that the queries already have, so that nothing is copied.
@@ -70,16 +104,18 @@ std::optional<Layer> attention_layer(const LayerContext& context) {
   for (const std::int64_t axis : order)
     attention.layout += std::string_view("bhsd3").at(static_cast<std::size_t>(axis));
   std::erase(order, 4);
-  Layer layer = context.plain_layer(make_attention(attention), {}, {node.outputs[0], shapes[0], order});
+  std::map<std::string, Operand> inputs = take_mask(context, attention);
+  Layer layer =
+      context.plain_layer(make_attention(attention), std::move(inputs), {node.outputs[0], shapes[0], order});
   if (packed) {
     layer.inputs["qkv"] = operands[0].root;
     return layer;
   }
   Shape key_order = order;
   for (std::int64_t& axis : key_order) axis = axis < 2 ? axis : 5 - axis;
-  layer.inputs = {{"query", {node.inputs[0], shapes[0], order}},
-                  {"key", {node.inputs[1], shapes[1], key_order}},
-                  {"value", {node.inputs[2], shapes[2], order}}};
+  layer.inputs.insert({{"query", {node.inputs[0], shapes[0], order}},
+                       {"key", {node.inputs[1], shapes[1], key_order, 1, group}},
+                       {"value", {node.inputs[2], shapes[2], order, 1, group}}});
   // One that is a whole buffer in that layout is taken as that, whatever changes of shape lie in between.
   for (std::size_t i = 0; const char* name : {"query", "key", "value"}) {
     const auto& [root, view] = operands.at(i++);

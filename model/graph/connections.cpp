@@ -14,7 +14,7 @@ Connections::Connections(const Graph& graph) {
 void Connections::note_reads(const Graph& graph, bool from_subgraph) {
   for (const std::string& output : graph.outputs) readers_[output].push_back(nullptr);
   for (const Node& node : graph.nodes) {
-    if (node.op == "Shape" || node.op == "Size") continue;
+    if ((node.op == "Shape" || node.op == "Size") && graph.is_folded(node)) continue;
     for (const std::string& input : node.inputs) readers_[input].push_back(from_subgraph ? nullptr : &node);
     for (const auto& attribute : node.attributes) {
       if (attribute.second.graph) note_reads(*attribute.second.graph, true);

@@ -14,7 +14,7 @@ class Connections {
   /// Null unless it is a node of this operator.
   [[nodiscard]] const Node* producer(const std::string& value, std::string_view op) const;
   /// A null reader is the graph's output or a subgraph: something that needs the value as it is. Asking for a
-  /// value's shape is not reading it.
+  /// value's shape is not reading it, unless that depends on the data.
   [[nodiscard]] const std::vector<const Node*>& readers(const std::string& value) const;
 
  private:

@@ -34,7 +34,9 @@ std::optional<Arrangement> Fusion::rearranged(const Node& node, const std::strin
                                               const Arrangement& before, std::int64_t row) const {
   if (node.op == "Identity") return before;
   const std::optional<Shape>& shape = graph_.tensor(value).shape;
-  if (channels_ == Channels::Second || !shape || node.inputs.front() != value) return std::nullopt;
+  if (channels_ == Channels::Second || !shape || graph_.tensor(node.outputs.front()).bounded ||
+      node.inputs.front() != value)
+    return std::nullopt;
   const std::optional<Arrangement> after = before.after(graph_.tensor(node.outputs.front()), *shape);
   const std::int64_t elements = product(*shape);
   return after && after->only_reorders_rows(elements, channels_ == Channels::Last ? row : elements)

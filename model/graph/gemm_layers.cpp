@@ -30,15 +30,10 @@ ConvTranspose transposed(const Node& node, Conv2d keys, const Shape& output) {
   const Shape sides = {output.size() > 3 ? output[2] : 1, output.back()};
   Shape extra = node.integers("output_padding");
   extra.insert(extra.begin(), 2 - std::min<std::size_t>(extra.size(), 2), 0);
-  const std::string mode = node.text("auto_pad", "NOTSET");
-  if (mode.starts_with("SAME") || node.find("output_shape") != nullptr) {
-    const auto before = [&](std::int64_t whole, std::size_t axis) {
-      const std::int64_t total = std::max<std::int64_t>(whole + extra[axis] - sides[axis], 0);
-      return mode == "SAME_UPPER" ? total / 2 : total - total / 2;
-    };
-    keys.pad_top = before((keys.h - 1) * keys.stride_y + keys.window_height(), 0);
-    keys.pad_left = before((keys.w - 1) * keys.stride_x + keys.window_width(), 1);
-  }
+  keys.pad_top = transposed_pad(node, {keys.h, keys.r, keys.stride_y, keys.dilation_y, keys.pad_top},
+                                extra[0], sides[0]);
+  keys.pad_left = transposed_pad(node, {keys.w, keys.s, keys.stride_x, keys.dilation_x, keys.pad_left},
+                                 extra[1], sides[1]);
   keys.pad_bottom = keys.pad_right = 0;
   ConvTranspose conv{keys};
   const std::int64_t spare_rows = conv.height() - sides[0];
@@ -154,6 +149,8 @@ std::optional<Layer> matmul_layer(const LayerContext& context) {
   // Inference leaves the output's shape out where the operands do not fit.
   if (context.shape(0).empty() || context.shape(1).empty() || !context.graph.tensor(node.outputs[0]).shape)
     throw NotTunable{"its operands do not fit"};
+  // An outer product is element-wise, and rotary embeddings need its FP32.
+  if (node.op == "MatMul" && context.shape(0).back() == 1) return std::nullopt;
   Matmul matmul{.packed = context.graph.tensor(node.inputs[1]).constant, .math = {context.dtype()}};
   Epilogue start;
   Layer layer = node.op == "Gemm" ? gemm_of(context, matmul, start) : matmul_of(context, matmul);

@@ -12,11 +12,21 @@ bool is_floating(int type) {
   return type == kFloat || type == kFloat16 || type == kDouble || type == kBfloat16;
 }
 
+std::string type_name(int type) {
+  static const std::map<int, std::string_view> refused = {
+      {8, "STRING"},          {14, "COMPLEX64"},  {15, "COMPLEX128"},     {17, "FLOAT8E4M3FN"},
+      {18, "FLOAT8E4M3FNUZ"}, {19, "FLOAT8E5M2"}, {20, "FLOAT8E5M2FNUZ"}, {21, "UINT4"},
+      {22, "INT4"},           {23, "FLOAT4E2M1"}, {24, "FLOAT8E8M0"}};
+  if (type == kUnknownType) return "the type of a sequence, a map or an optional";
+  return fmt::format("the element type {}",
+                     refused.contains(type) ? std::string(refused.at(type)) : std::to_string(type));
+}
+
 std::optional<DType> dtype_of(int type) {
   using Known = std::pair<int, DType>;
   constexpr std::array kKnown = {
       Known{kFloat, DType::F32},    Known{2, DType::U8},       Known{3, DType::I8},
-      Known{4, DType::U16},         Known{5, DType::I16},      Known{6, DType::I32},
+      Known{4, DType::U16},         Known{5, DType::I16},      Known{kInt32, DType::I32},
       Known{kInt64, DType::I64},    Known{kBool, DType::Bool}, Known{kFloat16, DType::F16},
       Known{kDouble, DType::F64},   Known{12, DType::U32},     Known{13, DType::U64},
       Known{kBfloat16, DType::Bf16}};
@@ -41,7 +51,11 @@ std::optional<Strided> Tensor::view_from(const Strided& input) const {
   return view;
 }
 
-Tensor constant_of(HostTensor values, int type) { return {type, values.shape, true, std::move(values)}; }
+Tensor constant_of(HostTensor values, int type) {
+  if (values.elements() <= kMostFoldedValues) return {type, values.shape, true, std::move(values)};
+  const auto held = std::make_shared<const HostTensor>(std::move(values));
+  return {.type = type, .shape = held->shape, .constant = true, .load = [held] { return *held; }};
+}
 
 Tensor int64_constant(Shape shape, const Shape& values) {
   return constant_of({DType::I64,
@@ -74,10 +88,7 @@ std::string Node::text(std::string_view attribute, std::string_view fallback) co
   return found != nullptr && !found->text.empty() ? found->text : std::string(fallback);
 }
 
-std::string Node::describe() const {
-  return fmt::format("{} node '{}'", printable(op),
-                     printable(name.empty() && !outputs.empty() ? outputs.front() : name));
-}
+std::string Node::describe() const { return fmt::format("{} node '{}'", printable(op), printable(label())); }
 
 const Tensor& Graph::tensor(const std::string& name) const {
   static const Tensor unknown;
@@ -101,6 +112,16 @@ std::optional<double> Graph::scalar(const std::string& name) const {
 bool Graph::is_folded(const Node& node) const {
   return std::ranges::all_of(node.outputs,
                              [&](const std::string& name) { return name.empty() || tensor(name).constant; });
+}
+
+Graph Graph::deep_copy() const {
+  Graph copy = *this;
+  for (Node& node : copy.nodes) {
+    for (auto& [name, attribute] : node.attributes) {
+      if (attribute.graph) attribute.graph = std::make_shared<Graph>(attribute.graph->deep_copy());
+    }
+  }
+  return copy;
 }
 
 std::int64_t to_integer(double value) {

@@ -19,6 +19,7 @@ using Shape = std::vector<std::int64_t>;
 enum ElementType : int {
   kUnknownType = 0,
   kFloat = 1,
+  kInt32 = 6,
   kInt64 = 7,
   kBool = 9,
   kFloat16 = 10,
@@ -27,6 +28,9 @@ enum ElementType : int {
 };
 
 bool is_floating(int type);
+
+/// For messages, such as "the element type FLOAT8E4M3FN".
+std::string type_name(int type);
 
 /// Nothing for strings, complex numbers and 8-bit floats.
 std::optional<DType> dtype_of(int type);
@@ -58,7 +62,7 @@ struct Tensor {
   bool constant = false;
   /// The elements of a small constant.
   std::optional<HostTensor> values;
-  /// Whether it derives from a data-dependent size. Its shape and its values are then upper bounds.
+  /// Whether it derives from a data-dependent size. Its shape and its values are then those at capacity.
   bool bounded = false;
 
   // Set where it only rearranges its node's first input: the same elements in the same order, or a choice of
@@ -66,8 +70,10 @@ struct Tensor {
   bool reshaped = false;
   std::optional<Selection> selection;
 
-  /// Reads an initializer of any size, if the model was read with its weights. Throws InputError.
+  /// Reads an initializer of any size. Throws InputError.
   std::function<HostTensor()> load;
+  /// Why it cannot be had: its weights are missing, or its node's operands do not fit.
+  std::string fault;
 
   /// Of a scalar that was folded through a 16-bit type: what FP32 throughout gives. Kernels apply a fused
   /// scalar in FP32, and logs hold their workloads under this value.
@@ -77,6 +83,7 @@ struct Tensor {
   [[nodiscard]] std::optional<Strided> view_from(const Strided& input) const;
 };
 
+/// One that is not small gets `load` and no `values`.
 Tensor constant_of(HostTensor values, int type);
 Tensor int64_constant(Shape shape, const Shape& values);
 
@@ -96,10 +103,13 @@ struct Graph;
 
 struct Attribute {
   std::vector<double> numbers;
+  /// A list of strings has commas between them.
   std::string text;
   std::optional<Tensor> tensor;
   std::shared_ptr<Graph> graph;
 };
+
+using Attributes = std::map<std::string, Attribute, std::less<>>;
 
 struct Node {
   /// With its domain in front, unless that is ONNX's own.
@@ -108,7 +118,7 @@ struct Node {
   /// An optional operand that is left out has an empty name.
   std::vector<std::string> inputs;
   std::vector<std::string> outputs;
-  std::map<std::string, Attribute, std::less<>> attributes;
+  Attributes attributes;
 
   [[nodiscard]] const Attribute* find(std::string_view attribute) const;
   [[nodiscard]] double number(std::string_view attribute, double fallback) const;
@@ -119,6 +129,10 @@ struct Node {
     return index < inputs.size() && !inputs[index].empty();
   }
 
+  /// Its name or, where it has none, its first output's.
+  [[nodiscard]] const std::string& label() const {
+    return name.empty() && !outputs.empty() ? outputs.front() : name;
+  }
   /// "Conv node 'stem'", for messages.
   [[nodiscard]] std::string describe() const;
 };
@@ -136,6 +150,8 @@ struct Graph {
   const Graph* parent = nullptr;
   /// The version of the default domain.
   std::int64_t opset = 21;
+  /// Why it cannot be built, as far as inference has found.
+  std::vector<std::string> blockers;
 
   /// Looks in the enclosing graphs too. An unknown name gives a Tensor with no shape.
   [[nodiscard]] const Tensor& tensor(const std::string& name) const;
@@ -143,6 +159,10 @@ struct Graph {
   [[nodiscard]] std::optional<double> scalar(const std::string& name) const;
   /// Whether all of the node's outputs are constants.
   [[nodiscard]] bool is_folded(const Node& node) const;
+  /// Puts each node after those that it reads. Throws InputError for a cycle.
+  void sort_nodes();
+  /// With subgraphs of its own, so that passes on it leave this one as it is.
+  [[nodiscard]] Graph deep_copy() const;
 };
 
 /// Rounds towards zero, and stops at the ends of the range.

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <set>
+#include <utility>
 
 #include "core/arithmetic.h"
 #include "core/text.h"
@@ -11,29 +12,64 @@ namespace {
 
 constexpr std::size_t kMostMismatchNotices = 5;
 
-/// What both branches agree on, or what the branch gives that a constant condition takes.
+/// More products than this are not folded on the host, and run as a layer.
+constexpr std::int64_t kMostFoldedProducts = std::int64_t{1} << 22;
+
+/// What the branch gives that a constant condition takes, and otherwise room for what either gives.
 void infer_if(NodeContext& context) {
-  const auto result_of = [&](std::string_view branch, std::size_t output) {
-    const Attribute* attribute = context.node().find(branch);
+  const auto result_of = [&](bool is_then, std::size_t output) {
+    const Attribute* attribute = context.node().find(is_then ? "then_branch" : "else_branch");
     expect(attribute != nullptr && attribute->graph, "a branch is missing");
     return attribute->graph->tensor(attribute->graph->outputs.at(output));
   };
-  const std::optional<HostTensor> condition =
-      context.input(0).bounded ? std::nullopt : context.input(0).values;
+  const Tensor& condition = context.input(0);
+  const bool is_then = !condition.values || condition.values->at(0) != 0;
   for (std::size_t i = 0; i < context.outputs().size(); ++i) {
-    const Tensor taken = result_of(!condition || condition->at(0) != 0 ? "then_branch" : "else_branch", i);
-    if (condition) {
-      context.outputs()[i] = {.type = taken.type,
-                              .shape = taken.shape,
-                              .constant = taken.constant,
-                              .values = taken.values,
-                              .bounded = taken.bounded,
-                              .unrounded = taken.unrounded};
-    } else if (taken.shape == result_of("else_branch", i).shape) {
-      context.outputs()[i] = {.type = taken.type,
-                              .shape = taken.shape,
-                              .bounded = taken.bounded || result_of("else_branch", i).bounded};
+    const Tensor taken = result_of(is_then, i);
+    const Tensor other = result_of(!is_then, i);
+    Tensor& output = context.outputs()[i];
+    if (condition.values && !condition.bounded) {
+      output = {.type = taken.type,
+                .shape = taken.shape,
+                .constant = taken.constant,
+                .values = taken.values,
+                .bounded = taken.bounded,
+                .unrounded = taken.unrounded};
+      continue;
     }
+    if (!taken.shape) continue;
+    Shape shape = taken.shape.value_or(Shape{});
+    const Shape others = other.shape.value_or(shape);
+    expect(others.size() == shape.size() || condition.values, "the rank of its output depends on the data");
+    if (others.size() == shape.size()) std::ranges::transform(shape, others, shape.begin(), std::ranges::max);
+    output = {.type = taken.type,
+              .shape = shape,
+              .values = condition.values && shape == taken.shape ? taken.values : std::nullopt,
+              .bounded = condition.bounded || taken.bounded || other.bounded || taken.shape != other.shape};
+  }
+}
+
+/// Whether the host computes the node where its inputs are constants.
+bool is_foldable(NodeContext& context) {
+  const ops::Operator& entry = ops::operator_for(context.node().op);
+  if (!entry.tuned) return true;
+  return entry.lower && saturating_multiply(product(context.outputs()[0].shape.value_or(Shape{})),
+                                            context.shape(0).back()) <= kMostFoldedProducts;
+}
+
+void apply_rule(NodeContext& context) {
+  const auto any_input = [&](auto holds) {
+    return std::ranges::any_of(context.node().inputs, [&](const std::string& name) {
+      return !name.empty() && holds(context.graph().tensor(name));
+    });
+  };
+  ops::operator_for(context.node().op).infer(context);
+  const bool bounded = any_input([](const Tensor& input) { return input.bounded; });
+  const bool constant =
+      !any_input([](const Tensor& input) { return !input.constant; }) && is_foldable(context);
+  for (Tensor& output : context.outputs()) {
+    output.bounded = output.bounded || bounded;
+    output.constant = !output.bounded && (output.constant || constant);
   }
 }
 
@@ -43,7 +79,7 @@ class Inference {
       : sizes_(std::move(sizes)), notices_(notices) {}
 
   void run(Graph& graph) {
-    for (Node& node : graph.nodes) {
+    for (Node& node : std::exchange(graph.nodes, {})) {
       for (auto& attribute : node.attributes) {
         if (!attribute.second.graph) continue;
         attribute.second.graph->parent = &graph;
@@ -51,51 +87,37 @@ class Inference {
         run(*attribute.second.graph);
       }
       if (node.op == "Reshape") rebatch(node, graph);
-      std::vector<Tensor> outputs = infer_node(node, graph);
-      const bool fits = !outputs.empty() && outputs.front().shape;
-      for (std::size_t i = 0; i < outputs.size(); ++i) {
-        if (!outputs[i].shape) take_declared(graph, node.outputs[i], outputs[i]);
-        if (!node.outputs[i].empty()) graph.tensors[node.outputs[i]] = std::move(outputs[i]);
+      std::ranges::move(inferred(node, graph), std::back_inserter(graph.nodes));
+      for (const std::string& output : node.outputs) {
+        if (!output.empty() && !graph.tensors[output].shape)
+          take_declared(graph, output, graph.tensors[output]);
       }
-      if (fits) fold_shape_arithmetic(node, graph);
     }
   }
 
  private:
-  std::vector<Tensor> infer_node(const Node& node, const Graph& graph) {
-    NodeContext context(node, graph);
-    const auto& rule = ops::operator_for(node.op).infer;
-    const bool bounded =
-        std::ranges::any_of(node.inputs, [&](const std::string& name) { return graph.tensor(name).bounded; });
-    if (node.outputs.empty()) return {};
-    try {
-      if (node.op == "If") {
-        infer_if(context);
-      } else if (rule) {
-        rule(context);
-        const auto is_constant = [&](const std::string& name) {
-          return name.empty() || graph.tensor(name).constant;
-        };
-        for (Tensor& output : context.outputs()) {
-          output.bounded = output.bounded || bounded;
-          output.constant =
-              !output.bounded && (output.constant || std::ranges::all_of(node.inputs, is_constant));
-        }
-      } else if (unknown_.insert(node.op).second) {
-        notices_.push_back(
-            fmt::format("the operator {} is unknown; layers after it are found only where the model "
-                        "declares their shapes",
-                        printable(node.op)));
-      }
-      return std::move(context.outputs());
-    } catch (const Mismatch& mismatch) {
-      // Upper bounds need not agree where the real sizes do.
-      if (!bounded) report(node, mismatch.what());
-    } catch (const std::out_of_range&) {
-      report(node, "an operand has too few axes or values");
-    } catch (const NotKnown&) {  // NOLINT(bugprone-empty-catch): a shape that depends on the data is no fault
+  std::vector<Node> inferred(const Node& node, Graph& graph) {
+    const ops::Operator& entry = ops::operator_for(node.op);
+    if (!entry.infer && !entry.expand && node.op != "If" && unknown_.insert(node.op).second) {
+      notices_.push_back(
+          fmt::format("the operator {} is unknown; layers after it are found only where the model "
+                      "declares their shapes",
+                      printable(node.op)));
     }
-    return std::vector<Tensor>(node.outputs.size());
+    std::string fault;
+    try {
+      return infer_node(node, graph);
+    } catch (const Mismatch& mismatch) {
+      fault = mismatch.what();
+    } catch (const std::out_of_range&) {
+      fault = "an operand has too few axes or values";
+    } catch (const NotKnown&) {  // NOLINT(bugprone-empty-catch): a build says which shape is missing
+    }
+    if (!fault.empty()) report(node, fault);
+    for (const std::string& output : node.outputs) {
+      if (!output.empty()) graph.tensors[output] = {.fault = fault};
+    }
+    return {node};
   }
 
   void report(const Node& node, std::string_view cause) {
@@ -134,7 +156,8 @@ class Inference {
       if (!dim.size && symbol == sizes_.symbols.end()) return;
       shape.push_back(dim.size ? *dim.size : symbol->second);
     }
-    tensor = {declared.type, std::move(shape)};
+    tensor.type = declared.type;
+    tensor.shape = std::move(shape);
   }
 
   InputSizes sizes_;
@@ -145,8 +168,34 @@ class Inference {
 
 }  // namespace
 
+std::vector<Node> infer_node(const Node& node, Graph& graph) {
+  const ops::Operator& entry = ops::operator_for(node.op);
+  if (node.outputs.empty()) return {node};
+  if (entry.expand) {
+    Expansion expansion(node, graph);
+    entry.expand(expansion);
+    if (expansion.has_given()) return expansion.take();
+  }
+  NodeContext context(node, graph);
+  if (node.op == "If") infer_if(context);
+  if (entry.infer) apply_rule(context);
+  const bool fits = context.outputs().front().shape.has_value();
+  for (std::size_t i = 0; i < node.outputs.size(); ++i) {
+    if (!node.outputs[i].empty()) graph.tensors[node.outputs[i]] = std::move(context.outputs()[i]);
+  }
+  if (fits) fold_shape_arithmetic(node, graph);
+  return {node};
+}
+
+void infer_nodes(Graph& graph, const InputSizes& sizes, std::vector<std::string>& notices) {
+  Inference(sizes, notices).run(graph);
+}
+
 void infer_shapes(Graph& graph, const ModelOptions& options, std::vector<std::string>& notices) {
-  Inference(bind_inputs(graph, options, notices), notices).run(graph);
+  const InputSizes sizes = bind_inputs(graph, options, notices);
+  if (std::string fault = sizes.overridden ? fault_at_other_sizes(graph, sizes) : ""; !fault.empty())
+    graph.blockers.push_back(std::move(fault));
+  infer_nodes(graph, sizes, notices);
 }
 
 }  // namespace kernfit

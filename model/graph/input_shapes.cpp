@@ -1,5 +1,7 @@
 #include "model/graph/input_shapes.h"
 
+#include <fnmatch.h>
+
 #include <algorithm>
 #include <set>
 #include <utility>
@@ -62,19 +64,36 @@ class InputBinder {
   void bind_declared(const DeclaredTensor& input) {
     const std::string name = printable(input.name);
     if (!input.dims)
-      throw input_error("input '{0}' has no shape; give it one, as in --shape {0}=1x3x224x224", name);
+      throw input_error("input '{}' has no shape; give it one, as in --shape {}", name,
+                        shell_word(name + "=1x3x224x224"));
     Shape shape;
     for (const DeclaredTensor::Dim& dim : *input.dims) {
       const std::optional<std::int64_t> size = shape.empty() ? first_size(input.name, dim) : known_size(dim);
       if (!size)
-        throw input_error(
-            "input '{0}' has the shape {1}, with axis {2} left open; give every size with "
-            "--shape {0}={1}",
-            name, dims_text(*input.dims), shape.size());
+        throw input_error("input '{}' has the shape {}, with axis {} left open; give every size, as in{}",
+                          name, dims_text(*input.dims), shape.size(), example_flags());
       settle(dim, shape.size(), *size);
       shape.push_back(*size);
     }
     graph_.tensors[input.name] = {input.type, std::move(shape)};
+  }
+
+  /// For all inputs that need one, with usual sizes in the place of the open ones.
+  [[nodiscard]] std::string example_flags() const {
+    std::string flags;
+    for (const DeclaredTensor& input : graph_.inputs) {
+      const Dims dims = input.dims.value_or(Dims{});
+      Shape shape;
+      bool is_needed = false;
+      for (const DeclaredTensor::Dim& dim : dims) {
+        const std::int64_t usual = dims.size() < 4 ? 128 : (shape.size() == 1 ? 3 : 224);
+        is_needed = is_needed || (!shape.empty() && !known_size(dim));
+        shape.push_back(known_size(dim).value_or(shape.empty() ? options_.batch.value_or(1) : usual));
+      }
+      if (is_needed && !options_.shapes.contains(input.name))
+        flags += " --shape " + shell_word(fmt::format("{}={}", printable(input.name), fmt::join(shape, "x")));
+    }
+    return flags;
   }
 
   [[nodiscard]] std::optional<std::int64_t> known_size(const DeclaredTensor::Dim& dim) const {
@@ -117,7 +136,29 @@ class InputBinder {
   std::optional<std::int64_t> fixed_batch_;
 };
 
+bool has_matching_node(const Graph& graph, const std::string& pattern) {
+  return std::ranges::any_of(graph.nodes, [&](const Node& node) {
+    return name_matches(node.label(), pattern) ||
+           std::ranges::any_of(node.attributes, [&](const auto& attribute) {
+             return attribute.second.graph && has_matching_node(*attribute.second.graph, pattern);
+           });
+  });
+}
+
 }  // namespace
+
+bool name_matches(const std::string& name, const std::string& pattern) {
+  return contains(name, pattern) || fnmatch(fmt::format("*{}*", pattern).c_str(), name.c_str(), 0) == 0;
+}
+
+void require_matching_nodes(const Graph& graph, const ModelOptions& options) {
+  for (const auto& rule : options.layer_dtypes) {
+    if (!has_matching_node(graph, rule.first))
+      throw input_error("--layer-dtype: no node's name matches '{}'; the names look like '{}'",
+                        printable(rule.first),
+                        graph.nodes.empty() ? "" : printable(graph.nodes[graph.nodes.size() / 2].label()));
+  }
+}
 
 InputSizes bind_inputs(Graph& graph, const ModelOptions& options, std::vector<std::string>& notices) {
   return InputBinder(graph, options, notices).bind();

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "kernfit/dtype.h"
 #include "model/graph/graph.h"
 
@@ -15,6 +17,13 @@ struct ModelOptions {
   std::optional<std::int64_t> nms_boxes;
   /// The `data` key of every NMS task; empty for the default.
   std::string nms_data;
+  /// Types for the layers whose first node's name matches a pattern. The last match counts.
+  std::vector<std::pair<std::string, DType>> layer_dtypes;
+  /// The layers, by Node::describe, that samples have shown to overflow f16.
+  std::set<std::string> overflowing;
+  /// Fuses only the attention that logs from before masks hold fused. They hold the rest as matmuls and
+  /// softmaxes.
+  bool plain_attention_only = false;
 };
 
 struct InputSizes {
@@ -26,6 +35,16 @@ struct InputSizes {
   std::int64_t old_batch = 1;
   std::int64_t new_batch = 1;
 };
+
+/// Exporters rule a score out with a number like this, which f16 would turn into minus infinity.
+constexpr double kMaskingScore = -1e9;
+constexpr bool is_masking(double score) { return score <= kMaskingScore; }
+
+/// Whether a node's name matches a pattern of --layer-dtype: a shell's wildcards, anywhere in the name.
+bool name_matches(const std::string& name, const std::string& pattern);
+
+/// Throws InputError for such a pattern that matches no node.
+void require_matching_nodes(const Graph& graph, const ModelOptions& options);
 
 /// Gives every input of the graph a shape. Throws InputError, naming the input and the flag, where one stays
 /// open.

@@ -5,19 +5,27 @@
 #include "core/arithmetic.h"
 #include "core/errors.h"
 #include "model/graph/node_context.h"
+#include "model/ops/registry.h"
 
 namespace kernfit {
 
 const Shape& LayerContext::shape(const std::string& value) const {
   const Tensor& tensor = graph.tensor(value);
-  if (!tensor.shape) throw NotTunable{"its input's shape is not known"};
-  if (tensor.bounded) throw NotTunable{"its input's size depends on the data"};
+  if (!tensor.shape) throw NotTunable{tensor.fault.empty() ? "its input's shape is not known" : tensor.fault};
+  // These run on the whole capacity, since no generated kernel could stand in for them.
+  if (tensor.bounded && !ops::operator_for(node.op).tuned)
+    throw NotTunable{"its input's size depends on the data"};
   return *tensor.shape;
 }
 
 DType LayerContext::dtype() const {
   const int type = graph.tensor(input(0)).type;
   if (type != kUnknownType && !is_floating(type)) throw NotTunable{"it is on integers"};
+  for (auto rule = options.layer_dtypes.rbegin(); rule != options.layer_dtypes.rend(); ++rule) {
+    if (name_matches(node.label(), rule->first)) return rule->second;
+  }
+  // It has FP32's range and f16's precision, and is FP32 itself on boards without its tensor cores.
+  if (options.overflowing.contains(node.describe())) return DType::Tf32;
   if (options.dtype) return *options.dtype;
   if (type == kDouble) throw NotTunable{"it is in double precision, and no --dtype is given"};
   return dtype_of(type).value_or(DType::F32);

@@ -15,6 +15,8 @@ struct Operand {
   /// The axes of `shape` in the buffer's order. Empty for row-major.
   Shape order;
   double factor = 1;
+  /// How often the value repeats each entry of its second axis, of which the buffer has one.
+  std::int64_t repeats = 1;
 };
 
 /// A value traced back through reshapes, transposes and slices, as a view of the buffer that they start from.

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <unordered_set>
+
 #include "model/graph/graph.h"
 #include "model/graph/input_shapes.h"
 
@@ -10,15 +12,32 @@ namespace kernfit {
 /// Throws InputError for an open input shape and for a convolution that makes no sense.
 void infer_shapes(Graph& graph, const ModelOptions& options, std::vector<std::string>& notices);
 
+/// Its second half, for a graph whose inputs have their shapes.
+void infer_nodes(Graph& graph, const InputSizes& sizes, std::vector<std::string>& notices);
+
+/// Gives the node's outputs their tensors, and returns the nodes that stand for it: itself, unless its
+/// operator is expanded. Throws Mismatch, NotKnown and std::out_of_range.
+std::vector<Node> infer_node(const Node& node, Graph& graph);
+
+/// Why a model that was exported for fixed sizes would go wrong at those of its inputs' tensors; empty if
+/// nothing shows that it would. Its nodes must not have been inferred.
+std::string fault_at_other_sizes(const Graph& graph, const InputSizes& sizes);
+
 /// Gives a node's outputs their values, if they are small, its inputs have values, and shapes are computed
 /// with its operator.
 void fold_shape_arithmetic(const Node& node, Graph& graph);
 
-/// Its inputs are the queries, the transposed keys and the values, and its attribute is `scale`.
+/// Its inputs are the queries, the transposed keys, the values and perhaps a mask of four axes. Its
+/// attributes are `scale`, and the switches `causal` and `padding`.
 constexpr std::string_view kAttentionOp = "kernfit.Attention";
 
 /// Replaces what exporters write for attention, layer norm and GELU by one node each, in subgraphs too.
 /// Shapes must have been inferred.
-void replace_patterns(Graph& graph);
+void replace_patterns(Graph& graph, const ModelOptions& options);
+/// Its part for attention, in one graph.
+void replace_attention(Graph& graph, const ModelOptions& options);
+
+/// Drops the nodes that nothing reads any more, starting from these values.
+void drop_unread(Graph& graph, std::unordered_set<std::string> suspects);
 
 }  // namespace kernfit

@@ -2,7 +2,6 @@
 #include <cmath>
 #include <unordered_set>
 
-#include "kernels/ops/attention/attention.h"
 #include "model/graph/connections.h"
 #include "model/graph/passes.h"
 #include "model/ops/registry.h"
@@ -19,7 +18,7 @@ class Matcher {
     if (last.inputs.size() != 2 || last.outputs.size() != 1 || !graph_.tensor(last.outputs[0]).shape ||
         graph_.tensor(last.outputs[0]).constant)
       return std::nullopt;
-    std::optional<Node> found = last.op == "MatMul" ? attention(last) : layer_norm(last.outputs[0]);
+    std::optional<Node> found = layer_norm(last.outputs[0]);
     if (!found && last.op == "Mul") found = gelu(last);
     if (!found) return found;
     found->name = last.name;
@@ -52,42 +51,6 @@ class Matcher {
 
   [[nodiscard]] auto with_scalar(const Node* node) const {
     return with_constant(node, [&](const std::string& name) { return graph_.scalar(name).has_value(); });
-  }
-
-  /// Steps back over products and quotients with a number, which go into `scale`.
-  [[nodiscard]] std::string unscaled(std::string value, double& scale) const {
-    while (true) {
-      const Node* quotient = binary(value, "Div");
-      const auto operands = with_scalar(quotient != nullptr ? quotient : binary(value, "Mul"));
-      if (!operands) return value;
-      scale *= std::pow(graph_.scalar(operands->second).value_or(1), quotient != nullptr ? -1 : 1);
-      value = operands->first;
-    }
-  }
-
-  [[nodiscard]] std::optional<Node> attention(const Node& last) const {
-    const Node* softmax = connections_.producer(last.inputs[0], "Softmax");
-    const Shape scores = shape(last.inputs[0]);
-    if (softmax == nullptr || scores.size() < 2 || connections_.readers(last.inputs[0]).size() > 1)
-      return std::nullopt;
-    const std::int64_t axis = softmax->integer("axis", graph_.opset < 13 ? 1 : -1);
-    double scale = 1;
-    const Node* first = binary(unscaled(softmax->inputs[0], scale), "MatMul");
-    if (first == nullptr || (axis != -1 && axis != std::ssize(scores) - 1)) return std::nullopt;
-    Node node{
-        .op = std::string(kAttentionOp),
-        .inputs = {unscaled(first->inputs[0], scale), unscaled(first->inputs[1], scale), last.inputs[1]}};
-    const Shape output = shape(last.outputs[0]);
-    Shape keys = shape(node.inputs[2]);
-    if (shape(node.inputs[0]) != output || keys.size() != output.size() ||
-        !std::equal(keys.begin(), keys.end() - 2, output.begin()))
-      return std::nullopt;
-    std::swap(keys.back(), keys[keys.size() - 2]);
-    if (shape(node.inputs[1]) != keys || output.back() > Attention::kLargestDepth ||
-        !Attention::takes_scale(scale) || graph_.tensor(last.outputs[0]).type == kDouble)
-      return std::nullopt;
-    node.attributes["scale"] = {{scale}};
-    return node;
   }
 
   /// The input of a mean over the last axis.
@@ -182,7 +145,8 @@ class Matcher {
   Connections connections_;
 };
 
-/// Drops the nodes that nothing reads any more, starting from these values.
+}  // namespace
+
 void drop_unread(Graph& graph, std::unordered_set<std::string> suspects) {
   const Connections connections(graph);
   std::unordered_set<const Node*> dropped;
@@ -204,16 +168,15 @@ void drop_unread(Graph& graph, std::unordered_set<std::string> suspects) {
   graph.nodes = std::move(kept);
 }
 
-}  // namespace
-
-void replace_patterns(Graph& graph) {
+void replace_patterns(Graph& graph, const ModelOptions& options) {
+  replace_attention(graph, options);
   const Matcher matcher(graph);
   std::unordered_set<std::string> suspects;
   // From the end, so that the longest form of a pattern is seen while its parts are still there.
   for (std::size_t i = graph.nodes.size(); i-- > 0;) {
     Node& node = graph.nodes[i];
     for (auto& attribute : node.attributes) {
-      if (attribute.second.graph) replace_patterns(*attribute.second.graph);
+      if (attribute.second.graph) replace_patterns(*attribute.second.graph, options);
     }
     if (std::optional<Node> replacement = matcher.replacement_for(node)) {
       suspects.insert(node.inputs.begin(), node.inputs.end());

@@ -4,6 +4,7 @@
 
 #include "model/graph/layer.h"
 #include "model/graph/passes.h"
+#include "model/lowering/lower_model.h"
 
 namespace kernfit {
 namespace {
@@ -23,9 +24,15 @@ void TaskList::add(TunablePtr operation, std::int64_t count) {
   tasks_[position->second].count += count;
 }
 
-void TaskList::add_model(Graph graph, const ModelOptions& options) {
+void TaskList::add_model(Graph graph, const ModelOptions& options, Weights weights) {
+  require_matching_nodes(graph, options);
   infer_shapes(graph, options, notices_);
-  replace_patterns(graph);
+  replace_patterns(graph, options);
+  if (weights == Weights::Absent) {
+    blockers_.emplace_back(kNoWeights);
+  } else {
+    std::ranges::move(lowering::blockers_of(graph, options), std::back_inserter(blockers_));
+  }
   std::map<std::string, std::vector<std::string>> left_out;
   add_layers(graph, options, left_out);
   for (const auto& [reason, nodes] : left_out) {

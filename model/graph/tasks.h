@@ -14,6 +14,11 @@ struct Task {
   std::int64_t count = 1;
 };
 
+/// A built-in model has none.
+enum class Weights { Present, Absent };
+constexpr std::string_view kNoWeights =
+    "a built-in model has no weights, so it can only be tuned; export the model to ONNX";
+
 /// What there is to tune, in the order of first appearance.
 class TaskList {
  public:
@@ -21,13 +26,15 @@ class TaskList {
   void add(TunablePtr operation, std::int64_t count = 1);
 
   /// Infers shapes, folds constants and fuses epilogues. Throws InputError as infer_shapes does.
-  void add_model(Graph graph, const ModelOptions& options);
+  void add_model(Graph graph, const ModelOptions& options, Weights weights = Weights::Present);
 
   [[nodiscard]] const std::vector<Task>& tasks() const { return tasks_; }
   /// The operators that run in the models and are not tuned, with their counts.
   [[nodiscard]] const std::map<std::string, std::int64_t>& other_ops() const { return other_ops_; }
   /// What the user should know: an assumed batch size, an unknown operator, a layer that was left out.
   [[nodiscard]] const std::vector<std::string>& notices() const { return notices_; }
+  /// Why the models cannot be built. Their layers can be tuned all the same.
+  [[nodiscard]] const std::vector<std::string>& blockers() const { return blockers_; }
 
  private:
   void add_layers(const Graph& graph, const ModelOptions& options,
@@ -37,6 +44,7 @@ class TaskList {
   std::unordered_map<std::string, std::size_t> positions_;
   std::map<std::string, std::int64_t> other_ops_;
   std::vector<std::string> notices_;
+  std::vector<std::string> blockers_;
 };
 
 constexpr std::string_view kBuiltinPrefix = "builtin:";

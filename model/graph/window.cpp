@@ -67,6 +67,15 @@ std::vector<WindowAxis> filter_window(const Node& node, const Shape& input, cons
   return window_of(node, input, kernel);
 }
 
+std::int64_t transposed_pad(const Node& node, const WindowAxis& axis, std::int64_t extra,
+                            std::int64_t output) {
+  const std::string mode = node.text("auto_pad", "NOTSET");
+  if (!mode.starts_with("SAME") && node.find("output_shape") == nullptr) return axis.pad_before;
+  const std::int64_t total =
+      std::max<std::int64_t>((axis.size - 1) * axis.stride + axis.span() + extra - output, 0);
+  return mode == "SAME_UPPER" ? total / 2 : total - total / 2;
+}
+
 bool rounds_up(const Node& node) {
   return node.integer("ceil_mode", 0) != 0 && node.text("auto_pad", "NOTSET") == "NOTSET";
 }

@@ -25,6 +25,11 @@ std::vector<WindowAxis> window_of(const Node& node, const Shape& input, const Sh
 /// The window of a Conv or ConvTranspose, whose weights give the kernel.
 std::vector<WindowAxis> filter_window(const Node& node, const Shape& input, const Shape& weight);
 
+/// What a ConvTranspose crops from the start of an axis, to give it the size `output`. `extra` is its
+/// output_padding.
+std::int64_t transposed_pad(const Node& node, const WindowAxis& axis, std::int64_t extra,
+                            std::int64_t output);
+
 /// Whether a pooling keeps a last window that overhangs.
 bool rounds_up(const Node& node);
 

@@ -8,96 +8,33 @@
 #include "core/text.h"
 #include "kernels/ops/operation.h"
 #include "model/graph/passes.h"
+#include "model/lowering/lower_graph.h"
 #include "model/ops/registry.h"
 
 namespace kernfit::lowering {
 namespace {
 
-/// The branch of an If that a constant condition takes; null for any other node.
-const Graph* taken_branch(const Node& node, const Graph& graph) {
-  const std::optional<double> condition =
-      node.op == "If" && node.has_input(0) ? graph.scalar(node.inputs[0]) : std::nullopt;
-  const Attribute* branch = condition ? node.find(*condition != 0 ? "then_branch" : "else_branch") : nullptr;
-  return branch != nullptr ? branch->graph.get() : nullptr;
-}
-
-void find_unsupported(const Graph& graph, std::set<std::string>& found) {
-  for (const Node& node : graph.nodes) {
-    if (const Graph* branch = taken_branch(node, graph)) {
-      find_unsupported(*branch, found);
-    } else if (!ops::operator_for(node.op).is_supported()) {
-      found.insert(node.op == "If" ? "If on a condition that depends on the data" : printable(node.op));
-    } else if (const std::string_view rule = ops::outdated_rule(node, graph); !rule.empty()) {
-      throw input_error("{} cannot be built: in opset {}, {}; convert the model to opset 9 or later",
-                        node.describe(), graph.opset, rule);
-    }
-  }
-}
-
-void require_supported(const Graph& graph) {
-  std::set<std::string> found;
-  find_unsupported(graph, found);
-  for (const std::string& op : found) {
-    if (contains(op, "uantizeLinear") || contains(op, "QLinear") || op.ends_with("Integer"))
-      throw input_error(
-          "it has {} nodes, and quantised models are not supported; export the model in floating "
-          "point, and use --dtype f16",
-          op);
-  }
-  if (!found.empty())
-    throw input_error("these operators are not supported: {}; docs/operators.md lists those that are",
-                      fmt::join(found, ", "));
-}
-
-void lower_constant(const Node& node, const Graph& graph, const Connections& connections, Scope& scope) {
-  for (const std::string& output : node.outputs) {
-    const Node* reader =
-        connections.readers(output).size() == 1 ? connections.readers(output).front() : nullptr;
-    if (reader != nullptr && ops::operator_for(reader->op).formula && !reader->outputs.empty() &&
-        graph.is_folded(*reader) && graph.tensor(reader->outputs[0]).shape == graph.tensor(output).shape)
-      scope.read_once.insert(output);
-  }
-  const auto is_known = [&](const std::string& name) {
-    return name.empty() || graph.tensor(name).values || graph.tensor(name).load;
-  };
-  try {
-    if (!std::ranges::all_of(node.outputs, is_known)) scope.lower_node(node, graph);
-  } catch (const Mismatch& mismatch) {
-    for (const std::string& output : node.outputs) scope.failures[output] = mismatch.what();
-  }
-}
-
-void lower_graph(const Graph& graph, const ModelOptions& options, Scope& scope) {
-  const Layers layers(graph, options);
-  std::unordered_map<const Node*, const Layer*> by_last;
-  for (const Layer& layer : layers.all()) by_last[layer.last] = &layer;
-  for (const auto& [node, reason] : layers.left_out()) {
-    if (!ops::operator_for(node->op).lower)
-      throw input_error("{} cannot be built: {}", node->describe(), reason);
-  }
-  for (const Node& node : graph.nodes) {
-    const auto layer = by_last.find(&node);
-    scope.network.current_name = (layer != by_last.end() ? *layer->second->first : node).describe();
-    try {
-      if (layer != by_last.end()) {
-        scope.lower_layer(*layer->second, graph);
-      } else if (const Graph* branch = taken_branch(node, graph)) {
-        lower_graph(*branch, options, scope);
-        for (std::size_t i = 0; i < std::min(node.outputs.size(), branch->outputs.size()); ++i)
-          scope.values[node.outputs[i]] = scope.value_of(branch->outputs[i], *branch);
-      } else if (graph.is_folded(node)) {
-        lower_constant(node, graph, layers.connections(), scope);
-      } else if (!layers.covers(node)) {
-        scope.lower_node(node, graph);
-      }
-    } catch (const Mismatch& mismatch) {
-      throw input_error("{} cannot be built: {}", scope.network.current_name, mismatch.what());
-    }
-  }
-}
-
 bool is_parameter(const Node& node, std::size_t input) {
-  return node.op == "If" || (input < 32 && (ops::operator_for(node.op).parameters >> input & 1U) != 0);
+  return input < 32 && (ops::operator_for(node.op).parameters >> input & 1U) != 0;
+}
+
+void add_outputs(const Graph& graph, Scope& scope, Blockers& blockers) {
+  for (const std::string& output : graph.outputs) {
+    scope.network.current_name = fmt::format("output '{}'", printable(output));
+    blockers.attempt(scope.network.current_name,
+                     [&] { scope.network.add_output(output, scope.value_of(output, graph)); });
+  }
+}
+
+void require_none(const Blockers& blockers) {
+  if (const std::vector<std::string> reasons = blockers.reasons(); !reasons.empty())
+    throw InputError(joined(reasons, "\n"));
+}
+
+void prepare(Graph& graph, const ModelOptions& options, std::vector<std::string>& notices) {
+  require_matching_nodes(graph, options);
+  infer_shapes(graph, options, notices);
+  replace_patterns(graph, options);
 }
 
 Shape without_ones(Shape shape) {
@@ -131,13 +68,11 @@ void bind_constants(Graph& graph, const std::map<std::string, HostTensor>& const
     const auto fits = [](const DeclaredTensor::Dim& dim, std::int64_t size) {
       return dim.size.value_or(size) == size;
     };
-    if (dtype_of(input->type) != data.dtype ||
-        (input->dims && !std::ranges::equal(*input->dims, data.shape, fits)))
+    const std::optional<DType> dtype = dtype_of(input->type);
+    if (!dtype || (input->dims && !std::ranges::equal(*input->dims, data.shape, fits)))
       throw input_error("the input '{}' cannot be {}: the model declares another type or shape",
                         printable(name), data.type_text());
-    Tensor& tensor = graph.tensors[name] = {
-        .type = input->type, .shape = data.shape, .constant = true, .load = [held = data] { return held; }};
-    if (data.elements() <= kMostFoldedValues) tensor.values = data;
+    graph.tensors[name] = constant_of(data.as_input(*dtype, name), input->type);
     graph.inputs.erase(input);
   }
 }
@@ -149,8 +84,14 @@ std::vector<std::string> parameter_inputs(const Graph& graph) {
     const bool feeds_one =
         node.op != "Shape" && node.op != "Size" &&
         std::ranges::any_of(node.outputs, [&](const std::string& name) { return needed.contains(name); });
+    // With its condition known, only one branch need be built.
+    const auto is_condition = [&](const DeclaredTensor& input) {
+      return node.has_input(0) && input.name == node.inputs[0];
+    };
+    if (node.op == "If" && std::ranges::any_of(graph.inputs, is_condition)) needed.insert(node.inputs[0]);
+    const bool makes_counts = node.op == "NonZero" || node.op == "Compress" || node.op == "NonMaxSuppression";
     for (std::size_t input = 0; input < node.inputs.size(); ++input) {
-      if (node.has_input(input) && (feeds_one || is_parameter(node, input)))
+      if (node.has_input(input) && ((feeds_one && !makes_counts) || is_parameter(node, input)))
         needed.insert(node.inputs[input]);
     }
   }
@@ -162,34 +103,29 @@ std::vector<std::string> parameter_inputs(const Graph& graph) {
 }
 
 Scope lower_nodes(Graph& graph, const ModelOptions& options, std::vector<std::string>& notices) {
-  for (const DeclaredTensor& input : graph.inputs) {
-    if (!dtype_of(input.type))
-      throw input_error("the input '{}' is no tensor of plain numbers", printable(input.name));
-  }
-  infer_shapes(graph, options, notices);
-  replace_patterns(graph);
-  require_supported(graph);
+  prepare(graph, options, notices);
   Scope scope;
-  for (const DeclaredTensor& input : graph.inputs) {
-    scope.values[input.name] = scope.network.add_input(input.name, dtype_of(input.type).value_or(DType::F32),
-                                                       graph.tensor(input.name).shape.value_or(Shape{}));
-  }
-  lower_graph(graph, options, scope);
+  require_none(lower_graph(graph, options, scope));
   return scope;
 }
 
 Network lower_model(Graph graph, const ModelOptions& options, std::vector<std::string>& notices) {
-  Scope scope = lower_nodes(graph, options, notices);
-  for (const std::string& output : graph.outputs) {
-    scope.network.current_name = fmt::format("output '{}'", printable(output));
-    try {
-      scope.network.add_output(output, scope.value_of(output, graph));
-    } catch (const Mismatch& mismatch) {
-      throw InputError(mismatch.what());
-    }
-  }
+  prepare(graph, options, notices);
+  Scope scope;
+  Blockers blockers = lower_graph(graph, options, scope);
+  add_outputs(graph, scope, blockers);
+  require_none(blockers);
+  scope.network.add_status();
+  scope.network.drop_unread_jobs();
   scope.network.fold_constants();
   return std::move(scope.network);
+}
+
+std::vector<std::string> blockers_of(const Graph& graph, const ModelOptions& options) {
+  Scope scope{.is_dry = true};
+  Blockers blockers = lower_graph(graph, options, scope);
+  add_outputs(graph, scope, blockers);
+  return blockers.reasons();
 }
 
 Network lower_operation(const OperationPtr& operation, const std::map<std::string, HostTensor>& constants) {

@@ -13,12 +13,15 @@ void bind_constants(Graph& graph, const std::map<std::string, HostTensor>& const
 /// built.
 std::vector<std::string> parameter_inputs(const Graph& graph);
 
-/// The graph must have been read with its weights. Throws InputError, naming every operator that is not
-/// supported, or else the first node that cannot be built.
+/// Throws InputError with every reason why the model cannot be built.
 Network lower_model(Graph graph, const ModelOptions& options, std::vector<std::string>& notices);
 
 /// Its first step, which leaves constants unfolded. The graph must outlive the result.
 Scope lower_nodes(Graph& graph, const ModelOptions& options, std::vector<std::string>& notices);
+
+/// Those reasons, found without reading any weights. Its shapes must have been inferred and its patterns
+/// replaced.
+std::vector<std::string> blockers_of(const Graph& graph, const ModelOptions& options);
 
 /// A network of one operation, whose inputs are its plan's, but for the `constants`.
 Network lower_operation(const OperationPtr& operation, const std::map<std::string, HostTensor>& constants);

@@ -11,10 +11,29 @@ namespace {
 /// A longer formula is stored, so that no kernel grows without bound and no work is repeated very often.
 constexpr std::int64_t kLargestCost = 64;
 
+/// Of a tensor of sizes, whose elements stay expressions so that extents can be made from them.
+constexpr std::int64_t kMostListedSizes = 64;
+
+/// Inference gave a parameter that depends on the data its value at capacity, and most operators can take no
+/// other.
+void require_fixed_parameters(const Lowering& lowering, const ops::Operator& entry) {
+  const Node& node = lowering.node();
+  for (std::size_t input = 0; input < std::min<std::size_t>(node.inputs.size(), 32); ++input) {
+    if (((entry.parameters & ~entry.open_parameters) >> input & 1U) == 0 || !node.has_input(input) ||
+        !lowering.input(input).bounded)
+      continue;
+    const HostTensor& assumed = lowering.data(input);
+    for (std::int64_t i = 0; const Expr& element : lowering.value(input).elements())
+      lowering.network().require_equal(element, expr::element_of(assumed, i++),
+                                       "a parameter of it depends on the data");
+  }
+}
+
 }  // namespace
 
 Value Scope::value_of(const std::string& name, const Graph& graph) {
   if (const auto found = values.find(name); found != values.end()) return found->second;
+  if (blocked.contains(name)) throw Blocked{};
   if (failures.contains(name)) throw Mismatch(failures[name]);
   const Tensor& tensor = graph.tensor(name);
   if (tensor.values && (tensor.constant || is_inference)) {
@@ -23,6 +42,7 @@ Value Scope::value_of(const std::string& name, const Graph& graph) {
                               ? Value::filled(data.dtype, data.shape, expr::element_of(data, 0))
                               : network.add_constant(data);
   }
+  if (!tensor.fault.empty()) throw Mismatch(tensor.fault);
   if (!tensor.load || !tensor.shape || is_inference)
     throw Mismatch(fmt::format("nothing that can be built gives the value '{}'", printable(name)));
   // Loading says what is wrong with a type that is not supported.
@@ -34,12 +54,19 @@ Value Scope::value_of(const std::string& name, const Graph& graph) {
 }
 
 void Scope::lower_node(const Node& node, const Graph& graph) {
-  const auto& lower = ops::operator_for(node.op).lower;
-  if (!lower)
-    throw Mismatch(fmt::format("{} is not folded on constants; simplify the model first", node.describe()));
+  for (const std::string& input : node.inputs) {
+    if (blocked.contains(input)) throw Blocked{};
+  }
+  for (const std::string& output : node.outputs) {
+    if (const std::string& fault = graph.tensor(output).fault; !fault.empty()) throw Mismatch(fault);
+  }
+  const ops::Operator& entry = ops::operator_for(node.op);
   Lowering lowering(node, graph, *this);
   try {
-    lower(lowering);
+    // An operator that is expanded stays only where that needed what is not known.
+    if (!entry.lower) throw NotKnown{};
+    if (lowering.is_open()) require_fixed_parameters(lowering, entry);
+    entry.lower(lowering);
   } catch (const NotKnown&) {
     throw Mismatch(
         "a shape or a parameter of it is only known at run time; give the inputs that decide it with "
@@ -56,8 +83,20 @@ Value Lowering::open_value(std::size_t input) const {
 
 Value Lowering::value(std::size_t input) const {
   Value found = open_value(input);
-  expect(!found.count, "the size of its input depends on the data");
+  expect(found.extents.empty(), "the size of its input depends on the data");
   return found;
+}
+
+bool Lowering::is_open() const {
+  return !scope_.is_inference && std::ranges::any_of(node().inputs, [&](const std::string& name) {
+    return graph().tensor(name).bounded;
+  });
+}
+
+Index Lowering::open_operand(std::string_view attribute, std::size_t input) const {
+  const Shape at_capacity = operand(attribute, input).value_or(Shape{});
+  if (node().has_input(input) && this->input(input).bounded) return value(input).as(DType::I64).elements();
+  return {at_capacity.begin(), at_capacity.end()};
 }
 
 const Shape& Lowering::output_shape(std::size_t output) const {
@@ -69,7 +108,7 @@ const Shape& Lowering::output_shape(std::size_t output) const {
 DType Lowering::output_dtype(std::size_t output) const {
   const int type = graph().tensor(node().outputs.at(output)).type;
   const std::optional<DType> dtype = dtype_of(type);
-  if (!dtype) throw Mismatch(fmt::format("ONNX's element type {} is not supported", type));
+  if (!dtype) throw Mismatch(type_name(type) + " is not supported");
   return *dtype;
 }
 
@@ -79,8 +118,16 @@ void Lowering::give(const Value& result, std::size_t output) const {
          "its output's shape does not follow from its inputs");
   const std::int64_t elements = product(result.shape());
   require_indexable("tensor", {elements});
+  expect(result.shape() == output_shape(output) || result.extents.empty(),
+         "the size of its input depends on the data");
   const Value shaped =
       result.shape() == output_shape(output) ? result : result.reshaped(output_shape(output));
+  const Tensor& tensor = graph().tensor(node().outputs[output]);
+  if (tensor.bounded && tensor.values && elements > 0 && elements <= kMostListedSizes &&
+      shaped.extents.empty()) {
+    scope_.values[node().outputs[output]] = Value::listed(shaped.dtype, shaped.shape(), shaped.elements());
+    return;
+  }
   // A small constant is stored, so that it is computed once, on the host and in its own type.
   const bool folds = is_folded() && elements <= kMostFoldedElements &&
                      !scope_.read_once.contains(node().outputs[output]) &&
@@ -89,10 +136,8 @@ void Lowering::give(const Value& result, std::size_t output) const {
       folds || shaped.cost > kLargestCost ? network().compute(shaped) : shaped;
 }
 
-void Lowering::give(Element element, std::optional<Value::Count> count) const {
-  Value result = Value::computed(output_dtype(), output_shape(), std::move(element), cost());
-  result.count = count;
-  give(result);
+void Lowering::give(Element element, Extents extents) const {
+  give(Value::computed(output_dtype(), output_shape(), std::move(element), cost()).with(std::move(extents)));
 }
 
 std::int64_t Lowering::cost() const {

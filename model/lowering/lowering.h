@@ -12,12 +12,16 @@ struct Scope {
   Network network;
   /// Inference sees only small constants, whether or not the weights were read, and takes bounds for values.
   bool is_inference = false;
+  /// Only to learn whether the model can be built, so that no weights need be read.
+  bool is_dry = false;
   std::unordered_map<std::string, Value> values;
   /// Layers' outputs as they are stored, which no strides may be able to give the model's shape.
   std::unordered_map<std::string, std::pair<Operand, Value>> buffers;
 
   /// Why these constants cannot be computed. That matters only if they are needed.
   std::unordered_map<std::string, std::string> failures;
+  /// Values that are missing because of a fault that has been reported.
+  std::unordered_set<std::string> blocked;
   /// Constants of which each element is read just once, by another constant. Storing them would save nothing.
   std::unordered_set<std::string> read_once;
 
@@ -25,6 +29,9 @@ struct Scope {
   void lower_node(const Node& node, const Graph& graph);
   void lower_layer(const Layer& layer, const Graph& graph);
 };
+
+/// Thrown for a value that is `blocked`.
+struct Blocked {};
 
 /// What the lowering of an operator sees of one node.
 class Lowering : public NodeContext {
@@ -36,8 +43,17 @@ class Lowering : public NodeContext {
 
   /// Throws Mismatch for one whose size depends on the data.
   [[nodiscard]] Value value(std::size_t input) const;
-  /// For operators that carry a count from an input to their output.
+  /// For operators that carry extents from an input to their output.
   [[nodiscard]] Value open_value(std::size_t input) const;
+  /// Whether a size or a parameter of it may depend on the data.
+  [[nodiscard]] bool is_open() const;
+  /// NodeContext::operand as it is at run time, for the parameters that may depend on the data. Empty if
+  /// absent.
+  [[nodiscard]] Index open_operand(std::string_view attribute, std::size_t input) const;
+  /// For an output with these sizes at run time.
+  [[nodiscard]] Extents extents_of(const Index& sizes, std::size_t output = 0) const {
+    return network().extents_of(sizes, output_shape(output));
+  }
 
   [[nodiscard]] bool has_output(std::size_t output) const {
     return output < node().outputs.size() && !node().outputs[output].empty();
@@ -48,13 +64,19 @@ class Lowering : public NodeContext {
   /// It is reshaped to the output's shape if it has another.
   void give(const Value& result, std::size_t output = 0) const;
   /// A formula of the output's shape and type.
-  void give(Element element, std::optional<Value::Count> count = {}) const;
+  void give(Element element, Extents extents = {}) const;
   /// Of such a formula: a little more than all inputs together.
   [[nodiscard]] std::int64_t cost() const;
 
  private:
   Scope& scope_;
 };
+
+/// Binds an NMS's boxes and scores, of which there may be fewer than it has room for.
+Value nms_operand(Network& network, const Value& given, const Shape& shape, bool is_scores);
+
+/// The most rows of an NMS's output that the model goes on to use.
+std::int64_t nms_rows_used(const std::string& value, const Graph& graph);
 
 /// ONNX's rows of image, class and box from an NMS's lists, one list after another. Rows past the count are
 /// 0.

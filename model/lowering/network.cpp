@@ -4,12 +4,45 @@
 
 #include "core/arithmetic.h"
 #include "kernels/ops/workload_keys.h"
+#include "model/graph/node_context.h"
 
 namespace kernfit::lowering {
 
 using Kind = Network::Storage::Kind;
 
+/// Enough for a shape, or the pads of one.
+constexpr std::int64_t kMostKnownElements = 64;
+
+namespace {
+
+/// Its tensors become the job's next inputs. "compute" gives the routine its Number.
+void add_member(Network::Job& job, std::string_view name, const expr::Code& code) {
+  const std::size_t first = job.buffers.size() - 1;
+  for (std::size_t i = 0; i < code.tensors().size(); ++i)
+    job.buffers[input_name(first + i)] = {code.tensors()[i]};
+  const std::string_view type = expr::cuda_type(code.type());
+  if (name == "compute") job.formula += fmt::format("  using Number = {};\n", type);
+  job.formula +=
+      fmt::format("  static KF_DEVICE {} {}(int element, const char* const* inputs) {{\n{}{}  }}\n", type,
+                  name, first > 0 ? fmt::format("    inputs += {};\n", first) : "", code.cuda());
+}
+
+}  // namespace
+
 std::string input_name(std::size_t number) { return fmt::format("input{}", number); }
+
+std::string key_of(const expr::Code& code) {
+  return fmt::format("{}\n{}", fmt::join(code.tensors(), " "), code.cuda());
+}
+
+Expr element_variable() { return expr::variable("element", DType::I32); }
+
+Expr flat_element(const Value& value, const Expr& position) {
+  const Index place = place_of(position, value.shape());
+  return if_else(value.has(place),
+                 value.is_flat() ? value.reshaped({product(value.shape())}).at({position}) : value.at(place),
+                 0);
+}
 
 Value Network::add_storage(Kind kind, DType dtype, Shape shape) {
   require_indexable("tensor", {product(shape)});
@@ -22,6 +55,7 @@ Value Network::add_storage(Kind kind, DType dtype, Shape shape) {
 
 Value Network::add_constant(HostTensor data) {
   Value value = add_storage(Kind::Constant, data.dtype, data.shape);
+  if (data.elements() <= kMostKnownElements) value.known = std::make_shared<HostTensor>(data);
   storages.back().data = std::move(data);
   return value;
 }
@@ -34,32 +68,32 @@ Value Network::add_input(std::string name, DType dtype, const Shape& shape) {
 }
 
 void Network::add_output(std::string name, const Value& value) {
-  const bool is_whole = !value.formula && value.stored == value.dtype && value.view.is_dense() &&
-                        storages[value.storage].kind == Kind::Activation && !storages[value.storage].is_cut &&
+  const bool is_whole = !value.formula && value.extents.empty() && value.stored == value.dtype &&
+                        value.view.is_dense() && storages[value.storage].kind == Kind::Activation &&
+                        !storages[value.storage].is_cut &&
                         storages[value.storage].elements == product(value.shape());
   Storage& storage = storages[is_whole ? value.storage : compute(value, value.dtype, Kind::Output).storage];
   storage.kind = Kind::Output;
   storage.number = outputs.size();
   outputs.push_back({std::move(name), value.dtype, value.shape()});
-  if (!value.count) return;
-  // A slice may have lowered the capacity.
-  const auto element = [open = *value.count,
-                        capacity = value.shape()[value.count->axis]](const Index& /*place*/) {
-    return min(expr::load(open.storage, DType::I32, 0), capacity);
-  };
-  outputs.back().count = {compute(Value::computed(DType::I32, {}, element), DType::I32, Kind::State).storage,
-                          value.count->axis};
+  expect(value.extents.size() <= 1, "more than one of its sizes depends on the data");
+  for (const auto& [axis, extent] : value.extents)
+    outputs.back().count = {compute(Value::listed(DType::I32, {}, {extent}), DType::I32, Kind::State).storage,
+                            axis};
 }
 
 Value Network::compute(const Value& value, DType stored, Kind kind) {
-  const Expr element = expr::variable("element", DType::I32);
-  const Expr number = value.is_flat() ? value.reshaped({product(value.shape())}).at({element})
-                                      : value.at(lowering::place_of(element, value.shape()));
-  const auto code = std::make_shared<const expr::Code>(cast(number, stored));
+  const auto code = std::make_shared<const expr::Code>(cast(flat_element(value, element_variable()), stored));
+  const std::string key = fmt::format("{} {} {}", to_string(stored), product(value.shape()), key_of(*code));
+  const auto made = computed.find(key);
+  // One that has become an output is the caller's, and may be read only from its start.
+  if (kind == Kind::Activation && made != computed.end() && storages[made->second].kind != Kind::Output)
+    return Value{value.dtype, Strided::dense(value.shape()), {}, made->second, stored}.with(value.extents);
   const bool is_constant = kind == Kind::Activation && reads_only_constants(*code);
   Value result = add_storage(is_constant ? Kind::Constant : kind, stored, value.shape());
   result.dtype = value.dtype;
-  result.count = value.count;
+  result.extents = value.extents;
+  if (kind == Kind::Activation) computed[key] = result.storage;
   if (is_constant) {
     storages.back().code = code;
   } else if (product(value.shape()) > 0) {
@@ -74,15 +108,37 @@ bool Network::reads_only_constants(const expr::Code& code) const {
 }
 
 Network::Job Network::job_for(std::string name, const expr::Code& code, StorageId output) const {
-  Job job{.name = std::move(name), .buffers = {{"output", {output}}}};
-  for (std::size_t i = 0; i < code.tensors().size(); ++i) job.buffers[input_name(i)] = {code.tensors()[i]};
+  Job job{.name = std::move(name),
+          .buffers = {{"output", {output}}},
+          .pattern = {.elements = storages[output].elements}};
   const DType stored = storages[output].dtype;
-  job.formula = fmt::format(
-      "  using Number = {};\n"
-      "  static KF_DEVICE Number compute(int element, const char* const* inputs) {{\n{}  }}\n"
-      "  static KF_DEVICE void store(char* output, int element, Number value) {{ {} }}\n",
-      expr::cuda_type(stored), code.cuda(), expr::cuda_store(stored, "output", "element", "value"));
+  add_member(job, "compute", code);
+  job.formula +=
+      fmt::format("  static KF_DEVICE void store(char* output, int element, Number value) {{ {} }}\n",
+                  expr::cuda_store(stored, "output", "element", "value"));
   return job;
+}
+
+void Network::add_job(const Pattern& pattern, StorageId output, const std::map<std::string, Expr>& members,
+                      std::string_view declarations) {
+  Job job{.name = current_name, .buffers = {{"output", {output}}}, .pattern = pattern};
+  for (const auto& [name, member] : members) add_member(job, name, expr::Code(member));
+  job.formula += declarations;
+  if (pattern.elements > 0) jobs.push_back(std::move(job));
+}
+
+void Network::drop_unread_jobs() {
+  std::vector<bool> is_read(storages.size());
+  std::vector<Job> kept;
+  for (auto job = jobs.rbegin(); job != jobs.rend(); ++job) {
+    if (!job->operation) {
+      const StorageId output = job->buffers.at("output").storage;
+      if (storages[output].kind == Kind::Activation && !is_read[output]) continue;
+    }
+    for (const auto& buffer : job->buffers) is_read[buffer.second.storage] = true;
+    kept.push_back(std::move(*job));
+  }
+  jobs.assign(std::make_move_iterator(kept.rbegin()), std::make_move_iterator(kept.rend()));
 }
 
 Value Network::dense(const Value& value, DType stored) {

@@ -26,6 +26,8 @@ struct Network {
     std::shared_ptr<const expr::Code> code;
     /// Whether a kernel takes it from past its start, which the caller's buffers do not allow.
     bool is_cut = false;
+    /// Where its first element is a count: the largest that it can be.
+    std::optional<std::int64_t> capacity;
   };
 
   /// A dense buffer within a storage.
@@ -34,20 +36,51 @@ struct Network {
     std::int64_t byte = 0;
   };
 
-  /// A tuned operation, or else a generated kernel that computes each element of its buffer "output".
+  /// The routine that a generated kernel's formula goes into. See kernels/ops/map.
+  struct Pattern {
+    enum class Kind { Map, Reduce, Compact, TopK };
+    static constexpr std::int64_t kMostBest = 4096;
+    static constexpr std::int64_t kWidestTile = 16384;
+
+    Kind kind = Kind::Map;
+    /// Those that the formula is computed for.
+    std::int64_t elements = 0;
+    /// The elements of a Reduce's output, a Compact's tile or a TopK's row.
+    std::int64_t width = 1;
+    // Of a TopK.
+    std::int64_t best = 0;
+    bool largest = true;
+  };
+
+  /// A tuned operation, or else a generated kernel that writes its buffer "output".
   struct Job {
     std::string name;
     OperationPtr operation;
     std::map<std::string, Place> buffers;
-    /// The members of Map's parameters.
+    /// The members of the routine's parameters.
     std::string formula;
+    Pattern pattern;
+    /// Kernel arguments that differ from those of the operation's plan.
+    std::map<std::string, std::uint32_t> scalars;
+  };
+
+  /// How much of an output's axis is filled. The storage holds one I32.
+  struct Count {
+    StorageId storage = 0;
+    std::size_t axis = 0;
+  };
+
+  /// What the sizes of a run must satisfy, where that could not be proved.
+  struct Guard {
+    Expr holds;
+    std::string message;
   };
 
   struct Port {
     std::string name;
     DType dtype = DType::F32;
     Shape shape;
-    std::optional<Value::Count> count;
+    std::optional<Count> count;
   };
 
   std::vector<Storage> storages;
@@ -56,6 +89,11 @@ struct Network {
   std::vector<Port> outputs;
   /// Goes into the names of the jobs that are added.
   std::string current_name;
+  std::vector<Guard> guards;
+  /// Holds one I32: 0, or the number from 1 of the first guard that a run has broken.
+  std::optional<StorageId> status;
+  /// Whether the branch of an If that is being lowered is taken.
+  Expr is_reached = true;
 
   /// A new storage, and the value that is all of it. Throws InputError for 2^31 elements or more.
   Value add_storage(Storage::Kind kind, DType dtype, Shape shape);
@@ -63,11 +101,33 @@ struct Network {
   Value add_input(std::string name, DType dtype, const Shape& shape);
   void add_output(std::string name, const Value& value);
 
-  /// Computes the value into a new, row-major storage: by a job, unless it depends on constants alone.
+  /// Computes the value into a row-major storage, with zeros past its extents: by a job, unless it depends on
+  /// constants alone.
   Value compute(const Value& value, DType stored, Storage::Kind kind = Storage::Kind::Activation);
   Value compute(const Value& value) { return compute(value, value.dtype); }
   /// The value as an aligned, row-major buffer of this type: where it already is, if it can be.
   Value dense(const Value& value, DType stored);
+
+  /// Adds a job for a pattern other than Map. `members` are functions of an I32 `element` that it calls, by
+  /// name, besides "compute", and `declarations` the rest of its parameters.
+  void add_job(const Pattern& pattern, StorageId output, const std::map<std::string, Expr>& members,
+               std::string_view declarations = "");
+  /// Drops the generated jobs whose results nothing needs.
+  void drop_unread_jobs();
+
+  // Sizes that depend on the data, in extents.cpp.
+
+  /// Declares the storage's first element a count, and gives it.
+  Expr count_in(StorageId storage, std::int64_t capacity);
+  /// Whether it holds whatever the counts are. False where that cannot be shown.
+  bool proves(const Expr& condition);
+  /// Adds a guard unless the condition can be proved. Throws Mismatch where next to no count satisfies it.
+  void require(const Expr& condition, std::string_view otherwise);
+  void require_equal(const Expr& left, const Expr& right, std::string_view otherwise);
+  /// For those of the sizes that can differ from their capacities, with guards that they fit.
+  Extents extents_of(const Index& sizes, const Shape& capacities);
+  /// Adds the jobs that compute `status`, if there are guards.
+  void add_status();
 
   /// The elements of a value that depends on constants alone. Throws InputError where weights cannot be read.
   HostTensor evaluate(const Value& value);
@@ -80,7 +140,19 @@ struct Network {
   }
   [[nodiscard]] bool reads_only_constants(const expr::Code& code) const;
   [[nodiscard]] Job job_for(std::string name, const expr::Code& code, StorageId output) const;
+
+  // What has been worked out before, by key_of.
+  std::map<std::string, StorageId> computed;
+  std::map<std::string, std::pair<Expr, std::int64_t>> known_extents;
+  std::map<std::string, std::vector<double>> tables;
 };
+
+/// Equal for code that computes the same from the same storages.
+std::string key_of(const expr::Code& code);
+
+/// The variable of a generated kernel's formula, and the value's element at that row-major position.
+Expr element_variable();
+Expr flat_element(const Value& value, const Expr& position);
 
 /// The buffer of a generated kernel that is its `number`th input.
 std::string input_name(std::size_t number);

@@ -1,6 +1,7 @@
 #include "model/lowering/value.h"
 
 #include "core/arithmetic.h"
+#include "kernels/ir/expr_code.h"
 
 namespace kernfit::lowering {
 
@@ -22,6 +23,12 @@ Expr position_of(const Index& place, const Shape& strides, std::int64_t offset) 
   return position;
 }
 
+Expr product_of(std::span<const Expr> sizes) {
+  Expr all = 1;
+  for (const Expr& size : sizes) all = all * size;
+  return all;
+}
+
 Value Value::computed(DType dtype, Shape shape, Element element, std::int64_t cost) {
   return {.dtype = dtype,
           .view = Strided::dense(shape),
@@ -35,6 +42,17 @@ Value Value::filled(DType dtype, const Shape& shape, const Expr& constant) {
       .broadcast_to(shape);
 }
 
+Value Value::listed(DType dtype, const Shape& shape, std::vector<Expr> elements) {
+  const std::int64_t count = std::ssize(elements);
+  if (count == 0) return filled(dtype, shape, 0);
+  const auto element = [all = std::move(elements)](const Index& place) {
+    Expr chosen = all.back();
+    for (std::size_t i = all.size() - 1; i-- > 0;) chosen = select(equal(place[0], i), all[i], chosen);
+    return chosen;
+  };
+  return computed(dtype, {count}, element).reshaped(shape);
+}
+
 Expr Value::at(const Index& place) const {
   const DType type = expr::arithmetic_type(dtype);
   // Such an element is never used, but its code may be written.
@@ -42,6 +60,9 @@ Expr Value::at(const Index& place) const {
   if (formula && shape() == formula->shape && view.offset == 0 && view.is_dense())
     return cast(formula->element(place), type);
   const Expr position = position_of(place, view.strides, view.offset);
+  if (known && position.is_constant() && position->number.integer >= 0 &&
+      position->number.integer < known->elements())
+    return cast(expr::element_of(*known, static_cast<std::int64_t>(position->number.integer)), type);
   return cast(
       formula ? formula->element(place_of(position, formula->shape)) : load(storage, stored, position), type);
 }
@@ -50,12 +71,55 @@ bool Value::is_flat() const {
   return (!formula || formula->shape.size() <= 1) && view.reshaped({product(shape())}).has_value();
 }
 
-Value Value::as(DType other) const {
-  return other == dtype ? viewed(view)
-                        : computed(other, shape(), std::bind_front(&Value::at, *this), cost + 1);
+Expr Value::size(std::size_t axis) const {
+  return extents.contains(axis) ? extents.at(axis) : shape().at(axis);
 }
 
-Value Value::viewed(Strided other) const { return {dtype, std::move(other), formula, storage, stored, cost}; }
+Index Value::sizes() const {
+  Index all;
+  for (std::size_t axis = 0; axis < shape().size(); ++axis) all.push_back(size(axis));
+  return all;
+}
+
+Expr Value::has(const Index& place) const {
+  Expr inside = true;
+  for (const auto& [axis, extent] : extents) inside = inside && place[axis] < extent;
+  return inside;
+}
+
+Expr Value::within(const Expr& index, std::size_t axis) const {
+  return cast(clamp(select(index < 0, index + size(axis), index), 0, shape()[axis] - 1), DType::I32);
+}
+
+std::vector<Expr> Value::elements() const {
+  std::vector<Expr> all;
+  for (std::int64_t i = 0; i < product(shape()); ++i) all.push_back(at(place_of(i, shape())));
+  return all;
+}
+
+Value Value::with(Extents others) const {
+  Value copy = *this;
+  copy.extents = std::move(others);
+  return copy;
+}
+
+Value Value::as(DType other) const {
+  return other == dtype
+             ? *this
+             : computed(other, shape(), std::bind_front(&Value::at, *this), cost + 1).with(extents);
+}
+
+Value Value::permuted(const Shape& order) const {
+  if (order.empty()) return *this;
+  Value result = viewed(view.permuted(order));
+  for (const auto& [axis, extent] : extents)
+    result.extents[static_cast<std::size_t>(inverse(order)[axis])] = extent;
+  return result;
+}
+
+Value Value::viewed(Strided other) const {
+  return {dtype, std::move(other), formula, storage, stored, cost, {}, known};
+}
 
 Value Value::reshaped(const Shape& other) const {
   if (std::optional<Strided> direct = view.reshaped(other)) return viewed(std::move(*direct));

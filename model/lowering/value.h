@@ -17,9 +17,14 @@ using Index = std::vector<Expr>;
 /// The expression for a tensor's element at a place.
 using Element = std::function<Expr(const Index&)>;
 
+/// The sizes that depend on the data, by axis, as I32. A shape holds their capacities.
+using Extents = std::map<std::size_t, Expr>;
+
 /// The place of a position in row-major order.
 Index place_of(const Expr& position, const Shape& shape);
 Expr position_of(const Index& place, const Shape& strides, std::int64_t offset = 0);
+
+Expr product_of(std::span<const Expr> sizes);
 
 /// A tensor of the model: a view of a storage, or of a formula. A formula is not computed until a kernel
 /// needs it, and then as a part of that kernel, which is how element-wise operators and movements fuse.
@@ -27,13 +32,6 @@ struct Value {
   struct Formula {
     Shape shape;
     Element element;
-  };
-  /// How much of an axis is filled, where that depends on the data. The storage holds one I32.
-  struct Count {
-    StorageId storage = 0;
-    std::size_t axis = 0;
-
-    bool operator==(const Count&) const = default;
   };
 
   /// The model's type. A storage may hold the value in another.
@@ -45,10 +43,15 @@ struct Value {
   DType stored = DType::F32;
   /// Roughly the operations that one element takes.
   std::int64_t cost = 1;
-  std::optional<Count> count;
+  /// The elements past these are undefined, but safe to read.
+  Extents extents;
+  /// The storage's elements, if it is a small constant. One at a constant place is then a constant too.
+  std::shared_ptr<const HostTensor> known;
 
   static Value computed(DType dtype, Shape shape, Element element, std::int64_t cost = 1);
   static Value filled(DType dtype, const Shape& shape, const Expr& constant);
+  /// From its few elements, in row-major order.
+  static Value listed(DType dtype, const Shape& shape, std::vector<Expr> elements);
 
   [[nodiscard]] const Shape& shape() const { return view.shape; }
   /// In the arithmetic type of `dtype`.
@@ -56,14 +59,24 @@ struct Value {
   /// Whether an element is found from its row-major position without a division.
   [[nodiscard]] bool is_flat() const;
 
-  // These drop the count.
+  /// At run time: the extent of an axis that has one, and else its size in the shape.
+  [[nodiscard]] Expr size(std::size_t axis) const;
+  [[nodiscard]] Index sizes() const;
+  /// Whether a place is within the extents.
+  [[nodiscard]] Expr has(const Index& place) const;
+  /// A user's index, which counts from the end if it is negative. One that is out of range gives the nearest.
+  [[nodiscard]] Expr within(const Expr& index, std::size_t axis) const;
+  /// All its elements in row-major order, for a value with few.
+  [[nodiscard]] std::vector<Expr> elements() const;
+
+  [[nodiscard]] Value with(Extents others) const;
   [[nodiscard]] Value as(DType other) const;
+  [[nodiscard]] Value permuted(const Shape& order) const;
+
+  // These drop the extents.
   [[nodiscard]] Value viewed(Strided other) const;
   [[nodiscard]] Value reshaped(const Shape& other) const;
   [[nodiscard]] Value broadcast_to(const Shape& other) const { return viewed(view.broadcast_to(other)); }
-  [[nodiscard]] Value permuted(const Shape& order) const {
-    return order.empty() ? viewed(view) : viewed(view.permuted(order));
-  }
 };
 
 }  // namespace kernfit::lowering

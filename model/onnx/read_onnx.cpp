@@ -7,6 +7,7 @@
 #include "core/arithmetic.h"
 #include "core/files.h"
 #include "core/text.h"
+#include "model/onnx/functions.h"
 #include "model/onnx/tensor_data.h"
 
 namespace kernfit {
@@ -20,31 +21,42 @@ constexpr std::int64_t kLargestSize = std::int64_t{1} << 40;
 
 /// Where the tensors of the model that is being read find their data.
 struct Origin {
-  /// Null if it is not to be kept.
   std::shared_ptr<const onnx::ModelProto> model;
-  std::filesystem::path folder;
+  std::filesystem::path file;
 };
 
-/// Nothing where the data is absent or damaged, which matters only to a build.
-std::optional<HostTensor> values_of(const TensorProto& proto, const Origin& origin) {
-  try {
-    return data_of(proto, origin.folder);
-  } catch (const InputError&) {
-    return std::nullopt;
+Shape checked_shape(const auto& proto, const std::string& name) {
+  Shape shape(proto.dims().begin(), proto.dims().end());
+  if (std::ranges::any_of(shape, [](std::int64_t size) { return size < 0 || size > kLargestSize; })) {
+    throw input_error("the tensor '{}' has the impossible shape {}", printable(name), shape_text(shape));
   }
+  return shape;
+}
+
+/// Data that is absent or damaged matters only to a build.
+Tensor loaded_tensor(int type, const Shape& shape, std::function<HostTensor()> load,
+                     const std::function<void()>& check) {
+  Tensor tensor{.type = type, .shape = shape, .constant = true, .load = std::move(load)};
+  try {
+    product(shape) <= kMostFoldedValues ? void(tensor.values = tensor.load()) : check();
+  } catch (const InputError& error) {
+    tensor.fault = error.what();
+  }
+  return tensor;
 }
 
 Tensor tensor_of(const TensorProto& proto, const Origin& origin) {
   require_local_data(proto);
-  const Shape shape(proto.dims().begin(), proto.dims().end());
-  if (std::ranges::any_of(shape, [](std::int64_t size) { return size < 0 || size > kLargestSize; })) {
-    throw input_error("the tensor '{}' has the impossible shape {}", printable(proto.name()),
-                      shape_text(shape));
-  }
-  Tensor tensor{proto.data_type(), shape, true};
-  if (product(shape) <= kMostFoldedValues) tensor.values = values_of(proto, origin);
-  if (origin.model) tensor.load = [&proto, origin] { return data_of(proto, origin.folder); };
-  return tensor;
+  return loaded_tensor(
+      proto.data_type(), checked_shape(proto, proto.name()),
+      [&proto, origin] { return data_of(proto, origin.file); }, [&] { require_data(proto, origin.file); });
+}
+
+Tensor tensor_of(const onnx::SparseTensorProto& proto, const Origin& origin) {
+  return loaded_tensor(
+      proto.values().data_type(), checked_shape(proto, proto.values().name()),
+      [&proto, origin] { return data_of(proto, origin.file); },
+      [&] { require_data(proto.values(), origin.file); });
 }
 
 DeclaredTensor declared_of(const onnx::ValueInfoProto& info) {
@@ -63,7 +75,7 @@ DeclaredTensor declared_of(const onnx::ValueInfoProto& info) {
 Graph graph_of(const onnx::GraphProto& proto, const Origin& origin);
 
 Attribute attribute_of(const onnx::AttributeProto& proto, const Origin& origin) {
-  Attribute attribute{.text = proto.s()};
+  Attribute attribute{.text = proto.s() + joined(proto.strings(), ",")};
   if (proto.has_f()) attribute.numbers.push_back(proto.f());
   if (proto.has_i()) attribute.numbers.push_back(static_cast<double>(proto.i()));
   attribute.numbers.insert(attribute.numbers.end(), proto.floats().begin(), proto.floats().end());
@@ -83,6 +95,7 @@ Attribute attribute_of(const onnx::AttributeProto& proto, const Origin& origin) 
     attribute.tensor = constant_of(std::move(values), kFloat);
   }
   if (proto.has_t()) attribute.tensor = tensor_of(proto.t(), origin);
+  if (proto.has_sparse_tensor()) attribute.tensor = tensor_of(proto.sparse_tensor(), origin);
   if (proto.has_g()) attribute.graph = std::make_shared<Graph>(graph_of(proto.g(), origin));
   return attribute;
 }
@@ -91,6 +104,8 @@ Graph graph_of(const onnx::GraphProto& proto, const Origin& origin) {
   Graph graph;
   for (const TensorProto& initializer : proto.initializer())
     graph.tensors[initializer.name()] = tensor_of(initializer, origin);
+  for (const onnx::SparseTensorProto& initializer : proto.sparse_initializer())
+    graph.tensors[initializer.values().name()] = tensor_of(initializer, origin);
   for (const onnx::ValueInfoProto& input : proto.input()) {
     // Old exporters list the weights among the inputs too.
     if (!graph.tensors.contains(input.name())) graph.inputs.push_back(declared_of(input));
@@ -110,7 +125,14 @@ Graph graph_of(const onnx::GraphProto& proto, const Origin& origin) {
       node.attributes[attribute.name()] = attribute_of(attribute, origin);
     graph.nodes.push_back(std::move(node));
   }
+  graph.sort_nodes();
   return graph;
+}
+
+void take_opset(const google::protobuf::RepeatedPtrField<onnx::OperatorSetIdProto>& sets, Graph& graph) {
+  for (const onnx::OperatorSetIdProto& set : sets) {
+    if (set.domain().empty() || set.domain() == "ai.onnx") graph.opset = set.version();
+  }
 }
 
 std::string_view what_it_is_instead(std::string_view bytes) {
@@ -130,7 +152,7 @@ std::string_view what_it_is_instead(std::string_view bytes) {
 
 }  // namespace
 
-Graph read_onnx(const std::filesystem::path& path, Weights weights) {
+Graph read_onnx(const std::filesystem::path& path) {
   const auto owner = std::make_shared<onnx::ModelProto>();
   onnx::ModelProto& model = *owner;
   {
@@ -140,12 +162,13 @@ Graph read_onnx(const std::filesystem::path& path, Weights weights) {
         (model.ir_version() >= 3 && model.opset_import().empty()))
       throw input_error("{} {}", path.string(), what_it_is_instead(bytes));
   }
-  const Origin origin{weights == Weights::Keep ? owner : nullptr,
-                      std::filesystem::absolute(path).parent_path()};
-  Graph graph = blaming(path.string(), [&] { return graph_of(model.graph(), origin); });
-  for (const onnx::OperatorSetIdProto& set : model.opset_import()) {
-    if (set.domain().empty() || set.domain() == "ai.onnx") graph.opset = set.version();
-  }
+  Graph graph = blaming(path.string(), [&] {
+    inline_functions(model);
+    return graph_of(model.graph(), {owner, std::filesystem::absolute(path)});
+  });
+  // A model that only calls functions need not name an opset of its own.
+  for (const onnx::FunctionProto& function : model.functions()) take_opset(function.opset_import(), graph);
+  take_opset(model.opset_import(), graph);
   return graph;
 }
 

@@ -18,6 +18,9 @@ namespace {
 namespace fs = std::filesystem;
 using onnx::TensorProto;
 
+/// A few bytes of a file can stand for a sparse tensor of any size.
+constexpr std::int64_t kLargestSparseBytes = std::int64_t{1} << 28;
+
 std::string external(const TensorProto& tensor, std::string_view key) {
   std::string found;
   for (const onnx::StringStringEntryProto& entry : tensor.external_data()) {
@@ -36,18 +39,46 @@ bool leaves_folder(const fs::path& relative) {
                     printable(tensor.name()), printable(external(tensor, "location")));
 }
 
-std::string external_bytes(const TensorProto& tensor, const fs::path& folder, std::int64_t size) {
-  const fs::path path = folder / external(tensor, "location");
+/// The file of a tensor's external data, and the offset in it.
+std::pair<fs::path, std::int64_t> locate(const TensorProto& tensor, const fs::path& model,
+                                         std::int64_t size) {
+  const fs::path path = model.parent_path() / external(tensor, "location");
   std::error_code error;
   const std::uintmax_t available = fs::file_size(path, error);
   if (error)
     throw input_error("cannot read the weights file {}: {}", printable(path.string()), error.message());
-  // A link may lead out of the folder too.
-  if (leaves_folder(fs::relative(path, folder))) refuse_location(tensor);
+  // A link may lead only where the model's own link does, as in a Hugging Face cache, which keeps all files
+  // in one folder.
+  if (leaves_folder(fs::relative(path, model.parent_path())) &&
+      fs::canonical(path).parent_path() != fs::canonical(model).parent_path())
+    refuse_location(tensor);
   const std::int64_t offset = parse_integer(external(tensor, "offset")).value_or(0);
   if (offset < 0 || std::cmp_greater(saturating_add(offset, size), available))
     throw input_error("the weights file {} is cut off before the end of '{}'", printable(path.string()),
                       printable(tensor.name()));
+  return {path, offset};
+}
+
+/// Without its bytes.
+HostTensor header_of(const TensorProto& tensor) {
+  require_local_data(tensor);
+  const std::optional<DType> dtype = dtype_of(tensor.data_type());
+  if (!dtype)
+    throw input_error("the tensor '{}' has {}, which is not supported", printable(tensor.name()),
+                      type_name(tensor.data_type()));
+  HostTensor data{*dtype, {tensor.dims().begin(), tensor.dims().end()}};
+  if (std::ranges::any_of(data.shape, [](std::int64_t size) { return size < 0; }))
+    throw input_error("the tensor '{}' has the impossible shape {}", printable(tensor.name()),
+                      shape_text(data.shape));
+  return data;
+}
+
+std::int64_t bytes_of(const HostTensor& data) {
+  return saturating_multiply(data.elements(), size_of(data.dtype));
+}
+
+std::string external_bytes(const TensorProto& tensor, const fs::path& model, std::int64_t size) {
+  const auto [path, offset] = locate(tensor, model, size);
   std::string bytes(static_cast<std::size_t>(size), '\0');
   if (!std::ifstream(path, std::ios::binary).seekg(offset).read(bytes.data(), size))
     throw input_error("cannot read the weights file {}", printable(path.string()));
@@ -80,17 +111,44 @@ void require_local_data(const TensorProto& tensor) {
     refuse_location(tensor);
 }
 
-HostTensor data_of(const TensorProto& tensor, const fs::path& folder) {
-  require_local_data(tensor);
-  const std::optional<DType> dtype = dtype_of(tensor.data_type());
-  if (!dtype)
-    throw input_error("the tensor '{}' has ONNX's element type {}, which is not supported",
-                      printable(tensor.name()), tensor.data_type());
-  HostTensor data{*dtype, {tensor.dims().begin(), tensor.dims().end()}};
-  const bool sound = std::ranges::all_of(data.shape, [](std::int64_t size) { return size >= 0; });
-  const std::int64_t size = sound ? saturating_multiply(data.elements(), size_of(*dtype)) : -1;
-  data.bytes = sound && tensor.data_location() == TensorProto::EXTERNAL ? external_bytes(tensor, folder, size)
-                                                                        : inline_bytes(tensor, *dtype);
+void require_data(const TensorProto& tensor, const fs::path& model) {
+  const HostTensor header = header_of(tensor);
+  if (tensor.data_location() == TensorProto::EXTERNAL) locate(tensor, model, bytes_of(header));
+}
+
+HostTensor data_of(const onnx::SparseTensorProto& tensor, const fs::path& model) {
+  const HostTensor values = data_of(tensor.values(), model);
+  const HostTensor indices = data_of(tensor.indices(), model);
+  HostTensor dense{values.dtype, {tensor.dims().begin(), tensor.dims().end()}};
+  // An index is a row-major position, or else a number for each axis.
+  const Shape sizes = indices.shape.size() == 2 ? dense.shape : Shape{dense.elements()};
+  const std::string name = printable(tensor.values().name());
+  if (std::cmp_greater(bytes_of(dense), kLargestSparseBytes) ||
+      indices.elements() != values.elements() * std::ssize(sizes))
+    throw input_error(
+        "the sparse tensor '{}' stands for more than {} MiB, or its indices do not suit its values", name,
+        kLargestSparseBytes >> 20);
+  dense.bytes.resize(static_cast<std::size_t>(bytes_of(dense)));
+  const auto size = static_cast<std::size_t>(size_of(dense.dtype));
+  for (std::int64_t i = 0, next = 0; i < values.elements(); ++i) {
+    std::int64_t position = 0;
+    for (const std::int64_t side : sizes) {
+      const std::int64_t index = to_integer(indices.at(next++));
+      if (index < 0 || index >= side)
+        throw input_error("the sparse tensor '{}' has an index out of range", name);
+      position = position * side + index;
+    }
+    dense.bytes.replace(static_cast<std::size_t>(position) * size, size, values.bytes,
+                        static_cast<std::size_t>(i) * size, size);
+  }
+  return dense;
+}
+
+HostTensor data_of(const TensorProto& tensor, const fs::path& model) {
+  HostTensor data = header_of(tensor);
+  const std::int64_t size = bytes_of(data);
+  data.bytes = tensor.data_location() == TensorProto::EXTERNAL ? external_bytes(tensor, model, size)
+                                                               : inline_bytes(tensor, data.dtype);
   if (std::ssize(data.bytes) != size)
     throw input_error("the tensor '{}' has {} bytes of data, which is not what {} takes",
                       printable(tensor.name()), data.bytes.size(), data.type_text());
@@ -102,7 +160,7 @@ HostTensor read_tensor_file(const fs::path& path) {
   TensorProto tensor;
   if (!tensor.ParseFromString(read_file(path, kLargestTensorFile)) || !tensor.has_data_type())
     throw input_error("{} is not an ONNX tensor", path.string());
-  return data_of(tensor, fs::absolute(path).parent_path());
+  return data_of(tensor, fs::absolute(path));
 }
 
 }  // namespace kernfit

@@ -5,8 +5,9 @@
 #include "core/host_tensor.h"
 
 namespace onnx {
+class SparseTensorProto;
 class TensorProto;
-}
+}  // namespace onnx
 
 namespace kernfit {
 
@@ -14,8 +15,11 @@ namespace kernfit {
 /// must not be able to name a file elsewhere on the machine.
 void require_local_data(const onnx::TensorProto& tensor);
 
-/// From the message itself, or from a file in `folder`. Throws InputError.
-HostTensor data_of(const onnx::TensorProto& tensor, const std::filesystem::path& folder);
+// From the message itself, or from a file beside `model`. These throw InputError.
+HostTensor data_of(const onnx::TensorProto& tensor, const std::filesystem::path& model);
+HostTensor data_of(const onnx::SparseTensorProto& tensor, const std::filesystem::path& model);
+/// Throws what data_of would for a type or a weights file, but reads nothing.
+void require_data(const onnx::TensorProto& tensor, const std::filesystem::path& model);
 
 /// A .npy file, or a TensorProto as in ONNX's test data. Throws InputError.
 HostTensor read_tensor_file(const std::filesystem::path& path);

@@ -16,19 +16,35 @@ int first_type(const NodeContext& context) { return context.input(0).type; }
 int second_type(const NodeContext& context) { return context.input(1).type; }
 int bool_type(const NodeContext& /*context*/) { return kBool; }
 
+/// An operand is broadcast along an axis only where its capacity is 1.
+Extents broadcast_extents(Network& network, const std::vector<Value>& operands, const Shape& shape) {
+  constexpr std::string_view kUnequal = "the sizes of its operands depend on the data, and differ";
+  Extents extents;
+  for (const Value& operand : operands) {
+    for (const auto& [axis, extent] : operand.extents) {
+      const std::size_t moved = axis + shape.size() - operand.shape().size();
+      network.require_equal(
+          extent,
+          operand.shape()[axis] == shape[moved] ? extents.try_emplace(moved, extent).first->second : 1,
+          kUnequal);
+    }
+  }
+  for (const Value& operand : operands) {
+    for (const auto& [moved, extent] : extents) {
+      const std::size_t axis = moved + operand.shape().size() - shape.size();
+      if (axis < operand.shape().size() && operand.shape()[axis] != 1 && !operand.extents.contains(axis))
+        network.require_equal(extent, operand.shape()[axis], kUnequal);
+    }
+  }
+  return extents;
+}
+
 void give_broadcast(const Lowering& lowering, std::vector<Value> operands, const Formula& formula) {
   Shape shape = lowering.output_shape();
-  std::optional<Value::Count> count;
-  for (Value& operand : operands) {
+  for (const Value& operand : operands)
     expect(broadcast(operand.shape(), shape) == shape, "an operand does not broadcast to its output");
-    if (operand.count) {
-      const Value::Count moved{operand.count->storage,
-                               operand.count->axis + shape.size() - operand.shape().size()};
-      expect(count.value_or(moved) == moved, "two of its sizes depend on the data");
-      count = moved;
-    }
-    operand = operand.broadcast_to(shape);
-  }
+  const Extents extents = broadcast_extents(lowering.network(), operands, shape);
+  for (Value& operand : operands) operand = operand.broadcast_to(shape);
   // One axis saves dividing each position into a place, only to multiply that out again.
   if (std::ranges::all_of(operands, &Value::is_flat)) {
     shape = {product(shape)};
@@ -43,9 +59,9 @@ void give_broadcast(const Lowering& lowering, std::vector<Value> operands, const
     for (const Value& operand : operands) at.elements.push_back(operand.at(place));
     return rounds ? cast(formula(at), dtype) : formula(at);
   };
-  Value result = Value::computed(dtype, shape, element, lowering.cost()).reshaped(lowering.output_shape());
-  result.count = count;
-  lowering.give(result);
+  lowering.give(Value::computed(dtype, shape, element, lowering.cost())
+                    .reshaped(lowering.output_shape())
+                    .with(extents));
 }
 
 std::vector<Value> all_inputs(const Lowering& lowering) {
@@ -69,6 +85,9 @@ Operator elementwise(std::size_t inputs, const Formula& formula, TypeRule type =
 
 Operator unary(const Formula& formula) { return elementwise(1, formula); }
 Operator binary(const Formula& formula) { return elementwise(2, formula); }
+Operator math_function(std::string_view cuda, double (*host)(double)) {
+  return unary([=](auto& x) { return math(cuda, host, x[0]); });
+}
 Operator comparison(const Formula& formula) { return elementwise(2, formula, bool_type); }
 
 /// As a balanced tree, so that no expression gets deep.
@@ -89,6 +108,17 @@ Operator cast_to(TypeRule type) {
 Expr softplus(const Expr& x) { return relu(x) + math("log1pf({0})", std::log1p, exp(-abs(x))); }
 Expr elu(const Expr& x, const Expr& exponent, double alpha) {
   return select(x < 0, alpha * math("expm1f({0})", std::expm1, exponent), x);
+}
+
+Expr is_infinite(const Operands& x) {
+  return (equal(x[0], HUGE_VAL) && x.node.integer("detect_positive", 1) != 0) ||
+         (equal(x[0], -HUGE_VAL) && x.node.integer("detect_negative", 1) != 0);
+}
+
+Expr shrink(const Operands& x) {
+  const double bias = x.node.number("bias", 0);
+  const double bound = x.node.number("lambd", 0.5);
+  return select(x[0] < -bound, x[0] + bias, select(x[0] > bound, x[0] - bias, 0));
 }
 
 void clip(Lowering& lowering) {
@@ -126,8 +156,8 @@ void batch_norm(Lowering& lowering) {
 void add_elementwise(Registry& registry) {
   registry.add_shape_arithmetic({
       {"Abs", unary([](auto& x) { return abs(x[0]); })},
-      {"Ceil", unary([](auto& x) { return math("ceilf({0})", std::ceil, x[0]); })},
-      {"Floor", unary([](auto& x) { return math("floorf({0})", std::floor, x[0]); })},
+      {"Ceil", unary([](auto& x) { return ceil(x[0]); })},
+      {"Floor", unary([](auto& x) { return floor(x[0]); })},
       {"Neg", unary([](auto& x) { return -x[0]; })},
       {"Not", unary([](auto& x) { return !x[0]; })},
       {"Reciprocal", unary([](auto& x) { return 1 / x[0]; })},
@@ -159,8 +189,28 @@ void add_elementwise(Registry& registry) {
       {"CastLike", cast_to(second_type)},
   });
   registry.add({
-      {"Cos", unary([](auto& x) { return math("cosf({0})", std::cos, x[0]); })},
-      {"Sin", unary([](auto& x) { return math("sinf({0})", std::sin, x[0]); })},
+      {"Cos", math_function("cosf({0})", std::cos)},
+      {"Sin", math_function("sinf({0})", std::sin)},
+      {"Tan", math_function("tanf({0})", std::tan)},
+      {"Acos", math_function("acosf({0})", std::acos)},
+      {"Asin", math_function("asinf({0})", std::asin)},
+      {"Atan", math_function("atanf({0})", std::atan)},
+      {"Cosh", math_function("coshf({0})", std::cosh)},
+      {"Sinh", math_function("sinhf({0})", std::sinh)},
+      {"Acosh", math_function("acoshf({0})", std::acosh)},
+      {"Asinh", math_function("asinhf({0})", std::asinh)},
+      {"Atanh", math_function("atanhf({0})", std::atanh)},
+      {"IsNaN", elementwise(
+                    1, [](auto& x) { return is_nan(x[0]); }, bool_type)},
+      {"IsInf", elementwise(1, is_infinite, bool_type)},
+      {"BitwiseAnd", binary([](auto& x) { return x[0] & x[1]; })},
+      {"BitwiseOr", binary([](auto& x) { return x[0] | x[1]; })},
+      {"BitwiseXor", binary([](auto& x) { return x[0] ^ x[1]; })},
+      {"BitwiseNot", unary([](auto& x) { return x[0] ^ -1; })},
+      {"BitShift",
+       binary([](auto& x) { return x.node.text("direction", "") == "LEFT" ? x[0] << x[1] : x[0] >> x[1]; })},
+      {"Shrink", unary(shrink)},
+      {"Swish", unary([](auto& x) { return x[0] * sigmoid(x[0] * x.node.number("alpha", 1)); })},
       {"Erf", unary([](auto& x) { return erf(x[0]); })},
       {"Exp", unary([](auto& x) { return exp(x[0]); })},
       {"Log", unary([](auto& x) { return log(x[0]); })},

@@ -1,5 +1,5 @@
-// The shapes of the operators that only tuned layers compute, and of some that cannot be built: `tune` still
-// finds the layers after those.
+// The operators that tuned layers compute, and the shapes of some that cannot be built: `tune` still finds
+// the layers after those.
 
 #include <algorithm>
 
@@ -66,15 +66,36 @@ void matmul(NodeContext& context) {
   context.yield(shape);
 }
 
-void grid_sample(NodeContext& context) {
-  Shape shape = context.shape(0);
-  for (std::size_t axis = 2; axis < shape.size(); ++axis) shape[axis] = context.shape(1).at(axis - 1);
-  context.yield(shape);
-}
-
-void non_zero(NodeContext& context) {
-  context.yield({std::ssize(context.shape(0)), product(context.shape(0))}, kInt64);
-  context.outputs().front().bounded = true;
+/// For the products that are no layers: of constants, of integers, and outer products.
+void lower_matmul(lowering::Lowering& lowering) {
+  using namespace lowering;
+  constexpr std::int64_t kMostProducts = std::int64_t{1} << 30;
+  Value left = lowering.value(0);
+  Value right = lowering.value(1);
+  const std::int64_t k = left.shape().back();
+  expect(k == 1 || saturating_multiply(product(lowering.output_shape()), k) <= kMostProducts,
+         "it is too large for the types that are not tuned; for doubles, give --dtype f32");
+  if (left.shape().size() == 1) left = left.reshaped({1, k});
+  if (right.shape().size() == 1) right = right.reshaped({k, 1});
+  const Shape batch = broadcast({left.shape().begin(), left.shape().end() - 2},
+                                {right.shape().begin(), right.shape().end() - 2});
+  const auto stacked = [&](std::int64_t rows, std::int64_t columns) {
+    Shape shape = batch;
+    shape.insert(shape.end(), {rows, columns});
+    return shape;
+  };
+  const std::int64_t m = left.shape()[left.shape().size() - 2];
+  const std::int64_t n = right.shape().back();
+  const auto element = [k, a = left.broadcast_to(stacked(m, k)),
+                        b = right.broadcast_to(stacked(k, n))](const Index& place) {
+    return loop(k, cast(0, expr::arithmetic_type(a.dtype)), [&](const Expr& i, const Expr& sum) {
+      Index in_a = place;
+      Index in_b = place;
+      in_a.back() = in_b[place.size() - 2] = i;
+      return sum + a.at(in_a) * b.at(in_b);
+    });
+  };
+  lowering.give(Value::computed(left.dtype, stacked(m, n), element, saturating_multiply(lowering.cost(), k)));
 }
 
 void non_max_suppression(NodeContext& context) {
@@ -88,30 +109,21 @@ void non_max_suppression(NodeContext& context) {
   context.outputs().front().bounded = true;
 }
 
-void roi_align(NodeContext& context) {
-  context.yield({context.shape(1).at(0), context.shape(0).at(1), context.node().integer("output_height", 1),
-                 context.node().integer("output_width", 1)});
-}
-
 }  // namespace
 
 void add_layers(Registry& registry) {
   registry.add({
-      {"Conv", {.infer = conv, .tuned = true}},
-      {"ConvTranspose", {.infer = conv_transpose, .tuned = true}},
+      {"Conv", {.infer = conv, .tuned = true, .expand = expand_convolution}},
+      {"ConvTranspose", {.infer = conv_transpose, .tuned = true, .expand = expand_convolution}},
       {"Gemm", {.infer = gemm, .tuned = true}},
-      {"MatMul", {.infer = matmul, .tuned = true}},
+      {"MatMul", {.infer = matmul, .lower = lower_matmul, .tuned = true}},
       {"NonMaxSuppression", {.infer = non_max_suppression, .parameters = ~0b11U, .tuned = true}},
-      {std::string(kAttentionOp), {.tuned = true}},
+      {std::string(kAttentionOp), {.infer = same_shape, .tuned = true}},
       {"DequantizeLinear",
        {[](NodeContext& context) { context.yield(context.shape(0), context.input(1).type); }}},
-      {"GridSample", {grid_sample}},
-      {"NonZero", {non_zero}},
-      {"RoiAlign", {roi_align}},
+
   });
-  for (const char* op : {"CumSum", "Hardmax", "LRN", "LpNormalization", "QuantizeLinear", "ScatterElements",
-                         "ScatterND", "Trilu"})
-    registry.add({{op, {same_shape}}});
+  for (const char* op : {"Hardmax", "QuantizeLinear"}) registry.add({{op, {same_shape}}});
 }
 
 }  // namespace kernfit::ops

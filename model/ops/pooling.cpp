@@ -93,7 +93,9 @@ struct Pooling {
 
 void lower_pool(Lowering& lowering) {
   const Node& node = lowering.node();
-  const Value input = lowering.value(0);
+  const Value input = lowering.open_value(0);
+  expect(input.extents.empty() || (input.extents.rbegin()->first == 0 && !lowering.has_output(1)),
+         "the size of its input depends on the data");
   const Shape& shape = input.shape();
   expect(shape.size() >= 3, "its input has no spatial axis");
   const Shape kernel =
@@ -107,8 +109,9 @@ void lower_pool(Lowering& lowering) {
   // An index is found by comparing taps with the stored maximum, so both must be rounded alike.
   if (lowering.has_output(1)) pooling.input = network.dense(input, input.dtype);
   const auto element = node.op.ends_with("AveragePool") ? &Pooling::average : &Pooling::maximum;
-  const Value result = network.compute(
-      Value::computed(input.dtype, lowering.output_shape(), std::bind_front(element, pooling)));
+  const Value result =
+      network.compute(Value::computed(input.dtype, lowering.output_shape(), std::bind_front(element, pooling))
+                          .with(input.extents));
   lowering.give(result);
   if (!lowering.has_output(1)) return;
   lowering.give(network.compute(Value::computed(DType::I64, result.shape(),

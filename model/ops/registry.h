@@ -3,6 +3,7 @@
 #include <map>
 
 #include "kernels/ir/expr_math.h"
+#include "model/graph/expansion.h"
 #include "model/lowering/lowering.h"
 
 namespace kernfit::ops {
@@ -32,7 +33,12 @@ struct Operator {
   /// sees them too, so marking another operator can change a model's workloads.
   bool computes_shapes = false;
 
-  [[nodiscard]] bool is_supported() const { return lower || tuned; }
+  /// Those of the `parameters` that `lower` also takes where they are sizes that depend on the data.
+  unsigned open_parameters = 0;
+  /// Writes the node as simpler ones. One that it gives no outputs stays as it is.
+  std::function<void(Expansion&)> expand;
+
+  [[nodiscard]] bool is_supported() const { return lower || tuned || expand; }
 };
 constexpr unsigned kAllButFirst = ~1U;
 
@@ -51,19 +57,39 @@ const Operator& operator_for(std::string_view op);
 /// The rule of an operator whose output has its first input's shape and type.
 inline void same_shape(NodeContext& context) { context.yield(context.shape(0)); }
 
-// One for each file of this folder.
+/// Of an operator whose `parameters` may all be sizes that depend on the data.
+inline Operator with_open_parameters(Operator entry) {
+  entry.open_parameters = entry.parameters;
+  return entry;
+}
+
+// One for each family of operators.
+void add_attention(Registry& registry);
 void add_constants(Registry& registry);
+void add_einsum(Registry& registry);
 void add_elementwise(Registry& registry);
 void add_indexing(Registry& registry);
+void add_joining(Registry& registry);
 void add_layers(Registry& registry);
+void add_microsoft(Registry& registry);
+void add_norms(Registry& registry);
 void add_pooling(Registry& registry);
+void add_recurrent(Registry& registry);
 void add_reductions(Registry& registry);
 void add_resize(Registry& registry);
+void add_sampling(Registry& registry);
+void add_scans(Registry& registry);
+void add_scatter(Registry& registry);
 void add_top_k(Registry& registry);
 void add_views(Registry& registry);
 
 /// Lowers a node whose rule found that it only reshapes or selects from its first input.
 void lower_view(lowering::Lowering& lowering);
+/// The same for one output, where a size or a parameter may depend on the data.
+lowering::Value open_view(const lowering::Lowering& lowering, std::size_t output);
+
+/// A convolution over three axes as one over two, with the taps along the first among its channels.
+void expand_convolution(Expansion& expansion);
 
 /// Why a node of an opset before 9 does not mean what it would today; empty if it does.
 std::string_view outdated_rule(const Node& node, const Graph& graph);

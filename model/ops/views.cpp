@@ -122,28 +122,6 @@ void expand(NodeContext& context) {
   context.yield_selection(shape, selection);
 }
 
-/// The axis of the output that the input's open one becomes.
-std::size_t open_axis_after(const Lowering& lowering, const Tensor& output, const Shape& from,
-                            std::size_t open) {
-  const Shape shape = output.shape.value_or(Shape{});
-  const auto before = [](const Shape& sizes, std::size_t axis) {
-    return product(std::span(sizes).first(axis));
-  };
-  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-    if (!output.selection) {
-      if (shape[axis] == from[open] && before(shape, axis) == before(from, open)) return axis;
-      continue;
-    }
-    const auto [along, step] = output.selection->axes[axis];
-    if (along != open || step != 1 || output.selection->start[open] != 0) continue;
-    // Only the first so many are the same rows whatever the count.
-    if (shape[axis] == from[open] ||
-        (lowering.node().op == "Slice" && std::ranges::min(lowering.required_operand("ends", 2)) >= 0))
-      return axis;
-  }
-  throw Mismatch("it cuts into, or merges, an axis whose size depends on the data");
-}
-
 void dropout_shape(NodeContext& context) {
   const bool may_train =
       context.node().has_input(2) && (!context.input(2).values || context.integers(2) != Shape{0});
@@ -198,11 +176,11 @@ void lower_view(Lowering& lowering) {
     if (!lowering.has_output(i)) continue;
     if (!output.selection && !output.reshaped) throw NotKnown{};
     const std::optional<Strided> view = output.view_from(input.view);
-    Value result = view ? input.viewed(*view) : input.reshaped(lowering.output_shape(i));
-    if (input.count)
-      result.count = {input.count->storage,
-                      open_axis_after(lowering, output, input.shape(), input.count->axis)};
-    lowering.give(result, i);
+    if (lowering.is_open()) {
+      lowering.give(open_view(lowering, i), i);
+    } else {
+      lowering.give(view ? input.viewed(*view) : input.reshaped(lowering.output_shape(i)), i);
+    }
   }
 }
 
@@ -210,14 +188,14 @@ void add_views(Registry& registry) {
   registry.add_shape_arithmetic({
       {"Identity", {[](NodeContext& context) { yield_reshaped(context, context.shape(0)); }, lower_view}},
       {"Dropout", {dropout_shape, lower_dropout, kAllButFirst}},
-      {"Reshape", {reshape, lower_view, kAllButFirst}},
+      {"Reshape", with_open_parameters({reshape, lower_view, kAllButFirst})},
       {"Flatten", {flatten, lower_view}},
       {"Squeeze", {squeeze, lower_view, kAllButFirst}},
       {"Unsqueeze", {unsqueeze, lower_view, kAllButFirst}},
       {"Transpose", {transpose, lower_view}},
-      {"Split", {split, lower_view, kAllButFirst}},
-      {"Slice", {slice, lower_view, kAllButFirst}},
-      {"Expand", {expand, lower_view, kAllButFirst}},
+      {"Split", with_open_parameters({split, lower_view, kAllButFirst})},
+      {"Slice", {.infer = slice, .lower = lower_view, .parameters = kAllButFirst, .open_parameters = 0b110}},
+      {"Expand", with_open_parameters({expand, lower_view, kAllButFirst})},
   });
   registry.add(
       {{"DepthToSpace", {blocks_shape, lower_blocks}}, {"SpaceToDepth", {blocks_shape, lower_blocks}}});

@@ -33,7 +33,7 @@ std::int64_t constant_bytes(const lowering::Network& network) {
 class Constants : public testing::Test {
  protected:
   Graph graph(const std::string& text, int opset = 13) const {
-    return read_onnx(save_model(here, text, "weights.data", opset), Weights::Keep);
+    return read_onnx(save_model(here, text, "weights.data", opset));
   }
   HostTensor folded(const std::string& nodes) const {
     return folded_outputs(graph("() => (float[] y) {" + nodes + "}")).at(0);

@@ -70,7 +70,7 @@ HostTensor tensor_of(const fs::path& test, std::string_view kind, std::size_t in
 
 /// With `fold`, all its inputs are constants.
 std::vector<HostTensor> outputs_of(const fs::path& test, bool fold) {
-  Graph graph = read_onnx(test / "model.onnx", Weights::Keep);
+  Graph graph = read_onnx(test / "model.onnx");
   const std::vector<std::string> parameters = lowering::parameter_inputs(graph);
   std::map<std::string, HostTensor> constants;
   std::vector<HostTensor> inputs;

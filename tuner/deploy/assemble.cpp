@@ -76,6 +76,8 @@ class Assembler {
       bundle().steps[step++].after = std::move(after);
     for (const Network::Port& port : network_.inputs) bundle().inputs.push_back(tensor_of(port));
     for (const Network::Port& port : network_.outputs) bundle().outputs.push_back(tensor_of(port));
+    bundle().guards = mapped(network_.guards, &Network::Guard::message);
+    if (network_.status) bundle().status_offset = homes_.at(*network_.status).value;
     describe_target();
     const auto data = std::make_shared<const std::string>(std::move(blob_.bytes));
     bundle().data = *data;
@@ -218,6 +220,7 @@ class Assembler {
   }
 
   Bundle::Argument argument_of(const std::string& name, const Network::Job& job, const Plan& plan) {
+    if (job.scalars.contains(name)) return {Region::Word, job.scalars.at(name)};
     if (const Scalar* scalar = plan.scalar(name)) {
       std::uint32_t word = 0;
       std::memcpy(&word, scalar->bytes().data(), sizeof word);
@@ -253,7 +256,23 @@ class Assembler {
       bundle().steps.push_back(std::move(step));
     }
     bundle().layers.push_back({job.name, job.operation ? job.operation->workload() : "",
-                               !job.operation || kernel.measured.has_value()});
+                               !job.operation || kernel.measured.has_value(), operands_of(job)});
+  }
+
+  [[nodiscard]] std::vector<Bundle::Operand> operands_of(const Network::Job& job) const {
+    std::vector<Bundle::Operand> operands;
+    if (!job.operation) return operands;
+    for (const Buffer& buffer : job.operation->program().plan.buffers) {
+      const auto [id, byte] = job.buffers.at(buffer.name);
+      const auto home = homes_.find(id);
+      if (home == homes_.end() || home->second.region == Region::Weights || product(buffer.shape) == 0)
+        continue;
+      operands.push_back({buffer.name,
+                          storage_type(buffer.dtype),
+                          product(buffer.shape),
+                          {home->second.region, home->second.value + byte}});
+    }
+    return operands;
   }
 
   [[nodiscard]] Bundle::Tensor tensor_of(const Network::Port& port) const {

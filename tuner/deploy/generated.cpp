@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <bit>
 
 #include "core/arithmetic.h"
 #include "kernels/ir/lower.h"
@@ -6,37 +7,75 @@
 #include "tuner/deploy/kernels.h"
 
 namespace kernfit {
+namespace {
 
-Outcome<Emitted> emit_generated(const lowering::Network::Job& job, const lowering::Network& network,
-                                const Target& target) {
-  constexpr std::int64_t kThreads = 256;
-  constexpr std::int64_t kMostElementsAThread = 4;
+using lowering::Network;
+using Kind = Network::Pattern::Kind;
+
+struct Generated {
+  Routine routine;
+  std::int64_t blocks = 1;
+  std::int64_t threads = 256;
+};
+
+Generated generated_for(const Network::Pattern& pattern, const Target& target) {
+  const auto [kind, elements, width, best, largest] = pattern;
+  if (kind == Kind::Reduce)
+    return {{.header = "kernels/ops/map/reduce.cuh", .type = "kf::Reduce", .constants = {{"kWidth", width}}},
+            ceil_div(elements, 256)};
+  if (kind == Kind::Compact) {
+    const std::int64_t threads = std::min<std::int64_t>(round_up(width, 32), 512);
+    return {{.header = "kernels/ops/map/compact.cuh",
+             .type = "kf::Compact",
+             .constants = {{"kEach", ceil_div(width, threads)}},
+             .shared = {{"counts", threads / 8}}},
+            ceil_div(elements, width),
+            threads};
+  }
+  if (kind == Kind::TopK) {
+    // Room for more than the best lets the selection stop after fewer passes.
+    const auto capacity = std::clamp<std::int64_t>(
+        static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(best + best / 2))), 1024,
+        Network::Pattern::kMostBest);
+    return {{.header = "kernels/ops/map/top_k.cuh",
+             .type = "kf::TopK",
+             .constants =
+                 {{"kWidth", width}, {"kBest", best}, {"kLargest", largest ? 1 : 0}, {"kCapacity", capacity}},
+             .shared = {{"keys", 8 * capacity}, {"counter", 4, "kCounter"}}},
+            elements / width,
+            512};
+  }
+  // Once the GPU is full of threads, more loads in flight can only come from each thread.
+  const std::int64_t waves = elements / std::max<std::int64_t>(target.sm_count * target.threads_per_sm, 1);
+  const std::int64_t each = std::clamp<std::int64_t>(waves, 1, 4);
+  return {{.header = "kernels/ops/map/map.cuh", .type = "kf::Map", .constants = {{"kEach", each}}},
+          ceil_div(elements, 256 * each)};
+}
+
+}  // namespace
+
+Outcome<Emitted> emit_generated(const Network::Job& job, const Network& network, const Target& target) {
   std::vector<Buffer> buffers;
   for (std::size_t i = 0; i < job.buffers.size(); ++i) {
     const std::string name = i == 0 ? "output" : lowering::input_name(i - 1);
-    const lowering::Network::Storage& storage = network.storages[job.buffers.at(name).storage];
+    const Network::Storage& storage = network.storages[job.buffers.at(name).storage];
     buffers.push_back(
         {name, i == 0 ? BufferRole::Output : BufferRole::Input, storage.dtype, {storage.elements}});
   }
-  // Once the GPU is full of threads, more loads in flight can only come from each thread.
-  const std::int64_t elements = buffers.front().elements();
-  const std::int64_t waves = elements / std::max<std::int64_t>(target.sm_count * target.threads_per_sm, 1);
-  const std::int64_t each = std::clamp<std::int64_t>(waves, 1, kMostElementsAThread);
+  const Generated generated = generated_for(job.pattern, target);
   Program program{.stages = {Stage{.name = "map"}}, .plan = {buffers}};
-  program.stages.front().add_loop({.name = "block", .extent = ceil_div(elements, kThreads * each)});
-  program.stages.front().add_loop({.name = "thread", .extent = kThreads});
+  program.stages.front().add_loop({.name = "block", .extent = generated.blocks});
+  program.stages.front().add_loop({.name = "thread", .extent = generated.threads});
   program.stages.front().add_loop({.name = "formula", .parallel = false});
   const Schedule schedule{{step::Bind{"block", LaunchAxis::BlockX}, step::Bind{"thread", LaunchAxis::ThreadX},
                            step::Call{"map", {"formula"}}}};
   const auto fit = [&](const Stage& stage) {
-    Routine routine{.header = "kernels/ops/map/map.cuh",
-                    .type = "kf::Map",
-                    .constants = {{"kInputs", std::ssize(buffers) - 1},
-                                  {"kElements", elements},
-                                  {"kThreads", kThreads},
-                                  {"kEach", each}},
-                    .members = job.formula,
-                    .coordinates = {axis_of(stage, {"block"}), axis_of(stage, {"thread"})}};
+    Routine routine = generated.routine;
+    routine.add({{"kInputs", std::ssize(buffers) - 1},
+                 {"kElements", job.pattern.elements},
+                 {"kThreads", generated.threads}});
+    routine.members = job.formula;
+    routine.coordinates = {axis_of(stage, {"block"}), axis_of(stage, {"thread"})};
     for (const Buffer& buffer : buffers) routine.buffers.emplace_back(buffer.name);
     return routine;
   };

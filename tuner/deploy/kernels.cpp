@@ -64,7 +64,9 @@ Kernel predicted_kernel(const std::string& workload, Outcome<PredictedKernel> ou
 
 /// All that emit_generated reads of a job, so that jobs with equal keys can share one kernel.
 std::string generated_key(const lowering::Network::Job& job, const lowering::Network& network) {
-  std::string key = job.formula;
+  const auto [kind, elements, width, best, largest] = job.pattern;
+  std::string key =
+      fmt::format("{} {} {} {} {}\n{}", static_cast<int>(kind), elements, width, best, largest, job.formula);
   for (const auto& [name, place] : job.buffers) {
     const lowering::Network::Storage& storage = network.storages[place.storage];
     key += fmt::format("\n{} {} {}", name, to_string(storage.dtype), storage.elements);
@@ -72,18 +74,19 @@ std::string generated_key(const lowering::Network::Job& job, const lowering::Net
   return key;
 }
 
-ChosenWinners winners_for(const lowering::Network& network, const KernelSources& sources) {
-  if (sources.log == nullptr) return {};
+std::set<std::string> workloads_of(const lowering::Network& network) {
   std::set<std::string> workloads;
   for (const lowering::Network::Job& job : network.jobs) {
     if (job.operation) workloads.insert(job.operation->workload());
   }
+  return workloads;
+}
+
+ChosenWinners winners_for(const lowering::Network& network, const KernelSources& sources) {
+  if (sources.log == nullptr) return {};
   const MeasurementContext& here = sources.measurement;
-  ChosenWinners winners =
-      choose_winners(*sources.log, workloads,
-                     {here.target, here.mode == Mode::Measured ? here.device : "", sources.tuned_on});
-  if (!winners.notice.empty()) sources.notify(winners.notice);
-  return winners;
+  return choose_winners(*sources.log, workloads_of(network),
+                        {here.target, here.mode == Mode::Measured ? here.device : "", sources.tuned_on});
 }
 
 /// The log's winner, if the build may use it. Otherwise `lack` says why not, for the error message.
@@ -104,8 +107,15 @@ std::optional<Kernel> from_log(const std::string& workload, const ChosenWinners&
 
 }  // namespace
 
+std::size_t count_unmeasured(const lowering::Network& network, const KernelSources& sources) {
+  const auto is_measured = [](const auto& winner) { return winner.second.context.mode == Mode::Measured; };
+  return workloads_of(network).size() - static_cast<std::size_t>(std::ranges::count_if(
+                                            winners_for(network, sources).by_workload, is_measured));
+}
+
 KernelChoices choose_kernels(const lowering::Network& network, const KernelSources& sources) {
   const ChosenWinners winners = winners_for(network, sources);
+  if (!winners.notice.empty()) sources.notify(winners.notice);
   KernelChoices kernels;
   std::optional<TransferModel> transfer;
   std::map<std::string, Prediction> predictions;

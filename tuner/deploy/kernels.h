@@ -50,6 +50,9 @@ class NotTuned : public std::runtime_error {
 /// layer that has none, unless a prediction may stand in.
 KernelChoices choose_kernels(const lowering::Network& network, const KernelSources& sources);
 
+/// How many of the network's workloads have no measured record for the target.
+std::size_t count_unmeasured(const lowering::Network& network, const KernelSources& sources);
+
 /// Adds each measured winner's runners-up, where this release and its compiler still give the kernel that was
 /// checked.
 void add_finalists(const lowering::Network& network, const KernelSources& sources, KernelChoices& choices);
@@ -59,7 +62,7 @@ std::vector<std::shared_ptr<const Kernel>> generate_kernels(
     const std::vector<const lowering::Network::Job*>& jobs, const lowering::Network& network,
     const MeasurementContext& measurement);
 
-/// A generated job through the same schedule, verifier and emitter as a tuned one: a thread for each element.
+/// A generated job through the same schedule, verifier and emitter as a tuned one.
 Outcome<Emitted> emit_generated(const lowering::Network::Job& job, const lowering::Network& network,
                                 const Target& target);
 

@@ -37,7 +37,7 @@ class TuningLog {
   /// Calls `then` once all that is staged now has been committed.
   void after_commit(std::function<void()> then) { waiting_.push_back(std::move(then)); }
   void commit();
-  /// Commits as often as it can while that takes at most 2% of the time, and at least every 2 s.
+  /// Commits as often as it can while that takes under 1% of the time, and at least every 2 s.
   void commit_if_due();
   /// Calls `work`, and then commits, even if that throws.
   void committing(const std::function<void()>& work);
