@@ -1,4 +1,7 @@
-kernfit_library(cli FOLDER . USES kernfit_emulate kernfit_interop kernfit_run kernfit_server Boost::program_options)
+find_library(MINIZIP_LIBRARY NAMES libminizip.a minizip REQUIRED)
+find_package(ZLIB REQUIRED)
+kernfit_library(cli FOLDER . USES kernfit_emulate kernfit_interop kernfit_run kernfit_server Boost::program_options
+                ${MINIZIP_LIBRARY} ZLIB::ZLIB)
 
 add_executable(kernfit main.cpp)
 target_link_libraries(kernfit PRIVATE kernfit_cli)

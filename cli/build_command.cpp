@@ -2,6 +2,7 @@
 #include "cli/command.h"
 #include "cli/output.h"
 #include "cli/overwriting.h"
+#include "cli/reference.h"
 #include "cli/shared_flags.h"
 #include "core/terminal.h"
 
@@ -28,8 +29,22 @@ void print_refinement(const Refinement& refinement) {
             figure(refinement.after_us));
 }
 
-void report(const Built& built, const std::string& path, bool as_json) {
+ExitCode run(const Arguments& arguments) {
+  require_replaceable(arguments.required("output"), kBundleFile);
+  const MeasurementOptions options = measurement_options(arguments);
+  Building building(arguments, sampled_options(arguments), nullptr);
+  const JsonObject json = save_bundle(
+      std::move(building).finish(open_measurement(options), arguments.has("allow-untuned")), arguments);
+  if (arguments.has("json")) print_json(json);
+  return kDone;
+}
+
+}  // namespace
+
+JsonObject save_bundle(const Built& built, const Arguments& arguments) {
   const Bundle& bundle = built.bundle;
+  const std::string path = arguments.required("output");
+  write_bundle(path, bundle);
   const MemoryPlan& memory = built.memory;
   JsonArray untuned;
   std::int64_t tuned = 0;
@@ -38,7 +53,7 @@ void report(const Built& built, const std::string& path, bool as_json) {
     if (layer.tuned && !layer.workload.empty()) ++tuned;
   }
   const std::int64_t generated = std::ssize(bundle.layers) - tuned - std::ssize(untuned);
-  if (as_json) {
+  if (arguments.has("json")) {
     JsonObject json{{"bundle", path},
                     {"target", bundle.target},
                     {"tuned_layers", tuned},
@@ -51,8 +66,7 @@ void report(const Built& built, const std::string& path, bool as_json) {
                     {"workspace_bytes", memory.workspace_bytes + bundle.state_bytes},
                     {"notices", to_json(built.notices)}};
     if (built.refinement) json["refined"] = refinement_json(*built.refinement);
-    print_json(json);
-    return;
+    return json;
   }
   const auto mib = [](std::int64_t bytes) { return figure(static_cast<double>(bytes) / (1 << 20)); };
   print_out("{} is for {}: {}, {} untuned, and {} between them.\n", path, bundle.target,
@@ -61,40 +75,30 @@ void report(const Built& built, const std::string& path, bool as_json) {
             mib(bundle.weights.size), mib(memory.tensor_bytes),
             mib(memory.workspace_bytes + bundle.state_bytes));
   if (built.refinement) print_refinement(*built.refinement);
+  return {};
 }
 
-ExitCode run(const Arguments& arguments) {
-  const std::string path = arguments.required("output");
-  require_replaceable(path, {"a bundle", "KFBUNDLE"});
-
-  const MeasurementOptions options = measurement_options(arguments);
-  lowering::Network network = network_of(arguments, nullptr);
-  const Built built =
-      build_network(std::move(network), open_measurement(options), arguments, arguments.has("allow-untuned"));
-  write_bundle(path, built.bundle);
-  report(built, path, arguments.has("json"));
-  return kDone;
+std::vector<Flag> with_bundle_flags(std::vector<Flag> others) {
+  others.insert(others.end(),
+                {{"output,o", "BUNDLE", "the bundle to write"},
+                 {"allow-untuned", "", "use a verified prediction for a layer that has no measured record"},
+                 {"refine", "TIME",
+                  "for up to this long, try each layer's other finalists inside the model, on the local GPU"},
+                 {"no-overlap", "",
+                  "turn off programmatic dependent launch: no kernel starts before its predecessors end"}});
+  return others;
 }
-
-}  // namespace
 
 Subcommand build_command() {
-  return {
-      "build", "MODEL|WORKLOAD -o BUNDLE", "make a bundle that runs a model with its tuned kernels",
-      with_model_flags(with_remote_flags(
-          {{"output,o", "BUNDLE", "the file to write"},
-           {"target", "NAME", "the board; by default the local GPU or the remote"},
-           log_flag(),
-           tuned_on_flag(),
-           {"allow-untuned", "", "use a verified prediction for a layer that has no measured record"},
-           {"refine", "TIME",
-            "for up to this long, try each layer's other finalists inside the model, on the local GPU"},
-           {"no-overlap", "",
-            "turn off programmatic dependent launch: no kernel starts before its predecessors end"},
-           {"input", "NAME=FILE", "make this input a constant, from .npy or ONNX .pb; may be repeated", true},
-           device_flag(),
-           nvrtc_flag()})),
-      run};
+  return {"build", "MODEL|WORKLOAD -o BUNDLE", "make a bundle that runs a model with its tuned kernels",
+          with_model_flags(with_remote_flags(
+              with_bundle_flags({{"target", "NAME", "the board; by default the local GPU or the remote"},
+                                 log_flag(),
+                                 tuned_on_flag(),
+                                 constant_flag(),
+                                 device_flag(),
+                                 nvrtc_flag()}))),
+          run};
 }
 
 }  // namespace kernfit::cli

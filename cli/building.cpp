@@ -2,30 +2,21 @@
 
 #include <algorithm>
 
+#include "cli/reference.h"
+#include "cli/samples.h"
 #include "cli/shared_flags.h"
 #include "cli/work.h"
+#include "core/target_catalog.h"
 #include "core/terminal.h"
 #include "core/text.h"
 #include "measure/device/cuda_device.h"
 #include "model/lowering/lower_model.h"
-#include "model/onnx/read_onnx.h"
-#include "model/onnx/tensor_data.h"
 
 namespace kernfit::cli {
 namespace {
 
 void print_notices(const std::vector<std::string>& notices) {
   for (const std::string& notice : notices) print_err("note: {}\n", notice);
-}
-
-std::string shell_word(const std::string& word) {
-  const auto is_plain = [](unsigned char letter) {
-    return std::isalnum(letter) != 0 || contains("+,-./:=_", std::string(1, static_cast<char>(letter)));
-  };
-  if (!word.empty() && std::ranges::all_of(word, is_plain)) return word;
-  std::string quoted = "'";
-  for (const char letter : word) quoted += letter == '\'' ? std::string("'\\''") : std::string(1, letter);
-  return quoted + "'";
 }
 
 std::string tune_command_for(const Arguments& arguments) {
@@ -35,28 +26,6 @@ std::string tune_command_for(const Arguments& arguments) {
       command += fmt::format(" --{} {}", flag.name, shell_word(value));
   }
   return command;
-}
-
-lowering::Network workload_network(const Arguments& arguments, Tensors* for_run) {
-  const OperationPtr operation = load_workload(arguments.positional().front(), model_options(arguments));
-  std::vector<std::string> names;
-  for (const Buffer& buffer : operation->program().plan.buffers) {
-    if (buffer.role == BufferRole::Input) names.push_back(buffer.name);
-  }
-  Tensors given = read_inputs(arguments.all("input"), names, read_tensor_file);
-  if (for_run != nullptr) std::swap(*for_run, given);
-  return lowering::lower_operation(operation, given);
-}
-
-/// The tensors that `run` is given settle the sizes that the model leaves open.
-void take_shapes(const Graph& graph, const Tensors& given, ModelOptions& options) {
-  for (const DeclaredTensor& input : graph.inputs) {
-    const bool open = !input.dims || std::ranges::any_of(*input.dims, [](const DeclaredTensor::Dim& dim) {
-      return !dim.size;
-    });
-    if (open && given.contains(input.name))
-      options.shapes.try_emplace(input.name, given.at(input.name).shape);
-  }
 }
 
 Built build_from(lowering::Network network, const KernelSources& sources, const Arguments& arguments) {
@@ -77,55 +46,93 @@ Built build_from(lowering::Network network, const KernelSources& sources, const 
 
 }  // namespace
 
-lowering::Network network_of(const Arguments& arguments, Tensors* for_run) {
+Building::Building(const Arguments& arguments, ModelOptions options, Tensors* for_run)
+    : arguments_(arguments), options_(std::move(options)) {
   if (arguments.positional().size() != 1) throw InputError("name one ONNX file, or one workload");
   const std::string& work = arguments.positional().front();
   const WorkKind kind = kind_of_work(work);
-  if (kind == WorkKind::BuiltinModel)
-    throw InputError("a built-in model has no weights, so it can only be tuned; export the model to ONNX");
-  if (kind == WorkKind::Workload) return workload_network(arguments, for_run);
-
-  ModelOptions options = model_options(arguments);
-  Graph graph = read_onnx(work, Weights::Keep);
-  const auto names = mapped(graph.inputs, &DeclaredTensor::name);
-  Tensors constants = read_inputs(arguments.all("input"), names, read_tensor_file);
+  if (kind == WorkKind::BuiltinModel) throw InputError(std::string(kNoWeights));
+  if (kind == WorkKind::Workload) {
+    lower_workload(for_run);
+    return;
+  }
+  ModelSource& model = model_.emplace(work);
+  constants_ = inputs_of(arguments.all("input"), model.input_names());
   if (for_run != nullptr) {
-    std::swap(*for_run, constants);
-    for (const std::string& name : lowering::parameter_inputs(graph))
-      constants.insert(for_run->extract(name));
-    take_shapes(graph, *for_run, options);
+    for_run->merge(constants_);
+    constants_ = model.take_parameters(*for_run);
+    model.take_shapes(*for_run, options_);
   }
-  std::vector<std::string> notices;
-  try {
-    lowering::bind_constants(graph, constants);
-    lowering::Network network = lowering::lower_model(std::move(graph), options, notices);
-    print_notices(notices);
-    return network;
-  } catch (const InputError& error) {
-    print_notices(notices);
-    throw input_error("{}: {}", work, error.what());
-  }
+  network_ = model.lower(options_, constants_);
 }
 
-Built build_network(lowering::Network network, const MeasurementContext& measurement,
-                    const Arguments& arguments, bool allow_untuned) {
+void Building::lower_workload(Tensors* for_run) {
+  const OperationPtr operation = load_workload(arguments_.positional().front(), options_);
+  std::vector<std::string> names;
+  for (const Buffer& buffer : operation->program().plan.buffers) {
+    if (buffer.role == BufferRole::Input) names.push_back(buffer.name);
+  }
+  (for_run != nullptr ? *for_run : constants_) = inputs_of(arguments_.all("input"), names);
+  network_ = lowering::lower_operation(operation, constants_);
+}
+
+/// Logs from before attention had masks hold it as matmuls and a softmax.
+void Building::prefer_measured_attention(const KernelSources& sources) {
+  const auto is_attention = [](const lowering::Network::Job& job) {
+    return job.operation && job.operation->op() == "attention";
+  };
+  if (!model_ || sources.log == nullptr || std::ranges::none_of(network_.jobs, is_attention)) return;
+  const std::size_t missing = count_unmeasured(network_, sources);
+  if (missing == 0) return;
+  ModelOptions unfused = options_;
+  unfused.plain_attention_only = true;
+  lowering::Network other = model_->lower(unfused, constants_);
+  if (count_unmeasured(other, sources) >= missing) return;
+  network_ = std::move(other);
+  sources.notify("the log has this model's attention as matmuls and a softmax; tune again to have it fused");
+}
+
+Built Building::finish(const MeasurementContext& measurement, bool allow_untuned) && {
   std::optional<TuningLog> log;
-  if (std::error_code ignored; std::filesystem::exists(log_path(arguments), ignored))
-    log.emplace(log_path(arguments), LogAccess::Read);
-  if (!log && arguments.has("log") && allow_untuned)
-    print_notices({fmt::format("there is no log {}", log_path(arguments))});
+  if (std::error_code ignored; std::filesystem::exists(log_path(arguments_), ignored))
+    log.emplace(log_path(arguments_), LogAccess::Read);
+  if (!log && arguments_.has("log") && allow_untuned)
+    print_notices({fmt::format("there is no log {}", log_path(arguments_))});
   std::vector<std::string> notices;
   const KernelSources sources{measurement,
                               log ? &*log : nullptr,
                               allow_untuned,
-                              tune_command_for(arguments),
-                              !arguments.has("no-overlap"),
-                              tuned_on_of(arguments),
+                              tune_command_for(arguments_),
+                              !arguments_.has("no-overlap"),
+                              tuned_on_of(arguments_),
                               [&](const std::string& line) { notices.push_back(line); }};
-  Built built = build_from(std::move(network), sources, arguments);
+  prefer_measured_attention(sources);
+  Built built = build_from(std::move(network_), sources, arguments_);
   built.notices.insert(built.notices.begin(), notices.begin(), notices.end());
   print_notices(built.notices);
   return built;
+}
+
+Bundle Building::finish_here(bool is_emulated) && {
+  const MeasurementContext measurement =
+      is_emulated
+          ? MeasurementContext{.target = find_target(arguments_.text("target").value_or(kEmulatedTarget))}
+          : open_measurement(measurement_options(arguments_));
+  return std::move(*this).finish(measurement, true).bundle;
+}
+
+std::vector<Flag> local_building_flags() {
+  return with_model_flags({{"target", "NAME", "the board to build a model for; by default the local GPU"},
+                           log_flag(),
+                           tuned_on_flag(),
+                           nvrtc_flag()});
+}
+
+void refuse_building_flags(const Arguments& arguments, std::initializer_list<std::string_view> allowed) {
+  for (const Flag& flag : local_building_flags()) {
+    if (arguments.has(flag.name) && std::ranges::find(allowed, flag.name) == allowed.end())
+      throw input_error("--{} is for a model; a bundle is built already", flag.name);
+  }
 }
 
 }  // namespace kernfit::cli

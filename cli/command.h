@@ -23,7 +23,9 @@ struct Subcommand {
 };
 
 Subcommand build_command();
+Subcommand check_command();
 Subcommand doctor_command();
+Subcommand inspect_command();
 Subcommand log_command();
 Subcommand run_command();
 Subcommand report_command();
@@ -36,9 +38,9 @@ Subcommand completion_command();
 
 /// In the order of the help.
 inline std::vector<Subcommand> all_commands() {
-  return {tune_command(),    tasks_command(),  show_command(),      verify_command(),
-          targets_command(), doctor_command(), log_command(),       build_command(),
-          run_command(),     report_command(), completion_command()};
+  return {tune_command(),    tasks_command(),  show_command(),      verify_command(), targets_command(),
+          doctor_command(),  log_command(),    build_command(),     run_command(),    check_command(),
+          inspect_command(), report_command(), completion_command()};
 }
 
 }  // namespace kernfit::cli

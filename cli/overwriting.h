@@ -11,6 +11,8 @@ struct FileKind {
   std::string_view mark;
 };
 
+constexpr FileKind kBundleFile = {"a bundle", "KFBUNDLE"};
+
 /// Whether there is a file that writing to `path` would destroy.
 bool holds_data(const std::string& path);
 

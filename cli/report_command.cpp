@@ -2,6 +2,7 @@
 #include "cli/log_actions.h"
 #include "cli/output.h"
 #include "cli/overwriting.h"
+#include "cli/reference.h"
 #include "cli/shared_flags.h"
 #include "core/files.h"
 #include "core/terminal.h"
@@ -22,8 +23,9 @@ Json board_json(const BoardSummary& board) {
 ExitCode run(const Arguments& arguments) {
   const std::string output = arguments.text("output").value_or("report.html");
   require_replaceable(output, {"a report of kernfit's", kReportStart});
-  const std::vector<Task> tasks =
-      arguments.positional().empty() ? std::vector<Task>() : work_of(arguments).tasks();
+  const std::vector<Task> tasks = arguments.positional().empty()
+                                      ? std::vector<Task>()
+                                      : work_of(arguments, sampled_options(arguments)).tasks();
   const TuningLog log(log_path(arguments), LogAccess::Read);
   const ReportedLog reported{file_name(log_path(arguments)), summarize(log, tasks, filter_of(arguments))};
   ReportedLog other;

@@ -1,25 +1,13 @@
 #include "cli/building.h"
 #include "cli/command.h"
-#include "cli/shared_flags.h"
+#include "cli/reference.h"
+#include "cli/samples.h"
 #include "cli/work.h"
 #include "core/errors.h"
-#include "core/target_catalog.h"
-#include "measure/emulate/emulated_device.h"
-#include "model/onnx/tensor_data.h"
 #include "runtime/run/run_bundle.h"
 
 namespace kernfit::cli {
 namespace {
-
-/// It has every instruction that the routines use.
-constexpr const char* kEmulatedTarget = "sm_86";
-
-std::vector<Flag> building_flags() {
-  return with_model_flags({{"target", "NAME", "the board to build a model for; by default the local GPU"},
-                           log_flag(),
-                           tuned_on_flag(),
-                           nvrtc_flag()});
-}
 
 Bundle bundle_of(const Arguments& arguments, Tensors& inputs) {
   const std::string& work = arguments.positional().front();
@@ -28,19 +16,11 @@ Bundle bundle_of(const Arguments& arguments, Tensors& inputs) {
       kind == WorkKind::Workload || kind == WorkKind::BuiltinModel || kind == WorkKind::OnnxFile;
   if (!needs_building || is_bundle(work)) {
     Bundle bundle = read_bundle(work);
-    for (const Flag& flag : building_flags()) {
-      if (arguments.has(flag.name))
-        throw input_error("--{} is for a model; a bundle is built already", flag.name);
-    }
-    inputs = read_inputs(arguments.all("input"), input_names(bundle), read_tensor_file);
+    refuse_building_flags(arguments);
+    inputs = inputs_of(arguments.all("input"), input_names(bundle));
     return bundle;
   }
-  lowering::Network network = network_of(arguments, &inputs);
-  const std::string emulated = arguments.text("target").value_or(kEmulatedTarget);
-  const MeasurementContext measurement = arguments.has("emulate")
-                                             ? MeasurementContext{.target = find_target(emulated)}
-                                             : open_measurement(measurement_options(arguments));
-  return build_network(std::move(network), measurement, arguments, true).bundle;
+  return Building(arguments, sampled_options(arguments), &inputs).finish_here(arguments.has("emulate"));
 }
 
 ExitCode run(const Arguments& arguments) {
@@ -56,8 +36,8 @@ ExitCode run(const Arguments& arguments) {
                            static_cast<int>(arguments.integer("device", 0).value_or(0)),
                            arguments.all("input")};
   if (options.emulated) {
-    EmulatedDevice device(Target{.name = bundle.target, .arch = bundle.arch, .memory_mib = INT32_MAX});
-    run_bundle(std::move(bundle), device, std::move(inputs), options);
+    const std::unique_ptr<Device> device = emulator_for(bundle);
+    run_bundle(std::move(bundle), *device, std::move(inputs), options);
   } else {
     run_on_gpu(std::move(bundle), std::move(inputs), options);
   }
@@ -67,9 +47,9 @@ ExitCode run(const Arguments& arguments) {
 }  // namespace
 
 Subcommand run_command() {
-  std::vector<Flag> flags = building_flags();
+  std::vector<Flag> flags = local_building_flags();
   flags.insert(flags.begin(),
-               {{"input", "NAME=FILE", "an input, as .npy or ONNX .pb; may be repeated", true},
+               {{"input", "NAME=FILE", "an input, as .npy, .npz or ONNX .pb; may be repeated", true},
                 {"output", "DIR", "write the outputs there as 0.npy, 1.npy and so on"},
                 {"bench", "", "time the model and each layer; an input that is not given is random"},
                 {"emulate", "", "run the same kernels on the CPU; it needs a C++ compiler"},

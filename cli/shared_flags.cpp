@@ -49,12 +49,24 @@ void add_shape(const std::string& text, ModelOptions& options) {
   options.shapes[std::string(trim(text.substr(0, equals)))] = shape;
 }
 
+void add_layer_dtype(const std::string& text, ModelOptions& options) {
+  const std::size_t equals = text.rfind('=');
+  if (equals == std::string::npos || trim(text.substr(0, equals)).empty())
+    throw input_error("--layer-dtype takes PATTERN=TYPE, such as 'block.*/wo=f32', not '{}'",
+                      printable(text));
+  options.layer_dtypes.emplace_back(trim(text.substr(0, equals)), parse_dtype(text.substr(equals + 1)));
+}
+
 }  // namespace
 
 std::vector<Flag> with_model_flags(std::vector<Flag> others) {
   others.insert(
       others.begin(),
       {{"dtype", "TYPE", "f32, tf32, f16 or bf16; by default the model's own type"},
+       {"layer-dtype", "PATTERN=TYPE",
+        "another type for the layers whose names have this text, with * for any; may be repeated", true},
+       {"samples", "DIR",
+        "real inputs, as .npz or .npy files; layers that overflow f16 on them get a wider type"},
        {"batch", "N", "the model's batch size"},
        {"shape", "INPUT=SHAPE", "a model input's shape, such as input=1x3x224x224; may be repeated", true},
        {"nms-boxes", "N", "the most boxes that reach the model's NMS, where that depends on the data"},
@@ -68,10 +80,11 @@ ModelOptions model_options(const Arguments& arguments) {
   options.nms_boxes = arguments.integer("nms-boxes", 0);
   options.nms_data = arguments.text("nms-data").value_or("");
   for (const std::string& shape : arguments.all("shape")) add_shape(shape, options);
+  for (const std::string& rule : arguments.all("layer-dtype")) add_layer_dtype(rule, options);
   return options;
 }
 
-TaskList work_of(const Arguments& arguments) {
+TaskList work_of(const Arguments& arguments, const ModelOptions& options) {
   std::vector<std::string> items = arguments.positional();
   if (arguments.has("imported"))
     std::ranges::copy(imported_workloads(log_path(arguments)), std::back_inserter(items));
@@ -80,9 +93,16 @@ TaskList work_of(const Arguments& arguments) {
         "name the work: an ONNX file, a T1 file, a TOML list, builtin:resnet18, or a workload such as "
         "conv2d:c=64,h=56,k=64,r=3,pad=1");
   }
-  TaskList list = load_work(items, model_options(arguments));
+  TaskList list = load_work(items, options, arguments.all("input"));
   for (const std::string& notice : list.notices()) print_err("note: {}\n", notice);
   return list;
+}
+
+std::string blockers_text(const TaskList& list) { return "\n  " + joined(list.blockers(), "\n  "); }
+
+Flag constant_flag() {
+  return {"input", "NAME=FILE", "make this input a constant, from .npy, .npz or ONNX .pb; may be repeated",
+          true};
 }
 
 Flag log_flag() { return {"log", "FILE", "the tuning log (default kernfit.db)"}; }

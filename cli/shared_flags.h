@@ -14,9 +14,14 @@ using kernfit::kWorkerWord;
 
 /// `others`, after the flags that describe a model.
 std::vector<Flag> with_model_flags(std::vector<Flag> others);
+/// Without what --samples tell; see sampled_options.
 ModelOptions model_options(const Arguments& arguments);
 /// Loads the positional arguments, and prints the notices.
-TaskList work_of(const Arguments& arguments);
+TaskList work_of(const Arguments& arguments, const ModelOptions& options);
+/// One under another, as a message's last lines.
+std::string blockers_text(const TaskList& list);
+
+Flag constant_flag();
 
 Flag log_flag();
 std::string log_path(const Arguments& arguments);

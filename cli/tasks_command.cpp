@@ -1,6 +1,7 @@
 
 #include "cli/command.h"
 #include "cli/output.h"
+#include "cli/reference.h"
 #include "cli/shared_flags.h"
 #include "core/terminal.h"
 #include "core/text.h"
@@ -18,7 +19,11 @@ Json tasks_json(const TaskList& list) {
                                {"flops", operation->flops()}});
   }
   for (const auto& [op, count] : list.other_ops()) others.push_back(JsonObject{{"op", op}, {"count", count}});
-  return {{"tasks", tasks}, {"other_ops", others}, {"notices", to_json(list.notices())}};
+  return {{"tasks", tasks},
+          {"other_ops", others},
+          {"notices", to_json(list.notices())},
+          {"buildable", list.blockers().empty()},
+          {"blockers", to_json(list.blockers())}};
 }
 
 void print_tasks(const TaskList& list) {
@@ -39,10 +44,11 @@ void print_tasks(const TaskList& list) {
   for (const auto& [op, count] : list.other_ops())
     others.push_back(fmt::format("{} {}", count, printable(op)));
   if (!others.empty()) print_out("not tuned: {}\n", fmt::join(others, ", "));
+  if (!list.blockers().empty()) print_out("It cannot be built:{}\n", blockers_text(list));
 }
 
 ExitCode run(const Arguments& arguments) {
-  const TaskList list = work_of(arguments);
+  const TaskList list = work_of(arguments, sampled_options(arguments));
   arguments.has("json") ? print_json(tasks_json(list)) : print_tasks(list);
   return kDone;
 }
@@ -50,7 +56,8 @@ ExitCode run(const Arguments& arguments) {
 }  // namespace
 
 Subcommand tasks_command() {
-  return {"tasks", "WORK...", "list what would be tuned", with_model_flags({}), run};
+  return {"tasks", "WORK...", "list what would be tuned, and whether the model can be built",
+          with_model_flags({constant_flag()}), run};
 }
 
 }  // namespace kernfit::cli

@@ -1,8 +1,11 @@
 
 
+#include "cli/building.h"
 #include "cli/command.h"
 #include "cli/output.h"
+#include "cli/overwriting.h"
 #include "cli/progress_display.h"
+#include "cli/reference.h"
 #include "cli/search_flags.h"
 #include "cli/shared_flags.h"
 #include "cli/tune_output.h"
@@ -14,9 +17,10 @@
 namespace kernfit::cli {
 namespace {
 
-/// Shows the progress of `search`, which reads `options`, and then its result.
+/// Shows the progress of `search`, which reads `options`, and then its result. `build` follows if it went
+/// well.
 ExitCode conduct(const Arguments& arguments, const Context& context, TuneOptions& options,
-                 const std::function<TuneResult()>& search) {
+                 const std::function<TuneResult()>& search, const std::function<JsonObject()>& build = {}) {
   TuneResult result;
   {
     ProgressDisplay display(context.mode);
@@ -33,15 +37,43 @@ ExitCode conduct(const Arguments& arguments, const Context& context, TuneOptions
   }
 
   const Seconds elapsed = std::chrono::steady_clock::now() - options.started;
-  arguments.has("json") ? print_json(result_json(result, context, elapsed))
-                        : print_result(result, context, elapsed);
+  const bool is_whole = !result.interrupted && std::ranges::all_of(result.tasks, [](const TaskResult& task) {
+    return task.best.has_value();
+  });
+  if (!arguments.has("json")) print_result(result, context, elapsed);
+  const bool builds = build && is_whole;
+  const JsonObject built = builds ? build() : JsonObject();
+  if (arguments.has("json")) {
+    Json json = result_json(result, context, elapsed);
+    if (builds) json.as_object()["build"] = built;
+    print_json(json);
+  }
   if (result.interrupted) {
     print_err("Interrupted. Every finished trial is in {}; the same command resumes.\n", log_path(arguments));
     return kInterrupted;
   }
-  return std::ranges::all_of(result.tasks, [](const TaskResult& task) { return task.best.has_value(); })
-             ? kDone
-             : kRejected;
+  if (build && !builds) print_err("No bundle was written, since a task has no valid kernel.\n");
+  return is_whole ? kDone : kRejected;
+}
+
+/// What would keep the bundle from being written is better said before tuning than after.
+void check_bundle_flags(const Arguments& arguments) {
+  if (!arguments.has("output")) {
+    for (const Flag& flag : with_bundle_flags({})) {
+      if (arguments.has(flag.long_name())) throw input_error("--{} goes with -o BUNDLE", flag.long_name());
+    }
+    return;
+  }
+  if (arguments.has("shard") || arguments.has("replay") || arguments.has("imported"))
+    throw InputError(
+        "-o needs every layer of one model, so it does not go with --shard, --replay or --imported");
+  if (arguments.has("refine") && arguments.has("remote"))
+    throw InputError("--refine runs the model on this machine's GPU, so it does not go with --remote");
+  const std::string path = arguments.required("output");
+  require_replaceable(path, kBundleFile);
+  if (std::filesystem::weakly_canonical(std::filesystem::absolute(path)) ==
+      std::filesystem::weakly_canonical(std::filesystem::absolute(log_path(arguments))))
+    throw input_error("-o: {} is the log", path);
 }
 
 ExitCode run_replay(const Arguments& arguments, TuneOptions& options) {
@@ -58,12 +90,18 @@ ExitCode run(const Arguments& arguments) {
                       .search = search_options(arguments)};
   options.trial_limit = arguments.duration("trial-timeout").value_or(options.trial_limit);
   if (arguments.has("verbose")) options.on_trial = print_trial;
+  check_bundle_flags(arguments);
   if (arguments.has("replay")) return run_replay(arguments, options);
   const Shard shard = parse_shard(arguments.text("shard").value_or("1/1"));
   MeasurementOptions setup = measurement_options(arguments);
   if (options.time) setup.remotes.deadline = Patience::lasting(*options.time).deadline;
-  const TaskList list = work_of(arguments);
-  if (list.tasks().empty())
+  const ModelOptions model = sampled_options(arguments);
+  const TaskList list = work_of(arguments, model);
+  std::optional<Building> building;
+  if (arguments.has("output")) building.emplace(arguments, model, nullptr);
+  if (std::ranges::any_of(list.blockers(), [](const std::string& reason) { return reason != kNoWeights; }))
+    print_line("warning: its layers can be tuned, but the model cannot be built:" + blockers_text(list));
+  if (list.tasks().empty() && !building)
     throw InputError("there is no layer to tune; 'kernfit tasks' lists what the model holds");
   adopt_file_settings(list.tasks(), options);
 
@@ -76,13 +114,29 @@ ExitCode run(const Arguments& arguments) {
   // Until there is a trial to lose, a signal may as well end the program.
   set_interrupt_policy(OnInterrupt::Exit);
   MeasurementContext measurement = open_measurement(setup);
+  if (building && measurement.mode != Mode::Measured && !arguments.has("allow-untuned") &&
+      !list.tasks().empty()) {
+    throw NotTuned(
+        fmt::format("a bundle takes measured kernels, and {}\nTune on that board or with --remote, or add "
+                    "--allow-untuned to use predictions.",
+                    measurement.reason));
+  }
   require_families(options.search, list.tasks(), measurement.target);
   set_interrupt_policy(OnInterrupt::Finish);
   TuningLog log(log_path(arguments), LogAccess::Write);
   announce(measurement, std::ssize(tasks));
-  const Context context = measurement.context_of(*list.tasks().front().operation);
-  return conduct(arguments, context, options, [&] {
+  const Context context = list.tasks().empty()
+                              ? Context{.target = measurement.target.name, .mode = measurement.mode}
+                              : measurement.context_of(*list.tasks().front().operation);
+  const auto search = [&] {
     return tasks.empty() ? TuneResult() : tune(tasks, std::move(measurement), log, options);
+  };
+  if (!building) return conduct(arguments, context, options, search);
+  return conduct(arguments, context, options, search, [&] {
+    set_interrupt_policy(OnInterrupt::Exit);
+    return save_bundle(std::move(*building).finish(open_measurement(measurement_options(arguments)),
+                                                   arguments.has("allow-untuned")),
+                       arguments);
   });
 }
 
@@ -90,12 +144,14 @@ ExitCode run(const Arguments& arguments) {
 
 Subcommand tune_command() {
   return {
-      "tune", "WORK...", "find the fastest kernel for each layer, and log it",
-      with_model_flags(with_search_flags(with_remote_flags(
+      "tune", "WORK... [-o BUNDLE]",
+      "find the fastest kernel for each layer, log it, and build the model if asked",
+      with_model_flags(with_search_flags(with_remote_flags(with_bundle_flags(
           {{"target", "NAME",
             "a board, an architecture or a TOML file; unless the local GPU or a remote is one, times are "
             "predicted"},
            log_flag(),
+           constant_flag(),
            {"imported", "", "also tune the tasks that 'log import' took from AutoTVM logs"},
            {"time", "TIME", "the limit on the whole run, such as 90s or 5m"},
            {"trials", "N",
@@ -107,7 +163,7 @@ Subcommand tune_command() {
            compile_timeout_flag(),
            {"trial-timeout", "TIME", "the limit on one candidate on the GPU (default 10s)"},
            {"shard", "K/N", "tune only part K of N of the tasks, from 1; 'log merge' joins the parts' logs"},
-           {"verbose,v", "", "print a line for each trial, once it is in the log"}}))),
+           {"verbose,v", "", "print a line for each trial, once it is in the log"}})))),
       run};
 }
 

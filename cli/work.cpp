@@ -2,11 +2,13 @@
 
 #include <filesystem>
 
+#include "cli/samples.h"
 #include "core/files.h"
 #include "core/text.h"
 #include "core/toml_file.h"
 #include "core/typing.h"
 #include "interop/user_kernel/t1_kernel.h"
+#include "model/lowering/lower_model.h"
 #include "model/onnx/read_onnx.h"
 
 namespace kernfit {
@@ -46,15 +48,21 @@ void add_list(const std::string& path, const ModelOptions& options, TaskList& li
   for (const toml::node& entry : *entries) add_entry(entry, options, list);
 }
 
-void add_model(const std::string& item, WorkKind kind, const ModelOptions& options, TaskList& list) {
-  Graph graph =
-      kind == WorkKind::BuiltinModel ? builtin_model(item.substr(kBuiltinPrefix.size())) : read_onnx(item);
-  blaming(item, [&] { list.add_model(std::move(graph), options); });
+void add_model(const std::string& item, const ModelOptions& options,
+               const std::vector<std::string>& constants, TaskList& list) {
+  const bool is_file = is_model_file(item);
+  Graph graph = is_file ? read_onnx(item) : builtin_model(item.substr(kBuiltinPrefix.size()));
+  blaming(item, [&] {
+    lowering::bind_constants(graph, cli::inputs_of(constants, mapped(graph.inputs, &DeclaredTensor::name)));
+    list.add_model(std::move(graph), options, is_file ? Weights::Present : Weights::Absent);
+  });
 }
 
 void refuse_model_sizes(const ModelOptions& options) {
   if (options.batch || !options.shapes.empty())
     throw InputError("--batch and --shape are for models; a workload gives its sizes as keys, such as n=32");
+  if (!options.layer_dtypes.empty())
+    throw InputError("--layer-dtype is for models; a workload has the key dtype");
 }
 
 }  // namespace
@@ -72,13 +80,19 @@ WorkKind kind_of_work(const std::string& item) {
   return name.ends_with(".onnx") ? WorkKind::OnnxFile : WorkKind::OtherFile;
 }
 
+bool is_model_file(const std::string& item) {
+  const WorkKind kind = kind_of_work(item);
+  return kind == WorkKind::OnnxFile || kind == WorkKind::OtherFile;
+}
+
 std::string workload_key(const std::string& item) {
   if (kind_of_work(item) == WorkKind::T1File)
     return T1Kernel(t1::read_problem(item, t1::Need::SpaceOnly)).workload();
   return is_user_kernel(trim(item)) ? std::string(trim(item)) : parse_workload(item)->workload();
 }
 
-TaskList load_work(const std::vector<std::string>& items, const ModelOptions& options) {
+TaskList load_work(const std::vector<std::string>& items, const ModelOptions& options,
+                   const std::vector<std::string>& constants) {
   TaskList list;
   bool has_model = false;
   for (const std::string& item : items) {
@@ -90,7 +104,7 @@ TaskList load_work(const std::vector<std::string>& items, const ModelOptions& op
     } else if (kind == WorkKind::WorkloadList) {
       add_list(item, options, list);
     } else {
-      add_model(item, kind, options, list);
+      add_model(item, options, constants, list);
       has_model = true;
     }
   }

@@ -11,6 +11,7 @@
 #include "core/errors.h"
 #include "core/files.h"
 #include "core/hash.h"
+#include "core/text.h"
 
 namespace kernfit {
 namespace {
@@ -70,6 +71,8 @@ Bundle parse_bundle(std::string_view bytes) {
 
 std::int64_t Bundle::Tensor::bytes() const { return saturating_multiply(product(shape), size_of(dtype)); }
 
+std::string Bundle::Layer::dtype() const { return std::string(between(workload + ",", "dtype=", ",")); }
+
 std::int64_t Bundle::device_bytes() const {
   return saturating_add(saturating_add(weights.size, arena_bytes), state_bytes);
 }
@@ -79,6 +82,7 @@ std::uint32_t Bundle::version() const {
     return std::ranges::any_of(step.arguments,
                                [](const Argument& argument) { return argument.map.has_value(); });
   };
+  if (!guards.empty()) return 3;
   return std::ranges::any_of(steps, takes_map) ? 2 : 1;
 }
 

@@ -10,8 +10,8 @@ namespace kernfit {
 
 /// A model that is ready to run on one kind of GPU. docs/deploy.md gives its file.
 struct Bundle {
-  /// Version 2 added TMA descriptors.
-  static constexpr std::uint32_t kNewestVersion = 2;
+  /// Version 2 added TMA descriptors, and version 3 guards.
+  static constexpr std::uint32_t kNewestVersion = 3;
   /// The alignment of every buffer that kernfit lays out.
   static constexpr std::int64_t kAlignment = 256;
 
@@ -68,12 +68,25 @@ struct Bundle {
     std::vector<std::size_t> after;
   };
 
+  /// An activation that a layer reads or writes.
+  struct Operand {
+    std::string name;
+    DType dtype = DType::F32;
+    std::int64_t elements = 0;
+    Argument place;
+  };
+
   struct Layer {
     std::string name;
     /// Empty for a generated kernel, which is not tuned.
     std::string workload;
     /// False where the kernel was chosen by prediction.
     bool tuned = true;
+    /// Those of a workload, for `kernfit check`. Bundles of early releases list none.
+    std::vector<Operand> operands;
+
+    /// The type that its workload names, if any.
+    [[nodiscard]] std::string dtype() const;
   };
 
   std::string target;
@@ -92,6 +105,10 @@ struct Bundle {
   Span weights;
   std::int64_t arena_bytes = 0;
   std::int64_t state_bytes = 0;
+  /// What a run can get wrong about the sizes that depend on its data. It leaves an int32_t in the state: 0,
+  /// or the number from 1 of the first guard that it broke.
+  std::vector<std::string> guards;
+  std::int64_t status_offset = 0;
 
   std::string_view data;
   /// Keeps `data` alive.

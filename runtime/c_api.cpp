@@ -104,6 +104,10 @@ kernfit_status kernfit_run_host(kernfit_model* model, const void* const* inputs,
   return kernfit::with_session(model, [&](Session& session) { session.run_host(inputs, outputs); });
 }
 
+kernfit_status kernfit_check_sizes(kernfit_model* model) {
+  return kernfit::with_session(model, [](Session& session) { session.check_sizes(); });
+}
+
 const void* kernfit_count_address(const kernfit_model* model, size_t output) {
   const kernfit_tensor* tensor = kernfit_output(model, output);
   return tensor != nullptr && tensor->open_axis >= 0

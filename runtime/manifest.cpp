@@ -13,16 +13,25 @@ using Region = Bundle::Region;
 
 Json span_json(Bundle::Span span) { return JsonArray{span.offset, span.size}; }
 
+Json argument_json(const Bundle::Argument& argument) {
+  JsonArray json{to_string(argument.region), argument.value};
+  if (argument.map) json.push_back(to_json(*argument.map));
+  return json;
+}
+
 Json step_json(const Bundle::Step& step) {
-  const auto argument_json = [](const Bundle::Argument& argument) {
-    JsonArray json{to_string(argument.region), argument.value};
-    if (argument.map) json.push_back(to_json(*argument.map));
-    return json;
-  };
   JsonObject json{{"layer", step.layer}, {"module", step.module}};
   const Json launch = value_from(step.launch);
   json.insert(launch.as_object().begin(), launch.as_object().end());
   json.insert({{"arguments", array_of(step.arguments, argument_json)}, {"after", to_json(step.after)}});
+  return json;
+}
+
+Json layer_json(const Bundle::Layer& layer) {
+  Json json = value_from(layer);
+  json.as_object()["operands"] = array_of(layer.operands, [](const Bundle::Operand& operand) {
+    return JsonArray{operand.name, to_string(operand.dtype), operand.elements, argument_json(operand.place)};
+  });
   return json;
 }
 
@@ -43,8 +52,12 @@ class Reader {
       require_below(bytes, INT64_MAX);
     bundle_.inputs = mapped(json.at("inputs").as_array(), std::bind_front(&Reader::tensor, this));
     bundle_.outputs = mapped(json.at("outputs").as_array(), std::bind_front(&Reader::tensor, this));
-    bundle_.layers = mapped(json.at("layers").as_array(),
-                            [](const Json& layer) { return members_from<Bundle::Layer>(layer); });
+    bundle_.layers = mapped(json.at("layers").as_array(), std::bind_front(&Reader::layer, this));
+    if (const Json* guards = json.as_object().if_contains("guards")) {
+      bundle_.guards = boost::json::value_to<std::vector<std::string>>(*guards);
+      bundle_.status_offset = integer_at(json, "status_offset");
+      if (!bundle_.guards.empty()) require_below(bundle_.status_offset, bundle_.state_bytes - 3);
+    }
     bundle_.modules = mapped(json.at("modules").as_array(), [&](const Json& module) {
       return Bundle::Module{span(module.at("cubin")), span(module.at("source"))};
     });
@@ -83,6 +96,25 @@ class Reader {
     return read;
   }
 
+  [[nodiscard]] Bundle::Operand operand(const Json& json) const {
+    Bundle::Operand read{std::string(json.at(0).as_string().subview()),
+                         boost::json::value_to<DType>(json.at(1)), json.at(2).to_number<std::int64_t>(),
+                         argument(json.at(3))};
+    const auto number = static_cast<std::size_t>(read.place.value);
+    std::int64_t room = read.place.region == Region::Arena ? bundle_.arena_bytes - read.place.value : 0;
+    if (read.place.region == Region::Input) room = bundle_.inputs[number].bytes();
+    if (read.place.region == Region::Output) room = bundle_.outputs[number].bytes();
+    require_below(read.elements - 1, room / size_of(read.dtype));
+    return read;
+  }
+
+  [[nodiscard]] Bundle::Layer layer(const Json& json) const {
+    auto read = members_from<Bundle::Layer>(json);
+    if (const Json* operands = json.as_object().if_contains("operands"))
+      read.operands = mapped(operands->as_array(), std::bind_front(&Reader::operand, this));
+    return read;
+  }
+
   [[nodiscard]] Bundle::Step step(const Json& json) const {
     require_below(integer_at(json, "layer"), std::ssize(bundle_.layers));
     require_below(integer_at(json, "module"), std::ssize(bundle_.modules));
@@ -115,12 +147,14 @@ std::string manifest_of(const Bundle& bundle) {
                     {"cuda", bundle.cuda},
                     {"inputs", value_from(bundle.inputs)},
                     {"outputs", value_from(bundle.outputs)},
-                    {"layers", value_from(bundle.layers)},
+                    {"layers", array_of(bundle.layers, layer_json)},
                     {"modules", array_of(bundle.modules, module_json)},
                     {"steps", array_of(bundle.steps, step_json)},
                     {"weights", span_json(bundle.weights)},
                     {"arena_bytes", bundle.arena_bytes},
-                    {"state_bytes", bundle.state_bytes}});
+                    {"state_bytes", bundle.state_bytes},
+                    {"guards", value_from(bundle.guards)},
+                    {"status_offset", bundle.status_offset}});
 }
 
 Bundle bundle_from(std::string_view manifest, std::string_view data) {

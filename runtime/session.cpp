@@ -112,7 +112,7 @@ void Session::bind(const Binding& binding) {
   }
 }
 
-void Session::run(const void* const* inputs, void* const* outputs, void* stream) {
+void Session::bind_all(const void* const* inputs, void* const* outputs) {
   require_buffers(bundle_.inputs, inputs, kWidestAccess);
   require_buffers(bundle_.outputs, outputs, kWidestAccess);
   for (Binding& binding : bindings_) {
@@ -124,10 +124,35 @@ void Session::run(const void* const* inputs, void* const* outputs, void* stream)
     graph_->refresh(binding.step);
     binding.address = address;
   }
+}
+
+void Session::run(const void* const* inputs, void* const* outputs, void* stream) {
+  bind_all(inputs, outputs);
   graph_->launch(stream);
 }
 
-void Session::run_host(const void* const* inputs, void* const* outputs) {
+void Session::run_by_layer(const Observer& observe) {
+  for (std::size_t step = 0; step < calls_.size(); ++step) {
+    device_.launch(calls_[step]);
+    const std::size_t layer = bundle_.steps[step].layer;
+    if (step + 1 == calls_.size() || bundle_.steps[step + 1].layer != layer) observe(bundle_.layers[layer]);
+  }
+}
+
+HostTensor Session::read(const Bundle::Operand& operand) {
+  HostTensor tensor{operand.dtype,
+                    {operand.elements},
+                    std::string(static_cast<std::size_t>(operand.elements * size_of(operand.dtype)), '\0')};
+  const std::size_t first = operand.place.region == Region::Output ? bundle_.inputs.size() : 0;
+  const DeviceAddress address =
+      is_outer(operand.place)
+          ? std::bit_cast<DeviceAddress>(staged_.at(first + static_cast<std::size_t>(operand.place.value)))
+          : address_of(operand.place);
+  device_.read(address, std::as_writable_bytes(std::span(tensor.bytes)));
+  return tensor;
+}
+
+void Session::run_host(const void* const* inputs, void* const* outputs, const Observer& observe) {
   require_buffers(bundle_.inputs, inputs, 1);
   require_buffers(bundle_.outputs, outputs, 1);
   const std::size_t count = bundle_.inputs.size();
@@ -143,15 +168,17 @@ void Session::run_host(const void* const* inputs, void* const* outputs) {
         std::bit_cast<DeviceAddress>(staged_[i]),
         {static_cast<const std::byte*>(inputs[i]), static_cast<std::size_t>(bundle_.inputs[i].bytes())});
   }
-  run(staged_.data(), staged_.data() + count, nullptr);
+  bind_all(staged_.data(), staged_.data() + count);
+  observe ? run_by_layer(observe) : graph_->launch(nullptr);
   graph_->wait();
+  check_sizes();
   for (std::size_t i = 0; i < bundle_.outputs.size(); ++i) {
     device_.read(std::bit_cast<DeviceAddress>(staged_[count + i]),
                  {static_cast<std::byte*>(outputs[i]), static_cast<std::size_t>(bundle_.outputs[i].bytes())});
   }
 }
 
-std::vector<HostTensor> Session::run_host(const std::vector<HostTensor>& inputs) {
+std::vector<HostTensor> Session::run_host(const std::vector<HostTensor>& inputs, const Observer& observe) {
   std::vector<const void*> given;
   for (const Bundle::Tensor& wanted : bundle_.inputs) {
     const HostTensor& input = inputs.at(given.size());
@@ -165,7 +192,7 @@ std::vector<HostTensor> Session::run_host(const std::vector<HostTensor>& inputs)
                       std::string(static_cast<std::size_t>(output.bytes()), '\0')};
   });
   run_host(given.data(),
-           mapped(outputs, [](HostTensor& output) -> void* { return output.bytes.data(); }).data());
+           mapped(outputs, [](HostTensor& output) -> void* { return output.bytes.data(); }).data(), observe);
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     if (bundle_.outputs[i].open_axis < 0) continue;
     Strided filled = Strided::dense(outputs[i].shape);
@@ -181,11 +208,23 @@ DeviceAddress Session::count_address(std::size_t output) const {
   return address_of({Region::State, bundle_.outputs.at(output).count_offset});
 }
 
-std::int64_t Session::count(std::size_t output) {
+std::int32_t Session::state_word(std::int64_t offset) {
   std::int32_t value = 0;
   graph_->wait();
-  device_.read(count_address(output), std::as_writable_bytes(std::span(&value, 1)));
+  device_.read(address_of({Region::State, offset}), std::as_writable_bytes(std::span(&value, 1)));
   return value;
+}
+
+void Session::check_sizes() {
+  const std::int32_t broken = bundle_.guards.empty() ? 0 : state_word(bundle_.status_offset);
+  if (broken != 0)
+    throw input_error("the model has no valid outputs for these inputs: {}",
+                      printable(bundle_.guards.at(static_cast<std::size_t>(broken - 1))));
+}
+
+std::int64_t Session::count(std::size_t output) {
+  check_sizes();
+  return state_word(bundle_.outputs.at(output).count_offset);
 }
 
 }  // namespace kernfit

@@ -28,6 +28,7 @@ class Model {
     check(kernfit_run_host(model_.get(), inputs, outputs));
   }
 
+  void check_sizes() { check(kernfit_check_sizes(model_.get())); }
   int64_t count(size_t output) {
     int64_t size = 0;
     check(kernfit_count(model_.get(), output, &size));

@@ -60,6 +60,11 @@ kernfit_status kernfit_run(kernfit_model* model, const void* const* inputs, void
 /* The same for buffers in host memory. It copies and waits, and its first call allocates. */
 kernfit_status kernfit_run_host(kernfit_model* model, const void* const* inputs, void* const* outputs);
 
+/* Gives KERNFIT_BAD_INPUT if a size that depends on the data did not fit in the last run, whose outputs are
+ * then invalid. It waits for that run only in a model where this can happen. kernfit_run_host and
+ * kernfit_count check too. */
+kernfit_status kernfit_check_sizes(kernfit_model* model);
+
 /* Where in device memory a run leaves the size of an output's open axis, as an int32_t. Null if it has none.
  */
 const void* kernfit_count_address(const kernfit_model* model, size_t output);

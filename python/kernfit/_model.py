@@ -74,13 +74,32 @@ def _current_stream(like: Array) -> int:
     return int(package.cuda.get_current_stream().ptr) if package.__name__ == "cupy" else 0
 
 
+def _is_real(dtype: str) -> bool:
+    return dtype.startswith(("f", "bf"))
+
+
+def _package_type(tensor: Tensor, like: Array) -> Any:  # noqa: ANN401
+    kind = tensor.dtype.rstrip("0123456789")
+    name = _TYPE_NAMES[kind] + tensor.dtype.removeprefix(kind)
+    return getattr(importlib.import_module("torch"), name) if _package_of(like) == "torch" else name
+
+
 def _empty(tensor: Tensor, like: Array) -> Array:
     package = importlib.import_module(_package_of(like))
-    kind = tensor.dtype.rstrip("0123456789")
-    dtype = _TYPE_NAMES[kind] + tensor.dtype.removeprefix(kind)
-    if package.__name__ == "torch":
-        return package.empty(tensor.shape, dtype=getattr(package, dtype), device=like.device)
-    return package.empty(tensor.shape, dtype=dtype)
+    placement = {"device": like.device} if package.__name__ == "torch" else {}
+    return package.empty(tensor.shape, dtype=_package_type(tensor, like), **placement)
+
+
+def _converted(array: Array, tensor: Tensor, found: str) -> Array:
+    """Reals are rounded to the model's type, and integers must keep their values. Other arrays stay as they are."""
+    if not any(hasattr(array, method) for method in ("astype", "to")) or _is_real(found) != _is_real(tensor.dtype):
+        return array
+    wanted = _package_type(tensor, array)
+    converted = array.to(wanted) if _package_of(array) == "torch" else array.astype(wanted)
+    is_exact = _is_real(found) or (tensor.dtype == "i64" and found != "u64")
+    if not is_exact and not bool((converted == array).all()):
+        raise InputError(f"'{tensor.name}' must be {tensor.dtype}, which cannot hold its values")
+    return converted
 
 
 def _gpu_number(device: Any) -> int:  # noqa: ANN401
@@ -168,6 +187,13 @@ class Model:
                 raise InputError(f"'{tensor.name}' is on GPU {array.gpu}, and the model on {self._device}")
         return borrowed
 
+    def _in_own_types(self, arrays: Sequence[Array], stream: int) -> tuple[Array, ...]:
+        converted = list(arrays)
+        for index, (tensor, array) in enumerate(zip(self.inputs, arrays, strict=False)):
+            if (found := borrow(array, tensor.name, stream).dtype) != tensor.dtype:
+                converted[index] = _converted(array, tensor, found)
+        return tuple(converted)
+
     def _trimmed(self, model: ctypes.c_void_p, index: int, array: Array) -> Array:
         axis = self.outputs[index].open_axis
         if axis is None:
@@ -182,11 +208,14 @@ class Model:
         """The outputs, as arrays of the first input's kind unless `out` gives them.
 
         Arrays on the GPU are not copied, and the run is queued on `stream`, by default their package's
-        current one. It is waited for only if an output must be trimmed to its count, which a CUDA graph's
-        capture does not allow. Without `trim`, such an output keeps its whole capacity.
+        current one. On that stream, inputs of another real or integer type are converted. The run is waited for
+        only where a size depends on the data, which a CUDA graph's capture does not allow. Without `trim`,
+        such sizes are not checked, and an output keeps its whole capacity.
         """
         like = inputs[0] if inputs else None
-        stream = _current_stream(like) if stream is None else stream
+        if stream is None:
+            stream = _current_stream(like)
+            inputs = self._in_own_types(inputs, stream)
         given = self._borrow(self.inputs, inputs, stream)
         results = [_empty(tensor, like) for tensor in self.outputs] if out is None else out
         taken = self._borrow(self.outputs, results, stream)
@@ -202,6 +231,8 @@ class Model:
                         model, _addresses(given), _addresses(taken), ctypes.c_void_p(stream)
                     )
                 )
+            if trim:
+                _check(_library().kernfit_check_sizes(model))
             return [
                 self._trimmed(model, index, array) if trim else array for index, array in enumerate(results)
             ]

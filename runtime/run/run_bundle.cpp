@@ -23,19 +23,24 @@ double median(std::vector<double> values) {
   return values[values.size() / 2];
 }
 
-std::vector<HostTensor> in_order(const Bundle& bundle, Tensors given, bool make_up) {
-  std::vector<HostTensor> inputs;
-  for (const Bundle::Tensor& wanted : bundle.inputs) {
-    if (!given.contains(wanted.name) && !make_up)
-      throw input_error("the input '{0}', {1}, is missing; give it with --input {0}=FILE.npy",
-                        printable(wanted.name), HostTensor{wanted.dtype, wanted.shape}.type_text());
-    inputs.push_back(given.contains(wanted.name) ? std::move(given[wanted.name]) : random_tensor(wanted));
-    // NumPy has no bf16, so people save its values as f32 or its bits as u16.
-    if (wanted.dtype == DType::Bf16 && inputs.back().dtype == DType::U16) inputs.back().dtype = DType::Bf16;
-    if (wanted.dtype == DType::Bf16 && inputs.back().dtype == DType::F32)
-      inputs.back() = inputs.back().as(DType::Bf16);
+/// Whether a real element of any tensor has the property.
+bool has_any(const std::vector<HostTensor>& tensors, bool (*property)(double)) {
+  for (const HostTensor& tensor : tensors) {
+    for (std::int64_t i = is_integer(tensor.dtype) ? 0 : tensor.elements(); i-- > 0;) {
+      if (property(tensor.at(i))) return true;
+    }
   }
-  return inputs;
+  return false;
+}
+
+void warn_of_nan(const std::vector<HostTensor>& inputs, const std::vector<HostTensor>& outputs) {
+  if (has_any(outputs, [](double value) { return std::isnan(value); }) &&
+      !has_any(inputs, [](double value) { return !std::isfinite(value); })) {
+    print_err(
+        "warning: the inputs are finite, but an output has NaN; 'kernfit check' names the layer, and "
+        "--samples "
+        "keeps layers that overflow f16 in a wider type\n");
+  }
 }
 
 /// Sustained work runs a GPU into its power limit, and the clock then wanders by more than a layer takes. So
@@ -121,8 +126,18 @@ std::vector<std::string> input_names(const Bundle& bundle) {
   return mapped(bundle.inputs, &Bundle::Tensor::name);
 }
 
+std::vector<HostTensor> in_order(const Bundle& bundle, const Tensors& given, bool make_up) {
+  return mapped(bundle.inputs, [&](const Bundle::Tensor& wanted) {
+    if (given.contains(wanted.name)) return given.at(wanted.name).as_input(wanted.dtype, wanted.name);
+    if (make_up) return random_tensor(wanted);
+    throw input_error("the input '{}', {}, is missing; give it with --input {}", printable(wanted.name),
+                      HostTensor{wanted.dtype, wanted.shape}.type_text(),
+                      shell_word(printable(wanted.name) + "=FILE.npy"));
+  });
+}
+
 void run_bundle(Bundle bundle, Device& device, Tensors inputs, const RunOptions& options) {
-  const std::vector<HostTensor> ordered = in_order(bundle, std::move(inputs), options.bench);
+  const std::vector<HostTensor> ordered = in_order(bundle, std::exchange(inputs, {}), options.bench);
   for (std::size_t i = 0; i < bundle.outputs.size() && !options.output.empty(); ++i)
     require_replaceable(output_path(options.output, i), options.inputs);
   std::vector<std::string> untuned;
@@ -136,7 +151,9 @@ void run_bundle(Bundle bundle, Device& device, Tensors inputs, const RunOptions&
   Session session(std::move(bundle), device);
   const bool print = !options.json;
   JsonArray outputs;
-  for (const HostTensor& output : session.run_host(ordered)) {
+  const std::vector<HostTensor> results = session.run_host(ordered);
+  warn_of_nan(ordered, results);
+  for (const HostTensor& output : results) {
     const std::string& name = session.bundle().outputs[outputs.size()].name;
     const std::string file = !options.output.empty() ? save(options.output, outputs.size(), output) : "";
     if (print)

@@ -24,6 +24,8 @@ struct RunOptions {
 };
 
 std::vector<std::string> input_names(const Bundle& bundle);
+/// The bundle's inputs, in its types. Throws InputError for one that is missing, unless it may be made up.
+std::vector<HostTensor> in_order(const Bundle& bundle, const Tensors& given, bool make_up);
 
 /// The part of `run` that a board has too: it runs once, writes the outputs, and times the model if asked.
 void run_bundle(Bundle bundle, Device& device, Tensors inputs, const RunOptions& options);

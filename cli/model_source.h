@@ -1,0 +1,31 @@
+#pragma once
+
+#include "model/graph/input_shapes.h"
+#include "model/lowering/network.h"
+#include "runtime/run/run_bundle.h"
+
+namespace kernfit::cli {
+
+/// An ONNX file, which may be lowered several times in different ways.
+class ModelSource {
+ public:
+  explicit ModelSource(std::string path);
+
+  [[nodiscard]] std::vector<std::string> input_names() const;
+  /// Gives the inputs whose sizes are still open those of these tensors.
+  void take_shapes(const Tensors& given, ModelOptions& options) const;
+  /// Takes out the tensors that decide shapes, and so must be constants.
+  Tensors take_parameters(Tensors& given) const;
+
+  /// Throws InputError, naming the file. Notices are printed the first time only.
+  lowering::Network lower(const ModelOptions& options, const Tensors& constants);
+
+ private:
+  std::string path_;
+  /// Lowering uses it up.
+  std::optional<Graph> graph_;
+  std::vector<DeclaredTensor> inputs_;
+  std::vector<std::string> parameters_;
+};
+
+}  // namespace kernfit::cli
