@@ -126,7 +126,11 @@ Expr operator<<(const Expr& left, const Expr& right) {
 
 Expr operator>>(const Expr& left, const Expr& right) {
   const auto host = [](Integer a, Integer b) { return a >> (b & 63); };
-  return select(right >= 0 && right < 64, bitwise("(0ll + {0}) >> ({1} & 63)", host, left, right), 0);
+  const Expr shifted = bitwise("(0ll + {0}) >> ({1} & 63)", host, left, right);
+  // The host holds it as a signed number, and shifts its top bit in.
+  const Expr kept =
+      left->type == DType::U64 ? shifted & ((cast(1, DType::U64) << (64 - right)) - 1) : shifted;
+  return select(right >= 0 && right < 64, kept, select(left < 0, cast(-1, shifted->type), 0));
 }
 
 Expr equal(const Expr& left, const Expr& right) { return exact<std::equal_to<>>("{0} == {1}", left, right); }

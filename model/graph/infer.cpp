@@ -10,6 +10,7 @@
 namespace kernfit {
 namespace {
 
+constexpr std::int64_t kNewestOpset = 29;
 constexpr std::size_t kMostMismatchNotices = 5;
 
 /// More products than this are not folded on the host, and run as a layer.
@@ -192,6 +193,11 @@ void infer_nodes(Graph& graph, const InputSizes& sizes, std::vector<std::string>
 }
 
 void infer_shapes(Graph& graph, const ModelOptions& options, std::vector<std::string>& notices) {
+  if (graph.opset > kNewestOpset) {
+    notices.push_back(fmt::format(
+        "the model has opset {}, and is read by the rules of opset {}, the newest that kernfit knows",
+        graph.opset, kNewestOpset));
+  }
   const InputSizes sizes = bind_inputs(graph, options, notices);
   if (std::string fault = sizes.overridden ? fault_at_other_sizes(graph, sizes) : ""; !fault.empty())
     graph.blockers.push_back(std::move(fault));

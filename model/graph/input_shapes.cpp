@@ -39,6 +39,8 @@ class InputBinder {
   InputSizes bind() {
     for (const auto& [name, shape] : options_.shapes) bind_given(name, shape);
     for (const DeclaredTensor& input : graph_.inputs) {
+      // A sequence or an optional has no shape to ask for, and lowering refuses it.
+      if (input.type == kUnknownType) graph_.tensors.try_emplace(input.name);
       if (!graph_.tensors.contains(input.name)) bind_declared(input);
     }
     return sizes_;
@@ -51,7 +53,7 @@ class InputBinder {
       const auto names = mapped(graph_.inputs, [](auto& known) { return printable(known.name); });
       throw input_error("--shape: the model has no input '{}'; {}", printable(name), suggest(name, names));
     }
-    if (options_.batch && !weights_.contains(name)) shape.front() = *options_.batch;
+    if (options_.batch && !weights_.contains(name) && !shape.empty()) shape.front() = *options_.batch;
     if (const std::optional<Dims>& dims = input->dims) {
       if (dims->size() != shape.size())
         throw input_error("--shape: input '{}' has {} axes ({}), not {}", printable(name), dims->size(),

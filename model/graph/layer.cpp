@@ -79,6 +79,8 @@ Layers::Layers(const Graph& graph, const ModelOptions& options) : fusion_(graph)
       left_out_.emplace_back(&node, refusal.reason);
     } catch (const Mismatch& mismatch) {
       left_out_.emplace_back(&node, mismatch.what());
+    } catch (const std::out_of_range&) {
+      left_out_.emplace_back(&node, "an operand has too few axes or values");
     } catch (const InputError& error) {
       // The other layers are worth tuning without this one, unless it is the user's own option that is at
       // fault.

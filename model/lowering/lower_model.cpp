@@ -18,6 +18,29 @@ bool is_parameter(const Node& node, std::size_t input) {
   return input < 32 && (ops::operator_for(node.op).parameters >> input & 1U) != 0;
 }
 
+/// Adds the values that are parameters, and all that those in `needed` are computed from.
+void add_parameters(const Graph& graph, std::set<std::string>& needed) {
+  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+    for (const auto& attribute : node->attributes) {
+      const Graph* branch = attribute.second.graph.get();
+      if (branch == nullptr) continue;
+      for (std::size_t i = 0; i < std::min(node->outputs.size(), branch->outputs.size()); ++i) {
+        if (needed.contains(node->outputs[i])) needed.insert(branch->outputs[i]);
+      }
+      add_parameters(*branch, needed);
+    }
+    // Shapes are known without the data, and counts are left to run time.
+    constexpr std::array kNeedNoValues = {"Shape", "Size", "NonZero", "Compress", "NonMaxSuppression"};
+    const bool feeds_one =
+        std::ranges::count(kNeedNoValues, node->op) == 0 &&
+        std::ranges::any_of(node->outputs, [&](const std::string& name) { return needed.contains(name); });
+    for (std::size_t input = 0; input < node->inputs.size(); ++input) {
+      if (node->has_input(input) && (feeds_one || is_parameter(*node, input)))
+        needed.insert(node->inputs[input]);
+    }
+  }
+}
+
 void add_outputs(const Graph& graph, Scope& scope, Blockers& blockers) {
   for (const std::string& output : graph.outputs) {
     scope.network.current_name = fmt::format("output '{}'", printable(output));
@@ -79,21 +102,10 @@ void bind_constants(Graph& graph, const std::map<std::string, HostTensor>& const
 
 std::vector<std::string> parameter_inputs(const Graph& graph) {
   std::set<std::string> needed;
-  for (std::size_t i = graph.nodes.size(); i-- > 0;) {
-    const Node& node = graph.nodes[i];
-    const bool feeds_one =
-        node.op != "Shape" && node.op != "Size" &&
-        std::ranges::any_of(node.outputs, [&](const std::string& name) { return needed.contains(name); });
+  add_parameters(graph, needed);
+  for (const Node& node : graph.nodes) {
     // With its condition known, only one branch need be built.
-    const auto is_condition = [&](const DeclaredTensor& input) {
-      return node.has_input(0) && input.name == node.inputs[0];
-    };
-    if (node.op == "If" && std::ranges::any_of(graph.inputs, is_condition)) needed.insert(node.inputs[0]);
-    const bool makes_counts = node.op == "NonZero" || node.op == "Compress" || node.op == "NonMaxSuppression";
-    for (std::size_t input = 0; input < node.inputs.size(); ++input) {
-      if (node.has_input(input) && ((feeds_one && !makes_counts) || is_parameter(node, input)))
-        needed.insert(node.inputs[input]);
-    }
+    if (node.op == "If" && node.has_input(0)) needed.insert(node.inputs[0]);
   }
   std::vector<std::string> names;
   for (const DeclaredTensor& input : graph.inputs) {

@@ -35,8 +35,19 @@ Name mask_of(Expansion& e, std::int64_t queries, std::int64_t keys) {
                {{"pads", integers_attribute({0, keys - given})}, {"axes", {{-1}}}, {"value", {{-HUGE_VAL}}}});
   }
   if (e.node().has_input(6)) keep_where(is_within(e, e.in(6), keys));
-  if (e.node().integer("is_causal", 0) != 0)
-    keep_where(is_past(e, queries, keys, e.node().has_input(4) ? e.shape(4).at(2) : 0));
+  const std::int64_t left = e.node().integer("left_window_size", -1);
+  const std::int64_t right =
+      e.node().integer("is_causal", 0) != 0 ? 0 : e.node().integer("right_window_size", -1);
+  if (left < 0 && right < 0) return mask;
+  // The queries are the last of the valid keys, or else follow the past ones.
+  const Name first = e.node().has_input(6) ? e.add(e.reshape(e.in(6), {e.shape(6).at(0), 1, 1, 1}),
+                                                   e.integer_tensor({-queries}))
+                                           : e.integer_tensor({e.node().has_input(4) ? e.shape(4).at(2) : 0});
+  const auto bound = [&](std::int64_t ahead) {
+    return e.add(e.reshape(e.range(queries), {queries, 1}), e.add(first, e.integer_tensor({ahead})));
+  };
+  if (right >= 0) keep_where(e.op("LessOrEqual", {e.range(keys), bound(right)}));
+  if (left >= 0) keep_where(e.op("GreaterOrEqual", {e.range(keys), bound(-left)}));
   return mask;
 }
 
@@ -52,15 +63,21 @@ void attention(Expansion& e) {
   const Name scaled = attention_scores(e, queries, offered[0]);
   const double cap = node.number("softcap", 0);
   const Name mask = mask_of(e, e.shape_of(scaled)[2], e.shape_of(scaled)[3]);
-  const Name masked = e.add(scaled, mask);
-  Name capped = cap > 0 ? e.scaled(e.op("Tanh", {e.scaled(masked, 1 / cap)}), cap) : masked;
-  if (cap > 0 && !mask.empty()) capped = e.op("Where", {e.op("IsInf", {masked}), masked, capped});
-  Name weights = e.op("Softmax", {capped}, {{"axis", {{-1}}}});
+  const auto capped = [&](const Name& scores) {
+    return cap > 0 ? e.scaled(e.op("Tanh", {e.scaled(scores, 1 / cap)}), cap) : scores;
+  };
+  // ONNX 1.19, which ends at opset 24, masks first. Later releases cap first.
+  const bool masks_first = e.graph().opset <= 24;
+  const Name second = masks_first ? e.add(scaled, mask) : capped(scaled);
+  Name third = masks_first ? capped(second) : e.add(second, mask);
+  if (masks_first && cap > 0 && !mask.empty())
+    third = e.op("Where", {e.op("IsInf", {second}), second, third});
+  Name weights = e.op("Softmax", {third}, {{"axis", {{-1}}}});
   if (!mask.empty())
     weights = e.op("Where", {e.op("IsNaN", {weights}), e.cast(e.number(0), e.input(0).type), weights});
   const Name result = attended(e, weights, offered[1]);
   e.give(e.shape(0).size() == 3 ? merge_heads(e, result) : result);
-  e.give(std::array{scaled, masked, capped, weights}.at(
+  e.give(std::array{scaled, second, third, weights}.at(
              static_cast<std::size_t>(node.integer("qk_matmul_output_mode", 0))),
          3);
 }

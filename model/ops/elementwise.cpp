@@ -200,6 +200,8 @@ void add_elementwise(Registry& registry) {
       {"Acosh", math_function("acoshf({0})", std::acosh)},
       {"Asinh", math_function("asinhf({0})", std::asinh)},
       {"Atanh", math_function("atanhf({0})", std::atanh)},
+      {"Log1p", math_function("log1pf({0})", std::log1p)},
+      {"Expm1", math_function("expm1f({0})", std::expm1)},
       {"IsNaN", elementwise(
                     1, [](auto& x) { return is_nan(x[0]); }, bool_type)},
       {"IsInf", elementwise(1, is_infinite, bool_type)},

@@ -130,10 +130,16 @@ void lower_pad(Lowering& lowering) {
          "its mode is not supported");
   Index before(input.shape().size());
   Index sizes = input.sizes();
+  // Negative pads crop first, and the others repeat what is left.
+  Index cropped = before;
+  Index kept = sizes;
   for (std::size_t i = 0; i < axes.size(); ++i) {
     const std::size_t axis = axis_in(axes[i], before.size());
     before[axis] = pads.at(i).is_constant() ? pads[i] : cast(pads[i], DType::I32);
     sizes[axis] = sizes[axis] + pads[i] + pads.at(i + axes.size());
+    if (mode == "constant") continue;
+    cropped[axis] = max(0 - before[axis], 0);
+    kept[axis] = max(kept[axis] - cropped[axis] + min(cast(pads[i + axes.size()], DType::I32), 0), 1);
   }
   const Expr filling = lowering.node().has_input(2) ? lowering.value(2).elements().at(0)
                                                     : cast(lowering.node().number("value", 0), input.dtype);
@@ -141,7 +147,7 @@ void lower_pad(Lowering& lowering) {
     Expr inside = product(input.shape()) > 0;
     for (std::size_t axis = 0; axis < place.size(); ++axis) {
       const Expr shifted = place[axis] - before[axis];
-      place[axis] = padded_index(mode, shifted, input.size(axis));
+      place[axis] = cropped[axis] + padded_index(mode, shifted - cropped[axis], kept[axis]);
       inside = inside && shifted >= 0 && shifted < input.size(axis);
     }
     return if_else(mode != "constant" || inside, input.at(place), filling);

@@ -67,6 +67,18 @@ void matmul(NodeContext& context) {
 }
 
 /// For the products that are no layers: of constants, of integers, and outer products.
+/// From opset 29 on, its first operand may have any rank.
+void expand_gemm(Expansion& e) {
+  const std::size_t rank = e.shape(0).size();
+  if (rank == 2) return;
+  const Node& node = e.node();
+  const Name left = node.integer("transA", 0) != 0 && rank > 1 ? e.transpose(e.in(0)) : e.in(0);
+  const Name right = node.integer("transB", 0) != 0 ? e.transpose(e.in(1)) : e.in(1);
+  const Name result = e.scaled(e.op("MatMul", {left, right}), node.number("alpha", 1));
+  const double beta = node.number("beta", 1);
+  e.give(e.add(result, node.has_input(2) && beta != 0 ? e.scaled(e.in(2), beta) : ""));
+}
+
 void lower_matmul(lowering::Lowering& lowering) {
   using namespace lowering;
   constexpr std::int64_t kMostProducts = std::int64_t{1} << 30;
@@ -115,7 +127,7 @@ void add_layers(Registry& registry) {
   registry.add({
       {"Conv", {.infer = conv, .tuned = true, .expand = expand_convolution}},
       {"ConvTranspose", {.infer = conv_transpose, .tuned = true, .expand = expand_convolution}},
-      {"Gemm", {.infer = gemm, .tuned = true}},
+      {"Gemm", {.infer = gemm, .tuned = true, .expand = expand_gemm}},
       {"MatMul", {.infer = matmul, .lower = lower_matmul, .tuned = true}},
       {"NonMaxSuppression", {.infer = non_max_suppression, .parameters = ~0b11U, .tuned = true}},
       {std::string(kAttentionOp), {.infer = same_shape, .tuned = true}},

@@ -103,8 +103,9 @@ void lp_norm(Lowering& lowering) {
   expect(p == 1 || p == 2, "'p' must be 1 or 2");
   const Matrix rows(input, [&](std::size_t axis) { return axis == along; });
   const Value sums = reduced(lowering.network(), pointwise(p == 1 ? expr::abs : square, rows.value()), kSum);
-  const auto share = [p](const Expr& x, const Expr& sum) {
-    return select(equal(sum, 0), 0, x / (p == 1 ? sum : sqrt(sum)));
+  // A row of zeros stays zero in ONNX Runtime. ONNX's vectors for opset 22 have NaN.
+  const auto share = [p, keeps_zeros = lowering.graph().opset < 22](const Expr& x, const Expr& sum) {
+    return select(equal(sum, 0) && keeps_zeros, 0, x / (p == 1 ? sum : sqrt(sum)));
   };
   lowering.give(rows.restore(pointwise(share, rows.value(), sums)));
 }

@@ -158,9 +158,11 @@ void lower_blocks(Lowering& lowering) {
   const bool to_depth = lowering.node().op == "SpaceToDepth";
   expect(product(lowering.output_shape()) == product(input.shape()),
          "its block size does not divide its input");
+  const bool is_depth_last = lowering.node().text("mode", "DCR") == "DCR";
   if (to_depth) {
-    lowering.give(input.reshaped({n, c, h / block, block, w / block, block}).permuted({0, 3, 5, 1, 2, 4}));
-  } else if (lowering.node().text("mode", "DCR") == "DCR") {
+    lowering.give(input.reshaped({n, c, h / block, block, w / block, block})
+                      .permuted(is_depth_last ? Shape{0, 3, 5, 1, 2, 4} : Shape{0, 1, 3, 5, 2, 4}));
+  } else if (is_depth_last) {
     lowering.give(input.reshaped({n, block, block, depth, h, w}).permuted({0, 3, 4, 1, 5, 2}));
   } else {
     lowering.give(input.reshaped({n, depth, block, block, h, w}).permuted({0, 1, 4, 2, 5, 3}));

@@ -20,7 +20,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-const fs::path kData = "/usr/share/libonnx-testdata/data";
+const fs::path kData = KERNFIT_SOURCE_DIR "/.deps/oracle/onnx/backend/test/data";
 constexpr int kShards = 4;
 
 std::vector<fs::path> all_vectors() {
@@ -36,7 +36,7 @@ std::vector<fs::path> all_vectors() {
 /// The operators that the tables of the manual's section on models name.
 std::set<std::string> listed_operators() {
   const std::string page = read_text_file(KERNFIT_SOURCE_DIR "/docs/operators.md");
-  const std::regex name(R"(\b[A-Z]\w+)");
+  const std::regex name(R"((com\.microsoft\.)?\b[A-Z]\w+)");
   std::set<std::string> listed;
   for (const std::string_view line : split(between(page, "## In ONNX models", "\n## "), '\n')) {
     if (!line.starts_with("| ") || std::islower(line[2]) == 0) continue;
@@ -47,21 +47,21 @@ std::set<std::string> listed_operators() {
   return listed;
 }
 
-bool has_unlisted_operator(const Graph& graph) {
+bool names_unlisted_operator(std::string_view error, const Graph& graph) {
   static const std::set<std::string> listed = listed_operators();
   return std::ranges::any_of(graph.nodes, [&](const Node& node) {
-    return !listed.contains(node.op) || std::ranges::any_of(node.attributes, [](const auto& attribute) {
-      return attribute.second.graph && has_unlisted_operator(*attribute.second.graph);
-    });
+    return (!listed.contains(node.op) && contains(error, node.op)) ||
+           std::ranges::any_of(node.attributes, [&](const auto& attribute) {
+             return attribute.second.graph && names_unlisted_operator(error, *attribute.second.graph);
+           });
   });
 }
 
 /// What the manual says is left out of the operators that it lists.
 bool is_stated_refusal(std::string_view error) {
-  return std::ranges::any_of(
-      std::array{"no tensor of plain numbers", "element type 8", "is not an ONNX tensor",
-                 "only inference mode", "more than two spatial axes"},
-      [&](const char* reason) { return contains(error, reason); });
+  return std::ranges::any_of(std::array{"a sequence, a map or an optional", "type STRING", "type FLOAT8",
+                                        "type FLOAT4", "type INT4", "type UINT4", "only inference mode"},
+                             [&](const char* reason) { return contains(error, reason); });
 }
 
 HostTensor tensor_of(const fs::path& test, std::string_view kind, std::size_t index) {
@@ -80,8 +80,7 @@ std::vector<HostTensor> outputs_of(const fs::path& test, bool fold) {
     HostTensor given = tensor_of(test, "input", i++);
     // These vectors predate a type for bf16 in NumPy, and hold its bits as u16.
     if (input.type == kBfloat16) given.dtype = DType::Bf16;
-    // CastLike's vectors declare another shape than they hold for the input that only gives the type.
-    if (input.name == "like") input.dims = {{{1}}};
+
     const bool is_constant = fold || std::ranges::count(parameters, input.name) > 0;
     (is_constant ? constants[input.name] : inputs.emplace_back()) = std::move(given);
   }
@@ -112,7 +111,8 @@ bool check_vector(const fs::path& test, bool fold) {
       EXPECT_EQ(difference(output, tensor_of(test, "output", i++)), "") << test;
     return true;
   } catch (const std::exception& error) {
-    EXPECT_TRUE(has_unlisted_operator(read_onnx(test / "model.onnx")) || is_stated_refusal(error.what()))
+    EXPECT_TRUE(is_stated_refusal(error.what()) ||
+                names_unlisted_operator(error.what(), read_onnx(test / "model.onnx")))
         << test << ": " << error.what();
     return false;
   }
@@ -121,13 +121,13 @@ bool check_vector(const fs::path& test, bool fold) {
 class NodeVectors : public testing::TestWithParam<int> {};
 
 TEST_P(NodeVectors, PassForEveryListedOperator) {
-  if (!fs::exists(kData)) GTEST_SKIP() << "libonnx-testdata is not installed";
+  if (!fs::exists(kData)) GTEST_SKIP() << "scripts/setup has not installed onnx";
   int passed = 0;
   for (int index = 0; const fs::path& test : all_vectors()) {
     if (index++ % kShards == GetParam() && check_vector(test, false)) ++passed;
   }
   RecordProperty("vectors", passed);
-  EXPECT_GT(passed, 140);
+  EXPECT_GT(passed, 280);
 }
 
 INSTANTIATE_TEST_SUITE_P(Shards, NodeVectors, testing::Range(0, kShards));
@@ -141,7 +141,7 @@ TEST(ListedOperators, AreThoseOfTheRegistry) {
 }
 
 TEST(ListedOperators, FoldToTheirVectorsValuesUnlessOnlyATunedLayerComputesThem) {
-  if (!fs::exists(kData)) GTEST_SKIP() << "libonnx-testdata is not installed";
+  if (!fs::exists(kData)) GTEST_SKIP() << "scripts/setup has not installed onnx";
   std::set<std::string> untried = listed_operators();
   for (const fs::path& test : all_vectors()) {
     const Graph graph = read_onnx(test / "model.onnx");
@@ -150,8 +150,10 @@ TEST(ListedOperators, FoldToTheirVectorsValuesUnlessOnlyATunedLayerComputesThem)
     if (!tuned && !check_vector(test, true)) continue;
     for (const Node& node : graph.nodes) untried.erase(node.op);
   }
-  // They are newer than these vectors, and tests/python compares them with ONNX Runtime.
-  for (const char* newer : {"Gelu", "GroupNormalization", "Mish"}) untried.erase(newer);
+  // ONNX has no vector for these, and tests/python compares them with ONNX Runtime.
+  std::erase_if(untried, [](const std::string& name) {
+    return name.starts_with("com.microsoft.") || name == "SimplifiedLayerNormalization";
+  });
   EXPECT_EQ(untried, std::set<std::string>{});
 }
 
