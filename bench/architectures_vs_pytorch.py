@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Exports public architectures, builds and runs each in f32 and f16, and compares it with PyTorch's FP32.
 
-docs/performance.md gives the method. It needs a GPU, PyTorch, torchvision, timm, transformers and Ultralytics.
-A folder that it has filled is reused.
+docs/performance.md gives the method. It needs a GPU, PyTorch, torchvision, timm, transformers and
+Ultralytics. A folder that it has filled is reused.
 """
 
 import json

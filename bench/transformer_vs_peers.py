@@ -18,6 +18,11 @@ from torch.nn import attention, functional
 from tuning import Layer, benchmark_parser, kernfit_of, keys_of, print_table
 
 ERROR_LIMIT = 2e-3
+SDPA_BACKENDS = (
+    attention.SDPBackend.FLASH_ATTENTION,
+    attention.SDPBackend.CUDNN_ATTENTION,
+    attention.SDPBackend.EFFICIENT_ATTENTION,
+)
 
 Way = tuple[str, Callable[[], torch.Tensor]]
 random = partial(torch.randn, device="cuda", dtype=torch.float16)
@@ -27,6 +32,11 @@ def checked_us(way: Way, expected: torch.Tensor) -> float:
     name, run = way
     error_of(run(), expected, name, ERROR_LIMIT)
     return time_us(lambda _: run())
+
+
+def fused_attention(backend: attention.SDPBackend, operands: torch.Tensor, **options: object) -> torch.Tensor:
+    with attention.sdpa_kernel(backend):
+        return functional.scaled_dot_product_attention(*operands, **options)
 
 
 def matmul_ways(keys: dict[str, str], runner: PlanRunner) -> tuple[torch.Tensor, Way, Iterator[Way]]:
@@ -68,18 +78,9 @@ def attention_ways(keys: dict[str, str], runner: PlanRunner) -> tuple[torch.Tens
         dict(zip(("query", "key", "value"), stored, strict=True)) if layout == unpacked else {"qkv": stored}
     )
 
-    def fused(backend: attention.SDPBackend, operands: torch.Tensor) -> torch.Tensor:
-        with attention.sdpa_kernel(backend):
-            return functional.scaled_dot_product_attention(*operands, scale=scale)
-
-    backends = (
-        attention.SDPBackend.FLASH_ATTENTION,
-        attention.SDPBackend.CUDNN_ATTENTION,
-        attention.SDPBackend.EFFICIENT_ATTENTION,
-    )
     peers = (
-        (f"{backend.name.lower()} {name}", partial(fused, backend, operands))
-        for backend in backends
+        (f"{backend.name.lower()} {name}", partial(fused_attention, backend, operands, scale=scale))
+        for backend in SDPA_BACKENDS
         for name, operands in ((layout, strided), ("bhsd", strided.contiguous()))
     )
     ours = (

@@ -55,6 +55,8 @@ endfunction()
 python_tests(test_deploy Deploy.test_classifier Deploy.test_detector Deploy.test_boxes_are_decoded_in_fp32_after_f16_layers
              Deploy.test_transformer Deploy.test_batch_and_sequence_are_swapped_without_a_copy
              Deploy.test_odd_graphs Package)
+python_tests(test_exports Detectors Attention Operators Files OtherSizes)
+python_tests(test_commands Check WiderLayers SaidFirst Inputs)
 python_tests(test_model OnTestDriver Gpu)
 if(KERNFIT_SANITIZE MATCHES address)
   # Python loads the runtime library here. It keeps some memory of its own to the end.

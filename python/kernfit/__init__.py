@@ -1,6 +1,6 @@
 """Tunes CUDA kernels, and runs models with them. docs/deploy.md has examples."""
 
-from kernfit._command import build, tasks, tune, verify
+from kernfit._command import build, check, inspect, tasks, tune, verify
 from kernfit._errors import BrokenEnvironment, Error, InputError, Rejected
 from kernfit._model import Model, Tensor
 
@@ -12,6 +12,8 @@ __all__ = [
     "Rejected",
     "Tensor",
     "build",
+    "check",
+    "inspect",
     "tasks",
     "tune",
     "verify",

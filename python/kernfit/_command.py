@@ -85,6 +85,16 @@ def build(model: Path, output: Path, **flags: object) -> dict[str, Any]:
     return _ask("build", (model,), {"output": output, **flags})
 
 
+def check(model: Path, **flags: object) -> dict[str, Any]:
+    """Compares a bundle of the model with the model in FP32. A failure is a result, not an exception."""
+    return _ask("check", (model,), flags)
+
+
+def inspect(bundle: Path) -> dict[str, Any]:
+    """A bundle's target, inputs, outputs, layers and memory."""
+    return _ask("inspect", (bundle,), {})
+
+
 def main() -> None:
     """The wheel's `kernfit` command."""
     program = installed("bin/" + ("kernfit-server" if sys.argv[0].endswith("-server") else "kernfit"))

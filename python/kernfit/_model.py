@@ -91,8 +91,9 @@ def _empty(tensor: Tensor, like: Array) -> Array:
 
 
 def _converted(array: Array, tensor: Tensor, found: str) -> Array:
-    """Reals are rounded to the model's type, and integers must keep their values. Other arrays stay as they are."""
-    if not any(hasattr(array, method) for method in ("astype", "to")) or _is_real(found) != _is_real(tensor.dtype):
+    """Reals are rounded to the model's type, and integers must keep their values. Others stay as they are."""
+    can_convert = hasattr(array, "astype") or _package_of(array) == "torch"
+    if not can_convert or _is_real(found) != _is_real(tensor.dtype):
         return array
     wanted = _package_type(tensor, array)
     converted = array.to(wanted) if _package_of(array) == "torch" else array.astype(wanted)
@@ -171,13 +172,18 @@ class Model:
                 for raw in (pointer.contents for pointer in pointers)
             ]
 
-    def _borrow(self, tensors: list[Tensor], arrays: Sequence[Array], stream: int) -> list[Borrowed]:
+    def _borrow(
+        self, tensors: list[Tensor], arrays: Sequence[Array], stream: int, converts: bool = False
+    ) -> list[Borrowed]:
         if len(arrays) != len(tensors):
             raise InputError(
                 f"expected arrays for {[tensor.name for tensor in tensors]}, and got {len(arrays)}"
             )
         borrowed = [borrow(array, tensor.name, stream) for tensor, array in zip(tensors, arrays, strict=True)]
-        for tensor, array in zip(tensors, borrowed, strict=True):
+        for index, tensor in enumerate(tensors):
+            if converts and (dtype := borrowed[index].dtype) != tensor.dtype:
+                borrowed[index] = borrow(_converted(arrays[index], tensor, dtype), tensor.name, stream)
+            array = borrowed[index]
             if (array.dtype, array.shape) != (tensor.dtype, tensor.shape):
                 wanted, found = (f"{each.dtype} {list(each.shape)}" for each in (tensor, array))
                 raise InputError(f"'{tensor.name}' must be {wanted}, not {found}")
@@ -186,13 +192,6 @@ class Model:
             if array.gpu not in (None, self._device):
                 raise InputError(f"'{tensor.name}' is on GPU {array.gpu}, and the model on {self._device}")
         return borrowed
-
-    def _in_own_types(self, arrays: Sequence[Array], stream: int) -> tuple[Array, ...]:
-        converted = list(arrays)
-        for index, (tensor, array) in enumerate(zip(self.inputs, arrays, strict=False)):
-            if (found := borrow(array, tensor.name, stream).dtype) != tensor.dtype:
-                converted[index] = _converted(array, tensor, found)
-        return tuple(converted)
 
     def _trimmed(self, model: ctypes.c_void_p, index: int, array: Array) -> Array:
         axis = self.outputs[index].open_axis
@@ -208,15 +207,14 @@ class Model:
         """The outputs, as arrays of the first input's kind unless `out` gives them.
 
         Arrays on the GPU are not copied, and the run is queued on `stream`, by default their package's
-        current one. On that stream, inputs of another real or integer type are converted. The run is waited for
-        only where a size depends on the data, which a CUDA graph's capture does not allow. Without `trim`,
-        such sizes are not checked, and an output keeps its whole capacity.
+        current one. On that stream, inputs of another real or integer type are converted. The run is waited
+        for only where a size depends on the data, which a CUDA graph's capture does not allow. Without
+        `trim`, such sizes are not checked, and an output keeps its whole capacity.
         """
         like = inputs[0] if inputs else None
-        if stream is None:
-            stream = _current_stream(like)
-            inputs = self._in_own_types(inputs, stream)
-        given = self._borrow(self.inputs, inputs, stream)
+        converts = stream is None
+        stream = _current_stream(like) if stream is None else stream
+        given = self._borrow(self.inputs, inputs, stream, converts)
         results = [_empty(tensor, like) for tensor in self.outputs] if out is None else out
         taken = self._borrow(self.outputs, results, stream)
         places = {array.gpu for array in given + taken}

@@ -190,13 +190,3 @@ def long_rows(path):
         b.op("ReduceL2", "image", axes=[1]),
         b.op("LogSoftmax", "image"),
     )
-
-
-def newer_operators(path):
-    """Those that the packaged test vectors of ONNX are too old to have, on an input and on a constant."""
-    b = Builder((2, 4, 5))
-    outputs = []
-    for x in ("image", b.normal(2, 4, 5)):
-        outputs += [b.op("Gelu", x), b.op("Gelu", x, approximate="tanh"), b.op("Mish", x)]
-        outputs.append(b.op("GroupNormalization", x, b.normal(4), b.normal(4), num_groups=2))
-    return b.save(path, *outputs, opset=21)

@@ -101,7 +101,7 @@ class Deploy(InFolder):
         self.assert_agree(self.emulate(self.bundle, image), 1e-5)
 
     def test_odd_graphs(self):
-        for make in (small_models.long_rows, small_models.sliced_output, small_models.newer_operators):
+        for make in (small_models.long_rows, small_models.sliced_output):
             self.assert_agree(self.emulate(self.model, make(self.model)), 1e-5)
 
 
