@@ -59,6 +59,8 @@ class ReadersMachine {
     use_test_driver(here_);
     for (const char* name : {"resnet50.onnx", "model.onnx"}) save_zero_model(here_, name);
     save_zeros(here_, "image.npy", DType::F32, kZeroModelInput);
+    fs::create_directory(here_.path("samples"));
+    save_zeros(here_, "samples/0.npy", DType::F32, kZeroModelInput);
     save_zeros(here_, "w.npy", DType::F16, {1, 768, 768});
     here_.set("board", "unused");
     for (const char* name : {"kernfit.db", "last-month.db"}) here_.write(name, "");

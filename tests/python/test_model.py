@@ -67,6 +67,18 @@ class OnTestDriver(unittest.TestCase):
             """)
         self.assertEqual(printed, "[0, 0, 0]\n0 1 full\n1 2 full\n\n")
 
+    def test_other_reals_are_converted_and_integers_are_not_taken_for_them(self):
+        printed = self.python("""
+            model = kernfit.Model("m.kfb")
+            for dtype in ("f8", "f2", "i4"):
+                try:
+                    print(model(x.astype(dtype))[0].dtype)
+                except kernfit.InputError as error:
+                    print(error)
+            """).splitlines()
+        self.assertEqual(printed[:2], ["float32"] * 2)
+        self.assertIn("must be float32", printed[2])
+
     def test_a_device_is_a_number_or_a_name(self):
         printed = self.python("""
             for device in (0, "0", "cuda", "CUDA:0", numpy.int64(0), "cuda:3", "cpu", -1, 2**32, 0.5, None):
