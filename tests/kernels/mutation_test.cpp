@@ -141,7 +141,7 @@ INSTANTIATE_TEST_SUITE_P(
         Mutation{"NoWaitForParts", &kSplitWgmma, "mbarrier_wait(P::kPartialsBarrier, 0);  // The parts",
                  "//"},
         Mutation{"NoWaitForClusterParts", &kClusterGemm, "mbarrier_wait(P::kPartialsBarrier, 0);", ""},
-        Mutation{"NoMaskOnKeys", &kAttention, "exists ? scores", "true ? scores"},
+        Mutation{"NoMaskOnKeys", &kAttention, "key < P::kKeys ? score", "true ? score"},
         Mutation{"NoWaitForCopies", &kGemm, "cp_async_wait<max(P::kStages - 2, 0)>();", ""},
         Mutation{"NoPaddingCheck", &kGemm, "rows_[i].x + tap.x < Matrix::kBoundX", "true"},
         Mutation{"NoRowCheckOnLoads", &kGemm, "&& live_[i]", ""},

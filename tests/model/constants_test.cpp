@@ -182,14 +182,11 @@ TEST_F(Constants, ANodeWithTwoReadersIsEvaluatedOnce) {
             std::vector(4097, 1.0));
 }
 
-TEST_F(Constants, OneThatCannotBeFoldedMattersOnlyIfItIsNeeded) {
-  const std::string nodes =
-      "c = Constant<value_floats = [1.0, 2.0]>() m = MatMul(c, c) n = Neg(m) s = Shape(n)";
-  EXPECT_THAT(error_of([&] { lowered(graph("(float[2] x) => (float[] y) {" + nodes + " y = Add(x, n) }")); }),
-              Mentions("MatMul node 'm'", "not folded"));
-  EXPECT_EQ(
-      error_of([&] { lowered(graph("(float[1] x) => (float[] y) {" + nodes + " y = Reshape(x, s) }")); }),
-      "no error");
+TEST_F(Constants, OneThatCannotBeFoldedRunsAsALayer) {
+  const lowering::Network network =
+      lowered(graph("(float[1] x) => (float[] y) { c = Constant<value = float[1,1,1,1] {2.0}>() m = Conv(c, "
+                    "c) y = Add(x, m) }"));
+  EXPECT_EQ(std::ranges::count_if(network.jobs, [](const auto& job) { return job.operation != nullptr; }), 1);
 }
 
 }  // namespace

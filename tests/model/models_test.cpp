@@ -92,7 +92,7 @@ TEST_F(Models, ASymbolicBatchIsOneWithANotice) {
 
 TEST_F(Models, ASymbolicHeightNeedsAShape) {
   const std::string graph = "(float[1,3,H,8] image, float[4,3,3,3] w) => (float[] y) { y = Conv(image, w) }";
-  EXPECT_THAT(error_of([&] { (void)load(graph); }), Mentions("input 'image'", "--shape image=1x3xHx8"));
+  EXPECT_THAT(error_of([&] { (void)load(graph); }), Mentions("input 'image'", "--shape image=1x3x224x8"));
   EXPECT_THAT(labels(graph, {.shapes = {{"image", {1, 3, 20, 8}}}}), ElementsAre("1x3x20x8 -> 4 3x3 f32"));
   EXPECT_THAT(error_of([&] { (void)load(graph, {.shapes = {{"imag", {1, 3, 20, 8}}}}); }),
               Mentions("did you mean image?"));

@@ -150,9 +150,10 @@ TEST(ListedOperators, FoldToTheirVectorsValuesUnlessOnlyATunedLayerComputesThem)
     if (!tuned && !check_vector(test, true)) continue;
     for (const Node& node : graph.nodes) untried.erase(node.op);
   }
-  // ONNX has no vector for these, and tests/python compares them with ONNX Runtime.
+  // The pinned onnx has no vector for these. tests/python checks them.
   std::erase_if(untried, [](const std::string& name) {
-    return name.starts_with("com.microsoft.") || name == "SimplifiedLayerNormalization";
+    return name.starts_with("com.microsoft.") || name == "SimplifiedLayerNormalization" || name == "Expm1" ||
+           name == "Log1p";
   });
   EXPECT_EQ(untried, std::set<std::string>{});
 }

@@ -77,7 +77,7 @@ class OnTestDriver(unittest.TestCase):
                     print(error)
             """).splitlines()
         self.assertEqual(printed[:2], ["float32"] * 2)
-        self.assertIn("must be float32", printed[2])
+        self.assertIn("must be f32 [512, 512, 1], not i32", printed[2])
 
     def test_a_device_is_a_number_or_a_name(self):
         printed = self.python("""

@@ -209,7 +209,7 @@ TEST(Address, IsReadInEveryFormAndStaysTextForTheShell) {
   EXPECT_FALSE(parse_remote("nano.local").place.port);
   EXPECT_THAT(ssh_command(parse_remote("ssh://me@nano:22/~/it's $(here)")),
               testing::IsSupersetOf({"-p", "22", "me@nano", R"(~/'it'\''s $(here)' --stdio)"}));
-  EXPECT_EQ(ssh_command(parse_remote("ssh://nano/opt/server")).back(), "'/opt/server' --stdio");
+  EXPECT_EQ(ssh_command(parse_remote("ssh://nano/opt/server")).back(), "/opt/server --stdio");
   for (const auto& [text, cause] : {std::pair("", "host's name"),
                                     {"ssh://-oProxyCommand=x", "host's name"},
                                     {"ssh://-x@nano", "plain user name"},

@@ -69,8 +69,8 @@ TEST_F(Build, ALayerThatOnlyFailedIsNamedWithItsVerdicts) {
 
 TEST_F(Build, ABadModelExitsWith2AndSaysWhy) {
   for (const auto& [graph, cause] : std::vector<std::pair<std::string, std::string>>{
-           {"(float[4] x) => (float[] y) { a = Atan(x) b = my.Thing(a) y = Relu(b) }",
-            "not supported: Atan, my.Thing"},
+           {"(float[4] x) => (float[] y) { a = Det(x) b = my.Thing(a) y = Relu(b) }",
+            "not supported: Det, my.Thing"},
            {"(float[4] x, float s) => (float[] y) { q = QuantizeLinear(x, s) y = DequantizeLinear(q, s) }",
             "quantised models are not supported"},
            {"(float[4] x, int64[2] to) => (float[] y) { y = Reshape(x, to) }", "--input"},
@@ -194,7 +194,7 @@ TEST_F(Bundles, EveryCutAndEveryAlteredByteIsRefused) {
 }
 
 TEST_F(Bundles, AWrongInputIsNamedWithWhatItShouldBe) {
-  for (const HostTensor& wrong : {HostTensor{DType::F32, {3, 2}}, HostTensor{DType::F64, {2, 3}}}) {
+  for (const HostTensor& wrong : {HostTensor{DType::F32, {3, 2}}, HostTensor{DType::I32, {2, 3}}}) {
     save_zeros(here, "x.npy", wrong.dtype, wrong.shape);
     const Finished refused = here.run({"run", "m.kfb", "--emulate", "--input", "x=x.npy"});
     EXPECT_EQ(refused.status, 2);
