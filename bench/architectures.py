@@ -185,9 +185,14 @@ def transformer(kind: str, path: Path, dynamo: bool, takes: str = "text", **conf
 
 
 IMAGES = "pixel_values=2x3x224x224"
-MINILM = {"hidden_size": 384, "num_hidden_layers": 6, "intermediate_size": 1536}
-FLAN_T5_SMALL = {"d_ff": 1024, "num_layers": 8, "num_heads": 6, "feed_forward_proj": "gated-gelu"}
-SMOLLM2_135M = {
+MINILM: dict[str, Any] = {"hidden_size": 384, "num_hidden_layers": 6, "intermediate_size": 1536}
+FLAN_T5_SMALL: dict[str, Any] = {
+    "d_ff": 1024,
+    "num_layers": 8,
+    "num_heads": 6,
+    "feed_forward_proj": "gated-gelu",
+}
+SMOLLM2_135M: dict[str, Any] = {
     "vocab_size": 49152,
     "hidden_size": 576,
     "intermediate_size": 1536,
@@ -195,7 +200,7 @@ SMOLLM2_135M = {
     "num_attention_heads": 9,
     "num_key_value_heads": 3,
 }
-DEBERTA_V3_BASE = {
+DEBERTA_V3_BASE: dict[str, Any] = {
     "hidden_size": 768,
     "num_hidden_layers": 12,
     "num_attention_heads": 12,

@@ -78,7 +78,17 @@ def prepare(name: str, folder: Path) -> dict[str, Any]:
 
 
 def kernfit_outputs(kernfit: Path, folder: Path, dtype: str) -> Arrays:
-    command = [kernfit, "run", "model.onnx", "--dtype", dtype, "--input", "samples/0.npz", "--output", dtype]
+    command = [
+        str(kernfit),
+        "run",
+        "model.onnx",
+        "--dtype",
+        dtype,
+        "--input",
+        "samples/0.npz",
+        "--output",
+        dtype,
+    ]
     run = subprocess.run([*command, "--json"], cwd=folder, capture_output=True, text=True, check=False)
     if run.returncode != 0:
         raise RuntimeError(

@@ -24,7 +24,7 @@ class WithOverflow(OnTextModels):
         super().setUp()
         self.save(OVERFLOWING, small=self.normal(16, 16) / 4, large=self.normal(16, 16) * 15000)
         self.inputs = {"x": self.normal(4, 16)}
-        os.mkdir("samples")
+        (self.folder / "samples").mkdir()
         np.save("samples/a.npy", self.inputs["x"])
         np.savez_compressed("samples/b.npz", x=self.normal(4, 16))
         Path("samples/._a.npy").write_text("what macOS leaves")
@@ -104,7 +104,8 @@ class SaidFirst(OnTextModels):
 
     def test_a_hint_can_be_pasted(self):
         self.save(
-            "g (int64[batch, sequence] ids, int64[batch, sequence] mask) => (int64[?, ?] y) { y = Mul(ids, mask) }"
+            "g (int64[batch, sequence] ids, int64[batch, sequence] mask) => (int64[?, ?] y)"
+            " { y = Mul(ids, mask) }"
         )
         flags = shlex.split(re.search("--shape.*", self.refusal("tasks", self.model))[0])
         self.assertTrue(self.kernfit("tasks", self.model, *flags, "--json")["buildable"])

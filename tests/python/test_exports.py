@@ -1,6 +1,5 @@
 """The forms that exporters write must agree with ONNX Runtime, in the emulator."""
 
-import os
 from pathlib import Path
 
 import numpy as np
@@ -213,7 +212,7 @@ class Files(OnTextModels):
         onnx.save(model, snapshot / "m.onnx", save_as_external_data=True, location="m.data", size_threshold=0)
         for name, blob in (("m.onnx", "11"), ("m.data", "22")):
             (snapshot / name).rename(blobs / blob)
-            os.symlink(f"../../../blobs/{blob}", snapshot / name)
+            (snapshot / name).symlink_to(f"../../../blobs/{blob}")
         x = self.normal(2, 4)
         np.testing.assert_allclose(
             self.outputs({"x": x}, work=snapshot / "m.onnx")[0], x @ weights, atol=1e-5
@@ -221,7 +220,7 @@ class Files(OnTextModels):
 
         (blobs / "22").rename("elsewhere")
         (snapshot / "m.data").unlink()
-        os.symlink(self.folder / "elsewhere", snapshot / "m.data")
+        (snapshot / "m.data").symlink_to(self.folder / "elsewhere")
         self.assertIn("outside", self.refusal("run", snapshot / "m.onnx", "--emulate"))
 
 
