@@ -19,6 +19,8 @@ import torch
 from architectures import ARCHITECTURES, export
 from tuning import benchmark_parser, print_table
 
+# Each takes a few GiB.
+MOST_PROCESSES = 16
 F32_LIMIT = 1e-4
 # Of a detection's numbers, relative to the largest in their column.
 DETECTION_LIMIT = 1e-3
@@ -134,7 +136,9 @@ def main() -> None:
     arguments = parser.parse_args()
     names = arguments.names or list(ARCHITECTURES)
     work = partial(compare, arguments.kernfit.resolve(), arguments.folder.resolve())
-    with ProcessPoolExecutor(os.cpu_count(), multiprocessing.get_context("spawn")) as pool:
+    with ProcessPoolExecutor(
+        min(os.cpu_count() or 1, MOST_PROCESSES), multiprocessing.get_context("spawn")
+    ) as pool:
         print_table(pool.map(work, names))
 
 
