@@ -23,6 +23,12 @@ struct Difference {
   [[nodiscard]] bool exceeds(double tolerance) const { return !fault.empty() || error > tolerance; }
 };
 
+/// Whether either is NaN or infinite, and the other is not the same.
+bool is_lost(double have, double want) {
+  if (std::isfinite(have) && std::isfinite(want)) return false;
+  return have != want && !(std::isnan(have) && std::isnan(want));
+}
+
 /// Masked scores would outweigh all others, so inside a model they only have to stay masked.
 Difference difference_of(const HostTensor& found, const HostTensor& expected, bool has_masks = false) {
   if (found.shape != expected.shape)
@@ -35,8 +41,7 @@ Difference difference_of(const HostTensor& found, const HostTensor& expected, bo
     const double want = expected.at(i);
     const double have = found.at(i);
     if (has_masks && is_masking(want) && have < 0) continue;
-    if (!std::isfinite(want) || !std::isfinite(have))
-      lost += have == want || (std::isnan(have) && std::isnan(want)) ? 0 : 1;
+    if (is_lost(have, want)) ++lost;
     if (!std::isfinite(want)) continue;
     off +=
         is_exact ? static_cast<double>(have != want) : std::pow((std::isfinite(have) ? have : 0) - want, 2);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 #include <utility>
 
 #include "core/arithmetic.h"
@@ -175,17 +176,17 @@ class AttentionMatcher {
   /// All that the chain adds to the scores; empty for nothing. Its factors go into `scale`.
   Name mask_of(const Match& match, Expansion& e, double& scale) const {
     Name mask;
-    for (auto link = match.chain.rbegin(); link != match.chain.rend(); ++link) {
-      const Node& node = *link->node;
-      const std::optional<double> factor = factor_of(node, link->scores);
+    for (const auto& link : std::views::reverse(match.chain)) {
+      const Node& node = *link.node;
+      const std::optional<double> factor = factor_of(node, link.scores);
       scale *= factor.value_or(1);
       if (node.op == "Add") {
-        mask = e.add(e.cast(node.inputs[1 - link->scores], kFloat), mask);
+        mask = e.add(e.cast(node.inputs[1 - link.scores], kFloat), mask);
       } else if (node.op == "Where") {
         std::vector<Name> inputs = {node.inputs[0],
-                                    e.number(graph_.scalar(node.inputs[3 - link->scores]).value_or(0)), ""};
+                                    e.number(graph_.scalar(node.inputs[3 - link.scores]).value_or(0)), ""};
         inputs[2] = mask.empty() ? e.number(0) : mask;
-        if (link->scores == 1) std::swap(inputs[1], inputs[2]);
+        if (link.scores == 1) std::swap(inputs[1], inputs[2]);
         mask = e.op("Where", inputs);
       } else if (!mask.empty()) {
         mask = factor ? e.scaled(mask, *factor)

@@ -1,5 +1,7 @@
 // Folds the small constants that shapes are computed from, while those are being inferred.
 
+#include <ranges>
+
 #include "core/arithmetic.h"
 #include "kernels/ir/expr_code.h"
 #include "model/graph/passes.h"
@@ -25,15 +27,11 @@ std::optional<double> unrounded_result(const Node& node, const Graph& graph, con
   return meets_16_bits ? std::optional(cast(formula(operands), DType::F32)->number.real) : std::nullopt;
 }
 
-}  // namespace
+bool is_small(const Tensor& tensor) { return tensor.shape && product(*tensor.shape) <= kMostFoldedValues; }
 
-void fold_shape_arithmetic(const Node& node, Graph& graph) {
-  const auto is_small = [&](const std::string& name) {
-    const std::optional<Shape>& shape = graph.tensor(name).shape;
-    return name.empty() || (shape && product(*shape) <= kMostFoldedValues);
-  };
-  if (!ops::operator_for(node.op).computes_shapes || !node.has_input(0) ||
-      !graph.tensor(node.inputs[0]).values || !std::ranges::all_of(node.outputs, is_small))
+void fold(const Node& node, Graph& graph) {
+  const auto fits = [&](const std::string& name) { return name.empty() || is_small(graph.tensor(name)); };
+  if (!node.has_input(0) || !graph.tensor(node.inputs[0]).values || !std::ranges::all_of(node.outputs, fits))
     return;
   try {
     lowering::Scope scope{.is_inference = true};
@@ -50,6 +48,33 @@ void fold_shape_arithmetic(const Node& node, Graph& graph) {
   } catch (const Mismatch&) {  // NOLINT(bugprone-empty-catch)
     // An input is not known yet. A build says what else is wrong.
   }
+}
+
+}  // namespace
+
+void fold_shape_arithmetic(const Node& node, Graph& graph) {
+  if (ops::operator_for(node.op).computes_shapes) fold(node, graph);
+}
+
+void fold_parameters(const Node& node, Graph& graph) {
+  std::unordered_set<std::string> wanted;
+  const auto want = [&](const std::string& name) {
+    const Tensor& tensor = graph.tensor(name);
+    if (!name.empty() && tensor.constant && !tensor.values && is_small(tensor)) wanted.insert(name);
+  };
+  for (std::size_t i = 0; i < node.inputs.size(); ++i) {
+    if (ops::operator_for(node.op).is_parameter(i)) want(node.inputs[i]);
+  }
+  std::vector<const Node*> producers;
+  for (const Node& earlier : std::views::reverse(graph.nodes)) {
+    if (wanted.empty()) break;
+    const std::size_t before = wanted.size();
+    for (const std::string& name : earlier.outputs) wanted.erase(name);
+    if (wanted.size() == before) continue;
+    producers.push_back(&earlier);
+    std::ranges::for_each(earlier.inputs, want);
+  }
+  for (const Node* producer : std::views::reverse(producers)) fold(*producer, graph);
 }
 
 }  // namespace kernfit

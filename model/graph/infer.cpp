@@ -107,6 +107,7 @@ class Inference {
     }
     std::string fault;
     try {
+      fold_parameters(node, graph);
       return infer_node(node, graph);
     } catch (const Mismatch& mismatch) {
       fault = mismatch.what();

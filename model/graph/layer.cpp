@@ -1,6 +1,7 @@
 #include "model/graph/layer.h"
 
 #include <numeric>
+#include <ranges>
 
 #include "core/arithmetic.h"
 #include "core/errors.h"
@@ -21,8 +22,8 @@ const Shape& LayerContext::shape(const std::string& value) const {
 DType LayerContext::dtype() const {
   const int type = graph.tensor(input(0)).type;
   if (type != kUnknownType && !is_floating(type)) throw NotTunable{"it is on integers"};
-  for (auto rule = options.layer_dtypes.rbegin(); rule != options.layer_dtypes.rend(); ++rule) {
-    if (name_matches(node.label(), rule->first)) return rule->second;
+  for (const auto& [pattern, dtype] : std::views::reverse(options.layer_dtypes)) {
+    if (name_matches(node.label(), pattern)) return dtype;
   }
   // It has FP32's range and f16's precision, and is FP32 itself on boards without its tensor cores.
   if (options.overflowing.contains(node.describe())) return DType::Tf32;

@@ -125,8 +125,8 @@ MaskAnalysis::Facts MaskAnalysis::facts_of(const std::string& value, Region regi
     } else if (producer(value) != nullptr && tensor.shape && depth > 0) {
       facts = of_node(*producer(value), region, depth - 1);
     }
-  } catch (
-      const std::exception&) {  // NOLINT(bugprone-empty-catch): nothing is known of it, and a build says why
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
+    // Nothing is known of it, and a build says why.
   }
   if (facts.values.size() > kMostValues) facts.values.clear();
   if (facts.values.empty() && tensor.type == kBool) facts.values = {0, 1};

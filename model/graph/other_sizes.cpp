@@ -17,8 +17,10 @@ Graph inferred_with(const Graph& graph, InputSizes sizes, std::optional<std::siz
   Graph copy = graph.deep_copy();
   for (const DeclaredTensor& input : copy.inputs) {
     std::optional<Shape>& shape = copy.tensors[input.name].shape;
-    for (std::size_t i = 0; shape && input.dims && i < shape->size(); ++i) {
-      if (i != axis) (*shape)[i] = (*input.dims)[i].size.value_or((*shape)[i]);
+    if (!shape || !input.dims) continue;
+    const auto& dims = *input.dims;
+    for (std::size_t i = 0; i < shape->size(); ++i) {
+      if (i != axis) (*shape)[i] = dims[i].size.value_or((*shape)[i]);
     }
   }
   if (axis != 0) sizes.new_batch = sizes.old_batch;
@@ -120,8 +122,10 @@ std::set<std::size_t> overridden_axes(const Graph& graph) {
   std::set<std::size_t> axes;
   for (const DeclaredTensor& input : graph.inputs) {
     const Shape shape = graph.tensor(input.name).shape.value_or(Shape{});
-    for (std::size_t axis = 0; input.dims && axis < shape.size(); ++axis) {
-      if ((*input.dims)[axis].size.value_or(shape[axis]) != shape[axis]) axes.insert(axis);
+    if (!input.dims) continue;
+    const auto& dims = *input.dims;
+    for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+      if (dims[axis].size.value_or(shape[axis]) != shape[axis]) axes.insert(axis);
     }
   }
   return axes;

@@ -26,6 +26,9 @@ std::string fault_at_other_sizes(const Graph& graph, const InputSizes& sizes);
 /// Gives a node's outputs their values, if they are small, its inputs have values, and shapes are computed
 /// with its operator.
 void fold_shape_arithmetic(const Node& node, Graph& graph);
+/// Gives values to the node's parameters that other operators compute from small constants. The graph's nodes
+/// are those before it.
+void fold_parameters(const Node& node, Graph& graph);
 
 /// Its inputs are the queries, the transposed keys, the values and perhaps a mask of four axes. Its
 /// attributes are `scale`, and the switches `causal` and `padding`.

@@ -1,6 +1,7 @@
 #include "model/lowering/lower_model.h"
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 #include <utility>
 
@@ -14,29 +15,25 @@
 namespace kernfit::lowering {
 namespace {
 
-bool is_parameter(const Node& node, std::size_t input) {
-  return input < 32 && (ops::operator_for(node.op).parameters >> input & 1U) != 0;
-}
-
 /// Adds the values that are parameters, and all that those in `needed` are computed from.
 void add_parameters(const Graph& graph, std::set<std::string>& needed) {
-  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-    for (const auto& attribute : node->attributes) {
+  for (const Node& node : std::views::reverse(graph.nodes)) {
+    for (const auto& attribute : node.attributes) {
       const Graph* branch = attribute.second.graph.get();
       if (branch == nullptr) continue;
-      for (std::size_t i = 0; i < std::min(node->outputs.size(), branch->outputs.size()); ++i) {
-        if (needed.contains(node->outputs[i])) needed.insert(branch->outputs[i]);
+      for (std::size_t i = 0; i < std::min(node.outputs.size(), branch->outputs.size()); ++i) {
+        if (needed.contains(node.outputs[i])) needed.insert(branch->outputs[i]);
       }
       add_parameters(*branch, needed);
     }
     // Shapes are known without the data, and counts are left to run time.
     constexpr std::array kNeedNoValues = {"Shape", "Size", "NonZero", "Compress", "NonMaxSuppression"};
     const bool feeds_one =
-        std::ranges::count(kNeedNoValues, node->op) == 0 &&
-        std::ranges::any_of(node->outputs, [&](const std::string& name) { return needed.contains(name); });
-    for (std::size_t input = 0; input < node->inputs.size(); ++input) {
-      if (node->has_input(input) && (feeds_one || is_parameter(*node, input)))
-        needed.insert(node->inputs[input]);
+        std::ranges::count(kNeedNoValues, node.op) == 0 &&
+        std::ranges::any_of(node.outputs, [&](const std::string& name) { return needed.contains(name); });
+    for (std::size_t input = 0; input < node.inputs.size(); ++input) {
+      if (node.has_input(input) && (feeds_one || ops::operator_for(node.op).is_parameter(input)))
+        needed.insert(node.inputs[input]);
     }
   }
 }

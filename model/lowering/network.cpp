@@ -1,6 +1,7 @@
 #include "model/lowering/network.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "core/arithmetic.h"
 #include "kernels/ops/workload_keys.h"
@@ -130,13 +131,13 @@ void Network::add_job(const Pattern& pattern, StorageId output, const std::map<s
 void Network::drop_unread_jobs() {
   std::vector<bool> is_read(storages.size());
   std::vector<Job> kept;
-  for (auto job = jobs.rbegin(); job != jobs.rend(); ++job) {
-    if (!job->operation) {
-      const StorageId output = job->buffers.at("output").storage;
+  for (Job& job : std::views::reverse(jobs)) {
+    if (!job.operation) {
+      const StorageId output = job.buffers.at("output").storage;
       if (storages[output].kind == Kind::Activation && !is_read[output]) continue;
     }
-    for (const auto& buffer : job->buffers) is_read[buffer.second.storage] = true;
-    kept.push_back(std::move(*job));
+    for (const auto& buffer : job.buffers) is_read[buffer.second.storage] = true;
+    kept.push_back(std::move(job));
   }
   jobs.assign(std::make_move_iterator(kept.rbegin()), std::make_move_iterator(kept.rend()));
 }

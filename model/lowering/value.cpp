@@ -93,6 +93,7 @@ Expr Value::within(const Expr& index, std::size_t axis) const {
 
 std::vector<Expr> Value::elements() const {
   std::vector<Expr> all;
+  all.reserve(static_cast<std::size_t>(product(shape())));
   for (std::int64_t i = 0; i < product(shape()); ++i) all.push_back(at(place_of(i, shape())));
   return all;
 }

@@ -120,7 +120,8 @@ class Inliner {
       call.values[body.input(i)] = i < node.input_size() ? node.input(i) : "";
     for (onnx::NodeProto inner : body.node()) {
       call.bind(inner);
-      if (++nodes_ > kMostNodes || (bytes_ += inner.ByteSizeLong()) > kMostBytes)
+      bytes_ += inner.ByteSizeLong();
+      if (++nodes_ > kMostNodes || bytes_ > kMostBytes)
         throw input_error("its functions come to more than {} nodes or {} MiB", kMostNodes, kMostBytes >> 20);
       add(std::move(inner), nodes, depth + 1);
     }

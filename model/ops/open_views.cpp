@@ -70,7 +70,7 @@ Value open_reshape(const Lowering& lowering, const Value& input) {
   const Index sizes = reshaped_sizes(lowering, input);
   lowering.network().require_equal(product_of(sizes), product_of(input.sizes()),
                                    "its shape does not suit a size that depends on the data");
-  const Value direct = input.reshaped(shape).with(lowering.extents_of(sizes));
+  Value direct = input.reshaped(shape).with(lowering.extents_of(sizes));
   const std::int64_t before = before_open_axis(input);
   if (before != -2 && (before == before_open_axis(direct) || before == -1 || direct.extents.empty()))
     return direct;

@@ -19,7 +19,7 @@ inline Expr square(const Expr& x) { return x * x; }
 
 /// `function` of each element of `first` and of the others, which broadcast to it.
 template <class Function, class... Others>
-lowering::Value pointwise(Function function, const lowering::Value& first, const Others&... others) {
+lowering::Value pointwise(const Function& function, const lowering::Value& first, const Others&... others) {
   const auto element = [function, first,
                         ... others = others.broadcast_to(first.shape())](const lowering::Index& place) {
     return function(first.at(place), others.at(place)...);

@@ -71,7 +71,7 @@ void arg_extreme(Lowering& lowering) {
   const Value input = lowering.open_value(0);
   const std::size_t along = axis_in(lowering.node().integer("axis", 0), input.shape().size());
   const Matrix rows(input, [&](std::size_t axis) { return axis == along; });
-  const Value matrix = rows.value();
+  const Value& matrix = rows.value();
   const Value best =
       reduced(lowering.network(), matrix, lowering.node().op == "ArgMax" ? kLargest : kSmallest);
   const Combiner tie_break = lowering.node().integer("select_last_index", 0) != 0 ? kLargest : kSmallest;

@@ -38,6 +38,9 @@ struct Operator {
   /// Writes the node as simpler ones. One that it gives no outputs stays as it is.
   std::function<void(Expansion&)> expand;
 
+  [[nodiscard]] bool is_parameter(std::size_t input) const {
+    return input < 32 && (parameters >> input & 1U) != 0;
+  }
   [[nodiscard]] bool is_supported() const { return lower || tuned || expand; }
 };
 constexpr unsigned kAllButFirst = ~1U;

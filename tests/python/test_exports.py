@@ -139,6 +139,16 @@ class Attention(OnTextModels):
 
 
 class Operators(OnTextModels):
+    def test_a_parameter_may_come_from_any_arithmetic_on_constants(self):
+        text = """g (float[2, 3] x) => (float[?, ?] y) {
+            clipped = Clip(given, zero)
+            grown = Exp(clipped)
+            pads = Cast <to = 7> (grown)
+            y = Pad(x, pads)
+        }"""
+        self.save(text, given=np.float32([-1, 1, 0.2, 1.5]), zero=np.float32(0))
+        self.assertEqual(self.assert_as_onnx_runtime({"x": self.normal(2, 3)})[0].shape, (4, 9))
+
     def test_those_of_onnx_runtimes_optimiser(self):
         text = """g (int32[2, 6] ids, int32[2, 6] mask)
                 => (float[2, 6, 16] y, float[2, 6, 16] normed, float[2, 6, 6] products) {

@@ -28,6 +28,7 @@ class OnTextModels(InFolder):
         for node in model.graph.node:
             node.name = node.output[0]
         onnx.save(model, self.model)
+        self.is_compiled = False
         return model
 
     def kernfit(self, *words, status=0):
@@ -46,7 +47,16 @@ class OnTextModels(InFolder):
         result = self.kernfit("run", work or self.model, "--emulate", *files, *flags, "--json")
         return [np.load(output["file"]) for output in result["outputs"]]
 
+    def assert_compiles(self, inputs, *flags):
+        """The emulator compiles for the host, and so takes code that NVRTC refuses."""
+        shapes = [f"--shape={name}={'x'.join(map(str, x.shape))}" for name, x in inputs.items() if x.shape]
+        target = ["--target", "jetson-nano", "--allow-untuned"]
+        self.kernfit("build", self.model, "-o", "compiled.kfb", *target, *(flags or shapes))
+        self.is_compiled = True
+
     def assert_as_onnx_runtime(self, inputs, *flags, limit=1e-5, work=None):
+        if work is None and not self.is_compiled:
+            self.assert_compiles(inputs, *flags)
         expected = onnxruntime.InferenceSession(self.model).run(None, inputs)
         for found, wanted in zip(self.outputs(inputs, *flags, work=work), expected, strict=True):
             self.assertEqual((found.dtype, found.shape), (wanted.dtype, wanted.shape))

@@ -21,13 +21,7 @@ class TopK {
 
   KF_DEVICE void run(unsigned row, unsigned thread) const {
     const unsigned live = P::live(row, inputs_);
-    const auto each_key = [&](auto visit) {
-#pragma unroll 4
-      for (unsigned i = thread; i < live; i += P::kThreads) {
-        const unsigned bits = rank_bits(P::compute(row * P::kWidth + i, inputs_));
-        visit(Bits<8>{{~i, P::kLargest ? bits : ~bits}});
-      }
-    };
+
     SortKey bound = 0;
     // The keys that reach the bound, and those that exceed it in the digits that are settled.
     unsigned reaching = live;
@@ -36,7 +30,7 @@ class TopK {
       __syncthreads();  // The last histogram is no longer read.
       if (thread < 256) store_shared(thread * 4, Bits<4>{});
       __syncthreads();  // The histogram is empty.
-      each_key([&](const Bits<8>& key) {
+      each_key(row, thread, live, [&](const Bits<8>& key) {
         const SortKey digits = (key_of(key) ^ bound) >> shift;
         if (digits < 256) atomic_add_shared(digits * 4, 1);
       });
@@ -47,7 +41,7 @@ class TopK {
     }
     if (thread == 0) store_shared(P::kCounter, Bits<4>{});
     __syncthreads();  // The counter is 0, and the keys may replace the histogram.
-    each_key([&](const Bits<8>& key) {
+    each_key(row, thread, live, [&](const Bits<8>& key) {
       if (key_of(key) >= bound) store_shared(atomic_add_shared(P::kCounter, 1) * 8, key);
     });
     bitonic_sort<P::kThreads, P::kCapacity>(thread, reaching);
@@ -56,6 +50,15 @@ class TopK {
   }
 
  private:
+  template <class Visit>
+  KF_DEVICE void each_key(unsigned row, unsigned thread, unsigned live, Visit visit) const {
+#pragma unroll 4
+    for (unsigned i = thread; i < live; i += P::kThreads) {
+      const unsigned bits = rank_bits(P::compute(row * P::kWidth + i, inputs_));
+      visit(Bits<8>{{~i, P::kLargest ? bits : ~bits}});
+    }
+  }
+
   char* output_;
   const char* inputs_[max(P::kInputs, 1)];
 };
