@@ -104,6 +104,11 @@ def ultralytics(name: str, path: Path, _dynamo: bool, nms: bool = False) -> Expo
     model, image = yolo.model.eval(), torch.rand(1, 3, 640, 640)
     randomise(model, lambda: model(image))
     head = model.model[-1]
+    if name.startswith("rtdetr"):
+        # Large random moves of the boxes amplify roundings, until ONNX Runtime disagrees with PyTorch.
+        for part, weight in head.named_parameters():
+            if "bbox_head" in part or part.endswith("sampling_offsets.weight"):
+                weight *= 0.1
     if nms:
         for branch in head.cv3:
             branch[-1].bias.zero_()

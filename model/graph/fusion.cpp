@@ -92,7 +92,8 @@ bool Fusion::fold_affine(const Node& node, const std::string& value, Fused& fuse
     };
     const bool on_channels =
         channels_ == Channels::Second || (shape.size() == 2 && shape[1] == channel_count_);
-    if (!on_channels || node.inputs.size() != 5 ||
+    // Before opset 14, further outputs mean training mode.
+    if (!on_channels || node.inputs.size() != 5 || node.outputs.size() != 1 ||
         !std::all_of(node.inputs.begin() + 1, node.inputs.end(), is_vector))
       return false;
   } else if (node.inputs.size() != 2 || !(shifts || node.op == "Mul" || (node.op == "Div" && is_first)) ||

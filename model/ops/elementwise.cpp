@@ -136,9 +136,7 @@ void clip(Lowering& lowering) {
 }
 
 void batch_norm(Lowering& lowering) {
-  expect(lowering.node().inputs.size() == 5 && !lowering.has_output(1) &&
-             lowering.node().integer("training_mode", 0) == 0,
-         "only inference mode is supported");
+  expect(lowering.node().inputs.size() == 5 && !lowering.has_output(1), "only inference mode is supported");
   std::vector<Value> operands = all_inputs(lowering);
   Shape along_channels(std::max<std::size_t>(operands[0].shape().size(), 2) - 1, 1);
   for (Value& operand : std::span(operands).subspan(1)) {
@@ -149,6 +147,30 @@ void batch_norm(Lowering& lowering) {
   give_broadcast(lowering, operands, [](auto& x) {
     return (x[0] - x[3]) * rsqrt(x[4] + x.node.number("epsilon", 1e-5)) * x[1] + x[2];
   });
+}
+
+/// In training mode, the statistics are the input's own. timm standardises weights that way.
+void batch_norm_in_training(Expansion& e) {
+  if (e.node().integer("training_mode", 0) == 0) return;
+  Shape axes = counting_to(e.shape(0).size());
+  expect(axes.size() > 1, "its input has no channels");
+  axes.erase(axes.begin() + 1);
+  const auto mean_of = [&](const Name& value) {
+    return e.op("ReduceMean", {value}, {{"axes", integers_attribute(axes)}});
+  };
+  const Name x = e.input(0).type == kDouble ? e.in(0) : e.cast(e.in(0), kFloat);
+  const Name mean = mean_of(x);
+  const Name centred = e.op("Sub", {x, mean});
+  const std::array statistics = {e.reshape(mean, {-1}),
+                                 e.reshape(mean_of(e.op("Mul", {centred, centred})), {-1})};
+  Attributes attributes = e.node().attributes;
+  attributes.erase("training_mode");
+  e.give(e.op("BatchNormalization", {e.in(0), e.in(1), e.in(2), statistics[0], statistics[1]}, attributes));
+  const double momentum = e.node().number("momentum", 0.9);
+  for (std::size_t i = 0; i < statistics.size(); ++i) {
+    if (e.wants(i + 1))
+      e.give(e.add(e.scaled(e.in(i + 3), momentum), e.scaled(statistics.at(i), 1 - momentum)), i + 1);
+  }
 }
 
 }  // namespace
@@ -243,7 +265,7 @@ void add_elementwise(Registry& registry) {
       {"Softsign", unary([](auto& x) { return x[0] / (1 + abs(x[0])); })},
       {"Mish", unary([](auto& x) { return x[0] * tanh(softplus(x[0])); })},
       {"Clip", {same_shape, clip}},
-      {"BatchNormalization", {same_shape, batch_norm}},
+      {"BatchNormalization", {.infer = same_shape, .lower = batch_norm, .expand = batch_norm_in_training}},
   });
 }
 

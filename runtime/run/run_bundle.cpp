@@ -144,9 +144,11 @@ void run_bundle(Bundle bundle, Device& device, Tensors inputs, const RunOptions&
   for (const Bundle::Layer& layer : bundle.layers) {
     if (!layer.tuned) untuned.emplace_back(layer.name);
   }
-  if (!untuned.empty()) {
+  if (const std::size_t count = untuned.size(); count > 0) {
+    untuned.resize(std::min<std::size_t>(count, 3));
+    if (count > untuned.size()) untuned.emplace_back("and more, which 'kernfit inspect' marks");
     print_err("note: {} untuned, with kernels chosen by prediction: {}\n",
-              counted(std::ssize(untuned), "layer"), joined(untuned, ", "));
+              counted(static_cast<std::int64_t>(count), "layer"), joined(untuned, ", "));
   }
   Session session(std::move(bundle), device);
   const bool print = !options.json;

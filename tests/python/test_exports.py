@@ -139,6 +139,17 @@ class Attention(OnTextModels):
 
 
 class Operators(OnTextModels):
+    def test_a_batch_norm_in_training_mode_takes_the_statistics_of_its_input(self):
+        text = """g (float[2, 3, 6, 6] x) => (float[2, 4, 4, 4] y) {
+            standard, a, b = BatchNormalization <training_mode = 1> (rows, gain, bias, m, v)
+            weights = Reshape(standard, shape)
+            sums = Conv(x, weights)
+            y, c, d = BatchNormalization <training_mode = 1> (sums, gain, bias, n, w)
+        }"""
+        vectors = {name: self.normal(4) ** 2 for name in ("gain", "bias", *"mvnw")}
+        self.save(text, rows=self.normal(1, 4, 27), shape=[4, 3, 3, 3], **vectors)
+        self.assert_as_onnx_runtime({"x": self.normal(2, 3, 6, 6)})
+
     def test_a_parameter_may_come_from_any_arithmetic_on_constants(self):
         text = """g (float[2, 3] x) => (float[?, ?] y) {
             clipped = Clip(given, zero)
