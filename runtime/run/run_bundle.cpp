@@ -34,12 +34,11 @@ bool has_any(const std::vector<HostTensor>& tensors, bool (*property)(double)) {
 }
 
 void warn_of_nan(const std::vector<HostTensor>& inputs, const std::vector<HostTensor>& outputs) {
-  if (has_any(outputs, [](double value) { return std::isnan(value); }) &&
+  if (has_any(outputs, [](double value) -> bool { return std::isnan(value); }) &&
       !has_any(inputs, [](double value) { return !std::isfinite(value); })) {
     print_err(
         "warning: the inputs are finite, but an output has NaN; 'kernfit check' names the layer, and "
-        "--samples "
-        "keeps layers that overflow f16 in a wider type\n");
+        "--samples keeps layers that overflow f16 in a wider type\n");
   }
 }
 
