@@ -23,6 +23,7 @@ class Chaos : public testing::Test {
   void run_once(std::vector<Fault>& faults) {
     log = here.path("run" + std::to_string(++runs) + ".db");
     reported.clear();
+    stored_at_a_kill.clear();
     start_tuner();
     while (!faults.empty() && tuner->poll()) {
       // Mostly some work gets done between faults, and sometimes one falls on the recovery from the last.
@@ -65,8 +66,21 @@ class Chaos : public testing::Test {
     }
     tuner->signal(SIGKILL);
     const int status = collect();
+    if (status == 128 + SIGKILL && std::filesystem::exists(log)) note_stored_trials();
     start_tuner();
     return status == 128 + SIGKILL;
+  }
+
+  /// It reads a copy, so that recovering a journal is left to the next tuner.
+  void note_stored_trials() {
+    const TemporaryFolder folder;
+    const std::string copy = folder.path() / "copy.db";
+    std::filesystem::copy_file(log, copy);
+    if (std::filesystem::exists(log + "-journal"))
+      std::filesystem::copy_file(log + "-journal", copy + "-journal");
+    TuningLog(copy, LogAccess::Read).for_each_trial({}, [&](const Record& record) {
+      stored_at_a_kill.insert(record.source_hash);
+    });
   }
 
   void check_log() {
@@ -77,6 +91,8 @@ class Chaos : public testing::Test {
       // What the verifier rejects never reaches a board.
       if (record.verdict() == Verdict::ResourceOverflow || record.verdict() == Verdict::Constraint) return;
       EXPECT_TRUE(records.emplace(record.source_hash, record).second) << "a trial is in the log twice";
+      // Only a kill between a commit and its lines can keep that commit's trials from being reported.
+      EXPECT_TRUE(reported.contains(record.source_hash) || stored_at_a_kill.contains(record.source_hash));
       if (const auto* rejection = std::get_if<Rejection>(&record.outcome)) {
         EXPECT_THAT(rejection->findings.front().message, Mentions("took a board down twice"));
         ++blamed;
@@ -104,6 +120,7 @@ class Chaos : public testing::Test {
   std::unique_ptr<BackgroundTuner> tuner;
   /// By hash, over all the tuners of a run.
   std::map<std::string, std::vector<std::string>> reported;
+  std::set<std::string> stored_at_a_kill;
   std::size_t trials_reported = 0;
   int blamed = 0;
 };
@@ -115,8 +132,6 @@ TEST_F(Chaos, TwoHundredFaultsLoseNoTrialAndRepeatNone) {
     faults.insert(faults.end(), kFaultsOfEachKind, fault);
   std::ranges::shuffle(faults, random);
   while (!faults.empty() && !HasFailure()) run_once(faults);
-  // Only a kill between a commit and its line can keep a trial from being reported.
-  EXPECT_GE(trials_reported + kFaultsOfEachKind, static_cast<std::size_t>(runs) * kTrialsInARun);
   std::cout << runs << " runs, " << trials_reported << " trials reported, " << blamed
             << " hit twice and blamed\n";
 }
