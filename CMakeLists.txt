@@ -23,6 +23,7 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_L
   # GCC 12 sees overlaps in std::string concatenation and unset members in std::variant that are not there.
   add_compile_options(-Wno-restrict -Wno-maybe-uninitialized)
 endif()
+add_compile_options(-fno-semantic-interposition)
 if(KERNFIT_WERROR)
   add_compile_options(-Werror)
 endif()
@@ -39,6 +40,8 @@ function(kernfit_library name)
   add_library(kernfit_${name} STATIC ${ARG_SOURCES})
   target_include_directories(kernfit_${name} PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
   target_link_libraries(kernfit_${name} PUBLIC ${ARG_USES})
+  # Some go into shared libraries, and all must be built alike to share a precompiled header.
+  set_target_properties(kernfit_${name} PROPERTIES POSITION_INDEPENDENT_CODE ON)
   if(TARGET kernfit_precompiled)
     target_precompile_headers(kernfit_${name} REUSE_FROM kernfit_precompiled)
   endif()
@@ -74,6 +77,11 @@ find_package(tomlplusplus REQUIRED)
 find_package(utf8cpp REQUIRED)
 
 include(cmake/precompile.cmake)
+
+# The packaged archive of Boost.JSON cannot go into a shared library.
+file(CONFIGURE OUTPUT boost_json.cpp CONTENT "#include <boost/json/src.hpp>\n")
+add_library(kernfit_boost_json OBJECT ${PROJECT_BINARY_DIR}/boost_json.cpp)
+set_target_properties(kernfit_boost_json PROPERTIES POSITION_INDEPENDENT_CODE ON)
 
 foreach(folder core kernels search measure verify model runtime tuner interop cli)
   add_subdirectory(${folder})

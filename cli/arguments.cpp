@@ -111,7 +111,9 @@ Arguments::Arguments(const std::vector<std::string>& words, const std::vector<Fl
     const std::vector<std::string> values = all(flag.long_name());
     if (!flag.repeats && values.size() > 1) throw input_error("--{} is given twice", flag.long_name());
     for (const std::string& value : values) {
-      if (value.starts_with("--")) throw input_error("--{} needs a value, {}", flag.long_name(), flag.value);
+      // That would be the next flag, unless the value is another program's flags.
+      if (value.starts_with("--") && flag.value != "FLAGS")
+        throw input_error("--{} needs a value, {}", flag.long_name(), flag.value);
     }
   }
 }

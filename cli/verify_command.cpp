@@ -2,30 +2,22 @@
 #include <algorithm>
 
 #include "cli/command.h"
-#include "cli/output.h"
+#include "cli/overwriting.h"
+#include "cli/sarif.h"
 #include "cli/shared_flags.h"
+#include "cli/verify_output.h"
 #include "cli/work.h"
 #include "core/files.h"
-#include "core/target_catalog.h"
 #include "core/text.h"
 #include "core/typing.h"
-#include "verify/verify_file.h"
+#include "measure/compile/compile_pool.h"
+#include "verify/verify_paths.h"
+#include "verify/verify_schedule.h"
 
 namespace kernfit::cli {
 namespace {
 
 constexpr std::int64_t kLargestNumber = std::int64_t{1} << 40;
-
-std::vector<Target> targets_of(const Arguments& arguments) {
-  std::vector<Target> targets;
-  for (const std::string& list : arguments.all("target")) {
-    for (const std::string_view name : split(list, ',')) {
-      if (!name.empty()) targets.push_back(find_target(name));
-    }
-  }
-  if (targets.empty()) throw InputError("--target is required; 'kernfit targets' lists the boards");
-  return targets;
-}
 
 std::optional<Dim3> dims_of(const Arguments& arguments, const std::string& flag) {
   if (!arguments.has(flag)) return std::nullopt;
@@ -39,17 +31,7 @@ std::optional<Dim3> dims_of(const Arguments& arguments, const std::string& flag)
 }
 
 std::vector<std::string> source_options(const Arguments& arguments) {
-  std::vector<std::string> options;
-  for (const std::string& definition : arguments.all("define")) {
-    const std::string_view name = trim(std::string_view(definition).substr(0, definition.find('=')));
-    if (name.empty() ||
-        name.find_first_not_of("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_") !=
-            std::string_view::npos ||
-        definition.find_first_of("\r\n") != std::string::npos)
-      throw input_error("-D takes NAME or NAME=VALUE on one line, not '{}'", printable(definition));
-    options.push_back(
-        fmt::format("-D{}={}", name, contains(definition, "=") ? trim(between(definition, "=", "\n")) : "1"));
-  }
+  std::vector<std::string> options = mapped(arguments.all("define"), define_option);
   for (const std::string& folder : arguments.all("include")) {
     if (!std::filesystem::is_directory(folder)) throw input_error("-I: {} is no folder", printable(folder));
     options.push_back("-I" + folder);
@@ -64,65 +46,82 @@ std::vector<std::string> source_options(const Arguments& arguments) {
   return options;
 }
 
-using Verifier = std::function<Verification(const Target&, Compilers&)>;
-
-Verifier schedule_verifier(const Arguments& arguments) {
-  for (const char* flag : {"kernel", "block", "grid", "shared", "define", "include", "std"}) {
+std::vector<Verification> verify_workload(const Arguments& arguments, const std::vector<Target>& targets,
+                                          Compilers& compilers) {
+  if (arguments.positional().size() != 1) throw InputError("--schedule goes with one workload");
+  for (const char* flag :
+       {"kernel", "block", "grid", "shared", "cooperative", "define", "include", "std", "nvcc-flags"}) {
     if (arguments.has(flag))
       throw input_error("--{} is for kernel files; a schedule gives its own launch", flag);
   }
   const OperationPtr operation = parse_workload(arguments.positional().front());
   const std::string path = arguments.required("schedule");
-  return [operation, schedule = parse_schedule(read_text_file(path), path)](const Target& target,
-                                                                            Compilers& compilers) {
+  const Schedule schedule = parse_schedule(read_text_file(path), path);
+  return mapped(targets, [&](const Target& target) {
     return verify_schedule(*operation, schedule, target, compilers);
-  };
+  });
 }
 
-Verifier file_verifier(const Arguments& arguments) {
-  const std::string& path = arguments.positional().front();
-  if (kind_of_work(path) == WorkKind::Workload) {
-    throw InputError("a workload is verified with --schedule FILE; 'kernfit show' prints one to start from");
+std::vector<Verification> verify_files(const Arguments& arguments, const std::vector<Target>& targets,
+                                       Compilers& compilers) {
+  for (const std::string& path : arguments.positional()) {
+    if (kind_of_work(path) == WorkKind::Workload)
+      throw InputError(
+          "a workload is verified with --schedule FILE; 'kernfit show' prints one to start from");
   }
-  const LaunchRequest request{arguments.text("kernel").value_or(""), dims_of(arguments, "block"),
-                              dims_of(arguments, "grid"),
-                              arguments.integer("shared", 0, kLargestNumber).value_or(0)};
-  KernelFile file = KernelFile::read(path);
-  file.options = source_options(arguments);
-  if (!file.options.empty() && file.kind != KernelFile::Kind::Cuda)
-    throw input_error("-D, -I and --std are for CUDA source, and {} is already compiled", path);
-  return std::bind_front(verify_file, std::move(file), request);
+  const std::vector<std::string> flags = arguments.all("nvcc-flags");
+  return verify_paths(
+      {.paths = arguments.positional(),
+       .targets = targets,
+       .launch = {arguments.text("kernel").value_or(""), dims_of(arguments, "block"),
+                  dims_of(arguments, "grid"), arguments.integer("shared", 0, kLargestNumber),
+                  arguments.has("cooperative")},
+       .nvcc_flags = flags.empty() ? std::nullopt : std::optional(typed_nvcc_flags(joined(flags, " "))),
+       .preprocessor = source_options(arguments),
+       .jobs = static_cast<int>(arguments.integer("jobs", 1, 1024).value_or(available_cores()))},
+      compilers);
 }
 
 ExitCode run(const Arguments& arguments) {
-  if (arguments.positional().size() != 1) {
-    throw InputError("verify takes one .cu, .ptx or .cubin file, or one workload with --schedule");
-  }
-  const std::vector<Target> targets = targets_of(arguments);
-  Compilers compilers(toolchain_search(arguments), compile_limit(arguments));
-  const Verifier verify = arguments.has("schedule") ? schedule_verifier(arguments) : file_verifier(arguments);
-  const auto results = mapped(targets, [&](const Target& target) { return verify(target, compilers); });
-  arguments.has("json") ? print_json(JsonObject{{"results", array_of(results, verification_json)}})
-                        : print_verifications(results);
-  return std::ranges::all_of(results, [](auto& result) { return result.findings.empty(); }) ? kDone
-                                                                                            : kRejected;
+  if (arguments.positional().empty())
+    throw InputError(
+        "verify takes sources, binaries, compile_commands.json or folders, or one workload with --schedule");
+  const std::vector<Target> targets =
+      targets_named(arguments.all("target"), arguments.text("cuda").value_or(""));
+  const std::optional<std::string> sarif = arguments.text("sarif");
+  if (sarif) require_replaceable(*sarif, {"a SARIF file", kSarifStart});
+  Compilers compilers(toolchain_search(arguments), compile_limit(arguments), trimmed_cache());
+  const std::vector<Verification> results =
+      (arguments.has("schedule") ? verify_workload : verify_files)(arguments, targets, compilers);
+  arguments.has("json") ? print_verifications_json(results) : print_verifications(results);
+  if (sarif) write_file(*sarif, json_text(sarif_of(results)) + "\n");
+  const auto passes = [&](const Verification& result) {
+    return result.findings.empty() && (result.warnings.empty() || !arguments.has("warnings-as-errors"));
+  };
+  return std::ranges::all_of(results, passes) ? kDone : kRejected;
 }
 
 }  // namespace
 
 Subcommand verify_command() {
   return {"verify",
-          "FILE|WORKLOAD --target NAME[,NAME...]",
-          "say whether a kernel or a schedule launches on each board, and if not, why",
+          "FILE|FOLDER|WORKLOAD... --target NAME[,NAME...]",
+          "say whether kernels or a schedule launch on each board, and if not, why",
           {{"target", "NAMES", "boards, architectures or TOML files, separated by commas", true},
-           {"kernel", "NAME", "which of the file's kernels, such as scale or 'ns::scale<float, 4>'"},
-           {"block", "X[,Y,Z]", "threads in a block"},
+           {"cuda", "RELEASE", "the CUDA release of the boards' driver, such as 12.4"},
+           {"kernel", "NAME", "only this kernel, such as scale or 'ns::scale<float, 4>'"},
+           {"block", "X[,Y,Z]", "threads in a block, instead of the source's launches"},
            {"grid", "X[,Y,Z]", "blocks in the grid"},
            {"shared", "BYTES", "dynamic shared memory"},
+           {"cooperative", "", "the launch is cooperative"},
+           {"nvcc-flags", "FLAGS", "how the sources are built, as in --nvcc-flags='-rdc=true -G'", true},
            {"define,D", "NAME=VALUE", "a macro for the source; may be repeated", true},
            {"include,I", "DIR", "a folder of headers; may be repeated", true},
            {"std", "DIALECT", "such as c++20 (default c++17)"},
            {"schedule", "FILE", "verify this schedule of the workload"},
+           {"sarif", "FILE", "also write the findings as SARIF"},
+           {"warnings-as-errors", "", "exit with 1 for a warning too"},
+           {"jobs", "N", "compiles at once (default: one for each core)"},
            nvrtc_flag(),
            compile_timeout_flag()},
           run};

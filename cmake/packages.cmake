@@ -16,7 +16,8 @@ endif()
 include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 
-install(TARGETS kernfit COMPONENT tools)
+install(TARGETS kernfit kernfit_verifier EXPORT kernfit_tools COMPONENT tools)
+install(FILES include/kernfit/verdict.h include/kernfit/verify.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/kernfit COMPONENT tools)
 install(DIRECTORY docs/ TYPE DOC COMPONENT tools)
 install(TARGETS kernfit-run kernfit-server kernfit_runtime EXPORT kernfit COMPONENT runtime)
 install(FILES include/kernfit/errors.h include/kernfit/model.h include/kernfit/runtime.h
@@ -25,8 +26,10 @@ install(FILES LICENSE configs/systemd/kernfit-server.service DESTINATION ${CMAKE
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/kernfit)
 write_basic_package_version_file(kernfitConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
-install(EXPORT kernfit NAMESPACE kernfit:: FILE kernfitConfig.cmake DESTINATION ${package_folder} COMPONENT runtime)
-install(FILES ${PROJECT_BINARY_DIR}/kernfitConfigVersion.cmake DESTINATION ${package_folder} COMPONENT runtime)
+install(EXPORT kernfit NAMESPACE kernfit:: FILE kernfitRuntime.cmake DESTINATION ${package_folder} COMPONENT runtime)
+install(EXPORT kernfit_tools NAMESPACE kernfit:: FILE kernfitTools.cmake DESTINATION ${package_folder} COMPONENT tools)
+install(FILES cmake/kernfitConfig.cmake ${PROJECT_BINARY_DIR}/kernfitConfigVersion.cmake
+        DESTINATION ${package_folder} COMPONENT runtime)
 
 set(CPACK_GENERATOR DEB)
 set(CPACK_PACKAGE_CONTACT "The kernfit project")
@@ -36,7 +39,8 @@ set(CPACK_DEB_COMPONENT_INSTALL ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_TOOLS_PACKAGE_NAME kernfit)
-set(CPACK_DEBIAN_TOOLS_DESCRIPTION "The kernfit command. It needs NVRTC, from a CUDA toolkit or from pip.")
+set(CPACK_DEBIAN_TOOLS_PACKAGE_RECOMMENDS "kernfit-runtime, libclang1-22, libclang-common-22-dev")
+set(CPACK_DEBIAN_TOOLS_DESCRIPTION "The kernfit command and the verifier's library. It needs NVRTC, from a CUDA toolkit or from pip.")
 set(CPACK_DEBIAN_RUNTIME_PACKAGE_NAME kernfit-runtime)
 set(CPACK_DEBIAN_RUNTIME_DESCRIPTION "The server that measures, and the library and the command that run bundles.")
 include(CPack)

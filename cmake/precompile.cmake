@@ -7,5 +7,6 @@ endif()
 
 file(CONFIGURE OUTPUT precompiled.cpp CONTENT "")
 add_library(kernfit_precompiled OBJECT ${PROJECT_BINARY_DIR}/precompiled.cpp)
+set_target_properties(kernfit_precompiled PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_link_libraries(kernfit_precompiled PRIVATE Boost::json fmt::fmt Threads::Threads)
 target_precompile_headers(kernfit_precompiled PRIVATE ${CMAKE_CURRENT_LIST_DIR}/common_headers.h)

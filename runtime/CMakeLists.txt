@@ -1,13 +1,9 @@
 # What runs a bundle. It is also built for boards, so it uses no NVRTC, protobuf or SQLite.
 kernfit_library(session SOURCES bundle.cpp manifest.cpp session.cpp USES kernfit_device)
-set_target_properties(kernfit_core kernfit_device kernfit_session PROPERTIES
-                      POSITION_INDEPENDENT_CODE ON DISABLE_PRECOMPILE_HEADERS ON)
 
 add_library(kernfit_runtime SHARED c_api.cpp)
 if(NOT KERNFIT_BOARD)
-  # The packaged archive of Boost.JSON cannot go into a shared library.
-  file(CONFIGURE OUTPUT boost_json.cpp CONTENT "#include <boost/json/src.hpp>\n")
-  target_sources(kernfit_runtime PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/boost_json.cpp)
+  target_link_libraries(kernfit_runtime PRIVATE kernfit_boost_json)
 endif()
 file(CONFIGURE OUTPUT exports.map CONTENT "{ global: kernfit_*; local: *; };\n")
 target_link_libraries(kernfit_runtime PRIVATE kernfit_session)

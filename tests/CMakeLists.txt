@@ -35,7 +35,7 @@ set_source_files_properties(cli/install_test.cpp PROPERTIES SKIP_PRECOMPILE_HEAD
   "KERNFIT_CMAKE=\"${CMAKE_COMMAND}\";KERNFIT_GENERATOR=\"${CMAKE_GENERATOR}\";KERNFIT_PRELOAD=\"${ASAN_LIBRARY}\"")
 target_include_directories(kernfit_tests SYSTEM PRIVATE ${CUDA_HEADERS})
 target_precompile_headers(kernfit_tests PRIVATE ${PROJECT_SOURCE_DIR}/cmake/common_headers.h <gmock/gmock.h>)
-add_dependencies(kernfit_tests kernfit_test_worker kernfit-run tune_saxpy)
+add_dependencies(kernfit_tests kernfit_test_worker kernfit-run kernfit_verifier tune_saxpy)
 
 include(GoogleTest)
 gtest_discover_tests(kernfit_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES TIMEOUT 600)

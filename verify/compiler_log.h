@@ -7,7 +7,7 @@
 
 #include "kernfit/target.h"
 #include "kernfit/verdict.h"
-#include "verify/ptx_module.h"
+#include "verify/ptx/ptx_module.h"
 
 namespace kernfit {
 

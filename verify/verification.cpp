@@ -1,79 +1,83 @@
 #include "verify/verification.h"
 
 #include <algorithm>
+#include <mutex>
 
-#include "kernels/verify/verify.h"
 #include "kernfit/errors.h"
-#include "measure/compile/compile_pool.h"
-#include "measure/compile/cubin.h"
-#include "verify/compiler_log.h"
+#include "verify/kernel_names.h"
 
 namespace kernfit {
+namespace {
+
+bool any_supports(const std::vector<Toolchain>& toolchains, const Target& target) {
+  return std::ranges::any_of(toolchains, [&](const Toolchain& one) { return one.supports(target.arch); });
+}
+
+}  // namespace
 
 void Verification::compiled_by(const std::string& name, std::int64_t version) {
   compiler = name;
   exact = version == target.cuda;
 }
 
-Toolchain Compilers::nvrtc(const Target& target) {
-  if (!nvrtcs_) nvrtcs_ = find_toolchains(search_);
-  return choose_toolchain(*nvrtcs_, target);
+Verification Verification::of_kernel(const std::string& kernel_symbol) const {
+  Verification copy = *this;
+  copy.symbol = kernel_symbol;
+  copy.kernel = kernel_name(kernel_symbol);
+  return copy;
 }
 
+void Verification::blame(const SourceLine& place) {
+  for (std::vector<Finding>* list : {&findings, &warnings}) {
+    for (Finding& finding : *list) {
+      if (!finding.file.empty()) continue;
+      finding.file = place.file;
+      finding.line = place.line;
+    }
+  }
+}
+
+struct Compilers::Found {
+  template <class Find>
+  const std::vector<Toolchain>& once(const std::string& tool, Find find) {
+    const std::scoped_lock lock(mutex);
+    if (!by_tool.contains(tool)) by_tool.emplace(tool, find());
+    return by_tool[tool];
+  }
+
+  const std::vector<Toolchain>& programs(const std::string& tool) {
+    return once(tool, [&] { return find_toolkit_programs(tool); });
+  }
+
+  std::mutex mutex;
+  std::map<std::string, std::vector<Toolchain>> by_tool;
+};
+
+Compilers::Compilers(ToolchainSearch search, std::chrono::duration<double> limit, CubinCache cache)
+    : search_(std::move(search)),
+      limit_(limit),
+      cache_(std::move(cache)),
+      found_(std::make_shared<Found>()) {}
+
+Toolchain Compilers::nvrtc(const Target& target) {
+  return choose_toolchain(found_->once("nvrtc", [&] { return find_toolchains(search_); }), target);
+}
+
+bool Compilers::has_ptxas(const Target& target) { return any_supports(found_->programs("ptxas"), target); }
+
 Toolchain Compilers::ptxas(const Target& target) {
-  if (!assemblers_) assemblers_ = find_toolkit_programs("ptxas");
-  if (assemblers_->empty()) {
+  if (found_->programs("ptxas").empty()) {
     throw EnvironmentError(
         "this input needs ptxas, and none was found; run scripts/setup, or 'pip install "
         "nvidia-cuda-nvcc-cu12' in the active environment");
   }
-  return choose_toolchain(*assemblers_, target);
+  return choose_toolchain(found_->programs("ptxas"), target);
 }
 
 std::optional<Toolchain> Compilers::nvcc(const Target& target) {
-  if (!nvccs_) nvccs_ = find_toolkit_programs("nvcc");
-  if (nvccs_->empty()) return std::nullopt;
-  const bool known =
-      std::ranges::any_of(*nvccs_, [&](const Toolchain& nvcc) { return nvcc.supports(target.arch); });
-  return known ? choose_toolchain(*nvccs_, target) : nvccs_->front();
-}
-
-Verification verify_schedule(const Operation& operation, const Schedule& schedule, const Target& target,
-                             Compilers& compilers) {
-  Verification verification{.target = target, .kernel = std::string(operation.op())};
-  const auto rejected = [&](const auto& outcome) {
-    const auto* rejection = std::get_if<Rejection>(&outcome);
-    if (rejection != nullptr) verification.findings = rejection->findings;
-    return rejection != nullptr;
-  };
-  const Outcome<Emitted> lowered = emit_schedule(operation, schedule, target);
-  if (rejected(lowered)) {
-    verification.unchecked.emplace_back(
-        "registers and stack: the schedule was rejected before it was compiled");
-    return verification;
-  }
-  const auto& emitted = std::get<Emitted>(lowered);
-  // Of several launches, the table shows the one that takes the most shared memory.
-  verification.launch = *std::ranges::max_element(emitted.plan.launches, {}, &Launch::dynamic_shared);
-
-  const Toolchain nvrtc = compilers.nvrtc(target);
-  verification.compiled_by(nvrtc.name(), nvrtc.version);
-  CompileJob job{.source = emitted.source, .options = generated_code_options(target.arch, emitted.source)};
-  job.options.emplace_back("--ptxas-options=-v");
-  const Outcome<CompilerOutput> compiled = Compiler(nvrtc, compilers.limit()).compile(job);
-  if (rejected(compiled)) return verification;
-  const auto& output = std::get<CompilerOutput>(compiled);
-  if (!output.compiled) {
-    verification.findings = errors_in(output.log, PtxModule(""), "", target);
-    return verification;
-  }
-  const Binary binary{emitted.source, output.cubin, read_cubin(output.cubin).kernels};
-  const KernelResources& kernel =
-      *std::ranges::find(binary.kernels, verification.launch.kernel, &KernelResources::name);
-  verification.resources = kernel;
-  verification.spill_bytes = spill_bytes_in(output.log, kernel.name);
-  rejected(verify_binary(emitted.plan, binary, target));
-  return verification;
+  const std::vector<Toolchain>& nvccs = found_->programs("nvcc");
+  if (nvccs.empty()) return std::nullopt;
+  return any_supports(nvccs, target) ? choose_toolchain(nvccs, target) : nvccs.front();
 }
 
 }  // namespace kernfit

@@ -1,20 +1,30 @@
 #pragma once
 
-#include "kernels/ops/operation.h"
+#include "core/binary.h"
+#include "measure/compile/cubin_cache.h"
 #include "measure/compile/toolchain.h"
+#include "verify/source_line.h"
 
 namespace kernfit {
 
-/// What `kernfit verify` learns of one kernel on one target.
+/// What `kernfit verify` learns of one launch of a kernel on one target.
 struct Verification {
   Target target;
-  /// The kernel's name as its source spells it.
+  /// The kernel's name as its source spells it. Empty for what concerns the whole file.
   std::string kernel;
+  std::string symbol;
+  std::string file;
+  /// Unset unless the launch is in the source.
+  SourceLine launched_at;
+  /// The image that the board's driver would load, such as sm_80 or compute_75, where the input decides it.
+  std::string image;
   /// Empty where nothing was compiled.
   std::string compiler;
   /// False where the board's own compiler may allocate other resources.
   bool exact = true;
+  /// Sizes that are not known are the least that they can be.
   Launch launch;
+  bool block_known = true;
   std::optional<KernelResources> resources;
   /// Empty unless the input is a source that compiled without workarounds.
   std::string cubin;
@@ -32,13 +42,23 @@ struct Verification {
   }
 
   void compiled_by(const std::string& name, std::int64_t version);
+  /// A copy that is about this kernel.
+  [[nodiscard]] Verification of_kernel(const std::string& kernel_symbol) const;
+  /// Gives this place to the findings and warnings that have none.
+  void blame(const SourceLine& place);
 };
 
 /// The installed compilers. Each kind is looked for when it is first needed, so that a cubin needs none.
+/// Threads may share one, and copies share what was found.
 class Compilers {
  public:
-  Compilers(ToolchainSearch search, std::chrono::duration<double> limit)
-      : search_(std::move(search)), limit_(limit) {}
+  /// With no service in `search` there is no NVRTC, and nvcc compiles every source.
+  Compilers(ToolchainSearch search, std::chrono::duration<double> limit, CubinCache cache = CubinCache(""));
+
+  /// For what nvcc and ptxas make.
+  [[nodiscard]] const CubinCache& cache() const { return cache_; }
+  [[nodiscard]] bool may_use_nvrtc() const { return !search_.service.empty(); }
+  bool has_ptxas(const Target& target);
 
   /// The time limit on one compile.
   [[nodiscard]] std::chrono::duration<double> limit() const { return limit_; }
@@ -50,15 +70,12 @@ class Compilers {
   std::optional<Toolchain> nvcc(const Target& target);
 
  private:
+  struct Found;
+
   ToolchainSearch search_;
   std::chrono::duration<double> limit_;
-  std::optional<std::vector<Toolchain>> nvrtcs_;
-  std::optional<std::vector<Toolchain>> assemblers_;
-  std::optional<std::vector<Toolchain>> nvccs_;
+  CubinCache cache_;
+  std::shared_ptr<Found> found_;
 };
-
-/// Both stages of the verifier, with a compile between them. Throws InputError for a malformed step.
-Verification verify_schedule(const Operation& operation, const Schedule& schedule, const Target& target,
-                             Compilers& compilers);
 
 }  // namespace kernfit

@@ -164,8 +164,9 @@ Verification T1Kernel::verification(const Emitted& emitted, const LocalCompiler&
   lock.unlock();
   const Launch& launch = emitted.plan.launches.at(0);
   const LaunchRequest request{launch.kernel, launch.block, launch.grid, launch.dynamic_shared};
-  Verification verification = blaming("KernelSpecification.KernelName",
-                                      [&] { return verify_file(file, request, compiler.target, compilers); });
+  Verification verification = blaming("KernelSpecification.KernelName", [&] {
+    return verify_kernel(file, request, compiler.target, compilers);
+  });
   lock.lock();
   compilers_ = std::move(compilers);
   return verification;

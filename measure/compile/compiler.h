@@ -62,9 +62,12 @@ void serve_nvrtc(const std::string& library, FileAccess access);
 
 // nvcc and ptxas, for what NVRTC cannot take: source with host code, and PTX. A rejection is a `timeout`.
 
-/// The device code of a source, as PTX. The job's options are those that NVRTC would take.
+enum class NvccProduct { Ptx, PreprocessedSource };
+
+/// The device code of a source, in the output's `ptx`. The job's options are those that NVRTC would take, and
+/// `-UNAME`, `-isystemFOLDER` and `-includeFILE`.
 Outcome<CompilerOutput> run_nvcc(const Toolchain& nvcc, const CompileJob& job,
-                                 std::chrono::duration<double> limit);
+                                 std::chrono::duration<double> limit, NvccProduct product = NvccProduct::Ptx);
 
 Outcome<CompilerOutput> run_ptxas(const Toolchain& ptxas, const std::string& ptx,
                                   std::vector<std::string> options, std::chrono::duration<double> limit);

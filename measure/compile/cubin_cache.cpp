@@ -71,4 +71,10 @@ void CubinCache::shrink_to(std::uintmax_t bytes) const {
   }
 }
 
+CubinCache trimmed_cache() {
+  CubinCache cache(CubinCache::default_folder());
+  cache.shrink_to(cache_limit());
+  return cache;
+}
+
 }  // namespace kernfit

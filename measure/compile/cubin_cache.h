@@ -19,6 +19,7 @@ class CubinCache {
   /// kernfit/cubins under XDG_CACHE_HOME or ~/.cache.
   static std::filesystem::path default_folder();
 
+  [[nodiscard]] bool is_on() const { return !folder_.empty(); }
   [[nodiscard]] std::optional<std::string> find(const std::string& key) const;
   void store(const std::string& key, const std::string& cubin) const;
 
@@ -32,5 +33,8 @@ class CubinCache {
 
   std::filesystem::path folder_;
 };
+
+/// The cache in its default folder, cut back to its limit. Throws InputError.
+CubinCache trimmed_cache();
 
 }  // namespace kernfit

@@ -31,31 +31,44 @@ Outcome<CompilerOutput> run_tool(const Toolchain& tool, const std::vector<std::s
   }
 }
 
-/// `#define NAME VALUE` for `-DNAME=VALUE`.
+/// `#define NAME VALUE` for `-DNAME=VALUE`. The blank line ends a value whose last letter is a backslash.
 std::string definition_of(std::string_view option) {
   const std::size_t equals = option.find('=');
-  return fmt::format("#define {} {}\n", option.substr(2, equals - 2),
+  return fmt::format("#define {} {}\n\n", option.substr(2, equals - 2),
                      equals == std::string_view::npos ? "1" : option.substr(equals + 1));
 }
 
 }  // namespace
 
 Outcome<CompilerOutput> run_nvcc(const Toolchain& nvcc, const CompileJob& job,
-                                 std::chrono::duration<double> limit) {
-  // nvcc hands its arguments to a shell, so none of the user's text goes there: definitions go into the
-  // source, and folders are reached through links.
+                                 std::chrono::duration<double> limit, NvccProduct product) {
+  // nvcc hands its arguments to a shell, so none of the user's text goes there: macros go into a file, and
+  // folders are reached through links.
   PlainPaths paths(job.name);
-  std::vector<std::string> arguments = {"-ptx", PlainPaths::kSource};
+  std::vector<std::string> arguments = {product == NvccProduct::Ptx ? "-ptx" : "-E", PlainPaths::kSource,
+                                        "-Xcompiler=-imacros,kernfit-macros.h"};
+  std::string macros;
   std::string source;
   for (const std::string& option : job.options) {
+    const auto after = [&](std::string_view flag) { return option.substr(flag.size()); };
     if (option.starts_with("-I")) {
-      arguments.push_back("-I" + paths.link_to(option.substr(2)));
-    } else if (option.starts_with("-D") && !option.starts_with("-D__CUDA_ARCH__=")) {
-      source += definition_of(option);
+      arguments.push_back("-I" + paths.link_to(after("-I")));
+    } else if (option.starts_with("-isystem")) {
+      arguments.push_back("-isystem=" + paths.link_to(after("-isystem")));
+    } else if (option.starts_with("-include")) {
+      const std::filesystem::path header = after("-include");
+      const std::filesystem::path linked =
+          header.is_absolute() ? paths.link_to(header.parent_path()) / header.filename() : header;
+      source += fmt::format("#include \"{}\"\n", linked.string());
+    } else if (option.starts_with("-D")) {
+      macros += definition_of(option);
+    } else if (option.starts_with("-U")) {
+      macros += fmt::format("#undef {}\n", after("-U"));
     } else {
       arguments.push_back(option);
     }
   }
+  write_file(paths.folder() / "kernfit-macros.h", macros);
   source += "#line 1\n" + job.source;
   if (!job.instantiate.empty()) source += fmt::format("\nauto kernfit_instance = &{};\n", job.instantiate);
   write_file(paths.folder() / PlainPaths::kSource, source);

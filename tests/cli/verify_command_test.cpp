@@ -115,7 +115,7 @@ int main() { k<<<1, 64>>>(nullptr); std::puts("done"); })");
 }
 
 TEST_F(Verify, SourceReadsAlikeHoweverItWasSaved) {
-  EXPECT_THAT(findings("\xEF\xBB\xBF\r\n__global__ void k(float* x) {\r\n  x[0] = 1;\r\n}\r\n",
+  EXPECT_THAT(findings("\xEF\xBB\xBF\r\n__global__ void k(float* x) {\r\n  x[0] += 1;\r\n}\r\n",
                        "--target T4 --block 2"),
               ElementsAre("missing_bind threadIdx.x:3"));
 }
@@ -159,7 +159,7 @@ TEST_F(Verify, BadFilesExitWith2AndSayWhatTheyAre) {
        std::vector<std::pair<std::string, std::string>>{{"cut.cubin", "truncated"},
                                                         {"half.cubin", "truncated"},
                                                         {"text.cubin", "not an ELF file"},
-                                                        {"/bin/true", "another kind of processor"},
+                                                        {"/bin/true", "no CUDA kernel"},
                                                         {"empty.cu", "is empty"},
                                                         {"none.cu", "has no kernel"},
                                                         {"source.ptx", "is not PTX"},

@@ -1,5 +1,7 @@
 #include "tests/support/verify_fixture.h"
 
+#include <set>
+
 #include "core/target_catalog.h"
 #include "core/text.h"
 #include "measure/compile/compiler.h"
@@ -37,6 +39,44 @@ void Verify::compile(const std::string& source, const char* target, const std::s
       {.source = source, .options = {"-arch=sm_" + std::to_string(board.arch)}, .wants_ptx = true}));
   ASSERT_TRUE(output.compiled) << output.log;
   here.write(name, name.ends_with(".ptx") ? output.ptx : output.cubin);
+}
+
+Json Verify::expect_marked_lines(const std::string& source, const std::string& flags) const {
+  std::set<std::string> expected;
+  int number = 0;
+  for (const std::string_view line : split(source, '\n')) {
+    ++number;
+    if (contains(line, "  // ")) expected.insert(fmt::format("{}: {}", number, between(line, "  // ", "\n")));
+  }
+  here.write("k.cu", source);
+  const Finished finished = run("k.cu", flags + " --json");
+  if (finished.out.empty()) throw std::runtime_error(finished.err);
+  const Json results = finished.json().at("results");
+  std::set<std::string> found;
+  for (const Json& row : results.as_array()) {
+    for (const bool is_warning : {false, true}) {
+      for (const Finding& finding : findings_from_json(row.at(is_warning ? "warnings" : "findings"))) {
+        const std::string resource = finding.resource ? fmt::format(" {}", to_string(*finding.resource)) : "";
+        found.insert(fmt::format("{}: {}{}{}", finding.line, is_warning ? "warning " : "",
+                                 to_string(finding.verdict), resource));
+      }
+    }
+  }
+  EXPECT_THAT(found, testing::ContainerEq(expected));
+  EXPECT_THAT(finished.out,
+              testing::Not(testing::ContainsRegex("the host code, with|all of the host function")));
+  return results;
+}
+
+void Verify::shell(const std::string& command) const {
+  const ProgramResult ended =
+      run_program(here.command({"sh", "-c", command}), Patience::lasting(Seconds(300)));
+  EXPECT_EQ(ended.status, 0) << ended.output;
+}
+
+void Verify::nvcc(const std::string& arguments) const {
+  static const std::string program = find_toolkit_programs("nvcc").at(0).path;
+  shell(shell_word(program) + " " + arguments);
 }
 
 std::string hungry_kernel(const std::string& attributes) {

@@ -18,6 +18,14 @@ class Verify : public testing::Test {
   /// Compiles with NVRTC and saves the cubin or the PTX, as the name says.
   void compile(const std::string& source, const char* target, const std::string& name) const;
 
+  /// Verifies a source whose lines end in what is to be said of them, as in `// resource_overflow threads` or
+  /// `// warning missing_bind`, and expects that and no more. Gives the results.
+  Json expect_marked_lines(const std::string& source, const std::string& flags) const;
+
+  /// These run in the workspace, and must succeed.
+  void shell(const std::string& command) const;
+  void nvcc(const std::string& arguments) const;
+
   Workspace here;
 };
 

@@ -111,8 +111,10 @@ TEST_F(CudaMistake, ParametersTooLarge) {
 
 TEST_F(CudaMistake, ClusterTooLargeOrNotDividingTheGrid) {
   const std::string source = "__global__ void __cluster_dims__(SIZE) k(float* x) { x[blockIdx.x] = 1; }";
-  EXPECT_THAT(findings(source, "--target h100 --block 1 --grid 72 -DSIZE=9"),
+  EXPECT_THAT(findings(source, "--target h100 --block 1 --grid 68 -DSIZE=17"),
               ElementsAre("resource_overflow cluster"));
+  EXPECT_THAT(json_text(result(source, "--target h100 --block 1 --grid 72 -DSIZE=9").at("warnings")),
+              Mentions("NonPortableClusterSizeAllowed"));
   EXPECT_THAT(findings(source, "--target h100 --block 1 --grid 73 -DSIZE=8"),
               ElementsAre("resource_overflow cluster"));
   EXPECT_THAT(findings(source, "--target a100 --block 1 --grid 72 -DSIZE=8"), ElementsAre("unsupported"));
@@ -178,6 +180,53 @@ TEST_F(CudaMistake, IntrinsicThatTheBoardLacksIsToldFromATypo) {
   EXPECT_THAT(findings(source, "--target jetson-nano --block 32 -DNAME=__dp5a"),
               ElementsAre("compile_error"));
   EXPECT_THAT(findings(source, "--target jetson-tx2 --block 32 -DNAME=__dp4a"), IsEmpty());
+}
+
+TEST_F(CudaMistake, TypeThatTheBoardLacks) {
+  const std::string source = R"(#include <mma.h>
+using namespace nvcuda::wmma;
+__global__ void k() { fragment<matrix_a, 16, 16, 16, __nv_bfloat16, row_major> a; })";
+  EXPECT_EQ(result(source, "--target t4 --block 32").at("verdict"), "unsupported");
+}
+
+TEST_F(CudaMistake, BodyThatIsCompiledOutForTheBoard) {
+  const std::string source =
+      "__global__ void k(float* x) {\n#if __CUDA_ARCH__ >= SINCE\n x[threadIdx.x] = 1;\n#else\n "
+      "ELSE;\n#endif\n}";
+  EXPECT_THAT(findings(source, "--target t4 --block 32 -DSINCE=800 -DELSE=__trap()"),
+              ElementsAre("unsupported"));
+  EXPECT_THAT(findings(source, "--target a100 --block 32 -DSINCE=800 -DELSE=__trap()"), IsEmpty());
+  EXPECT_THAT(json_text(result(source, "--target t4 --block 32 -DSINCE=800 -DELSE=").at("warnings")),
+              Mentions("does nothing"));
+  // A kernel that traps on every board is meant to.
+  EXPECT_THAT(findings(source, "--target t4 --block 1 -DSINCE=9999 -DELSE=__trap()"), IsEmpty());
+}
+
+TEST_F(CudaMistake, StackWithoutABound) {
+  const std::string source = R"(__device__ int odd(int n);
+__device__ __noinline__ int even(int n) { return n < 2 ? n : NEXT + 3 * NEXT * NEXT; }
+__device__ __noinline__ int odd(int n) { return even(n - 1) ^ even(n - 2); }
+__global__ void k(int* x) { x[threadIdx.x] = odd(x[0]); })";
+  EXPECT_THAT(json_text(result(source, "--target t4 --block 32 -DNEXT=odd(n/2)").at("warnings")),
+              Mentions("calls itself", "cudaLimitStackSize"));
+  EXPECT_THAT(result(source, "--target t4 --block 32 -DNEXT=n").at("warnings").as_array(), IsEmpty());
+}
+
+TEST_F(CudaMistake, CooperativeGridThatIsNotResidentAtOnce) {
+  EXPECT_THAT(findings(kEveryAxis, "--target t4 --block 512 --grid 81 --cooperative"),
+              ElementsAre("resource_overflow grid_dim"));
+  EXPECT_THAT(findings(kEveryAxis, "--target t4 --block 512 --grid 80 --cooperative"), IsEmpty());
+  EXPECT_THAT(findings(kEveryAxis, "--target jetson-nano --block 32 --grid 1 --cooperative"),
+              ElementsAre("unsupported"));
+}
+
+TEST_F(CudaMistake, DynamicSharedMemoryOfUnknownSizeIsListed) {
+  const std::string source =
+      "__global__ void k(float* x) { extern __shared__ float s[]; x[threadIdx.x] = s[threadIdx.x]; }";
+  EXPECT_THAT(json_text(result(source, "--target t4 --block 32 --grid 1").at("unchecked")),
+              Mentions("dynamic shared memory"));
+  EXPECT_THAT(result(source, "--target t4 --block 32 --grid 1 --shared 128").at("unchecked").as_array(),
+              IsEmpty());
 }
 
 TEST_F(CudaMistake, EveryFindingIsReported) {

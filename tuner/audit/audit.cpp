@@ -2,6 +2,7 @@
 
 #include <deque>
 
+#include "kernels/ops/operation.h"
 #include "kernels/verify/launch_limits.h"
 #include "kernels/verify/verify.h"
 #include "kernfit/errors.h"

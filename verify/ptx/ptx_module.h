@@ -7,14 +7,10 @@
 #include <string_view>
 #include <vector>
 
+#include "verify/ptx/statements.h"
+#include "verify/source_line.h"
+
 namespace kernfit {
-
-struct SourceLine {
-  std::string file;
-  int line = 0;
-
-  auto operator<=>(const SourceLine&) const = default;
-};
 
 /// What a kernel, with every function that it can call, does.
 struct PtxKernel {
@@ -28,8 +24,9 @@ struct PtxKernel {
   SourceLine start;
   /// Whether it calls through a pointer, or a function that is not in the module.
   bool calls_unknown_code = false;
-  /// Whether one of the functions calls itself.
-  bool recursive = false;
+  /// A function that calls itself, directly or through others; empty where there is none.
+  std::string recursive;
+  bool uses_dynamic_shared = false;
 };
 
 /// As much of a PTX file's structure as the verifier needs. It checks nothing: that is the assembler's job.
@@ -44,8 +41,12 @@ class PtxModule {
 
   /// Such as "sm_90a"; empty for a text that is no PTX.
   [[nodiscard]] const std::string& target() const { return target_; }
+  /// 8050 for `.version 8.5`; 0 where there is none.
+  [[nodiscard]] std::int64_t version() const { return version_; }
   [[nodiscard]] const std::vector<std::string>& kernel_names() const { return kernel_names_; }
   [[nodiscard]] PtxKernel kernel(const std::string& name) const;
+  /// The function's own body.
+  [[nodiscard]] std::vector<PtxStatement> statements(const std::string& name) const;
 
   /// The variables of a state space such as ".shared", the largest first.
   [[nodiscard]] std::vector<Variable> variables(const std::string& space) const;
@@ -63,6 +64,11 @@ class PtxModule {
     std::set<Location> lines;
     Location start;
     bool defined = false;
+    bool is_kernel = false;
+    /// Within `text_`, and the number of its first line.
+    std::size_t body_start = 0;
+    std::size_t body_end = 0;
+    int body_line = 0;
   };
 
   struct Cursor {
@@ -78,8 +84,13 @@ class PtxModule {
   void read_declaration(const std::vector<std::string_view>& words, Cursor& cursor);
   static void read_code(std::string_view word, Cursor& cursor);
   [[nodiscard]] SourceLine source_line(Location location) const;
+  [[nodiscard]] std::string recursive_function(const std::string& kernel) const;
 
+  /// Without comments.
+  std::string text_;
   std::string target_;
+  std::int64_t version_ = 0;
+  std::set<std::string> dynamic_shared_;
   std::vector<std::string> kernel_names_;
   std::map<std::string, Function> functions_;
   std::multimap<std::string, Variable> variables_;

@@ -1,4 +1,4 @@
-#include "verify/ptx_module.h"
+#include "verify/ptx/ptx_module.h"
 
 #include <algorithm>
 #include <cctype>
@@ -85,23 +85,29 @@ std::string unescaped(std::string_view text) {
 
 }  // namespace
 
-PtxModule::PtxModule(std::string_view text) {
-  const std::string plain = without_comments(text);
+PtxModule::PtxModule(std::string_view text) : text_(without_comments(text)) {
   Cursor cursor;
   std::vector<std::string_view> declaration;
   int number = 0;
-  for (const std::string_view line : split(plain, '\n')) {
+  for (const std::string_view line : split(text_, '\n')) {
     const std::vector<std::string_view> words = tokens_of(line);
     if (read_line_directive(words, line, ++number, cursor)) continue;
     for (auto word = words.begin(); word != words.end(); ++word) {
-      if (*word == ".shared" || *word == ".const")
-        variables_.emplace(*word, variable_of(std::span(word + 1, words.end())));
+      if (*word == ".shared" || *word == ".const") {
+        const auto added = variables_.emplace(*word, variable_of(std::span(word + 1, words.end())));
+        if (*word == ".shared" && words.front() == ".extern") dynamic_shared_.insert(added->second.name);
+      }
+      const auto offset = static_cast<std::size_t>(word->data() - text_.data());
       if (cursor.depth > 0) {
+        if (cursor.function != nullptr) cursor.function->body_end = offset;
         read_code(*word, cursor);
         continue;
       }
       declaration.push_back(*word);
       if (*word == "{" || *word == ";") read_declaration(std::exchange(declaration, {}), cursor);
+      if (cursor.function == nullptr) continue;
+      cursor.function->body_start = cursor.function->body_end = offset + 1;
+      cursor.function->body_line = number;
     }
   }
 }
@@ -110,6 +116,7 @@ bool PtxModule::read_line_directive(const std::vector<std::string_view>& words, 
                                     int number, Cursor& cursor) {
   if (words.size() < 2) return false;
   if (words[0] == ".target" && target_.empty()) target_ = words[1];
+  if (words[0] == ".version" && words[1].size() < 8) version_ = cuda_version_of(words[1]);
   if (words[0] == ".file") files_[small_integer(words, 1)] = unescaped(between(line, "\"", "\""));
   if (words[0] != ".loc") return words[0] == ".file";
 
@@ -141,6 +148,7 @@ void PtxModule::read_declaration(const std::vector<std::string_view>& words, Cur
   Function& function = functions_[std::string(*word)];
   if (cursor.depth == 0) return;
   function.defined = true;
+  function.is_kernel = is_kernel;
   cursor.function = &function;
   if (is_kernel) kernel_names_.emplace_back(*word);
 }
@@ -177,7 +185,7 @@ PtxKernel PtxModule::kernel(const std::string& name) const {
     pending.pop_back();
     if (found == functions_.end()) continue;
     const Function& function = found->second;
-    kernel.recursive |= function.words.contains(found->first);
+    if (function.is_kernel && found->first != name) continue;
     if (found->first == name) kernel.start = source_line(function.start);
     kernel.calls_unknown_code |=
         !function.defined && found->first != "vprintf" && found->first != "__assertfail";
@@ -192,7 +200,38 @@ PtxKernel PtxModule::kernel(const std::string& name) const {
   for (const char* indirect : {".callprototype", ".calltargets"}) {
     kernel.calls_unknown_code |= kernel.instructions.contains(indirect) || kernel.symbols.contains(indirect);
   }
+  kernel.recursive = recursive_function(name);
+  kernel.uses_dynamic_shared = std::ranges::any_of(
+      dynamic_shared_, [&](const std::string& array) { return kernel.symbols.contains(array); });
   return kernel;
+}
+
+std::string PtxModule::recursive_function(const std::string& kernel) const {
+  // True while a function is on the path from the kernel. An entry with `true` leaves that function.
+  std::map<std::string, bool> is_open;
+  for (std::vector<std::pair<std::string, bool>> pending = {{kernel, false}}; !pending.empty();) {
+    const auto [name, leaves] = pending.back();
+    pending.pop_back();
+    if (leaves) is_open[name] = false;
+    if (!functions_.contains(name) || !is_open.try_emplace(name, true).second) continue;
+    pending.emplace_back(name, true);
+    for (const std::string& callee : functions_.at(name).words) {
+      // To name a kernel is to launch it, on a stack of its own.
+      if (!functions_.contains(callee) || functions_.at(callee).is_kernel) continue;
+      if (is_open.contains(callee) && is_open[callee]) return callee;
+      pending.emplace_back(callee, false);
+    }
+  }
+  return "";
+}
+
+std::vector<PtxStatement> PtxModule::statements(const std::string& name) const {
+  const auto found = functions_.find(name);
+  if (found == functions_.end()) return {};
+  const Function& function = found->second;
+  return read_statements(
+      std::string_view(text_).substr(function.body_start, function.body_end - function.body_start),
+      function.body_line);
 }
 
 std::vector<PtxModule::Variable> PtxModule::variables(const std::string& space) const {

@@ -1,0 +1,28 @@
+# kernfit::runtime runs bundles. With the tools installed too, there are kernfit::verify and kernfit_verify().
+
+include(${CMAKE_CURRENT_LIST_DIR}/kernfitRuntime.cmake)
+include(${CMAKE_CURRENT_LIST_DIR}/kernfitTools.cmake OPTIONAL)
+
+# kernfit_verify(TARGET BOARDS name... [CUDA release] [SARIF file] [WARNINGS_AS_ERRORS])
+# Verifies a library or program each time that it is linked, and fails the build if a kernel is rejected.
+function(kernfit_verify target)
+  cmake_parse_arguments(PARSE_ARGV 1 ARG WARNINGS_AS_ERRORS "CUDA;SARIF" BOARDS)
+  if(NOT TARGET kernfit::kernfit)
+    message(FATAL_ERROR "kernfit_verify needs the kernfit command, and only kernfit's runtime is installed")
+  endif()
+  if(NOT ARG_BOARDS OR ARG_UNPARSED_ARGUMENTS)
+    message(FATAL_ERROR "kernfit_verify takes TARGET BOARDS name... [CUDA release] [SARIF file] [WARNINGS_AS_ERRORS]")
+  endif()
+  list(JOIN ARG_BOARDS "," boards)
+  set(flags --target ${boards})
+  if(ARG_CUDA)
+    list(APPEND flags --cuda ${ARG_CUDA})
+  endif()
+  if(ARG_SARIF)
+    list(APPEND flags --sarif ${ARG_SARIF})
+  endif()
+  if(ARG_WARNINGS_AS_ERRORS)
+    list(APPEND flags --warnings-as-errors)
+  endif()
+  add_custom_command(TARGET ${target} POST_BUILD COMMAND kernfit::kernfit verify $<TARGET_FILE:${target}> ${flags} VERBATIM)
+endfunction()
