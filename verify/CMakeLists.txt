@@ -8,6 +8,7 @@ find_package(ZLIB REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS *.cpp binary/*.cpp host/*.cpp project/*.cpp ptx/*.cpp)
 kernfit_library(verify SOURCES ${sources}
   USES kernfit_compile kernfit_kernels kernfit_targets ${ARCHIVE_LIBRARY} bz2 lz4 lzma nettle zstd ZLIB::ZLIB)
+kernfit_embed(verify clang_headers verify/host/headers/*.cuh)
 target_include_directories(kernfit_verify SYSTEM PRIVATE ${CLANG_HEADERS})
 
 add_library(kernfit_verifier SHARED api/verify.cpp)

@@ -78,6 +78,8 @@ KernelResources read_kernel(const Elf& elf, std::string_view name, CubinContents
   if (contents.arch >= 90 && contents.linked && kernel.static_shared >= kReservedShared) {
     kernel.static_shared -= kReservedShared;
   }
+  // A kernel from another assembler than ptxas may have its registers only here.
+  kernel.registers = elf.section(".text." + kernel.name).sh_info >> 24;
   bool returns = false;
   for_each_record(elf.contents(".nv.info." + kernel.name),
                   [&](int attribute, std::uint16_t value, std::string_view data) {
@@ -111,6 +113,8 @@ CubinContents read_cubin(std::string_view bytes) {
   for (std::uint64_t index = 0; index < symbols.size() / sizeof(Elf64_Sym); ++index) {
     const auto symbol = read_at<Elf64_Sym>(symbols, index * sizeof(Elf64_Sym));
     if (ELF64_ST_TYPE(symbol.st_info) != STT_FUNC || (symbol.st_other & kEntryPointFlag) == 0) continue;
+    // Relocatable code also lists the kernels of other files that it launches.
+    if (symbol.st_shndx == SHN_UNDEF && !contents.linked) continue;
     if (kernels.size() == kMostKernels) throw input_error("the cubin has more than {} kernels", kMostKernels);
     kernels[index] = read_kernel(elf, string_at(elf.contents(".strtab"), symbol.st_name), contents);
   }

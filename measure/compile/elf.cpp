@@ -51,16 +51,15 @@ std::string_view Elf::contents(const Elf64_Shdr& section) const {
                                        : slice(bytes_, section.sh_offset, section.sh_size);
 }
 
-std::string_view Elf::contents(std::string_view name) const {
+Elf64_Shdr Elf::section(std::string_view name) const {
   const auto found = sections_.find(name);
-  return found == sections_.end() ? std::string_view() : contents(found->second);
+  return found != sections_.end() ? found->second : Elf64_Shdr{};
 }
 
+std::string_view Elf::contents(std::string_view name) const { return contents(section(name)); }
+
 std::int64_t Elf::size(std::string_view name) const {
-  const auto found = sections_.find(name);
-  return found == sections_.end()
-             ? 0
-             : static_cast<std::int64_t>(std::min<std::uint64_t>(found->second.sh_size, INT64_MAX));
+  return static_cast<std::int64_t>(std::min<std::uint64_t>(section(name).sh_size, INT64_MAX));
 }
 
 }  // namespace kernfit

@@ -32,6 +32,8 @@ class Elf {
   [[nodiscard]] const Elf64_Ehdr& header() const { return header_; }
   /// Empty where there is no such section.
   [[nodiscard]] std::string_view contents(std::string_view name) const;
+  /// All zeros where there is no such section.
+  [[nodiscard]] Elf64_Shdr section(std::string_view name) const;
   /// It also serves for a section that takes no room in the file.
   [[nodiscard]] std::int64_t size(std::string_view name) const;
 

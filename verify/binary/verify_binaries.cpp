@@ -86,6 +86,7 @@ class BinaryVerifier {
   static bool settle_unloadable(const std::set<std::string>& loadable, Verification& result) {
     if (loadable.empty()) return true;
     result.warnings = std::exchange(result.findings, {});
+    result.warnings.front().fix += ", unless the library keeps this kernel for other boards";
     result.unchecked = {"whether the library launches the kernels that have no image for the board"};
     return !loadable.contains(result.symbol);
   }

@@ -75,6 +75,14 @@ std::string text_of(CXString string) {
   return text;
 }
 
+/// For what a macro makes, the line that uses the macro.
+SourceLine line_of(CXSourceLocation location) {
+  CXFile file = nullptr;
+  unsigned line = 0;
+  CLANG(getExpansionLocation)(location, &file, &line, nullptr, nullptr);
+  return {text_of(CLANG(getFileName)(file)), static_cast<int>(line)};
+}
+
 }  // namespace
 
 Type::Type(CXType type) : type_(CLANG(getCanonicalType)(type)) {}
@@ -133,12 +141,9 @@ std::string Node::name() const { return text_of(CLANG(getCursorSpelling)(cursor_
 
 Type Node::type() const { return Type(CLANG(getCursorType)(cursor_)); }
 
-SourceLine Node::where() const {
-  CXFile file = nullptr;
-  unsigned line = 0;
-  CLANG(getExpansionLocation)(CLANG(getCursorLocation)(cursor_), &file, &line, nullptr, nullptr);
-  return {text_of(CLANG(getFileName)(file)), static_cast<int>(line)};
-}
+SourceLine Node::where() const { return line_of(CLANG(getCursorLocation)(cursor_)); }
+
+SourceLine Node::end() const { return line_of(CLANG(getRangeEnd)(CLANG(getCursorExtent)(cursor_))); }
 
 bool Node::in_system_header() const {
   return CLANG(Location_isInSystemHeader)(CLANG(getCursorLocation)(cursor_)) != 0;
@@ -243,14 +248,18 @@ TranslationUnit::TranslationUnit(const std::string& path, const std::string& sou
 
 Node TranslationUnit::root() const { return Node(CLANG(getTranslationUnitCursor)(unit_.get())); }
 
-std::string TranslationUnit::first_error() const {
+std::vector<TranslationUnit::Error> TranslationUnit::errors() const {
+  std::vector<Error> errors;
   for (unsigned i = 0; i < CLANG(getNumDiagnostics)(unit_.get()); ++i) {
     const std::unique_ptr<void, void (*)(void*)> diagnostic(CLANG(getDiagnostic)(unit_.get(), i),
                                                             CLANG(disposeDiagnostic));
-    if (CLANG(getDiagnosticSeverity)(diagnostic.get()) >= CXDiagnostic_Error)
-      return text_of(CLANG(formatDiagnostic)(diagnostic.get(), CXDiagnostic_DisplaySourceLocation));
+    const CXDiagnosticSeverity severity = CLANG(getDiagnosticSeverity)(diagnostic.get());
+    if (severity < CXDiagnostic_Error) continue;
+    errors.push_back({line_of(CLANG(getDiagnosticLocation)(diagnostic.get())),
+                      text_of(CLANG(getDiagnosticSpelling)(diagnostic.get())),
+                      severity == CXDiagnostic_Fatal});
   }
-  return "";
+  return errors;
 }
 
 }  // namespace kernfit::host

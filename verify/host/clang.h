@@ -59,6 +59,7 @@ class Node {
   [[nodiscard]] std::string name() const;
   [[nodiscard]] Type type() const;
   [[nodiscard]] SourceLine where() const;
+  [[nodiscard]] SourceLine end() const;
   [[nodiscard]] bool in_system_header() const;
   [[nodiscard]] bool in_main_file() const;
   /// The same for all declarations of one thing, and different for each expression.
@@ -101,6 +102,13 @@ class Node {
 
 class TranslationUnit {
  public:
+  struct Error {
+    SourceLine where;
+    std::string text;
+    /// Nothing after such a one is reported.
+    bool is_fatal = false;
+  };
+
   /// The folder of Clang's own headers. Throws EnvironmentError, with the remedy, where no libclang is new
   /// enough. KERNFIT_LIBCLANG names one to use instead of any other.
   static std::string resource_folder();
@@ -110,8 +118,7 @@ class TranslationUnit {
                   const std::vector<std::string>& arguments);
 
   [[nodiscard]] Node root() const;
-  /// Empty where there is none.
-  [[nodiscard]] std::string first_error() const;
+  [[nodiscard]] std::vector<Error> errors() const;
 
  private:
   std::shared_ptr<void> index_;

@@ -2,26 +2,24 @@
 
 #include <algorithm>
 
+#include "core/embedded.h"
 #include "core/files.h"
 #include "core/text.h"
 #include "verify/host/interpreter.h"
 
 namespace kernfit {
+
+EmbeddedFiles clang_headers();
+
 namespace {
 
 namespace fs = std::filesystem;
 using host::Node;
 
-/// Clang ignores the attribute behind `__managed__`, and refuses clusters when it parses for the host.
-constexpr std::string_view kPrelude = R"(#undef __managed__
-#define __managed__ __attribute__((device, annotate("managed")))
-#undef __cluster_dims__
-#define __cluster_dims__(...)
-)";
-
 std::vector<std::string> clang_arguments(const KernelFile& file, const Toolchain& nvcc,
                                          const fs::path& scratch) {
-  write_file(scratch / "prelude.h", kPrelude);
+  for (const EmbeddedFile& header : clang_headers())
+    write_file(scratch / fs::path(header.path).filename().replace_extension(".h"), header.text);
   // Clang includes this unasked, and a toolkit from pip lacks it.
   write_file(scratch / "curand_mtgp32_kernel.h", "");
   const fs::path toolkit = fs::canonical(nvcc.path).parent_path().parent_path();
@@ -31,11 +29,12 @@ std::vector<std::string> clang_arguments(const KernelFile& file, const Toolchain
                                         "--cuda-path=" + toolkit.string(),
                                         "-std=c++17",
                                         "-Wno-everything",
+                                        "-ferror-limit=0",
                                         "-resource-dir=" + host::TranslationUnit::resource_folder(),
                                         "-isystem" + (toolkit / "include").string(),
                                         "-isystem" + (toolkit / "include/cccl").string(),
                                         "-idirafter" + scratch.string(),
-                                        "-include" + (scratch / "prelude.h").string(),
+                                        "-include" + (scratch / "like_nvcc.h").string(),
                                         fmt::format("-D__CUDACC_VER_MAJOR__={}", nvcc.version / 1000),
                                         fmt::format("-D__CUDACC_VER_MINOR__={}", nvcc.version % 1000 / 10)};
   std::ranges::copy(file.flags.preprocessor, std::back_inserter(arguments));
@@ -47,7 +46,32 @@ struct Survey {
   /// The host functions that no other calls by name, `main` first.
   std::vector<Node> entries;
   host::Excuses excuses;
+  /// The first and last lines of the functions that only the device runs.
+  std::vector<std::pair<SourceLine, SourceLine>> device_code;
 };
+
+void note_excuse(const Node& reference, host::Excuses& excuses) {
+  const std::string name = reference.name();
+  if (name.ends_with("FuncSetAttribute") || name.ends_with("KernelSetAttribute"))
+    excuses.opt_ins.insert(reference.where());
+  if (name.starts_with("cu") && contains(name, "HostRegister") &&
+      reference.referenced().kind() != CXCursor_EnumConstantDecl)
+    excuses.registrations.insert(reference.where());
+}
+
+void note_function(const Node& function, Survey& found) {
+  if (function.has_child(CXCursor_CUDAGlobalAttr) || function.has_child(CXCursor_CUDADeviceAttr)) {
+    if (!function.has_child(CXCursor_CUDAHostAttr))
+      found.device_code.emplace_back(function.where(), function.end());
+    return;
+  }
+  // A template is followed where it is used.
+  const CXCursorKind scope = function.parent().kind();
+  if (function.is_function() && scope != CXCursor_ClassTemplate &&
+      scope != CXCursor_ClassTemplatePartialSpecialization && function.has_child(CXCursor_CompoundStmt) &&
+      function.in_main_file())
+    found.entries.push_back(function);
+}
 
 Survey survey(const Node& root) {
   Survey found;
@@ -59,20 +83,8 @@ Survey survey(const Node& root) {
     pending.pop_back();
     const CXCursorKind kind = node.kind();
     if (kind == CXCursor_CallExpr && !node.referenced().is_virtual()) called.insert(node.referenced().id());
-    if (kind == CXCursor_DeclRefExpr || kind == CXCursor_OverloadedDeclRef) {
-      const std::string name = node.name();
-      if (name.ends_with("FuncSetAttribute") || name.ends_with("KernelSetAttribute"))
-        found.excuses.opt_ins.insert(node.where());
-      if (contains(name, "HostRegister") && name.starts_with("cu") &&
-          node.referenced().kind() != CXCursor_EnumConstantDecl)
-        found.excuses.registrations.insert(node.where());
-    }
-    const bool on_device = node.is_function() && (node.has_child(CXCursor_CUDAGlobalAttr) ||
-                                                  node.has_child(CXCursor_CUDADeviceAttr));
-    const CXCursorKind scope = node.is_function() ? node.parent().kind() : CXCursor_ClassTemplate;
-    if (scope != CXCursor_ClassTemplate && scope != CXCursor_ClassTemplatePartialSpecialization &&
-        !on_device && node.has_child(CXCursor_CompoundStmt) && node.in_main_file())
-      found.entries.push_back(node);
+    if (kind == CXCursor_DeclRefExpr || kind == CXCursor_OverloadedDeclRef) note_excuse(node, found.excuses);
+    if (node.is_function() || kind == CXCursor_FunctionTemplate) note_function(node, found);
     std::ranges::copy(node.children(), std::back_inserter(pending));
   }
   std::erase_if(found.entries, [&](const Node& function) { return called.contains(function.id()); });
@@ -94,10 +106,16 @@ std::vector<HostCode> read_host_code(const KernelFile& file, const Toolchain& nv
   const TemporaryFolder scratch;
   try {
     const host::TranslationUnit unit(file.path, file.content, clang_arguments(file, nvcc, scratch.path()));
-    // Clang leaves out what it cannot parse, and that may be the opt-in or the copy.
-    if (const std::string error = unit.first_error(); !error.empty())
-      return unread("Clang cannot parse it: " + printable(error));
     const Survey found = survey(unit.root());
+    // Clang leaves out what it cannot parse, and in host code that may be the opt-in or the copy.
+    for (const auto& error : unit.errors()) {
+      const auto holds_it = [&](const auto& lines) {
+        return lines.first <= error.where && error.where <= lines.second;
+      };
+      if (error.is_fatal || std::ranges::none_of(found.device_code, holds_it))
+        return unread(fmt::format("Clang cannot parse {}:{}: {}", printable(error.where.file),
+                                  error.where.line, printable(error.text)));
+    }
     return mapped(targets, [&](const Target& target) {
       host::Observations observations(found.excuses);
       host::Interpreter interpreter(target, observations);
