@@ -89,10 +89,13 @@ struct Axis {
 
 using Stores = std::optional<std::vector<PtxStore>>;
 
-/// Such as `*flag = 0`: all threads of a block store one value to one address, however often that happens.
-bool only_stores_scalars(const Stores& stores) {
-  return stores && !stores->empty() && std::ranges::all_of(*stores, [](const PtxStore& store) {
-           return (store.address & kThreadAxes) == 0 && (store.value & kThreadAxes) == 0 && !store.updates;
+/// Whether threads that differ only on an unread axis merely store the same values again. A kernel that
+/// indexes by thread, and by no axis of blockIdx, is not excused: it covers one block's elements whatever its
+/// launch.
+bool repeats_harmlessly(const PtxKernel& kernel, const Stores& stores) {
+  const bool reads_block_index = reads(kernel, {"%ctaid"});
+  return stores && !stores->empty() && std::ranges::all_of(*stores, [&](const PtxStore& store) {
+           return !store.updates && (reads_block_index || ((store.address | store.value) & kThreadAxes) == 0);
          });
 }
 
@@ -101,7 +104,7 @@ void check_unread(const PtxKernel& kernel, const Stores& stores, const Axis& axi
   std::string_view doubt = other_identity(kernel, axis.of_threads);
   if (doubt == kSpreadsOverWarp && axis.letter == 'x' && axis.size == 32) return;
   if (doubt.empty() && !store) doubt = "stores nothing";
-  if (doubt.empty() && only_stores_scalars(stores)) doubt = "only stores the same values again";
+  if (doubt.empty() && repeats_harmlessly(kernel, stores)) doubt = "only stores the same values again";
   // A size that is computed may well be 1.
   if (!axis.size && (!doubt.empty() || result.launched_at.line == 0 || axis.letter != 'x')) return;
   Finding finding = axis.finding("the kernel never reads " + axis.index(), store.value_or(kernel.start));

@@ -17,7 +17,7 @@ namespace {
 using Kind = KernelFile::Kind;
 
 /// What a source that fails for a board, or gives it nothing to do, is compared with.
-const std::array<CodeTarget, 2> kReferenceArchs = {CodeTarget{90, "a"}, CodeTarget{100, "a"}};
+const std::array<CodeTarget, 3> kReferenceArchs = {CodeTarget{90, "a"}, {100, "a"}, {120, "a"}};
 
 enum class Body { Works, IsEmpty, Traps };
 
@@ -223,8 +223,8 @@ void CompiledFile::check_body(const KnownLaunch& launch, const PtxKernel& code, 
   const auto works_for = [&](const CodeTarget& other) {
     return body_of(ptx_for(other).statements(result.symbol)) == Body::Works;
   };
-  if (body == Body::Works || file_.kind != Kind::Cuda || std::ranges::none_of(kReferenceArchs, works_for))
-    return check_binds(ptx_, code, launch, result);
+  if (body == Body::Works) return check_binds(ptx_, code, launch, result);
+  if (file_.kind != Kind::Cuda || std::ranges::none_of(kReferenceArchs, works_for)) return;
   const bool is_launched = launch.where.line > 0 ? !launch.guarded : launch.block[0].has_value();
   (is_launched && body == Body::Traps ? result.findings : result.warnings)
       .push_back(

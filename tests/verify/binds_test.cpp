@@ -57,11 +57,13 @@ __global__ void last_block(unsigned* done, float* y, const float* x) {
                       "--target t4 --block 32 --grid 8");
 }
 
-TEST_F(Binds, AFlagThatEveryThreadSetsOnlyWarns) {
-  const Json verification =
-      result("__global__ void k(int* flag) { *flag = 0; }", "--target t4 --block 64 --grid 8");
-  EXPECT_EQ(verification.at("verdict"), "valid");
-  EXPECT_THAT(text_at(verification.at("warnings").at(0), "message"), Mentions("same values"));
+TEST_F(Binds, AnUnreadAxisOnlyWarnsWhereTheSameValuesAreStoredAgain) {
+  expect_marked_lines(kIndex + std::string(R"(
+__global__ void reset(int* flag) { *flag = 0; }  // warning missing_bind
+__global__ void again(float* y, const float* x) { y[I] = x[I]; }  // warning missing_bind
+__global__ void twice(float* y, const float* x) { y[I] += x[I]; }  // missing_bind
+)"),
+                      "--target t4 --block 64 --grid 8,2");
 }
 
 }  // namespace

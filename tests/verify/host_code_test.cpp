@@ -68,6 +68,11 @@ void member() { Owner o; o[1] = 2; }  // host_side_access
 void arrow() { Image* image; cudaMalloc(&image, 64); cudaMalloc(&image->pixels, 128); image->size = 1; }  // host_side_access
 void copied(float* out) { float* p; cudaMalloc(&p, 128); memcpy(out, p, 128); }  // host_side_access
 void filled() { float* p; cudaMalloc(&p, 128); std::fill(p, p + 32, 0.F); }  // host_side_access
+float *one_write, *two_writes;
+void elsewhere();
+void callback() { two_writes = new float; }
+void kept() { cudaMalloc(&one_write, 4); elsewhere(); *one_write = 1; }  // host_side_access
+void forgotten() { cudaMalloc(&two_writes, 4); elsewhere(); *two_writes = 1; }
 float in_lambda() { float* p; cudaMalloc(&p, 128); return [&] { return p[3]; }(); }  // host_side_access
 )"),
                       "--target t4");

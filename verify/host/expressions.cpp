@@ -314,6 +314,8 @@ Value Interpreter::global_address(const Node& variable) {
                 : fmt::format("the variable '{}'", name),
         .where = variable.where(),
         .is_global = !is_constant,
+        .is_private = variable.type().is_pointer() && variable.definition().in_main_file() &&
+                      writes_.contains(variable.id()) && writes_.at(variable.id()) == 1,
         .escaped = !sees_all_ && !is_devices};
     state_.put(id, object);
     if (is_constant) state_.store(Value::pointer_to({id}), initial_value(variable.type(), initializer));

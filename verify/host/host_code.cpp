@@ -46,6 +46,8 @@ struct Survey {
   /// The host functions that no other calls by name, `main` first.
   std::vector<Node> entries;
   host::Excuses excuses;
+  /// As Interpreter takes them.
+  std::map<std::uintptr_t, int> writes;
   /// The first and last lines of the functions that only the device runs.
   std::vector<std::pair<SourceLine, SourceLine>> device_code;
 };
@@ -73,6 +75,16 @@ void note_function(const Node& function, Survey& found) {
     found.entries.push_back(function);
 }
 
+/// A variable that is only read stands under an implied cast. A header's declaration lets other files write
+/// it.
+void note_writes(const Node& parent, const std::vector<Node>& children, Survey& found) {
+  if (parent.kind() == CXCursor_VarDecl && !parent.in_main_file()) found.writes[parent.id()] += 2;
+  for (const Node& child : children) {
+    if (child.kind() == CXCursor_DeclRefExpr && parent.kind() != CXCursor_UnexposedExpr)
+      ++found.writes[child.referenced().id()];
+  }
+}
+
 Survey survey(const Node& root) {
   Survey found;
   std::set<std::uintptr_t> called;
@@ -85,7 +97,9 @@ Survey survey(const Node& root) {
     if (kind == CXCursor_CallExpr && !node.referenced().is_virtual()) called.insert(node.referenced().id());
     if (kind == CXCursor_DeclRefExpr || kind == CXCursor_OverloadedDeclRef) note_excuse(node, found.excuses);
     if (node.is_function() || kind == CXCursor_FunctionTemplate) note_function(node, found);
-    std::ranges::copy(node.children(), std::back_inserter(pending));
+    const std::vector<Node> children = node.children();
+    note_writes(node, children, found);
+    std::ranges::copy(children, std::back_inserter(pending));
   }
   std::erase_if(found.entries, [&](const Node& function) { return called.contains(function.id()); });
   std::ranges::stable_sort(found.entries, {}, [](const Node& function) {
@@ -118,7 +132,7 @@ std::vector<HostCode> read_host_code(const KernelFile& file, const Toolchain& nv
     }
     return mapped(targets, [&](const Target& target) {
       host::Observations observations(found.excuses);
-      host::Interpreter interpreter(target, observations);
+      host::Interpreter interpreter(target, found.writes, observations);
       for (const Node& function : found.entries) interpreter.run(function);
       return std::move(observations).finish();
     });

@@ -14,7 +14,9 @@ namespace kernfit::host {
 
 class Interpreter {
  public:
-  Interpreter(const Target& target, Observations& observations) : target_(target), seen_(observations) {}
+  /// `writes` counts the places in the source that may write each global, by its id.
+  Interpreter(const Target& target, const std::map<std::uintptr_t, int>& writes, Observations& observations)
+      : target_(target), writes_(writes), seen_(observations) {}
 
   /// Follows `main`, or a function whose callers are not in sight.
   void run(const Node& function);
@@ -153,6 +155,7 @@ class Interpreter {
   [[nodiscard]] const Object* object_in(MemoryKind memory, const Value& pointer) const;
 
   const Target& target_;
+  const std::map<std::uintptr_t, int>& writes_;
   Observations& seen_;
   State state_;
   std::deque<Frame> frames_;

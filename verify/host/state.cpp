@@ -98,7 +98,8 @@ void State::escape(const std::set<int>& ids, bool may_be_written) {
 void State::forget_globals() {
   std::set<int> ids;
   for (const auto& [id, object] : objects_) {
-    if (object->is_global && object->value != Value()) ids.merge(reachable_from(Value::pointer_to({id})));
+    if (object->is_global && !object->is_private && object->value != Value())
+      ids.merge(reachable_from(Value::pointer_to({id})));
   }
   escape(ids, true);
 }

@@ -13,8 +13,10 @@ struct Object {
   std::string origin;
   SourceLine where;
   Value value;
-  /// Other code may write it at any time.
+  /// Its value is unknown until the path that is followed writes it.
   bool is_global = false;
+  /// A global that only code in sight writes.
+  bool is_private = false;
   /// It stands for every allocation that one place in a loop makes.
   bool is_many = false;
   /// Code that is not in sight has had its address, and may have registered it with the driver.

@@ -4,6 +4,7 @@
 
 #include <assert.h>
 #include <math.h>
+#include <time.h>
 
 // Clang ignores the attribute behind __managed__, and refuses clusters when it parses for the host.
 #undef __managed__
