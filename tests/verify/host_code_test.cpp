@@ -33,6 +33,8 @@ float table[32];
 __device__ float device_table[32];
 void pin_elsewhere(float*);
 void stack() { float a[32]; scale<<<1, 32>>>(a + 1); }  // host_side_access
+__global__ void clear(float x[]) { x[threadIdx.x] = 0; }
+void as_array() { static float a[32]; clear<<<1, 32>>>(a); }  // host_side_access
 void helper() { scale<<<1, 32>>>(on_host()); }  // host_side_access
 void reference() { float* p; fill(p); scale<<<1, 32>>>(p); }  // host_side_access
 void caller() { launch(on_host()); }
@@ -68,6 +70,14 @@ void member() { Owner o; o[1] = 2; }  // host_side_access
 void arrow() { Image* image; cudaMalloc(&image, 64); cudaMalloc(&image->pixels, 128); image->size = 1; }  // host_side_access
 void copied(float* out) { float* p; cudaMalloc(&p, 128); memcpy(out, p, 128); }  // host_side_access
 void filled() { float* p; cudaMalloc(&p, 128); std::fill(p, p + 32, 0.F); }  // host_side_access
+void rows() { float** d; cudaMalloc(&d, 64); for (int i = 0; i < 8; ++i) cudaMalloc(&d[i], 128); }  // host_side_access
+void ranged() { float* p = on_device(); std::vector<float> v(p, p + 32); }  // host_side_access
+void appended(std::vector<float>& v) { float* p = on_device(); v.insert(v.end(), p, p + 32); }  // host_side_access
+__device__ int total;
+__constant__ float taps[2] = {1, 2};
+int result() { return total; }  // host_side_access
+float tap() { return taps[1]; }  // warning host_side_access
+void by_symbol(int n) { cudaMemcpyToSymbol(total, &n, sizeof total); cudaMemcpyFromSymbol(&n, taps, sizeof n); }
 float *one_write, *two_writes;
 void elsewhere();
 void callback() { two_writes = new float; }
@@ -95,6 +105,9 @@ void own_allocator() { std::vector<float, Pinned<float>> v(32); scale<<<1, 32>>>
 void reassigned() { float* p = new float[32]; p[0] = 1; p = on_device(); scale<<<1, 32>>>(p); }
 void either(bool gpu) { float* p = gpu ? on_device() : new float[32]; if (gpu) scale<<<1, 32>>>(p); else p[0] = 1; }
 void never_read() { float h[32]; dim<<<1, 32>>>(Image{32, on_device(), h}); optional<<<1, 32>>>(on_device(), h, false); }
+__global__ void bounded(float* x, int n) { int i = threadIdx.x; if (i < n) x[i] = 0; }
+void no_elements() { float h[32]; bounded<<<1, 32>>>(h, 0); }
+void of_pointers() { std::vector<float*> v(2, on_device()); scale<<<1, 32>>>(v[1]); }
 void addresses() { float* p = on_device(); float& r = p[4]; cudaMemset(&r, 0, sizeof(*p)); scale<<<1, 32>>>(&p[1]); }
 void two_kinds() { float* p[2] = {new float[32], on_device()}; p[0][0] = 1; scale<<<1, 32>>>(p[1]); }
 void deep_copy(bool by_kernel) {

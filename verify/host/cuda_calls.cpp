@@ -102,6 +102,7 @@ bool Interpreter::call_cuda_memory(const Call& call) {
   const std::string& name = call.name;
   if (const auto* allocator = std::ranges::find(kAllocators, name, &Allocator::name);
       allocator != kAllocators.end()) {
+    access(call.site, call.argument(0));
     call_other_library_function(call);
     // A pool may hold the host's memory.
     const bool from_pool = name == "cudaMallocAsync" && call.arguments.size() > 3;

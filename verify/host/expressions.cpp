@@ -54,8 +54,12 @@ void collect_named_variables(const Node& node, std::set<std::string>& keys) {
 Value Interpreter::evaluate(const Node& expression) {
   const Step step(*this);
   if (!state_.reached) return Value::unset();
-  if (is_wrapper(expression))
-    return converted(initial_value(expression.type(), expression.operands().back()), expression.type());
+  if (is_wrapper(expression)) {
+    const Type type = expression.type();
+    const Node operand = expression.operands().back();
+    // libclang gives a parameter such as `float x[]` the type that it was declared with.
+    return type.is_array() ? evaluate(operand) : converted(initial_value(type, operand), type);
+  }
   switch (expression.kind()) {
     case CXCursor_IntegerLiteral:
     case CXCursor_CharacterLiteral:
@@ -227,6 +231,10 @@ Value Interpreter::evaluate_binary(const Node& expression) {
   const Value first = evaluate(left);
   Value second = evaluate(right);
   if (kind == CXBinaryOperator_Comma) return second;
+  // No index is below a count of 0, so a kernel that is launched with one touches nothing.
+  if (launch_ != nullptr && first.kind == Value::Kind::Unknown && second.number() == 0 && !right.constant() &&
+      (kind == CXBinaryOperator_LT || kind == CXBinaryOperator_GE))
+    return Value::of(kind == CXBinaryOperator_GE ? 1 : 0);
   // The distance between two pointers is no pointer.
   if (left.type().is_pointer() && right.type().is_pointer() && kind == CXBinaryOperator_Sub) return {};
   return converted(combined(kind, first, second, left.type()), expression.type());
@@ -299,6 +307,7 @@ Value Interpreter::global_address(const Node& variable) {
   // A kernel has its own copy of each constant, and of each __device__ variable.
   if (launch_ != nullptr && !is_managed) return {};
   const int id = id_for(variable, 0);
+  if (is_devices && !is_managed && !variable.type().is_const()) device_variables_.try_emplace(id, variable);
   if (state_.find(id) == nullptr) {
     const std::string name = printable(variable.name());
     const Node initializer = variable.definition().initializer();
@@ -342,7 +351,20 @@ Value Interpreter::read(const Node& expression, const Value& address) {
                             !expression.referenced().type().is_reference();
   if (expression.type().is_array() && !is_parameter) return address.into("[0]");
   access(expression, address);
+  if (launch_ == nullptr && state_.reached && address.places.size() == 1)
+    check_device_variable(expression, address.places.begin()->object);
   return state_.load(address);
+}
+
+void Interpreter::check_device_variable(const Node& expression, int object) {
+  const auto found = device_variables_.find(object);
+  if (found == device_variables_.end()) return;
+  const Node& variable = found->second;
+  // The host's copy serves some programs: as a table that both sides start with, or to hold a pointer.
+  const bool may_be_meant =
+      variable.type().is_pointer() || frame().function.has_child(CXCursor_CUDADeviceAttr) ||
+      (variable.has_child(CXCursor_CUDAConstantAttr) && variable.definition().initializer().exists());
+  seen_.host_use(expression.where(), variable, !may_be_meant);
 }
 
 void Interpreter::access(const Node& expression, const Value& pointer) {

@@ -115,6 +115,7 @@ class Interpreter {
   Value read(const Node& expression, const Value& address);
   /// Reports memory that the running side cannot reach.
   void access(const Node& expression, const Value& pointer);
+  void check_device_variable(const Node& expression, int object);
 
   // calls.cpp
   /// A call that returns a reference gives a pointer.
@@ -160,6 +161,8 @@ class Interpreter {
   State state_;
   std::deque<Frame> frames_;
   std::map<std::tuple<std::uintptr_t, int, int>, int> ids_;
+  /// The `__device__` and `__constant__` variables, by the ids of the host's copies.
+  std::map<int, Node> device_variables_;
   std::int64_t steps_left_ = 0;
   int depth_ = 0;
   /// How many paths have ended in a return or an exit, and how many of those in an exit.

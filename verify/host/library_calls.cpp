@@ -26,6 +26,13 @@ std::vector<std::size_t> dereferenced_arguments(const Node& callee, const std::s
   return first ? std::vector<std::size_t>{0} : std::vector<std::size_t>();
 }
 
+/// Whether a container's member copies the elements between two pointers.
+bool takes_range(const Node& callee) {
+  const auto is_pointer = [](const Node& parameter) { return parameter.type().is_pointer(); };
+  return (callee.kind() == CXCursor_Constructor || is_one_of(callee.name(), {"assign", "insert"})) &&
+         std::ranges::count_if(callee.arguments(), is_pointer) == 2;
+}
+
 /// Where a container with this allocator keeps its elements.
 MemoryKind memory_of(const Type& allocator) {
   if (!allocator.declaration().in_system_header()) return MemoryKind::Unknown;
@@ -130,6 +137,7 @@ std::optional<Value> Interpreter::call_container(const Call& call, const Type& t
   const bool constructs = call.callee.kind() == CXCursor_Constructor;
   Value elements = is_array ? call.object.into("[0]") : state_.load(call.object);
   if (is_array && constructs) return std::nullopt;
+  if (takes_range(call.callee)) access(call.site, call.argument(name == "insert" ? 1 : 0));
   if (!is_array && (constructs || elements.kind != Value::Kind::Pointer)) {
     const bool is_from_elsewhere = elements.kind != Value::Kind::Unset;
     const Type element = type.template_argument(0);

@@ -72,6 +72,19 @@ void Observations::host_access(const SourceLine& where, const Object& object) {
                             .line = where.line});
 }
 
+void Observations::host_use(const SourceLine& where, const Node& variable, bool is_certain) {
+  const std::string name = printable(variable.name());
+  add_once(is_certain ? code_.findings : code_.warnings,
+           {.verdict = Verdict::HostSideAccess,
+            .message = fmt::format(
+                "the host uses the device's variable '{}' ({}), and gets a copy that no kernel sees", name,
+                place_text(variable.where(), where)),
+            .fix = "use cudaMemcpyToSymbol or cudaMemcpyFromSymbol, or declare it __managed__",
+            .subject = name,
+            .file = where.file,
+            .line = where.line});
+}
+
 void Observations::kernel_access(const SourceLine& where, const Object& object, SourceLaunch& launch) {
   const SourceLine& site = launch.launch.where;
   const std::string origin = fmt::format("{}, {}", object.origin, place_text(object.where, site));

@@ -22,6 +22,8 @@ class Observations {
   /// With `sees_all`, every opt-in that can come before the launch has been reported.
   void launch(SourceLaunch source, bool sees_all);
   void host_access(const SourceLine& where, const Object& object);
+  /// The host reads or writes a `__device__` or `__constant__` variable by its name.
+  void host_use(const SourceLine& where, const Node& variable, bool is_certain);
   static void kernel_access(const SourceLine& where, const Object& object, SourceLaunch& launch);
   void give_up(const Node& function, std::string_view reason);
 
