@@ -75,9 +75,9 @@ def tune(*work: Path, **flags: object) -> dict[str, Any]:
     return _ask("tune", work, flags)
 
 
-def verify(kernel: Path, **flags: object) -> dict[str, Any]:
-    """One result for each target. A rejection is a result, not an exception."""
-    return _ask("verify", (kernel,), flags)
+def verify(kernel: Path, *more: Path, **flags: object) -> dict[str, Any]:
+    """One result for each launch and target. A rejection is a result, not an exception."""
+    return _ask("verify", (kernel, *more), flags)
 
 
 def build(model: Path, output: Path, **flags: object) -> dict[str, Any]:

@@ -111,6 +111,10 @@ class Package(InFolder):
         source.write_text("__global__ void k(float* x) { x[threadIdx.x] = N; }")
         found = kernfit.verify(source, target=["t4", "a100"], block=(32, 1), shared=70000, define={"N": 1})
         self.assertEqual([result["verdict"] for result in found["results"]], ["resource_overflow", "valid"])
+        other = self.folder / "other.cu"
+        other.write_text("__global__ void other(float* x) { x[threadIdx.x] = 1; }")
+        found = kernfit.verify(source, other, target="t4", define={"N": 1})
+        self.assertEqual([result["kernel"] for result in found["results"]], ["k", "other"])
 
     def test_failures_are_exceptions_with_their_cause(self):
         small_models.classifier(self.model)
