@@ -64,7 +64,8 @@ def main() -> int:
         missing = [kernel for kernel in theirs - ours if kernel[:2] not in shadowed]
         extra = list(ours - theirs)
         print(
-            f"{file.name}: {(ours & theirs).total()} agree, {len(missing)} only in cuobjdump, {len(extra)} only in kernfit"
+            f"{file.name}: {(ours & theirs).total()} agree, {len(missing)} only in cuobjdump, "
+            f"{len(extra)} only in kernfit"
         )
         for kernel in missing[:3] + extra[:3]:
             print("  ", *kernel)
