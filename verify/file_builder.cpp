@@ -194,8 +194,7 @@ Outcome<CompilerOutput> FileBuilder::front_end(const Toolchain& nvcc, const Comp
   const auto compile = [&] { return run_nvcc(nvcc, job, compilers_.limit()); };
   if (!compilers_.cache().is_on()) return compile();
   // Only the preprocessor knows which headers the source has.
-  const Outcome<CompilerOutput> outcome =
-      run_nvcc(nvcc, job, compilers_.limit(), NvccProduct::PreprocessedSource);
+  Outcome<CompilerOutput> outcome = run_nvcc(nvcc, job, compilers_.limit(), NvccProduct::PreprocessedSource);
   const auto* source = std::get_if<CompilerOutput>(&outcome);
   if (source == nullptr || !source->compiled) return outcome;
   return cached(compilers_.cache(), digest({nvcc.path, nvcc.name(), joined(job.options, "\n"), source->ptx}),

@@ -169,10 +169,8 @@ Value Interpreter::call_other_library_function(const Call& call) {
     } else if (type.is_reference() && type.element().is_const() && !type.element().is_record() &&
                !type.element().is_array()) {
       access(call.nodes[i], argument);
-    } else if (may_write_through(type)) {
-      state_.forget(argument);
-    } else if (type.is_record()) {
-      // An iterator.
+    } else if (may_write_through(type) || type.is_record()) {
+      // A record may be an iterator.
       state_.forget(argument);
     }
   }

@@ -156,6 +156,7 @@ void Interpreter::launch_with_function(const Call& call) {
   const Value kernel = call.argument(0);
   std::vector<Value> arguments;
   const std::size_t count = kernel.function ? kernel.function->arguments().size() : 0;
+  arguments.reserve(count);
   for (std::size_t i = 0; i < count; ++i)
     arguments.push_back(state_.load(state_.load(call.argument(3).moved_by(static_cast<std::int64_t>(i)))));
   launch(kernel,

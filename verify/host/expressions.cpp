@@ -49,6 +49,15 @@ void collect_named_variables(const Node& node, std::set<std::string>& keys) {
   }
 }
 
+/// What a braced list leaves out is zero, but for fields with initialisers or constructors of their own.
+Value default_value(const std::vector<Node>& fields) {
+  Value whole = Value::of(0);
+  for (const Node& field : fields) {
+    if (!field.operands().empty() || field.type().is_record()) whole.parts[field.name()] = {};
+  }
+  return whole;
+}
+
 }  // namespace
 
 Value Interpreter::evaluate(const Node& expression) {
@@ -135,10 +144,7 @@ Value Interpreter::list_value(const Type& type, const Node& list) {
   const std::vector<Node> fields = type.fields();
   bool is_plain = type.is_array() ||
                   (items.size() <= fields.size() && !type.declaration().has_child(CXCursor_CXXBaseSpecifier));
-  Value whole = Value::of(0);
-  for (const Node& field : fields) {
-    if (!field.operands().empty() || field.type().is_record()) whole.parts[field.name()] = {};
-  }
+  Value whole = default_value(fields);
   for (std::size_t i = 0; i < items.size(); ++i) {
     const std::vector<Node> parts = items[i].children();
     const bool is_designated = items[i].kind() == CXCursor_UnexposedExpr && parts.size() == 2 &&

@@ -128,8 +128,11 @@ class Interpreter {
 
   // library_calls.cpp: the C and C++ libraries. These give nothing for a function that they do not know.
   std::optional<Value> call_c_library(const Call& call);
+  std::optional<Value> call_allocator(const Call& call);
+  Value call_min_or_max(const Call& call);
   std::optional<Value> call_standard_class(const Call& call);
   std::optional<Value> call_container(const Call& call, const Type& type);
+  Value allocate_elements(const Call& call, const Type& container, bool is_from_elsewhere);
   Value call_other_library_function(const Call& call);
   void copy_memory(const Value& to, const Value& from);
 

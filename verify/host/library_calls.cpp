@@ -50,13 +50,8 @@ void Interpreter::copy_memory(const Value& to, const Value& from) {
   state_.store(to, copied);
 }
 
-std::optional<Value> Interpreter::call_c_library(const Call& call) {
+std::optional<Value> Interpreter::call_allocator(const Call& call) {
   const std::string& name = call.name;
-  if (call.object_type) return std::nullopt;
-  for (const std::size_t index : dereferenced_arguments(call.callee, name)) {
-    if (index < call.nodes.size() && call.nodes[index].type().is_pointer())
-      access(call.site, call.arguments[index]);
-  }
   if (is_one_of(name, {"malloc", "calloc", "realloc", "aligned_alloc", "memalign", "valloc", "strdup",
                        "alloca", "__builtin_alloca", "_mm_malloc"}))
     return allocate(call.site, MemoryKind::Pageable, "from " + name,
@@ -71,6 +66,28 @@ std::optional<Value> Interpreter::call_c_library(const Call& call) {
     state_.store(call.argument(0), allocate(call.site, MemoryKind::Pageable, "from " + name));
     return Value::of(0);
   }
+  return std::nullopt;
+}
+
+Value Interpreter::call_min_or_max(const Call& call) {
+  const bool by_reference = call.callee.result_type().is_reference();
+  const auto number = [&](std::size_t i) {
+    return (by_reference ? read(call.nodes[i], call.arguments[i]) : call.arguments[i]).number();
+  };
+  const auto first = number(0);
+  const auto second = number(1);
+  if (!first || !second) return {};
+  return call.argument((*first < *second) == (call.name == "min") ? 0 : 1);
+}
+
+std::optional<Value> Interpreter::call_c_library(const Call& call) {
+  const std::string& name = call.name;
+  if (call.object_type) return std::nullopt;
+  for (const std::size_t index : dereferenced_arguments(call.callee, name)) {
+    if (index < call.nodes.size() && call.nodes[index].type().is_pointer())
+      access(call.site, call.arguments[index]);
+  }
+  if (auto allocated = call_allocator(call)) return allocated;
   if (name == "memcpy" || name == "memmove") {
     copy_memory(call.argument(0), call.argument(1));
     return call.argument(0);
@@ -92,16 +109,7 @@ std::optional<Value> Interpreter::call_c_library(const Call& call) {
     state_.store(call.argument(1), first);
     return Value();
   }
-  if ((name == "min" || name == "max") && call.arguments.size() == 2) {
-    const bool by_reference = call.callee.result_type().is_reference();
-    const auto number = [&](std::size_t i) {
-      return (by_reference ? read(call.nodes[i], call.arguments[i]) : call.arguments[i]).number();
-    };
-    const auto first = number(0);
-    const auto second = number(1);
-    if (!first || !second) return Value();
-    return call.argument((*first < *second) == (name == "min") ? 0 : 1);
-  }
+  if ((name == "min" || name == "max") && call.arguments.size() == 2) return call_min_or_max(call);
   return std::nullopt;
 }
 
@@ -122,13 +130,28 @@ std::optional<Value> Interpreter::call_standard_class(const Call& call) {
     state_.store(call.object, source.kind == Value::Kind::Pointer ? source : Value());
     return call.object;
   }
-  const Value pointer = state_.load(call.object);
+  Value pointer = state_.load(call.object);
   if (is_one_of(call.name, {"get", "data", "release"})) return pointer;
   // Thrust copies an element that the host names.
   if (is_thrusts) return std::nullopt;
   if (call.name == "operator*" || call.name == "operator->") return pointer;
   return call.name == "operator[]" ? std::optional(pointer.moved_by(call.argument(0).number()))
                                    : std::nullopt;
+}
+
+Value Interpreter::allocate_elements(const Call& call, const Type& container, bool is_from_elsewhere) {
+  const bool is_string = container.name() == "basic_string";
+  const Type element = container.template_argument(0);
+  const bool is_empty = !is_from_elsewhere && (element.is_pointer() || element.is_record()) &&
+                        std::ranges::all_of(call.nodes, [](const Node& node) {
+                          return node.type().is_integer() || node.children().empty();
+                        });
+  Value elements = allocate(call.site, memory_of(container.template_argument(is_string ? 2 : 1)),
+                            is_string ? "a string's elements" : "a vector's elements",
+                            is_empty ? Value::unset() : Value());
+  if (is_from_elsewhere) state_.escape(state_.reachable_from(elements), false);
+  state_.store(call.object, elements);
+  return elements;
 }
 
 std::optional<Value> Interpreter::call_container(const Call& call, const Type& type) {
@@ -138,20 +161,8 @@ std::optional<Value> Interpreter::call_container(const Call& call, const Type& t
   Value elements = is_array ? call.object.into("[0]") : state_.load(call.object);
   if (is_array && constructs) return std::nullopt;
   if (takes_range(call.callee)) access(call.site, call.argument(name == "insert" ? 1 : 0));
-  if (!is_array && (constructs || elements.kind != Value::Kind::Pointer)) {
-    const bool is_from_elsewhere = elements.kind != Value::Kind::Unset;
-    const Type element = type.template_argument(0);
-    const bool is_empty = !is_from_elsewhere && (element.is_pointer() || element.is_record()) &&
-                          std::ranges::all_of(call.nodes, [](const Node& node) {
-                            return node.type().is_integer() || node.children().empty();
-                          });
-    elements =
-        allocate(call.site, memory_of(type.template_argument(type.name() == "basic_string" ? 2 : 1)),
-                 "a " + std::string(type.name() == "basic_string" ? "string" : "vector") + "'s elements",
-                 is_empty ? Value::unset() : Value());
-    if (is_from_elsewhere) state_.escape(state_.reachable_from(elements), false);
-    state_.store(call.object, elements);
-  }
+  if (!is_array && (constructs || elements.kind != Value::Kind::Pointer))
+    elements = allocate_elements(call, type, elements.kind != Value::Kind::Unset);
   if (is_one_of(name, {"data", "c_str", "begin", "cbegin"})) return elements;
   if (is_one_of(name, {"operator[]", "at", "front", "back", "end", "cend"})) {
     if (!call.callee.result_type().is_reference() && !name.ends_with("end")) return Value();

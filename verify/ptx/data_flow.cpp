@@ -205,6 +205,7 @@ class DataFlow {
     // Each register, and whether it is changed on the way to the store.
     std::set<std::pair<std::string, bool>> seen;
     std::vector<std::pair<std::string, bool>> pending;
+    pending.reserve(store.sources.size());
     for (const std::string& name : store.sources) pending.emplace_back(name, false);
     for (std::size_t i = 0; i < std::min(pending.size(), kLongestUpdate); ++i) {
       const auto [name, is_changed] = pending[i];

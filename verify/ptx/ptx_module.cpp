@@ -92,23 +92,28 @@ PtxModule::PtxModule(std::string_view text) : text_(without_comments(text)) {
   for (const std::string_view line : split(text_, '\n')) {
     const std::vector<std::string_view> words = tokens_of(line);
     if (read_line_directive(words, line, ++number, cursor)) continue;
-    for (auto word = words.begin(); word != words.end(); ++word) {
-      if (*word == ".shared" || *word == ".const") {
-        const auto added = variables_.emplace(*word, variable_of(std::span(word + 1, words.end())));
-        if (*word == ".shared" && words.front() == ".extern") dynamic_shared_.insert(added->second.name);
-      }
-      const auto offset = static_cast<std::size_t>(word->data() - text_.data());
+    read_variables(words);
+    for (const std::string_view word : words) {
+      const auto offset = static_cast<std::size_t>(word.data() - text_.data());
       if (cursor.depth > 0) {
         if (cursor.function != nullptr) cursor.function->body_end = offset;
-        read_code(*word, cursor);
+        read_code(word, cursor);
         continue;
       }
-      declaration.push_back(*word);
-      if (*word == "{" || *word == ";") read_declaration(std::exchange(declaration, {}), cursor);
+      declaration.push_back(word);
+      if (word == "{" || word == ";") read_declaration(std::exchange(declaration, {}), cursor);
       if (cursor.function == nullptr) continue;
       cursor.function->body_start = cursor.function->body_end = offset + 1;
       cursor.function->body_line = number;
     }
+  }
+}
+
+void PtxModule::read_variables(const std::vector<std::string_view>& words) {
+  for (auto word = words.begin(); word != words.end(); ++word) {
+    if (*word != ".shared" && *word != ".const") continue;
+    const auto added = variables_.emplace(*word, variable_of(std::span(word + 1, words.end())));
+    if (*word == ".shared" && words.front() == ".extern") dynamic_shared_.insert(added->second.name);
   }
 }
 

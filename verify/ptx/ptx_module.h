@@ -81,6 +81,7 @@ class PtxModule {
 
   bool read_line_directive(const std::vector<std::string_view>& words, std::string_view line, int number,
                            Cursor& cursor);
+  void read_variables(const std::vector<std::string_view>& words);
   void read_declaration(const std::vector<std::string_view>& words, Cursor& cursor);
   static void read_code(std::string_view word, Cursor& cursor);
   [[nodiscard]] SourceLine source_line(Location location) const;
