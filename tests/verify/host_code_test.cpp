@@ -34,7 +34,8 @@ __device__ float device_table[32];
 void pin_elsewhere(float*);
 void stack() { float a[32]; scale<<<1, 32>>>(a + 1); }  // host_side_access
 __global__ void clear(float x[]) { x[threadIdx.x] = 0; }
-void as_array() { static float a[32]; clear<<<1, 32>>>(a); }  // host_side_access
+void as_array() { float a[32]; clear<<<1, 32>>>(a); }  // host_side_access
+void lasting() { static float a[32]; scale<<<1, 32>>>(a); }  // warning host_side_access
 void helper() { scale<<<1, 32>>>(on_host()); }  // host_side_access
 void reference() { float* p; fill(p); scale<<<1, 32>>>(p); }  // host_side_access
 void caller() { launch(on_host()); }
