@@ -1,4 +1,5 @@
-// Comes before a user's source, so that Clang takes the host code that nvcc does. It is parsed, never compiled.
+// Comes before a user's source, so that Clang takes the host code that nvcc does. It is parsed, never
+// compiled.
 
 #pragma clang system_header
 
