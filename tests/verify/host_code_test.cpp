@@ -108,6 +108,8 @@ void either(bool gpu) { float* p = gpu ? on_device() : new float[32]; if (gpu) s
 void never_read() { float h[32]; dim<<<1, 32>>>(Image{32, on_device(), h}); optional<<<1, 32>>>(on_device(), h, false); }
 __global__ void bounded(float* x, int n) { int i = threadIdx.x; if (i < n) x[i] = 0; }
 void no_elements() { float h[32]; bounded<<<1, 32>>>(h, 0); }
+template <class K> void time_of(K kernel, float* p) { kernel(p); }
+void not_launched() { time_of(scale, on_device()); }
 void of_pointers() { std::vector<float*> v(2, on_device()); scale<<<1, 32>>>(v[1]); }
 void addresses() { float* p = on_device(); float& r = p[4]; cudaMemset(&r, 0, sizeof(*p)); scale<<<1, 32>>>(&p[1]); }
 void two_kinds() { float* p[2] = {new float[32], on_device()}; p[0][0] = 1; scale<<<1, 32>>>(p[1]); }
