@@ -104,9 +104,9 @@ void check_unread(const PtxKernel& kernel, const Stores& stores, const Axis& axi
   std::string_view doubt = other_identity(kernel, axis.of_threads);
   if (doubt == kSpreadsOverWarp && axis.letter == 'x' && axis.size == 32) return;
   if (doubt.empty() && !store) doubt = "stores nothing";
-  if (doubt.empty() && repeats_harmlessly(kernel, stores)) doubt = "only stores the same values again";
   // A size that is computed may well be 1.
   if (!axis.size && (!doubt.empty() || result.launched_at.line == 0 || axis.letter != 'x')) return;
+  if (doubt.empty() && repeats_harmlessly(kernel, stores)) doubt = "only stores the same values again";
   Finding finding = axis.finding("the kernel never reads " + axis.index(), store.value_or(kernel.start));
   finding.message += doubt.empty() ? fmt::format(", so those {}s repeat each other's stores", axis.unit())
                                    : fmt::format("; that may be meant, since it {}", doubt);

@@ -51,6 +51,23 @@ std::string demangled(const std::string& symbol) {
   return symbol.starts_with("_Z") ? boost::core::demangle(symbol.c_str()) : symbol;
 }
 
+std::string common_signature(const std::string& symbol) {
+  // nvcc's is `&_INTERNAL_1a2b::twice`, and Clang's `&(twice(float))`. Both become `&twice`.
+  std::string name = demangled(symbol);
+  for (std::size_t at = 0; (at = name.find("&_INTERNAL_", at)) != std::string::npos;) {
+    const std::size_t end = name.find("::", ++at);
+    if (end != std::string::npos) name.erase(at, end + 2 - at);
+  }
+  for (std::size_t at = 0; (at = name.find("))", at)) != std::string::npos; ++at) {
+    const std::size_t open = opening_of(std::string_view(name).substr(0, at + 2), '(');
+    if (open == 0 || open > at || name[open - 1] != '&') continue;
+    const std::size_t parameters = opening_of(std::string_view(name).substr(0, at + 1), '(');
+    name.erase(parameters, at + 2 - parameters).erase(open, 1);
+    at = open;
+  }
+  return name;
+}
+
 std::string kernel_name(const std::string& symbol) {
   std::string name = demangled(symbol);
   if (name.ends_with(')')) name.resize(opening_of(name, '('));

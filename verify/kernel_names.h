@@ -9,6 +9,10 @@ namespace kernfit {
 /// `void ns::scale<float, 4>(float*)` for a C++ symbol; any other symbol is unchanged.
 std::string demangled(const std::string& symbol);
 
+/// Demangled alike from nvcc's symbol and Clang's, which differ where a template's argument is a static
+/// function.
+std::string common_signature(const std::string& symbol);
+
 /// `ns::scale<float, 4>`: without the result and the parameters.
 std::string kernel_name(const std::string& symbol);
 

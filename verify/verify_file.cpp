@@ -52,7 +52,7 @@ Verification without_cubin(Verification result, const LaunchRequest& request) {
 std::string symbol_for(const std::string& signature, const std::vector<std::string>& symbols) {
   std::vector<std::string> namesakes;
   for (const std::string& symbol : symbols) {
-    if (demangled(symbol) == signature) return symbol;
+    if (common_signature(symbol) == signature) return symbol;
     if (bare_name(symbol) == bare_name(signature)) namesakes.push_back(symbol);
   }
   return namesakes.size() == 1 ? namesakes.front() : "";
@@ -142,7 +142,7 @@ std::vector<Verification> FileVerifier::verify_launches(CompiledFile& compiled, 
   if (!launches.empty()) {
     launch.opted_in = launches.back().launch.opted_in;
     launch.may_opt_in_unseen = launches.back().launch.may_opt_in_unseen;
-  } else if (const auto found = host.opt_ins.find(demangled(symbol)); found != host.opt_ins.end()) {
+  } else if (const auto found = host.opt_ins.find(common_signature(symbol)); found != host.opt_ins.end()) {
     launch.opted_in = found->second;
     launch.may_opt_in_unseen = true;
   }

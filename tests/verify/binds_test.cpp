@@ -66,5 +66,24 @@ __global__ void twice(float* y, const float* x) { y[I] += x[I]; }  // missing_bi
                       "--target t4 --block 64 --grid 8,2");
 }
 
+TEST_F(Binds, AComputedSizeOnAnUnreadFirstAxisIsAWarning) {
+  expect_marked_lines(R"(
+__global__ void rows(float* y) { y[blockIdx.y * 64 + threadIdx.x] = 1; }  // warning missing_bind
+__global__ void columns(float* y) { y[blockIdx.x * 64 + threadIdx.x] = 1; }
+void launch(float* y, int m, int n) { rows<<<dim3(m, n), 64>>>(y); columns<<<dim3(m, n), 64>>>(y); }
+)",
+                      "--target t4");
+}
+
+TEST_F(Binds, ALaunchIsFoundWhereATemplatesArgumentIsAStaticFunction) {
+  expect_marked_lines(R"(
+static __device__ float twice(float x) { return x * 2; }
+static __device__ float thrice(float x) { return x * 3; }
+template <float (*F)(float)> static __global__ void apply(float* y) { y[threadIdx.x] = F(y[threadIdx.x]); }  // missing_bind
+void launch(float* y) { apply<twice><<<1, 64>>>(y); apply<thrice><<<8, 64>>>(y); }
+)",
+                      "--target t4");
+}
+
 }  // namespace
 }  // namespace kernfit::test

@@ -71,7 +71,7 @@ KnownDims dims_of(const Value& dims) {
 std::string signature_of(const Value& kernel) {
   if (!kernel.function) return "";
   constexpr std::string_view kStub = "__device_stub__";
-  std::string signature = demangled(kernel.function->symbol());
+  std::string signature = common_signature(kernel.function->symbol());
   const std::size_t at = signature.find(kStub);
   return at != std::string::npos ? signature.erase(at, kStub.size()) : signature;
 }

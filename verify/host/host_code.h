@@ -7,7 +7,7 @@ namespace kernfit {
 
 /// A launch in the host's code. One line of source gives several if it is reached with different sizes.
 struct SourceLaunch {
-  /// The kernel's signature, as the demangler spells it.
+  /// The kernel's signature, as `common_signature` spells it.
   std::string kernel;
   KnownLaunch launch;
   /// Of the pointers that it passes.
