@@ -1,10 +1,9 @@
 #include "interop/t1/entry.h"
 
 #include <algorithm>
-#include <boost/json/monotonic_resource.hpp>
-#include <boost/json/parser.hpp>
 #include <cmath>
 
+#include "core/json_file.h"
 #include "core/text.h"
 #include "core/typing.h"
 
@@ -29,18 +28,7 @@ std::string without_non_numbers(std::string_view text) {
 Json parse_lenient_json(std::string text, const std::string& file) {
   text = plain_syntax(text);
   if (contains(text, "NaN") || contains(text, "Infinity")) text = without_non_numbers(text);
-  if (trim(text).empty()) throw input_error("{} is empty", file);
-  boost::json::parse_options options;
-  options.allow_comments = options.allow_trailing_commas = options.allow_invalid_utf8 = true;
-  boost::json::parser parser({}, options);
-  parser.reset(boost::json::make_shared_resource<boost::json::monotonic_resource>());
-  boost::json::error_code error;
-  const auto read = static_cast<std::ptrdiff_t>(parser.write(text, error));
-  if (!error) return parser.release();
-  if (error == boost::json::error::too_deep)
-    throw input_error("{} is nested more than {} deep", file, options.max_depth);
-  throw input_error("{}:{}: this is not JSON: {}", file,
-                    std::count(text.begin(), text.begin() + read, '\n') + 1, error.message());
+  return parse_json_file(text, file);
 }
 
 void Entry::refuse(std::string_view problem) const {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "core/files.h"
-#include "core/json.h"
+#include "core/json_file.h"
 #include "core/text.h"
 
 namespace kernfit {
@@ -43,13 +43,7 @@ std::optional<CompileCommand> command_of(const Json& json, const fs::path& datab
 }  // namespace
 
 std::vector<CompileCommand> read_compile_commands(const fs::path& path) {
-  const std::string text = read_text_file(path, kLargestDatabase);
-  Json database;
-  try {
-    database = parse_json(text);
-  } catch (const std::exception& error) {
-    throw input_error("{} is not JSON: {}", path.string(), error.what());
-  }
+  const Json database = parse_json_file(read_text_file(path, kLargestDatabase), path.string());
   if (!database.is_array())
     throw input_error("{} is no compilation database, which is a list of commands", path.string());
   std::vector<CompileCommand> commands;
