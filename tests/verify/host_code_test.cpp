@@ -128,6 +128,27 @@ void unknown(float* p) { scale<<<1, 32>>>(p); }
   EXPECT_THAT(json_text(results), Mentions("where the pointer 'x' comes from"));
 }
 
+TEST_F(HostCode, PageableMemoryWithoutACertainAccessIsUnchecked) {
+  const Json results = expect_marked_lines(R"(
+__global__ void either(float* a, float* b) { a[threadIdx.x] = *(threadIdx.x < 4 ? a + 32 : b); }
+__global__ void in_ptx(float* a, float* b) { asm("ld.global.f32 %0, [%1];" : "=f"(a[threadIdx.x]) : "l"(b)); }
+__global__ void by_arch(float* a, float* b) {
+#if __CUDA_ARCH__ >= 700
+  a[threadIdx.x] = *b;
+#endif
+}
+void launch() {
+  float *d, h[1];
+  cudaMalloc(&d, 256);
+  either<<<1, 32>>>(d, h); in_ptx<<<1, 32>>>(d, h); by_arch<<<1, 32>>>(d, h);
+}
+)",
+                                           "--target t4");
+  ASSERT_EQ(results.as_array().size(), 3U);
+  for (const Json& result : results.as_array())
+    EXPECT_THAT(json_text(result.at("unchecked")), Mentions("dereferences the pageable memory"));
+}
+
 TEST_F(HostCode, BothLinesAreNamedAndABoardThatSharesPageableMemoryTakesIt) {
   here.write("k.cu",
              "__global__ void k(float* x) {\n x[threadIdx.x] = 1; }\nint main() {\n float* p = new "

@@ -224,6 +224,9 @@ void Interpreter::follow_kernel(const Node& kernel, const std::vector<Value>& ar
   const std::size_t frames = frames_.size();
   try {
     enter(kernel.definition(), {.site = kernel, .callee = kernel, .arguments = arguments}, {});
+    if (launch_->findings.empty() && launch_->warnings.empty())
+      launch_->unchecked.emplace_back(
+          "whether the kernel dereferences the pageable memory that it gets: no certain access was found");
   } catch (const OutOfSteps&) {
     while (frames_.size() > frames) frames_.pop_back();
     state_ = before;
