@@ -44,11 +44,11 @@ Value Interpreter::call(const Node& expression) {
     }
     return call_other_library_function(prepared);
   }
+  // A kernel that is called through a pointer, without <<<...>>>, runs nowhere.
+  if (callee.has_child(CXCursor_CUDAGlobalAttr)) return {};
   const Node definition = callee.definition();
   const bool is_recursive =
       std::ranges::any_of(frames_, [&](const Frame& outer) { return outer.function.id() == callee.id(); });
-  // A kernel that is called through a pointer, without <<<...>>>, runs nowhere.
-  if (callee.has_child(CXCursor_CUDAGlobalAttr)) return {};
   if (!definition.is_function() || callee.is_virtual() || is_recursive || frames_.size() > kDeepestCalls)
     return call_unseen(prepared);
   const bool is_lambda = callee.parent().name().starts_with("(lambda");

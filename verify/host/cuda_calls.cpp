@@ -214,25 +214,23 @@ void Interpreter::follow_kernel(const Node& kernel, const std::vector<Value>& ar
   if (std::ranges::none_of(reachable,
                            [&](int id) { return state_.find(id)->memory == MemoryKind::Pageable; }))
     return;
-  if (!kernel.definition().is_function()) {
-    launch_->unchecked.emplace_back(
-        "whether the kernel dereferences the pageable memory that it gets: its body is elsewhere");
-    return;
-  }
+  const auto leave_unchecked = [&](std::string_view reason) {
+    launch_->unchecked.push_back(
+        fmt::format("whether the kernel dereferences the pageable memory that it gets: {}", reason));
+  };
+  if (!kernel.definition().is_function()) return leave_unchecked("its body is elsewhere");
   const State before = state_;
   const auto saved = std::tuple(std::exchange(steps_left_, kMostKernelSteps), early_ends_, exits_);
   const std::size_t frames = frames_.size();
   try {
     enter(kernel.definition(), {.site = kernel, .callee = kernel, .arguments = arguments}, {});
     if (launch_->findings.empty() && launch_->warnings.empty())
-      launch_->unchecked.emplace_back(
-          "whether the kernel dereferences the pageable memory that it gets: no certain access was found");
+      leave_unchecked("no certain access was found");
   } catch (const OutOfSteps&) {
     while (frames_.size() > frames) frames_.pop_back();
     state_ = before;
     state_.escape(reachable, true);
-    launch_->unchecked.emplace_back(
-        "whether the kernel dereferences the pageable memory that it gets: it is too long to follow");
+    leave_unchecked("it is too long to follow");
   }
   // A kernel may mend a pointer in device memory, and its trap does not end the host's path.
   state_.join(before);
