@@ -89,6 +89,7 @@ TEST_F(Projects, ACompilationDatabaseIsReadAndNeverRun) {
 TEST_F(Projects, ABadDatabaseIsRefusedByEntry) {
   here.write("loop.rsp", "@loop.rsp");
   for (const auto& [text, cause] : std::vector<std::pair<std::string, std::string>>{
+           {"[", "is not JSON"},
            {"[\n\n}", ".json:3: this is not JSON"},
            {"[ // none\n]", "compiles no CUDA source"},
            {"{}", "no compilation database"},
