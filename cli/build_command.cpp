@@ -19,7 +19,8 @@ Json refinement_json(const Refinement& refinement) {
           {"tried", refinement.tried},
           {"changes", changes},
           {"branches", refinement.branches},
-          {"prefetch_distance", refinement.prefetch_distance}};
+          {"prefetch_distance", refinement.hints.prefetch_distance},
+          {"alternates", refinement.hints.alternates}};
 }
 
 void print_refinement(const Refinement& refinement) {

@@ -17,6 +17,8 @@ struct FusedBuffers {
   const char* weight;
   const char* bias;
   const char* residual;
+  // The second input of a concat.
+  const char* second;
 };
 
 struct NotFused {};

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <numeric>
 
 #include "core/arithmetic.h"
 
@@ -28,7 +29,31 @@ void add_constants(const Im2colLoader& in, Routine& routine) {
                {"kBoundX", in.pad_left > 0 || right > in.w ? in.w : 0}});
 }
 
+void add_constants(const ConcatLoader& concat, Routine& routine) {
+  const auto& [first, second] = concat.parts;
+  routine.add({{"kOutHeight", first.resampled(first.h)},
+               {"kOutWidth", first.resampled(first.w)},
+               {"kCommonChannels", std::gcd(first.c, second.c)}});
+  routine.members += nested_parameters("FirstPart", {.constants = first.constants()}) +
+                     nested_parameters("SecondPart", {.constants = second.constants()});
+}
+
 }  // namespace
+
+std::vector<Routine::Constant> ConcatLoader::Part::constants() const {
+  return {{"kChannels", c},    {"kHeight", h},          {"kWidth", w},
+          {"kStride", stride}, {"kUpsample", upsample}, {"kPitch", pitch}};
+}
+
+std::vector<Family> all_families(const Gemm& gemm) {
+  return {mma_family(gemm),
+          simt_family(gemm),
+          wgmma_family(gemm),
+          mma_family(gemm, SplitK::InCluster),
+          simt_family(gemm, SplitK::InCluster),
+          volta_family(gemm),
+          half2_family(gemm)};
+}
 
 void Axis::fuse(Schedule& schedule) const {
   if (loops.size() > 1) schedule.add({step::Fuse{{loops.begin(), loops.end()}, name}});
@@ -55,7 +80,8 @@ Routine Gemm::routine(std::int64_t tile_n, bool vectorized_output) const {
                              element_member(b.dtype, "ElementB"), element_member(output.dtype), output.layout,
                              epilogue.routine_member(output.dtype)),
       .buffers = {"input", b.packed() ? "packed_weight" : "weight", has_bias ? "bias" : "",
-                  output.has_residual() ? "residual" : "", "output"}};
+                  output.has_residual() ? "residual" : "", "output"},
+      .tile_order = Routine::TileOrder::OfBlocks};
   result.add({{"kM", m},
               {"kN", n},
               {"kK", k},

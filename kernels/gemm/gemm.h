@@ -29,10 +29,32 @@ struct Im2colLoader : Window {
   std::int64_t pitch = 1;
 };
 
+/// A row of A is a pixel of the image "input", and then one of the image "second".
+struct ConcatLoader {
+  struct Part {
+    std::int64_t c = 1;
+    std::int64_t h = 1;
+    std::int64_t w = 1;
+    /// One pixel in `stride` is taken, or each `upsample` times, down and across.
+    std::int64_t stride = 1;
+    std::int64_t upsample = 1;
+    /// The elements from one pixel to the next.
+    std::int64_t pitch = 0;
+
+    [[nodiscard]] std::int64_t resampled(std::int64_t side) const {
+      return (side * upsample - 1) / stride + 1;
+    }
+    [[nodiscard]] std::vector<Routine::Constant> constants() const;
+  };
+
+  std::int64_t images = 1;
+  std::array<Part, 2> parts;
+};
+
 /// The buffer "input".
 struct OperandA {
   DType dtype = DType::F32;
-  std::variant<StridedLoader, Im2colLoader> loader;
+  std::variant<StridedLoader, Im2colLoader, ConcatLoader> loader;
   /// The most elements that are adjacent, and aligned.
   std::int64_t vector = 1;
   /// Where a fused layer computes A on its way into shared memory: that layer's loads for each vector.
@@ -109,6 +131,7 @@ struct Gemm {
 
   /// Null for any other loader.
   [[nodiscard]] const Im2colLoader* im2col() const { return std::get_if<Im2colLoader>(&a.loader); }
+  [[nodiscard]] const ConcatLoader* concat() const { return std::get_if<ConcatLoader>(&a.loader); }
   /// K is this many filter taps, each a run of channels. A matrix has one.
   [[nodiscard]] std::int64_t taps() const { return im2col() != nullptr ? im2col()->r * im2col()->s : 1; }
   [[nodiscard]] std::int64_t channels() const { return k / taps(); }
@@ -127,6 +150,7 @@ Family simt_family(const Gemm& gemm, SplitK split_k = SplitK::InGlobalMemory);
 Family wgmma_family(const Gemm& gemm);
 Family volta_family(const Gemm& gemm);
 Family half2_family(const Gemm& gemm);
+std::vector<Family> all_families(const Gemm& gemm);
 
 /// The blocks whose room these take. A cluster lies within one GPC, and those larger than 2 leave some SMs of
 /// each GPC unused.

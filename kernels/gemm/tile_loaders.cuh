@@ -170,11 +170,11 @@ class LoaderA {
   KF_DEVICE void start_column(NotFused, SharedOffset tile, int j, unsigned tap, unsigned channel,
                               const bool (&valid)[kRowPasses], bool wanted) {
     // Passes that are a constant apart share one address.
-    const unsigned further = kTileInOneTap ? j * kLanes * P::kVectorA : 0;
+    const unsigned further = Matrix::kRunK % P::kTileK == 0 ? j * kLanes * P::kVectorA : 0;
     const unsigned step = tap + (channel - further) * Matrix::kStrideK;
 #pragma unroll
     for (int i = 0; i < kRowPasses; ++i) {
-      const char* first = element_at<Element>(a_, rows_[i].offset + step);
+      const char* first = Matrix::address(a_, fused_.second, rows_[i], step);
       copies_.start(j * kRowPasses + i, place(tile, i, j),
                     element_at<Element>(first, further * Matrix::kStrideK), valid[i], wanted && covers(i));
     }

@@ -266,7 +266,9 @@ Routine fit_tiled(const Gemm& gemm, const Stage& stage, const LoopForm& form, co
                {"kStages", tiling.stages},
                {"kStepUnroll", form[k["step"]].unrolled ? tiling.steps : 1}});
   routine.members += fmt::format("  template <class P>\n  using MatrixA = kf::{}Matrix<P>;\n",
-                                 gemm.im2col() != nullptr ? "Im2col" : "Strided");
+                                 gemm.im2col() != nullptr   ? "Im2col"
+                                 : gemm.concat() != nullptr ? "Concat"
+                                                            : "Strided");
   routine.coordinates = form.coordinates();
   routine.calls_griddep_wait = true;
   const bool clustered = is_the_cluster(stage, form[k["block"]]);
@@ -275,6 +277,7 @@ Routine fit_tiled(const Gemm& gemm, const Stage& stage, const LoopForm& form, co
           "the blocks of a cluster are whole warps, and take one tile each");
   require(gemm.a.row_norm == 0 || tiling.splits == 1, "a row's variance needs all of its K in one block");
   declare_memory(gemm, tiling, clustered, routine);
+  if (gemm.concat() != nullptr) routine.buffers.insert(routine.buffers.end(), {"", "", "", "second"});
   return routine;
 }
 

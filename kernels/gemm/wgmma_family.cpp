@@ -1,8 +1,9 @@
-// GEMM on wgmma, with tiles of consecutive rows: RowTile and Im2colTile in kernels/gemm/wgmma_tiles.cuh.
+// GEMM on wgmma, with tiles of consecutive rows: those of kernels/gemm/wgmma_tiles.cuh.
 
 #include <algorithm>
 
 #include "core/arithmetic.h"
+#include "kernels/gemm/hopper.h"
 #include "kernels/gemm/wgmma.h"
 
 namespace kernfit::gemm {
@@ -31,8 +32,22 @@ TensorMap im2col_map(const Im2colLoader& in, std::int64_t box_pixels) {
           .upper_corner = {in.pad_right - in.window_width() + 1, in.pad_bottom - in.window_height() + 1}};
 }
 
+TensorMap part_map(const Gemm& gemm, const ConcatLoader::Part& part, std::int64_t box_rows) {
+  if (part.stride == 1) return rows_map(part.c, gemm.m, part.pitch, box_rows);
+  Im2colLoader image{{.h = part.h, .w = part.w, .stride_y = part.stride, .stride_x = part.stride},
+                     gemm.concat()->images,
+                     part.c};
+  image.pitch = part.pitch;
+  return im2col_map(image, box_rows);
+}
+
 bool tma_can_load(const Gemm& gemm) {
   if (!gemm.b.packed()) return false;
+  if (const ConcatLoader* concat = gemm.concat()) {
+    const auto& [first, second] = concat->parts;
+    return first.c % kChunk == 0 && first.upsample * second.upsample == 1 &&
+           std::max(first.stride, second.stride) <= 8;
+  }
   const Im2colLoader* in = gemm.im2col();
   if (in == nullptr) return std::get<StridedLoader>(gemm.a.loader).k_stride == 1;
   // The limits of cuTensorMapEncodeIm2col.
@@ -95,12 +110,19 @@ Routine fit(const Gemm& gemm, const Stage& stage) {
   if (!tile || tile->loads != form["t_step"].extent)
     throw BrokenRule(
         "a tile has up to 256 rows, a multiple of 8 for each CTA of split-K, and the splits must be equal");
+  const TensorMap output = rows_map(gemm.n, gemm.m, gemm.output.pitch, tile->stored_rows);
+  if (const ConcatLoader* concat = gemm.concat()) {
+    Routine routine =
+        fit_wgmma(gemm, stage, form, *tile, "ConcatTile", part_map(gemm, concat->parts[0], tile->m), output);
+    routine.buffers.emplace_back("second_map");
+    add_map(part_map(gemm, concat->parts[1], tile->m), "second_map", "second", routine);
+    return routine;
+  }
   const Im2colLoader* windows = windows_of(gemm);
   const std::int64_t pitch = gemm.im2col() != nullptr ? gemm.im2col()->pitch : gemm.k;
   return fit_wgmma(
       gemm, stage, form, *tile, windows != nullptr ? "Im2colTile" : "RowTile",
-      windows != nullptr ? im2col_map(*windows, tile->m) : rows_map(gemm.k, gemm.m, pitch, tile->m),
-      rows_map(gemm.n, gemm.m, gemm.output.pitch, tile->stored_rows));
+      windows != nullptr ? im2col_map(*windows, tile->m) : rows_map(gemm.k, gemm.m, pitch, tile->m), output);
 }
 
 }  // namespace

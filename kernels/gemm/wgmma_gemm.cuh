@@ -21,13 +21,17 @@ struct WgmmaGemm {
   const char* bias_;
   const TensorMap* residual_;
   const TensorMap* output_;
+  // Where A is a concat.
+  const TensorMap* second_;
 
-  KF_DEVICE void run(unsigned cluster, unsigned rank) const {
+  KF_DEVICE void run(unsigned cluster, unsigned rank, bool backwards = false) const {
     // From a shuffle, the compiler knows that it is the same in all lanes.
     const unsigned warp = shfl(thread_ / 32, 0);
-    const Cta cta{cluster, rank};
+    const Cta cta{cluster, rank, backwards};
     if (warp >= kConsumerWarps) {
       if (warp == kConsumerWarps && elect_one()) prefetch_tensormap(a_);
+      if (Tile::is_second(P::kLoads * P::kSplits - 1) && warp == kConsumerWarps + 3 && elect_one())
+        prefetch_tensormap(second_);
       Memory::init(warp - kConsumerWarps, thread_ % 32);
     }
     if (kClustered) cluster_arrive();
@@ -63,11 +67,13 @@ struct WgmmaGemm {
   struct Cta {
     unsigned cluster;
     unsigned rank;
+    bool backwards;
 
     KF_DEVICE unsigned rounds() const { return (P::kTiles - 1 - cluster) / P::kClusters + 1; }
     KF_DEVICE unsigned split() const { return rank % P::kSplits; }
     KF_DEVICE Tile tile(unsigned round) const {
-      return Tile((round * P::kClusters + cluster) / P::kTilesN * P::kClusterM +
+      const unsigned row = (round * P::kClusters + cluster) / P::kTilesN;
+      return Tile((backwards ? P::kTiles / P::kTilesN - 1 - row : row) * P::kClusterM +
                   rank / P::kClusterN % P::kClusterM);
     }
     KF_DEVICE unsigned panel(unsigned round) const {
@@ -95,7 +101,9 @@ struct WgmmaGemm {
 #pragma unroll 1
       for (int load = 0; load < P::kLoads; ++load) {
         pipeline.fill(P::kLoadBytesA, [&](TmaDestination destination) {
-          tile.template load<PipelineA::kMulticast>(destination, a_, cta.split() * P::kLoads + load);
+          const int number = cta.split() * P::kLoads + load;
+          tile.template load<PipelineA::kMulticast>(destination, Tile::is_second(number) ? second_ : a_,
+                                                    number);
         });
       }
     }

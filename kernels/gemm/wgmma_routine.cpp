@@ -140,6 +140,7 @@ Routine fit_wgmma(const Gemm& gemm, const Stage& stage, const LoopForm& form, co
   routine.header = "kernels/gemm/wgmma_gemm.cuh";
   routine.type = "kf::WgmmaGemm";
   routine.producers = 128;
+  routine.tile_order = Routine::TileOrder::OfArgument;
   return routine;
 }
 

@@ -15,6 +15,8 @@ class RowTile {
  public:
   static constexpr int kTaps = 1;
   static KF_DEVICE unsigned shift(unsigned) { return 0; }
+  // Whether a load is from a second tensor.
+  static KF_DEVICE bool is_second(int) { return false; }
 
   KF_DEVICE explicit RowTile(int tile) : first_(tile * P::kTileM) {}
 
@@ -51,6 +53,39 @@ class Im2colTile : public RowTile<P> {
  private:
   int left_;
   int top_;
+  int image_;
+};
+
+// The channels of two images side by side. One that is strided over comes through the im2col mode.
+template <class P>
+class ConcatTile : public RowTile<P> {
+ public:
+  static KF_DEVICE bool is_second(int number) { return number >= kFirstLoads; }
+
+  KF_DEVICE explicit ConcatTile(int tile)
+      : RowTile<P>(tile),
+        x_(this->first_ % P::kOutWidth),
+        y_(this->first_ / P::kOutWidth % P::kOutHeight),
+        image_(this->first_ / (P::kOutHeight * P::kOutWidth)) {}
+
+  template <bool Multicast>
+  KF_DEVICE void load(TmaDestination destination, const TensorMap* map, int number) const {
+    is_second(number) ? load_part<Multicast, P::SecondPart::kStride>(destination, map, number - kFirstLoads)
+                      : load_part<Multicast, P::FirstPart::kStride>(destination, map, number);
+  }
+
+ private:
+  static constexpr int kFirstLoads = P::FirstPart::kChannels / kChunkK;
+
+  template <bool Multicast, int Stride>
+  KF_DEVICE void load_part(TmaDestination destination, const TensorMap* map, int number) const {
+    if (Stride == 1) return RowTile<P>::template load<Multicast>(destination, map, number);
+    tma_load_im2col<Multicast>(destination, map, {{number * kChunkK, x_ * Stride, y_ * Stride, image_}}, 0,
+                               0);
+  }
+
+  int x_;
+  int y_;
   int image_;
 };
 

@@ -6,7 +6,7 @@
 
 #include "core/arithmetic.h"
 #include "core/ranges.h"
-#include "kernels/ir/prefetch.h"
+#include "kernels/ir/l2_hints.h"
 
 namespace kernfit {
 namespace {
@@ -106,6 +106,10 @@ class KernelWriter {
     return opened;
   }
 
+  [[nodiscard]] bool may_go_backwards(Routine::TileOrder way) const {
+    return stage_.routine.tile_order == way && plan_.scalar(l2_hints::kBackwards) != nullptr;
+  }
+
   [[nodiscard]] std::string index_of(LoopId id) const {
     const Loop& loop = stage_.loops[id];
     if (loop.split_into) {
@@ -115,6 +119,8 @@ class KernelWriter {
     if (loop.extent == 1) return "0";
     if (loop.fused_into) return index_in_fusion(id, *loop.fused_into);
     const LaunchAxis axis = loop.axis.value_or(LaunchAxis::BlockX);
+    if (axis == LaunchAxis::BlockX && may_go_backwards(Routine::TileOrder::OfBlocks))
+      return fmt::format("{} ? {} - blockIdx.x : blockIdx.x", l2_hints::kBackwards, loop.extent - 1);
     const bool shares_lanes = axis == LaunchAxis::ThreadX && stage_.routine.lanes > 1;
     return shares_lanes ? fmt::format("threadIdx.x / {}", stage_.routine.lanes)
                         : std::string(to_string(axis));
@@ -153,7 +159,8 @@ class KernelWriter {
         line("if ({} >= {}) {};", variable(id), loop.extent, repeated ? "continue" : "return");
       }
     }
-    const auto coordinates = mapped(stage_.routine.coordinates, [&](LoopId id) { return variable(id); });
+    auto coordinates = mapped(stage_.routine.coordinates, [&](LoopId id) { return variable(id); });
+    if (may_go_backwards(Routine::TileOrder::OfArgument)) coordinates.emplace_back(l2_hints::kBackwards);
     line("routine.run({});", fmt::join(coordinates, ", "));
     if (repeated && launch_.dynamic_shared > 0)
       line("__syncthreads();  // The next tile reuses shared memory.");
@@ -161,11 +168,11 @@ class KernelWriter {
 
   /// By the warp that has loaded the weights, or else once the block's work is done.
   void write_prefetch() {
-    if (std::ranges::count(launch_.arguments, prefetch::kSize) == 0) return;
+    if (std::ranges::count(launch_.arguments, l2_hints::kPrefetchSize) == 0) return;
     const std::int64_t producers = stage_.routine.producers;
     line("if (threadIdx.x == {} && threadIdx.y + threadIdx.z == 0 && {} > 0) kf::prefetch_share({}, {}, {});",
-         producers > 32 ? launch_.block[0] - producers + 32 : 0, prefetch::kSize, prefetch::kWeights,
-         prefetch::kOffset, prefetch::kSize);
+         producers > 32 ? launch_.block[0] - producers + 32 : 0, l2_hints::kPrefetchSize, l2_hints::kWeights,
+         l2_hints::kPrefetchOffset, l2_hints::kPrefetchSize);
   }
 
   const Stage& stage_;
@@ -198,7 +205,7 @@ std::string emit_cuda(const VerifiedProgram& verified) {
 
 Outcome<Emitted> emit_program(Outcome<Program> program, const Target& target) {
   if (auto* rejection = std::get_if<Rejection>(&program)) return std::move(*rejection);
-  prefetch::add_scalars(std::get<Program>(program).plan, target);
+  l2_hints::add_scalars(std::get<Program>(program), target);
   Outcome<VerifiedProgram> checked = verify_program(std::get<Program>(std::move(program)), target);
   if (auto* rejection = std::get_if<Rejection>(&checked)) return std::move(*rejection);
   const auto& verified = std::get<VerifiedProgram>(checked);

@@ -19,4 +19,11 @@ std::string float_member(std::string_view name, float value) {
   return fmt::format("  static constexpr float {} = {:.8e}f;\n", name, value);
 }
 
+std::string nested_parameters(std::string_view name, const Routine& routine) {
+  std::string text = fmt::format("  struct {} {{\n", name);
+  for (const auto& [constant, value] : routine.constants)
+    text += fmt::format("  static constexpr int {} = {};\n", constant, value);
+  return text + routine.members + "  };\n";
+}
+
 }  // namespace kernfit

@@ -68,4 +68,7 @@ std::string element_member(DType dtype, std::string_view name = "Element");
 /// A member of a routine's or a reference's parameters. Its value reads back exactly.
 std::string float_member(std::string_view name, float value);
 
+/// The constants and the members of `routine` as a nested struct, for another routine's members.
+std::string nested_parameters(std::string_view name, const Routine& routine);
+
 }  // namespace kernfit

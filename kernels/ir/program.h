@@ -108,6 +108,10 @@ struct Routine {
   /// Whether it calls kf::griddep_wait itself, so as to fetch its weights first. Otherwise its
   /// kernel starts with that.
   bool calls_griddep_wait = false;
+  /// Whether its tiles may be taken backwards: by numbering the blocks so or, in a persistent routine, by a
+  /// last argument of `run`.
+  enum class TileOrder { Fixed, OfBlocks, OfArgument };
+  TileOrder tile_order = TileOrder::Fixed;
 
   void add(std::initializer_list<Constant> more) { constants.insert(constants.end(), more); }
   [[nodiscard]] std::int64_t constant(std::string_view name) const;

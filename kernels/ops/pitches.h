@@ -13,6 +13,8 @@ struct Pitches {
   std::int64_t input = 0;
   std::int64_t residual = 0;
   std::int64_t output = 0;
+  /// Of a concat.
+  std::int64_t second = 0;
 
   /// `others`, and the keys that `parse` reads.
   static std::vector<std::string> keys(std::vector<std::string> others);

@@ -9,7 +9,7 @@
 namespace kernfit {
 namespace {
 
-constexpr std::array kSliced = {"input", "residual", "output"};
+constexpr std::array kSliced = {"input", "second", "residual", "output"};
 
 std::int64_t pixels_of(const Buffer& dense) { return dense.elements() / dense.shape.back(); }
 
@@ -100,7 +100,7 @@ class SlicedOperation final : public Operation {
 }  // namespace
 
 std::vector<std::string> Pitches::keys(std::vector<std::string> others) {
-  for (const std::string name : kSliced) others.push_back(name + "_pitch");
+  others.insert(others.end(), {"input_pitch", "residual_pitch", "output_pitch"});
   return others;
 }
 
@@ -116,6 +116,7 @@ std::string Pitches::text() const {
 
 std::int64_t Pitches::of(std::string_view buffer) const {
   if (buffer == "input") return input;
+  if (buffer == "second") return second;
   if (buffer == "residual") return residual;
   return buffer == "output" ? output : 0;
 }

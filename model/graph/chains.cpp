@@ -25,8 +25,9 @@ bool is_depthwise(const Layer& layer) {
 /// workloads that fusing all of them, or none, has too.
 class ChainFinder {
  public:
-  ChainFinder(std::vector<Layer>& layers, const LayerContext& context)
+  ChainFinder(std::vector<Layer>& layers, const Homes& homes, const LayerContext& context)
       : layers_(layers),
+        homes_(homes),
         context_(context),
         graph_(context.graph),
         connections_(context.fusion.connections()) {
@@ -41,11 +42,13 @@ class ChainFinder {
         offer({first, middle, &last}, last);
     }
     for (Layer& last : layers_) offer_norm(last);
+    for (Layer& last : layers_) offer_shortcut(last);
     for (Layer& last : layers_) {
-      std::optional<Layer> scale = scale_before(last);
-      if (!scale) continue;
-      offer({&*scale, &last}, last);
-      offered_.erase(&*scale);
+      std::optional<Layer> first = is_free(last) ? concat_before(last, homes_, context_) : std::nullopt;
+      if (!first) first = scale_before(last);
+      if (!first) continue;
+      offer({&*first, &last}, last);
+      offered_.erase(&*first);
     }
     offer_pairs([](const Layer& /*first*/, const Layer& last) { return is_depthwise(last); });
     offer_pairs([](const Layer& first, const Layer& /*last*/) { return is_depthwise(first); });
@@ -170,7 +173,7 @@ class ChainFinder {
       value = next()->outputs[0];
     if (connections_.readers(value).size() != 1 || std::ranges::count(graph_.outputs, value) != 1)
       return std::nullopt;
-    const std::int64_t channels = layer.operation->operands().back().shape.back();
+    const std::int64_t channels = layer.columns();
     const bool planar = !Arrangement::stored(output.shape, output.order).view.is_dense();
     const std::int64_t images = planar ? output.shape[0] : 1;
     const Store store{images,
@@ -221,6 +224,19 @@ class ChainFinder {
     offer({norm, &last}, last, operation, Layer::Kind::Normalized);
   }
 
+  void offer_shortcut(Layer& last) {
+    if (!is_free(last) || !last.inputs.contains("residual")) return;
+    const std::string& residual = last.inputs.at("residual").value;
+    const auto found = by_output_.find(residual);
+    if (found == by_output_.end() || connections_.readers(residual).size() != 1) return;
+    Layer& shortcut = *found->second;
+    if (!is_free(shortcut) || !has_constant_parameters(shortcut) || !has_constant_parameters(last)) return;
+    const auto [known, is_new] =
+        chains_.try_emplace({shortcut.operation->workload(), "+", last.operation->workload()});
+    if (is_new) known->second = summed_operation(shortcut, last);
+    if (known->second) offer({&shortcut, &last}, last, known->second, Layer::Kind::Summed);
+  }
+
   /// A fused chain takes the place of `place`.
   void offer(const std::vector<Layer*>& run, Layer& place) {
     const auto operations = mapped(run, [](const Layer* layer) { return layer->operation; });
@@ -254,6 +270,7 @@ class ChainFinder {
   }
 
   std::vector<Layer>& layers_;
+  const Homes& homes_;
   const LayerContext& context_;
   const Graph& graph_;
   const Connections& connections_;
@@ -265,8 +282,8 @@ class ChainFinder {
 
 }  // namespace
 
-bool fuse_chains(std::vector<Layer>& layers, const LayerContext& context) {
-  return ChainFinder(layers, context).fuse();
+bool fuse_chains(std::vector<Layer>& layers, const Homes& homes, const LayerContext& context) {
+  return ChainFinder(layers, homes, context).fuse();
 }
 
 }  // namespace kernfit

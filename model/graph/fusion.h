@@ -37,6 +37,9 @@ struct Prologue {
   std::string gate;
 };
 
+/// The factor by which the node repeats each pixel, down and across; 1 for any other node.
+std::int64_t upsampling_of(const Node& node, const Graph& graph, const Shape& output);
+
 /// Each node is absorbed once, by the first layer to ask.
 class Fusion {
  public:
@@ -57,6 +60,8 @@ class Fusion {
   /// Does not absorb them.
   Prologue fuse_before(const Node& convolution);
 
+  /// The free node that makes a value for one reader alone.
+  [[nodiscard]] const Node* sole_producer(const std::string& value) const;
   [[nodiscard]] bool is_absorbed(const Node& node) const { return absorbed_.contains(&node); }
   [[nodiscard]] const Connections& connections() const { return connections_; }
 
@@ -64,7 +69,6 @@ class Fusion {
   [[nodiscard]] const std::vector<const Node*>& readers_of(const std::string& value) const;
   [[nodiscard]] std::optional<Arrangement> rearranged(const Node& node, const std::string& value,
                                                       const Arrangement& before, std::int64_t row) const;
-  [[nodiscard]] const Node* sole_producer(const std::string& value) const;
   [[nodiscard]] std::optional<std::size_t> channel_axis(const Shape& shape,
                                                         const Arrangement& arrangement) const;
   [[nodiscard]] bool is_per_channel_constant(const std::string& name, const Shape& output) const;

@@ -21,7 +21,7 @@ class HomeFinder {
 
   /// From the end, so that a Concat that is a part of another, or that has the first parts of a later one,
   /// shares its buffer.
-  std::unordered_map<std::string, Home> find() && {
+  Homes find() && {
     for (const Node& node : std::views::reverse(graph_.nodes)) {
       if (joins_channels(node) && !place(node)) homes_.erase(node.outputs[0]);
     }
@@ -115,13 +115,12 @@ class HomeFinder {
   const Graph& graph_;
   std::unordered_map<std::string, const Layer*> by_output_;
   std::unordered_map<const Node*, const Layer*> by_node_;
-  std::unordered_map<std::string, Home> homes_;
+  Homes homes_;
 };
 
 }  // namespace
 
-std::unordered_map<std::string, Home> find_homes(const std::vector<Layer>& layers,
-                                                 const LayerContext& context) {
+Homes find_homes(const std::vector<Layer>& layers, const LayerContext& context) {
   return HomeFinder(layers, context).find();
 }
 

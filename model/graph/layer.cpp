@@ -57,7 +57,7 @@ std::optional<Traced> LayerContext::reordered_rows(const std::string& value, std
 
 bool Layer::takes_slices() const {
   const std::string_view op = operation->op();
-  return op == "conv2d" || op == "conv_transpose" || op == "pool2d" || op == "scale";
+  return op == "conv2d" || op == "conv_transpose" || op == "pool2d" || op == "scale" || op == "concat";
 }
 
 Operand arranged_as(std::string value, const Arrangement& arrangement) {
@@ -104,7 +104,7 @@ Layers::Layers(const Graph& graph, const ModelOptions& options)
   if (layers_.empty() || !options.forms.avoids_copies) return;
   const LayerContext context{*layers_.front().first, graph, fusion_, options, outputs_};
   homes_ = find_homes(layers_, context);
-  has_chains_ = fuse_chains(layers_, context);
+  has_chains_ = fuse_chains(layers_, homes_, context);
 }
 
 std::optional<Layer> any_layer(const LayerContext& context) {

@@ -45,7 +45,8 @@ struct Layer {
 
   /// The layers that it is made of, which then have the operands and the affine nodes.
   /// Normalized is a chain of a layer norm and a matmul, or merged matmuls, whose weights take in the norm's.
-  enum class Kind { Single, Chain, Siblings, Normalized };
+  /// Summed is a pointwise layer and the one whose residual that is, as one product of both their inputs.
+  enum class Kind { Single, Chain, Siblings, Normalized, Summed };
   Kind kind = Kind::Single;
   std::vector<Layer> parts;
   /// For a chain's part that writes a model's output: that output.
@@ -53,6 +54,8 @@ struct Layer {
 
   /// Itself, or the part after the layer norm.
   [[nodiscard]] const Layer& after_norm() const { return kind == Kind::Normalized ? parts.back() : *this; }
+  /// The channels of its output.
+  [[nodiscard]] std::int64_t columns() const { return operation->operands().back().shape.back(); }
   /// Whether its input, its residual and its output may be channel slices.
   [[nodiscard]] bool takes_slices() const;
   [[nodiscard]] DType stored_type() const { return storage_type(operation->roofline().dtype); }
@@ -115,10 +118,6 @@ Layer with_siblings(Layer layer, const LayerContext& context);
 /// Where the output of each of its parts lies in its own.
 std::vector<Traced> sibling_outputs(const Layer& siblings);
 
-/// Replaces the runs of layers that `context.options` wants in one kernel. True if there is any such run,
-/// wanted or not.
-bool fuse_chains(std::vector<Layer>& layers, const LayerContext& context);
-
 /// Where a value lies in the buffer of a Concat of channels, which is channels-last.
 struct Home {
   /// The outermost one's output.
@@ -127,9 +126,21 @@ struct Home {
   std::int64_t first_channel = 0;
 };
 
-/// Homes for the outputs of Concats, and of the layers that can write straight into them.
-std::unordered_map<std::string, Home> find_homes(const std::vector<Layer>& layers,
-                                                 const LayerContext& context);
+/// By value.
+using Homes = std::unordered_map<std::string, Home>;
+
+/// For the outputs of Concats, and of the layers that can write straight into them.
+Homes find_homes(const std::vector<Layer>& layers, const LayerContext& context);
+
+/// The operation of a Summed layer, where `shortcut` makes the residual of `last`. Null if there is none.
+OperationPtr summed_operation(const Layer& shortcut, const Layer& last);
+/// The Concat of two parts before a pointwise layer, with any upsampling of them, as a layer. Nothing where
+/// both parts are written in place.
+std::optional<Layer> concat_before(const Layer& layer, const Homes& homes, const LayerContext& context);
+
+/// Replaces the runs of layers that `context.options` wants in one kernel. True if there is any such run,
+/// wanted or not.
+bool fuse_chains(std::vector<Layer>& layers, const Homes& homes, const LayerContext& context);
 
 /// The tuned layers of a graph, without its subgraphs', in the order of their first nodes.
 class Layers {
@@ -153,7 +164,7 @@ class Layers {
   Fusion fusion_;
   std::vector<Layer> layers_;
   std::unordered_map<std::string, Traced> outputs_;
-  std::unordered_map<std::string, Home> homes_;
+  Homes homes_;
   bool merges_siblings_ = false;
   bool has_chains_ = false;
   /// By workload. An operation with its families is large, so equal layers share one.

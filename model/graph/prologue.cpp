@@ -7,9 +7,7 @@
 #include "model/graph/fusion.h"
 
 namespace kernfit {
-namespace {
 
-/// The factor by which the node repeats each pixel, down and across; 1 for any other node.
 std::int64_t upsampling_of(const Node& node, const Graph& graph, const Shape& output) {
   const Shape input = graph.tensor(node.inputs[0]).shape.value_or(Shape{});
   if (node.op != "Resize" || graph.opset < 11 || node.text("mode", "nearest") != "nearest" ||
@@ -31,9 +29,6 @@ std::int64_t upsampling_of(const Node& node, const Graph& graph, const Shape& ou
   return scales && std::ranges::all_of(scales->numbers(), is_whole) ? factor : 1;
 }
 
-}  // namespace
-
-/// The free node that makes a value for one reader alone.
 const Node* Fusion::sole_producer(const std::string& value) const {
   const Node* node = connections_.producer(value);
   const bool is_free = node != nullptr && node->outputs.size() == 1 && node->has_input(0) &&

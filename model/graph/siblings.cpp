@@ -15,8 +15,6 @@ namespace {
 /// Each reader is tried against the others.
 constexpr std::size_t kMostReaders = 16;
 
-std::int64_t columns_of(const Layer& layer) { return layer.operation->operands().back().shape.back(); }
-
 /// The layer's operation with these columns, and a bias or none. Null for one that has no siblings.
 OperationPtr resized(const Layer& layer, std::int64_t columns, bool has_bias) {
   const auto with_bias = [&](auto shape) {
@@ -48,7 +46,7 @@ std::string kinship(const Layer& layer, const LayerContext& context) {
   }
   // Writing into a Concat's buffer saves more.
   const auto joins = [](const Node* reader) { return reader != nullptr && reader->op == "Concat"; };
-  const std::int64_t columns = columns_of(layer);
+  const std::int64_t columns = layer.columns();
   if (std::ranges::any_of(context.fusion.connections().readers(layer.output.value), joins) ||
       columns * size_of(layer.stored_type()) % Pitches::kAlignment != 0 ||
       !Arrangement::stored(layer.output.shape, layer.output.order).as_slice(columns, 2 * columns, 0))
@@ -82,7 +80,7 @@ Layer with_siblings(Layer layer, const LayerContext& context) {
   if (readers.size() > kMostReaders || std::ranges::none_of(readers, is_alike)) return layer;
   const std::string kin = kinship(layer, context);
   if (kin.empty()) return layer;
-  std::int64_t columns = columns_of(layer);
+  std::int64_t columns = layer.columns();
   const std::int64_t rows = product(layer.output.shape) / columns;
   const std::int64_t widest = std::min(
       kLargestSide, kMostElements / std::max(rows, product(layer.inputs.at("weight").shape) / columns));
@@ -91,8 +89,8 @@ Layer with_siblings(Layer layer, const LayerContext& context) {
     if (!is_alike(reader)) continue;
     std::optional<Layer> other =
         tentative_layer({*reader, context.graph, context.fusion, context.options, context.outputs});
-    if (!other || kinship(*other, context) != kin || columns + columns_of(*other) > widest) continue;
-    columns += columns_of(*other);
+    if (!other || kinship(*other, context) != kin || columns + other->columns() > widest) continue;
+    columns += other->columns();
     other->nodes = context.fusion.absorb(*reader);
     layer.nodes.insert(layer.nodes.end(), other->nodes.begin(), other->nodes.end());
     parts.push_back(std::move(*other));
@@ -111,7 +109,7 @@ Layer with_siblings(Layer layer, const LayerContext& context) {
 std::vector<Traced> sibling_outputs(const Layer& siblings) {
   std::vector<Traced> all;
   for (std::int64_t first = 0; const Layer& part : siblings.parts) {
-    const std::int64_t columns = columns_of(part);
+    const std::int64_t columns = part.columns();
     if (const auto slice = Arrangement::stored(part.output.shape, part.output.order)
                                .as_slice(columns, siblings.output.shape[1], first))
       all.push_back({siblings.output, *slice});

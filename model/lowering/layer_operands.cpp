@@ -49,7 +49,7 @@ Value with_finite_masks(const Value& scores) {
 LayerOperands::LayerOperands(Scope& scope, const Layer& layer, const Graph& graph)
     : scope_(scope), layer_(layer), graph_(graph) {
   if (layer.affine.empty() || scope.is_dry) return;
-  const auto channels = static_cast<std::size_t>(layer.operation->operands().back().shape.back());
+  const auto channels = static_cast<std::size_t>(layer.columns());
   affine_ = {std::vector(channels, 1.0), std::vector(channels, 0.0)};
   for (const Node* node : layer.affine) apply(*node, scope, graph, affine_);
 }
@@ -102,9 +102,10 @@ Value LayerOperands::arranged(const Buffer& buffer, const Operand& operand) {
 }
 
 Value LayerOperands::stored(const Buffer& buffer, const Value& value) {
-  const bool may_be_slice = scope_.takes_slices && layer_.takes_slices() &&
-                            (buffer.name == "input" || buffer.name == "residual") && !value.shape().empty() &&
-                            value.shape().back() == buffer.shape.back();
+  const bool may_be_slice =
+      scope_.takes_slices && layer_.takes_slices() &&
+      (buffer.name == "input" || buffer.name == "second" || buffer.name == "residual") &&
+      !value.shape().empty() && value.shape().back() == buffer.shape.back();
   return may_be_slice ? scope_.network.dense_or_slice(value, storage_type(buffer.dtype))
                       : scope_.network.dense(value, storage_type(buffer.dtype));
 }

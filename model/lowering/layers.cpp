@@ -24,7 +24,7 @@ class LayerBinder {
     job_.parts = mapped(layer.parts, [](const Layer& part) {
       return part.model_output.empty() ? part.first->describe() : output_job_name(part.model_output);
     });
-    if (layer.kind == Layer::Kind::Chain || layer.kind == Layer::Kind::Normalized)
+    if (layer.kind != Layer::Kind::Single && layer.kind != Layer::Kind::Siblings)
       job_.chain = layer.operation->workload();
     if (layer.kind == Layer::Kind::Normalized) norm_.emplace(scope, layer.parts.front(), graph);
     if (layer_.parts.empty()) operands_.emplace_back(scope, layer_, graph);
@@ -57,6 +57,11 @@ class LayerBinder {
 
  private:
   Value input(const Buffer& buffer) {
+    if (layer_.kind == Layer::Kind::Summed) {
+      if (buffer.name == "weight" || buffer.name == "bias") return parameter(buffer);
+      return operands_[buffer.name == "second" ? 0 : 1].input(
+          {"input", buffer.role, buffer.dtype, buffer.shape});
+    }
     if (norm_ && buffer.name == "input") return norm_->input(buffer);
     if (norm_ ? buffer.name != "residual" : layer_.kind == Layer::Kind::Siblings && buffer.name != "input")
       return parameter(buffer);
@@ -74,12 +79,13 @@ class LayerBinder {
       if (norm_) norm_->input({buffer.name, buffer.role, DType::F32, {1}});
       return scope_.network.add_storage(Kind::Constant, storage_type(buffer.dtype), buffer.shape);
     }
+    if (layer_.kind == Layer::Kind::Summed) return scope_.network.add_constant(summed(buffer));
     if (!norm_) return scope_.network.add_constant(side_by_side(buffer));
     auto& norm = *norm_;
     // The weight comes first.
     if (buffer.name == "bias") return scope_.network.add_constant(std::move(folded_.bias));
     const Buffer weight{"weight", buffer.role, DType::F32, buffer.shape};
-    const Buffer bias{"bias", buffer.role, DType::F32, {columns_of(layer_)}};
+    const Buffer bias{"bias", buffer.role, DType::F32, {layer_.columns()}};
     folded_ = with_norm_folded({side_by_side(weight), side_by_side(bias)}, norm.constant(weight),
                                norm.constant(bias), buffer.dtype);
     return scope_.network.add_constant(std::move(folded_.weight));
@@ -89,7 +95,7 @@ class LayerBinder {
   HostTensor side_by_side(const Buffer& buffer) {
     HostTensor all{storage_type(buffer.dtype), buffer.shape};
     for (std::size_t i = 0; i < operands_.size(); ++i) {
-      const std::int64_t columns = columns_of(layer_.parts.empty() ? layer_ : layer_.parts[i]);
+      const std::int64_t columns = (layer_.parts.empty() ? layer_ : layer_.parts[i]).columns();
       all.bytes += operands_[i].has(buffer.name)
                        ? operands_[i].constant(buffer).bytes
                        : std::string(static_cast<std::size_t>(columns * size_of(all.dtype)), '\0');
@@ -97,15 +103,35 @@ class LayerBinder {
     return all;
   }
 
-  static std::int64_t columns_of(const Layer& layer) {
-    return layer.operation->operands().back().shape.back();
+  /// The biases of both layers added up, or each row of the last one's weights followed by the first one's.
+  HostTensor summed(const Buffer& buffer) {
+    HostTensor all{storage_type(buffer.dtype), buffer.shape};
+    const std::int64_t rows = layer_.columns();
+    const auto of = [&](LayerOperands& operands) {
+      return operands.has(buffer.name)
+                 ? operands.constant(buffer)
+                 : HostTensor{all.dtype, all.shape,
+                              std::string(static_cast<std::size_t>(buffer.bytes()), '\0')};
+    };
+    const std::array both = {of(operands_[1]), of(operands_[0])};
+    for (std::int64_t row = 0; row < rows; ++row) {
+      if (buffer.name == "bias") {
+        all.append(both[0].at(row) + both[1].at(row));
+        continue;
+      }
+      for (const HostTensor& weights : both) {
+        const std::size_t length = weights.bytes.size() / static_cast<std::size_t>(rows);
+        all.bytes.append(weights.bytes, static_cast<std::size_t>(row) * length, length);
+      }
+    }
+    return all;
   }
 
   void take_pitches() {
     const auto pitch = [&](const char* name) {
       return job_.buffers.contains(name) ? job_.buffers.at(name).pitch : 0;
     };
-    const Pitches pitches{pitch("input"), pitch("residual"), pitch("output")};
+    const Pitches pitches{pitch("input"), pitch("residual"), pitch("output"), pitch("second")};
     if (pitches == Pitches()) return;
     OperationPtr& sliced = scope_.sliced[job_.operation->workload() + pitches.text()];
     if (!sliced) sliced = job_.operation->with_pitches(pitches);
@@ -122,9 +148,9 @@ class LayerBinder {
     scope_.buffers[layer_.output.value] = {layer_.output, stored};
     Value slice = stored;
     for (std::size_t i = 0; const Layer& part : layer_.parts) {
-      slice.view.shape.back() = columns_of(part);
+      slice.view.shape.back() = part.columns();
       scope_.values[part.output.value] = operands_[i++].as_in_model(slice);
-      slice.view.offset += columns_of(part);
+      slice.view.offset += part.columns();
     }
   }
 

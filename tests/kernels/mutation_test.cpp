@@ -92,6 +92,8 @@ const Subject kScaleFirst = {
     "chain:scale:c=40,h=7,dtype=f16,epilogue=bias,then=conv2d:c=40,h=7,k=64,r=3,pad=1,dtype=f16", kWholeRows};
 const Subject kSecondGemm = {
     "chain:conv2d:c=40,h=7,k=64,r=3,pad=1,dtype=f16,then=conv2d:c=64,h=7,k=24,dtype=f16", kWholeRows};
+const Subject kConcat = {
+    "chain:concat:c=24x16,h=7x13,stride=1x2,dtype=f16,then=conv2d:c=40,h=7,k=64,dtype=f16", kWholeRows};
 const Subject kSqueeze = {
     "chain:pool2d:mode=avg,n=2,c=48,h=7,r=7,then=conv2d:n=2,c=48,h=1,k=6,then=conv2d:n=2,c=6,h=1,k=48",
     {{"family", "squeeze"}, {"pixel_parts", 2}, {"channel_parts", 2}, {"threads", 128}}};
@@ -154,7 +156,7 @@ TEST(IntactKernel, PassesInTheEmulator) {
        {&kGemm,        &kUnpaddedGemm, &kStem,         &kDepthwise,      &kAttention,  &kScan,
         &kClusterGemm, &kWgmma,        &kSplitWgmma,   &kPatch,          &kOverlapped, &kDepthwiseFirst,
         &kScaleFirst,  &kSecondGemm,   &kSqueeze,      &kClusterSqueeze, &kSliced,     &kWidePatch,
-        &kWindow,      &kRowNorm,      &kWgmmaRowNorm, &kWindowed,       &kSplitKeys}) {
+        &kWindow,      &kRowNorm,      &kWgmmaRowNorm, &kWindowed,       &kSplitKeys,  &kConcat}) {
     const OperationPtr operation = parse_workload(subject->workload);
     EXPECT_EQ(
         emulate(*operation, emit_or_throw(*operation, operation->schedule(subject->config), target), target),
@@ -193,6 +195,8 @@ INSTANTIATE_TEST_SUITE_P(
         without_barrier("NoBarrierAfterRowFactors", kRowNorm, "The factors"),
         Mutation{"NoWaitForRowFactors", &kWgmmaRowNorm,
                  "mbarrier_wait(Memory::row_barrier(round), round / P::kConsumers % 2);", ""},
+        Mutation{"OneAddressAcrossBothInputs", &kConcat, "is_first ? first : second", "first"},
+        Mutation{"NoStrideInConcat", &kConcat, "Part::kStride == Part::kUpsample", "true"},
         Mutation{"MeanInVariance", &kRowNorm, "square - mean * mean", "square"},
         Mutation{"NoChannelCheckInPatch", &kWidePatch, "pixel.valid && channel < P::kChannels",
                  "pixel.valid"},

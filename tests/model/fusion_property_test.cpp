@@ -56,7 +56,8 @@ TEST(Fusion, LeavesOnlyTheseKernelsOfEachBlock) {
       "pool2d generated generated chain*2", "conv2d conv2d generated",
       // The parts that are not aligned, and the inner Concat as an output.
       "conv2d conv2d conv2d conv2d conv2d generated chain*2 generated", "generated generated",
-      "chain*2 conv2d generated", "chain*2 chain*2 generated", "conv2d matmul*2 attention matmul generated"};
+      "chain*2 conv2d generated", "chain*2 chain*2 generated", "conv2d matmul*2 attention matmul generated",
+      "conv2d chain*2 generated", "chain*2 conv2d chain*2 generated", "conv2d conv2d chain*2 generated"};
   for (int kind = 0; const std::string& jobs : expected)
     EXPECT_EQ(jobs_of(kind++, kFused), "chain*2 " + jobs);
 }

@@ -48,7 +48,10 @@ class Blocks {
       case 11: return soft_argmax(x);
       case 12: return b_.node("Add", {x, bare_conv(conv(conv(x, 2 * c, 1), 2 * c, 3, 1, 2 * c), c, 1)});
       case 13: return down_and_up(x);
-      default: return shifted_windows(x);
+      case 14: return shifted_windows(x);
+      case 15: return bottleneck(x);
+      case 16: return feature_pyramid(x);
+      default: return half_attended(x);
     }
   }
 
@@ -133,6 +136,30 @@ class Blocks {
     Shape sizes = b_.shape(pooled);
     for (const std::size_t axis : {2, 3}) sizes[axis] *= 2;
     return conv(b_.node("Resize", {pooled, "", "", b_.integers(sizes)}), width(), 3);
+  }
+
+  /// Exporters put the projection shortcut before the block's last layer, or after it.
+  Name bottleneck(const Name& x) {
+    const std::int64_t stride = b_.dice.between(1, 2);
+    const std::int64_t k = width();
+    const Name middle = conv(x, width(), 3, stride);
+    const Name early = b_.dice.between(0, 1) == 0 ? bare_conv(x, k, 1, stride) : "";
+    const Name last = b_.node("Mul", {bare_conv(middle, k, 1), b_.constant({k, 1, 1}, 0.5, 1)});
+    return b_.node("Relu", {b_.node("Add", {last, early.empty() ? bare_conv(x, k, 1, stride) : early})});
+  }
+
+  Name feature_pyramid(const Name& x) {
+    Shape sizes = b_.shape(x);
+    for (const std::size_t axis : {2, 3}) sizes[axis] *= 2;
+    const Name fine = conv(b_.node("Resize", {x, "", "", b_.integers(sizes)}), width(), 3);
+    const Name coarse = conv(fine, width(), 3, 2);
+    sizes[1] = channels(coarse);
+    return conv(join({b_.node("Resize", {coarse, "", "", b_.integers(sizes)}), fine}), width(), 1);
+  }
+
+  Name half_attended(const Name& x) {
+    const Name both = conv(x, 32, 3);
+    return conv(join({slice(both, 0, 16), conv(slice(both, 16, 32), 16, 3)}), width(), 1);
   }
 
   Name layer_norm(const Name& x) {

@@ -5,7 +5,7 @@
 namespace kernfit::test {
 
 /// The kinds of block that random_network has.
-constexpr int kBlockKinds = 15;
+constexpr int kBlockKinds = 18;
 
 /// A stem and then some blocks of detectors, classifiers and transformers, of random sizes. The blocks are of
 /// the kinds from `first_kind` on, in a random order.

@@ -91,6 +91,33 @@ class Draw {
     then_convolution(output_so_far(), dtype, channels());
   }
 
+  void concat_chain(const std::string& family) {
+    const bool uses_tma = family == "wgmma";
+    const auto dtype = dice_.one_of<std::string>({"f16", "f16", "bf16", "f32"});
+    const std::array c = {uses_tma ? 64 * dice_.between(1, 3) : channels(),
+                          uses_tma ? vectors_of_channels() : channels()};
+    const int factor = dice_.between(1, 3);
+    const bool upsamples = !uses_tma && dice_.between(0, 1) == 0;
+    const int height = dice_.between(1, large_ ? 30 : 7);
+    const int width = dice_.between(1, 9);
+    // One part's sides are the output's, and the other is resampled to them.
+    const auto both = [first = dice_.between(0, 1) == 0](int plain, int resampled) {
+      return fmt::format("{}x{}", first ? plain : resampled, first ? resampled : plain);
+    };
+    const auto sides = [&](int side) {
+      return upsamples ? both(side * factor, side) : both(side, side * factor - dice_.between(0, factor - 1));
+    };
+    const int images = dice_.between(1, 3);
+    text_ += fmt::format("concat:n={},c={}x{},dtype={},", images, c[0], c[1], dtype);
+    add("h", sides(height));
+    add("w", sides(width));
+    add(upsamples ? "upsample" : "stride", both(1, factor));
+    pitches(c[0], 0);
+    if (dice_.between(0, 2) == 0) add("second_pitch", 8 * (c[1] / 8 + 2));
+    const int scale = upsamples ? factor : 1;
+    then_convolution({images, height * scale, width * scale, c[0] + c[1]}, dtype, channels());
+  }
+
   void window_chain() {
     const auto dtype = dice_.one_of<std::string>({"f16", "f16", "bf16", "f32", "tf32"});
     const int inputs = vectors_of_channels();
@@ -291,6 +318,7 @@ class Draw {
   void then_convolution(const std::vector<std::int64_t>& input, const std::string& dtype, int outputs) {
     text_ += fmt::format("then=conv2d:n={},h={},w={},c={},k={},dtype={},", input[0], input[1], input[2],
                          input[3], outputs, dtype);
+    if (dtype == "f16" && dice_.between(0, 3) == 0) add("accumulate", "f16");
     epilogue();
     pitches(0, outputs);
   }
@@ -334,6 +362,7 @@ std::string random_workload(const std::string& op, const std::string& family, bo
   if (op == "pool2d") draw.pool();
   if (op == "nms") draw.nms();
   if (op == "producer_chain") draw.producer_chain(family);
+  if (op == "concat_chain") draw.concat_chain(family);
   if (op == "gemm_chain") draw.gemm_chain();
   if (op == "squeeze_chain") draw.squeeze_chain();
   if (op == "window_chain") draw.window_chain();

@@ -7,7 +7,7 @@
 #include "core/arithmetic.h"
 #include "core/hash.h"
 #include "core/text.h"
-#include "kernels/ir/prefetch.h"
+#include "kernels/ir/l2_hints.h"
 #include "model/lowering/lower_model.h"
 
 namespace kernfit {
@@ -61,7 +61,7 @@ class Assembler {
         dependent_launch_(sources.overlap && measurement_.target.arch >= kFirstDependentLaunchArch),
         tuned_(std::move(choices)) {}
 
-  Built run(std::size_t prefetch_distance) && {
+  Built run(const HintPolicy& hints) && {
     for (Network::Job& job : std::exchange(network_.jobs, {})) {
       if (job.operation) {
         add_tuned(job);
@@ -75,7 +75,7 @@ class Assembler {
     for (std::size_t i = 0; i < network_.jobs.size(); ++i) add_layer(network_.jobs[i], *kernels_[i]);
     for (std::size_t step = 0; auto& after : dependencies_of(built_.accesses))
       bundle().steps[step++].after = std::move(after);
-    set_prefetches(prefetch_distance);
+    set_hints(hints);
     for (const Network::Port& port : network_.inputs) bundle().inputs.push_back(tensor_of(port));
     for (const Network::Port& port : network_.outputs) bundle().outputs.push_back(tensor_of(port));
     bundle().guards = mapped(network_.guards, &Network::Guard::message);
@@ -263,24 +263,25 @@ class Assembler {
     });
   }
 
-  [[nodiscard]] StepWeights weights_of(const Network::Job& job, const Launch& launch) const {
-    if (std::ranges::count(launch.arguments, prefetch::kWeights) == 0) return {};
-    const StorageId id = job.buffers.at(std::string(prefetch::kWeights)).storage;
-    if (homes_.at(id).region != Region::Weights) return {};
-    StepWeights weights{{homes_.at(id).value, bytes_of(network_.storages[id])}};
-    if (const auto scalar = std::ranges::find(launch.arguments, prefetch::kOffset);
-        scalar != launch.arguments.end())
-      weights.argument = scalar - launch.arguments.begin();
-    return weights;
+  [[nodiscard]] HintedStep hinted_step(const Network::Job& job, const Launch& launch) const {
+    const auto position_of = [&](std::string_view name) -> std::optional<std::size_t> {
+      const auto found = std::ranges::find(launch.arguments, name);
+      if (found == launch.arguments.end()) return std::nullopt;
+      return found - launch.arguments.begin();
+    };
+    HintedStep step{.backwards = position_of(l2_hints::kBackwards)};
+    if (!position_of(l2_hints::kWeights)) return step;
+    const StorageId id = job.buffers.at(std::string(l2_hints::kWeights)).storage;
+    if (homes_.at(id).region != Region::Weights) return step;
+    step.weights = {homes_.at(id).value, bytes_of(network_.storages[id])};
+    step.prefetch = position_of(l2_hints::kPrefetchOffset);
+    return step;
   }
 
-  void set_prefetches(std::size_t distance) {
-    if (!dependent_launch_) return;
-    built_.l2_bytes = 1024 * measurement_.target.l2_kib;
-    for (const auto& [step, argument, words] : prefetches_of(built_.weights, built_.l2_bytes, distance)) {
-      for (std::size_t i = 0; i < words.size(); ++i)
-        bundle().steps[step].arguments[argument + i].value = words.at(i);
-    }
+  void set_hints(const HintPolicy& policy) {
+    built_.l2_bytes = dependent_launch_ ? 1024 * measurement_.target.l2_kib : 0;
+    for (const auto& [step, argument, word] : hints_of(built_.hinted, built_.l2_bytes, policy))
+      bundle().steps[step].arguments[argument].value = word;
   }
 
   void add_layer(const Network::Job& job, const Kernel& kernel) {
@@ -291,7 +292,7 @@ class Assembler {
       built_.accesses.emplace_back();
       for (const std::string& name : launch.arguments)
         step.arguments.push_back(argument_of(name, job, kernel.plan));
-      built_.weights.push_back(weights_of(job, launch));
+      built_.hinted.push_back(hinted_step(job, launch));
       bundle().steps.push_back(std::move(step));
     }
     bundle().layers.push_back({job.name, job.operation ? job.operation->workload() : "",
@@ -397,8 +398,8 @@ class Assembler {
 }  // namespace
 
 Built assemble(Network network, const KernelSources& sources, KernelChoices choices,
-               std::size_t prefetch_distance) {
-  return Assembler(std::move(network), sources, std::move(choices)).run(prefetch_distance);
+               const HintPolicy& hints) {
+  return Assembler(std::move(network), sources, std::move(choices)).run(hints);
 }
 
 Built assemble(Network network, const KernelSources& sources) {

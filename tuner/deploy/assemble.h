@@ -3,8 +3,8 @@
 #include "measure/device/device.h"
 #include "runtime/bundle.h"
 #include "tuner/deploy/kernels.h"
+#include "tuner/deploy/l2_hints.h"
 #include "tuner/deploy/memory_plan.h"
-#include "tuner/deploy/prefetches.h"
 
 namespace kernfit {
 
@@ -19,7 +19,7 @@ struct Refinement {
   std::vector<std::pair<std::string, Config>> changes;
   /// False if the model is faster with its branches one after another.
   bool branches = true;
-  std::size_t prefetch_distance = kPrefetchDistance;
+  HintPolicy hints;
 };
 
 struct Built {
@@ -28,7 +28,7 @@ struct Built {
   std::vector<std::string> notices;
   /// For each step.
   std::vector<std::vector<Access>> accesses;
-  std::vector<StepWeights> weights;
+  std::vector<HintedStep> hinted;
   /// What prefetches may count on, or 0 for none.
   std::int64_t l2_bytes = 0;
   /// For each layer, which of its workload's kernels it is.
@@ -39,7 +39,7 @@ struct Built {
 /// Packs the weights and lays the memory out. A layer whose workload has several kernels is there once for
 /// each, one after another and with the same operands. Throws NotTuned.
 Built assemble(lowering::Network network, const KernelSources& sources, KernelChoices choices,
-               std::size_t prefetch_distance = kPrefetchDistance);
+               const HintPolicy& hints = {});
 /// With the kernels of choose_kernels.
 Built assemble(lowering::Network network, const KernelSources& sources);
 

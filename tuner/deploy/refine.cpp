@@ -27,12 +27,8 @@ struct Combination {
   /// By workload, an index into its kernels. A task that is absent has its first.
   std::map<std::string, std::size_t> kernels;
   bool branches = true;
-  std::size_t prefetch_distance = kPrefetchDistance;
+  HintPolicy hints;
 };
-
-void set_words(Call& call, std::size_t argument, const std::array<std::uint32_t, 2>& words) {
-  for (const std::uint32_t word : words) std::memcpy(call.arguments[argument++].data(), &word, sizeof word);
-}
 
 /// A model with every finalist of every layer loaded, of which a CUDA graph runs one for each layer.
 class Testbed {
@@ -45,7 +41,7 @@ class Testbed {
   Testbed(Built built, Device& device)
       : device_(device),
         accesses_(std::move(built.accesses)),
-        weights_(std::move(built.weights)),
+        hinted_(std::move(built.hinted)),
         l2_bytes_(built.l2_bytes),
         choices_(std::move(built.choices)),
         session_(std::move(built.bundle), device) {
@@ -58,24 +54,24 @@ class Testbed {
     const Bundle& bundle = session_.bundle();
     Graph graph;
     std::vector<std::vector<Access>> accesses;
-    std::vector<StepWeights> weights;
+    std::vector<HintedStep> hinted;
     for (std::size_t step = 0; step < bundle.steps.size(); ++step) {
       const std::size_t layer = bundle.steps[step].layer;
       if (choices_[layer] != combination.kernels[bundle.layers[layer].workload]) continue;
       graph.calls.push_back(session_.calls()[step]);
       accesses.push_back(accesses_[step]);
-      weights.push_back(weights_[step]);
-      // The bundle's own prefetches are among all the finalists.
-      if (const auto argument = weights_[step].argument) set_words(graph.calls.back(), *argument, {});
+      hinted.push_back(hinted_[step]);
     }
-    for (const auto& [step, argument, words] :
-         prefetches_of(weights, l2_bytes_, combination.prefetch_distance))
-      set_words(graph.calls[step], argument, words);
+    // The bundle's own hints are for all the finalists in a row.
+    for (const auto& [step, argument, word] : hints_of(hinted, l2_bytes_, combination.hints))
+      std::memcpy(graph.calls[step].arguments[argument].data(), &word, sizeof word);
     graph.recorded = device_.record(graph.calls, dependencies_of(accesses, combination.branches));
     return graph;
   }
 
-  [[nodiscard]] bool prefetches() const { return !prefetches_of(weights_, l2_bytes_).empty(); }
+  [[nodiscard]] bool differ(const HintPolicy& one, const HintPolicy& other) const {
+    return hints_of(hinted_, l2_bytes_, one) != hints_of(hinted_, l2_bytes_, other);
+  }
 
   /// In turns, so that a drifting clock favours neither.
   [[nodiscard]] bool beats(const Graph& challenger, const Graph& incumbent) const {
@@ -107,7 +103,7 @@ class Testbed {
 
   Device& device_;
   std::vector<std::vector<Access>> accesses_;
-  std::vector<StepWeights> weights_;
+  std::vector<HintedStep> hinted_;
   std::int64_t l2_bytes_;
   std::vector<std::size_t> choices_;
   Session session_;
@@ -140,9 +136,11 @@ Combination fastest_combination(const Testbed& testbed, const std::vector<std::s
   // Parallel branches fill idle SMs, but programmatic dependent launch serves only one predecessor of a
   // kernel.
   challenge({.branches = false});
-  for (const std::size_t distance : {0UL, 1UL, 4UL}) {
-    if (testbed.prefetches()) challenge({.branches = best.branches, .prefetch_distance = distance});
-  }
+  const auto challenge_hints = [&](const HintPolicy& hints) {
+    if (testbed.differ(hints, best.hints)) challenge({.branches = best.branches, .hints = hints});
+  };
+  for (const std::size_t distance : {0UL, 1UL, 4UL}) challenge_hints({distance});
+  challenge_hints({best.hints.prefetch_distance, false});
   // Every task's first runner-up comes before any task's second.
   std::vector<std::pair<std::size_t, std::string>> order;
   for (const std::string& workload : workloads) {
@@ -211,9 +209,9 @@ Built assemble_refined(lowering::Network network, const KernelSources& sources, 
     if (choice > 0) outcome.changes.emplace_back(workload, kernels[choice].config);
     kernels = {Kernel(kernels[choice])};
   }
-  Built built = assemble(std::move(network), sources, std::move(finalists), best.prefetch_distance);
+  Built built = assemble(std::move(network), sources, std::move(finalists), best.hints);
   outcome.branches = best.branches;
-  outcome.prefetch_distance = best.prefetch_distance;
+  outcome.hints = best.hints;
   for (std::size_t step = 0; auto& after : dependencies_of(built.accesses, best.branches))
     built.bundle.steps[step++].after = std::move(after);
   built.refinement = std::move(outcome);

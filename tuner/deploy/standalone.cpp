@@ -8,7 +8,7 @@
 #include "core/arithmetic.h"
 #include "core/strided.h"
 #include "core/text.h"
-#include "kernels/ir/prefetch.h"
+#include "kernels/ir/l2_hints.h"
 #include "measure/device/cuda_device.h"
 #include "runtime/bundle.h"
 
@@ -114,7 +114,7 @@ class StandaloneWriter {
       }
     }
     for (const Scalar& scalar : plan.scalars) {
-      if (prefetch::is_scalar(scalar.name)) {
+      if (l2_hints::is_scalar(scalar.name)) {
         addresses_[scalar.name] = "0";
         continue;
       }

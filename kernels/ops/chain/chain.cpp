@@ -7,6 +7,7 @@
 
 #include "core/text.h"
 #include "kernels/ir/expr.h"
+#include "kernels/ops/chain/concat.h"
 #include "kernels/ops/chain/families.h"
 #include "kernels/ops/chain/scale.h"
 #include "kernels/ops/chain/store.h"
@@ -26,6 +27,7 @@ struct Chain {
 
   /// What the buffer `name` of a layer is called in the chain.
   [[nodiscard]] std::string name_of(std::size_t layer, const std::string& name) const {
+    if (name == "second") return name;
     if (name == "input") return layer == 0 ? name : fmt::format("output_{}", layer - 1);
     const bool keeps_name = layer == (name == "weight" || name == "bias" ? lead : layers.size() - 1);
     return keeps_name ? name : fmt::format("{}_{}", name, layer);
@@ -73,7 +75,7 @@ class ChainOperation final : public Operation {
  public:
   ChainOperation(const Chain& chain, std::vector<Family> families)
       : Operation(names_of(chain),
-                  {chain.layers.back()->roofline().dtype, false,
+                  {chain.layers.back()->roofline().dtype, chain.layers[chain.lead]->roofline().accumulate_f16,
                    std::ranges::all_of(chain.layers,
                                        [](const auto& layer) { return layer->roofline().reads_all_inputs; })},
                   std::move(families), chain),
@@ -92,7 +94,8 @@ class ChainOperation final : public Operation {
 
   [[nodiscard]] OperationPtr with_pitches(const Pitches& pitches) const override {
     std::vector<OperationPtr> layers = chain_.layers;
-    if (pitches.input != 0) layers.front() = layers.front()->with_pitches({pitches.input});
+    if (pitches.input != 0 || pitches.second != 0)
+      layers.front() = layers.front()->with_pitches({.input = pitches.input, .second = pitches.second});
     if (pitches.residual != 0 || pitches.output != 0)
       layers.back() = layers.back()->with_pitches({0, pitches.residual, pitches.output});
     return layers.front() && layers.back() ? make_chain(layers) : nullptr;
@@ -157,27 +160,18 @@ bool feeds(const Operation& first, const Operation& second) {
   const Buffer input = second.program().plan.buffers.front();
   return output.starts_as.empty() && input.name == "input" &&
          input.shape == second.operands().front().shape && output.elements() == input.elements() &&
-         output.shape.back() == input.shape.back() &&
-         storage_type(output.dtype) == storage_type(input.dtype) && !first.roofline().accumulate_f16 &&
-         !second.roofline().accumulate_f16;
+         output.shape.back() == input.shape.back() && storage_type(output.dtype) == storage_type(input.dtype);
 }
 
 }  // namespace
-
-std::string chain::nested_parameters(std::string_view name, const Routine& routine) {
-  std::string text = fmt::format("  struct {} {{\n", name);
-  for (const auto& [constant, value] : routine.constants)
-    text += fmt::format("  static constexpr int {} = {};\n", constant, value);
-  return text + routine.members + "  };\n";
-}
 
 bool chain::is_plain(const Epilogue& epilogue) {
   return !epilogue.has_residual() && epilogue.has(Epilogue::Kind::Bias) == epilogue.starts_with_bias();
 }
 
 OperationPtr make_chain(const std::vector<OperationPtr>& layers) {
-  for (const auto kernels_of : {chain::producer_kernels, chain::second_gemm_kernels, chain::squeeze_kernels,
-                                chain::window_kernels, chain::store_kernels}) {
+  for (const auto kernels_of : {chain::producer_kernels, chain::concat_kernels, chain::second_gemm_kernels,
+                                chain::squeeze_kernels, chain::window_kernels, chain::store_kernels}) {
     chain::Kernels kernels = kernels_of(layers);
     if (kernels.families.empty()) continue;
     for (std::size_t i = 1; i < layers.size(); ++i) {
@@ -195,6 +189,7 @@ OperationPtr parse_chain(std::string_view text) {
   OperationPtr chain = make_chain(mapped(parts, [](const std::string& part) {
     const std::size_t colon = std::min(part.find(':'), part.size() - 1);
     const std::string op = name_key(part.substr(0, colon));
+    if (op == "concat") return parse_concat(part.substr(colon + 1));
     if (op == "store") return parse_store(part.substr(colon + 1));
     return op == "scale" ? parse_scale(part.substr(colon + 1)) : parse_workload(part);
   }));
@@ -209,7 +204,7 @@ OperationPtr parse_chain(std::string_view text) {
 ChainBuffer chain_buffer(const Operation& chain, const std::string& name) {
   const Chain& keys = *chain.shape<Chain>();
   for (std::size_t layer = 0; layer < keys.layers.size(); ++layer) {
-    for (const char* own : {"input", "weight", "bias"}) {
+    for (const char* own : {"input", "second", "weight", "bias"}) {
       if (keys.name_of(layer, own) == name) return {layer, own};
     }
   }

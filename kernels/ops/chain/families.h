@@ -22,6 +22,8 @@ struct Kernels {
 // Each gives no families for layers of another kind.
 /// A scale or a depthwise convolution, computed while the next layer loads its input.
 Kernels producer_kernels(Layers layers);
+/// A concat, and then a pointwise layer.
+Kernels concat_kernels(Layers layers);
 /// A convolution or a matmul, and then a pointwise layer.
 Kernels second_gemm_kernels(Layers layers);
 /// A convolution, and then a depthwise one or a pool.
@@ -30,9 +32,6 @@ Kernels window_kernels(Layers layers);
 Kernels store_kernels(Layers layers);
 /// A global average pool and two pointwise layers.
 Kernels squeeze_kernels(Layers layers);
-
-/// The constants and the members of `routine` as a nested struct, for another routine's members.
-std::string nested_parameters(std::string_view name, const Routine& routine);
 
 /// Whether it reads no tensor but a leading bias, as the layers before a chain's last must.
 bool is_plain(const Epilogue& epilogue);

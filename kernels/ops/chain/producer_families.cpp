@@ -81,7 +81,8 @@ std::vector<Family> convolution_families(const Conv2d& conv, const Producer& pro
   gemm::Gemm gemm = conv2d::gemm_of(conv);
   gemm.a.producer_loads = producer.loads;
   std::vector<Family> families = {gemm::mma_family(gemm), gemm::simt_family(gemm),
-                                  gemm::mma_family(gemm, gemm::SplitK::InCluster), gemm::volta_family(gemm)};
+                                  gemm::mma_family(gemm, gemm::SplitK::InCluster), gemm::volta_family(gemm),
+                                  gemm::half2_family(gemm)};
   // A depthwise producer comes only before a pointwise layer, which has no use for a patch.
   if (producer.workspaces.empty())
     families.insert(families.end(), {conv2d::stem_family(conv), conv2d::patch_family(conv)});

@@ -63,7 +63,8 @@ std::vector<Family> gemm_families(gemm::Gemm gemm, const Store& store) {
     gemm.output.layout = "ChannelsFirst";
     gemm.output.layout_constants.push_back({"kPlanePixels", store.pixels});
   }
-  return {mma_family(gemm), simt_family(gemm), mma_family(gemm, gemm::SplitK::InCluster), volta_family(gemm)};
+  return {mma_family(gemm), simt_family(gemm), mma_family(gemm, gemm::SplitK::InCluster), volta_family(gemm),
+          half2_family(gemm)};
 }
 
 }  // namespace

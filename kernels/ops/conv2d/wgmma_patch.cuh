@@ -16,6 +16,8 @@ class PatchTile {
            tap % P::kFilterWidth * P::kDilationX;
   }
 
+  static KF_DEVICE bool is_second(int) { return false; }
+
   KF_DEVICE explicit PatchTile(int tile)
       : image_(tile / kTilesDown * P::kTileImages), top_(tile % kTilesDown * P::kTileHeight) {}
 

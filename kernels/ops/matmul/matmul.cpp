@@ -14,13 +14,7 @@ namespace {
 std::vector<Family> families_of(const Matmul& matmul) {
   const gemm::Gemm problem = gemm_of(matmul);
   if (matmul.row_norm > 0) return {mma_family(problem), wgmma_family(problem)};
-  return {mma_family(problem),
-          simt_family(problem),
-          wgmma_family(problem),
-          mma_family(problem, gemm::SplitK::InCluster),
-          simt_family(problem, gemm::SplitK::InCluster),
-          volta_family(problem),
-          half2_family(problem)};
+  return all_families(problem);
 }
 
 WorkloadNames names_of(const Matmul& matmul) {

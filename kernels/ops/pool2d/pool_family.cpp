@@ -61,6 +61,7 @@ Routine fit(const Pool2d& pool, const Stage& stage) {
                {"kRun", run.extent}});
   routine.members = element_member(pool.dtype) +
                     (pool.average ? "  using Combine = kf::Sum;\n" : "  using Combine = kf::Max;\n");
+  routine.tile_order = Routine::TileOrder::OfBlocks;
   declare_groups(stage, items, lanes, run.extent + 1, routine);
   return routine;
 }

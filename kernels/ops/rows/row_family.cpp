@@ -74,6 +74,7 @@ Routine fit(const Rows& rows, Routine routine, const Stage& stage) {
                        {"kHeld", flag(held)}};
   routine.members += element_member(rows.dtype);
   routine.coordinates = form.coordinates();
+  routine.tile_order = Routine::TileOrder::OfBlocks;
   declare_groups(stage, tile.extent, lanes.extent, 1, routine);
   return routine;
 }
