@@ -27,7 +27,9 @@ def error_of(output: torch.Tensor, expected: torch.Tensor, side: str = "", limit
 def capture(work: Callable[[], object]) -> torch.cuda.CUDAGraph:
     """It must have run once already: cuDNN tunes itself in its first call, which a graph cannot capture."""
     graph = torch.cuda.CUDAGraph()
-    stream = torch.cuda.Stream()
+    # The default stream cannot be captured. Any other may belong to a green context, and so is kept.
+    current = torch.cuda.current_stream()
+    stream = torch.cuda.Stream() if current == torch.cuda.default_stream() else current
     torch.cuda.synchronize()
     with torch.cuda.stream(stream):
         graph.capture_begin()
@@ -54,8 +56,8 @@ def queued_us(replay: Callable[[], object], *, cold: bool = False, replays: int 
     return statistics.median(float(start.elapsed_time(end)) for start, end in spans) * 1000
 
 
-def time_us(launch: Callable[[int], object], *, cold: bool = False, replays: int = REPLAYS) -> float:
+def time_us(launch: Callable[[int], object], *, cold: bool = False, replays: int = REPLAYS, launches: int = LAUNCHES) -> float:
     """Of one launch in a CUDA graph of launch(0), launch(1), ..."""
     launch(0)
-    graph = capture(lambda: [launch(index) for index in range(LAUNCHES)])
-    return queued_us(graph.replay, cold=cold, replays=replays) / LAUNCHES
+    graph = capture(lambda: [launch(index) for index in range(launches)])
+    return queued_us(graph.replay, cold=cold, replays=replays) / launches

@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Tunes models on the portable families with this kernfit and with an earlier one, and compares the bundles.
 
-An earlier release does not count the bytes between its kernels. Its log builds the same launches here, and
-those are counted.
+An earlier release does not count the bytes between its kernels. They are counted from its log as built here,
+which may have fewer launches than its own bundle, so the saving is a lower bound.
 """
 
 import json

@@ -88,13 +88,14 @@ class Kernfit:
         result: dict[str, Any] = json.loads(text)
         return result
 
-    def winners(self, device_name: str, folder: Path) -> dict[str, dict[str, Any]]:
+    def winners(self, device_name: str, folder: Path, sms: int | None = None) -> dict[str, dict[str, Any]]:
         """The records that were measured on this model of GPU, by workload, with kernels in `folder`."""
         records = self._ask("log", "best", *self._log, "--extract", str(folder))["records"]
         return {
             record["workload"]: record
             for record in records
             if record["mode"] == "measured" and record["device"].startswith(device_name + ",")
+            and (sms is None or f", {sms} SMs," in record["device"])
         }
 
 

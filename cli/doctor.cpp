@@ -85,9 +85,11 @@ class Examination {
   void test_board(const MeasurementOptions& options, bool works) {
     if (!tests_boards_) return;
     step("self-test", works, [&] {
-      const MeasurementContext measurement = open_measurement(options);
+      TrialPipeline pipeline(open_measurement(options));
+      const MeasurementContext& measurement = pipeline.measurement();
       if (measurement.mode != Mode::Measured)
         throw EnvironmentError("it needs the board; run it there, or add --remote");
+      results_.push_back(test_rates(pipeline));
       for (const auto test : {test_limits, test_families})
         std::ranges::move(test(measurement), std::back_inserter(results_));
       return fmt::format("ended on {}, with {}{}", measurement.device, measurement.toolchain.name(),

@@ -10,6 +10,7 @@
 #include "runtime/run/printing.h"
 #include "search/strategy.h"
 #include "tuner/tune/kernel_check.h"
+#include "tuner/tune/peak_rates.h"
 
 namespace kernfit {
 namespace {
@@ -24,7 +25,7 @@ constexpr std::array kLayers = {
     "conv2d:c=40,h=19,k=72,r=3,pad=1,dtype=f16,epilogue=bias+add+silu",
     "conv2d:c=40,h=19,k=72,r=3,pad=1,dtype=f16,accumulate=f16",
     "conv2d:c=3,h=38,k=24,r=7,stride=2,pad=3,dtype=f16,epilogue=bias+relu",
-    "conv2d:c=40,h=19,k=40,r=3,pad=1,groups=40,dtype=f16",
+    "conv2d:c=40,h=19,k=40,r=3,pad=1,groups=40,dtype=f16,accumulate=f16",
     "conv_transpose:c=24,h=9,k=24,r=4,stride=2,pad=1,dtype=f16",
     "matmul:m=37,n=72,k=520,dtype=bf16,epilogue=bias+gelu",
     "matmul:m=37,n=72,k=520,dtype=tf32",
@@ -136,6 +137,16 @@ Diagnosis try_limit(const Limit& limit, const MeasurementContext& measurement) {
 }
 
 }  // namespace
+
+Diagnosis test_rates(TrialPipeline& pipeline) {
+  std::optional<Diagnosis> result;
+  measure_peak_rates(pipeline, [&](const std::optional<PeakRates>& rates) {
+    result = rates ? Diagnosis{"peak rates", Status::Ok, rates->text()}
+                   : Diagnosis{"peak rates", Status::Failed, "a kernel that measures them failed", kRemedy};
+  });
+  while (!result) pipeline.poll();
+  return *result;
+}
 
 std::vector<Diagnosis> test_limits(const MeasurementContext& measurement) {
   return mapped(kLimits, [&](const Limit& limit) { return try_limit(limit, measurement); });

@@ -1,8 +1,12 @@
 #pragma once
 
 #include "cli/doctor.h"
+#include "tuner/tune/trial_pipeline.h"
 
 namespace kernfit {
+
+/// Measures the bandwidth and the arithmetic rates.
+Diagnosis test_rates(TrialPipeline& pipeline);
 
 // Both give a diagnosis for each thing that they try, and throw EnvironmentError if the board cannot go on.
 

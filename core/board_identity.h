@@ -18,8 +18,7 @@ bool describes(const Target& target, const Target& connected);
 /// fewer boards, and took Jetsons with equally many SMs for one. `device` is as the log words it.
 bool is_other_name_of(const Target& target, std::string_view name, std::string_view device);
 
-/// Whether its peak rates are more than assumed. A Jetson's driver reports neither its bandwidth nor always
-/// its real clock, and nothing reports the tensor rate of a card that is not in the catalogue.
+/// Whether its nominal peak rates are more than assumed: it is a card of the catalogue, and no Jetson.
 bool has_known_rates(const Target& connected);
 
 }  // namespace kernfit

@@ -6,7 +6,7 @@ namespace kf {
 
 // One thread's share of a copy from global to shared memory. Before Ampere, and for lone 2-byte elements,
 // there is no asynchronous copy: the data then waits in registers from `start` to `land`.
-template <int Bytes, int Count>
+template <int Bytes, int Count, bool MayBeAsync = true>
 class Copies {
  public:
   KF_DEVICE void start(int i, SharedOffset to, const char* from, bool valid, bool wanted) {
@@ -22,7 +22,7 @@ class Copies {
   }
 
  private:
-  static constexpr bool kAsync = kHasCpAsync && Bytes >= 4;
+  static constexpr bool kAsync = MayBeAsync && kHasCpAsync && Bytes >= 4;
   Bits<Bytes> held_[Count] = {};
 };
 

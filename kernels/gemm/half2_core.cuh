@@ -5,7 +5,7 @@
 namespace kf {
 
 // TiledGemm's arithmetic in HFMA2, which multiplies a value of A with two adjacent columns of B. The sums in
-// f16 are kept short: every kLongestSum values of k, they are added to accumulators in FP32.
+// f16 are kept short: after each span of steps, they are added to accumulators in FP32.
 template <class P>
 class Half2Core : public SimtAccumulators<P, 8> {
   using Base = SimtAccumulators<P, 8>;
@@ -35,9 +35,9 @@ class Half2Core : public SimtAccumulators<P, 8> {
     }
   }
 
-  KF_DEVICE void finish_tile(SharedOffset, SharedOffset) {
-    ++tiles_;
-    if (tiles_ % kSumTiles != 0 && tiles_ != P::kSteps) return;
+  KF_DEVICE void finish_tile(SharedOffset, SharedOffset) {}
+
+  KF_DEVICE void finish_span() {
 #pragma unroll
     for (int i = 0; i < P::kPartM; ++i) {
 #pragma unroll
@@ -48,8 +48,6 @@ class Half2Core : public SimtAccumulators<P, 8> {
   }
 
  private:
-  static constexpr int kLongestSum = 128;
-  static constexpr int kSumTiles = max(kLongestSum / Base::kDepth, 1);
   // About two thousand instructions in a row, which the instruction cache holds.
   static constexpr int kUnroll = max(512 / (P::kPartM * P::kPartN), 1);
 
@@ -63,7 +61,6 @@ class Half2Core : public SimtAccumulators<P, 8> {
   }
 
   unsigned sums_[P::kPartM][P::kPartN / 2] = {};
-  unsigned tiles_ = 0;
 };
 
 template <class P>

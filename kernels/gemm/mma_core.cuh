@@ -9,7 +9,8 @@ namespace kf {
 // before, across tiles too.
 template <class P>
 class MmaCore {
-  using Warp = WarpMma<P, P::kPartM, P::kPartN>;
+  using Warp = typename P::template Warp<P, P::kPartM, P::kPartN>;
+  using Operands = Fragments<Warp, P::kPartM>;
 
  public:
   static constexpr int kRun = Warp::kRun;
@@ -38,21 +39,23 @@ class MmaCore {
   }
 
   KF_DEVICE void finish_tile(SharedOffset tile_a, SharedOffset tile_b) { advance(tile_a, tile_b, 0); }
+  KF_DEVICE void finish_span() {}
 
  private:
   static constexpr int kRowBytes = P::kTileK * P::ElementA::kBytes;
-  static constexpr int kDepth = kRowBytes / 32 / P::kSlices;
+  static constexpr int kDepth = kRowBytes / Warp::kStepBytes / P::kSlices;
 
-  KF_DEVICE typename Warp::Fragments load(SharedOffset tile_a, SharedOffset tile_b, int step) const {
+  KF_DEVICE Operands load(SharedOffset tile_a, SharedOffset tile_b, int step) const {
     const unsigned depth = part_.slice * kDepth + step;
     const SharedOffset first =
-        SwizzledTile<kRowBytes>::offset(part_.row * P::kPartM + lane_ % 16, depth * 32 + lane_ / 16 * 16);
-    return Warp::load([&](int i) { return tile_a + first + i * 16 * kRowBytes; },
-                      tile_b + (depth * P::kTileN + part_.column * P::kPartN) * 32, lane_);
+        SwizzledTile<kRowBytes>::offset(part_.row * P::kPartM + Warp::row_of_a(lane_),
+                                        depth * Warp::kStepBytes + Warp::chunk_of_a(lane_) * 16);
+    return Operands::load([&](int i) { return tile_a + first + i * 16 * kRowBytes; },
+                          tile_b + (depth * P::kTileN + part_.column * P::kPartN) * Warp::kStepBytes, lane_);
   }
 
   KF_DEVICE void advance(SharedOffset tile_a, SharedOffset tile_b, int step) {
-    const typename Warp::Fragments next = load(tile_a, tile_b, step);
+    const Operands next = load(tile_a, tile_b, step);
     warp_.multiply(loaded_);
     loaded_ = next;
   }
@@ -60,7 +63,7 @@ class MmaCore {
   Part part_;
   unsigned lane_;
   Warp warp_;
-  typename Warp::Fragments loaded_;
+  Operands loaded_;
 };
 
 template <class P>

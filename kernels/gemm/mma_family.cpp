@@ -1,4 +1,4 @@
-// GEMM on mma.sync: kernels/gemm/mma_core.cuh, and volta_core.cuh for its first form.
+// GEMM on mma.sync: kernels/gemm/mma_core.cuh, also in the form that Volta has.
 
 #include "kernels/gemm/tiled.h"
 #include "kernels/gemm/warp_mma.h"
@@ -7,9 +7,9 @@ namespace kernfit::gemm {
 namespace {
 
 struct Mma : TiledGemm {
-  bool volta = false;
+  MmaKind kind = MmaKind::Sync;
 
-  [[nodiscard]] const char* routine() const { return volta ? "volta_gemm" : "mma_gemm"; }
+  [[nodiscard]] const char* routine() const { return kind == MmaKind::Volta ? "volta_gemm" : "mma_gemm"; }
 };
 
 std::vector<Knob> knobs() {
@@ -29,7 +29,8 @@ std::int64_t fragment_k(const Gemm& gemm) { return 32 / size_of(gemm.a.dtype); }
 
 /// An N-major B that is not packed arrives in pairs of columns, and ldmatrix transposes it.
 bool transposes_b(const Mma& gemm) {
-  return !gemm.volta && !gemm.b.packed() && gemm.b.n_major && gemm.b.vector > 1 && size_of(gemm.b.dtype) == 2;
+  return gemm.kind == MmaKind::Sync && !gemm.b.packed() && gemm.b.n_major && gemm.b.vector > 1 &&
+         size_of(gemm.b.dtype) == 2;
 }
 
 Tiling on_warps(const Mma& gemm, Tiling tiling) {
@@ -44,9 +45,7 @@ Tiling on_warps(const Mma& gemm, Tiling tiling) {
   return tiling;
 }
 
-bool suits(const Mma& gemm, const Target& target) {
-  return has_mma(gemm.volta ? MmaKind::Volta : MmaKind::Sync, gemm.a.dtype, target);
-}
+bool suits(const Mma& gemm, const Target& target) { return has_mma(gemm.kind, gemm.a.dtype, target); }
 
 std::optional<KernelCost> cost(const Mma& gemm, const Target& target, KnobValues values) {
   const auto knobs = knobs_from<TiledKnobs>(values);
@@ -62,14 +61,13 @@ std::optional<KernelCost> cost(const Mma& gemm, const Target& target, KnobValues
   const double steps = real(tiling.steps * knobs.part_depth * tiling.threads()) / 32;
   const double mmas = real(knobs.part_m * knobs.part_n) / 128;
   const double fragments = real(knobs.part_m + knobs.part_n) / 16;
-  const DType accumulator = gemm.volta ? DType::F32 : gemm.accumulator;
+  const DType accumulator = gemm.kind == MmaKind::Volta ? DType::F32 : gemm.accumulator;
   cost->registers +=
       knobs.part_m * knobs.part_n * size_of(accumulator) / 128 + (knobs.part_m + knobs.part_n) / 2;
   cost->math_cycles =
       mma_sync_cycles(gemm.a.dtype, accumulator, target, real(tiling.m * tiling.n * tiling.k * tiling.steps));
-  cost->issue_cycles += steps * (mmas + fragments * (gemm.a.dtype == DType::Tf32 ? 9 : 1) + 2) / 4;
-  // Volta takes eight HMMA for the work of one of those MMAs, and two loads for one ldmatrix.
-  if (gemm.volta) cost->issue_cycles += steps * (7 * mmas + fragments) / 4;
+  const double loads = fragments * (gemm.a.dtype == DType::Tf32 ? 9 : issues_per_fragment(gemm.kind));
+  cost->issue_cycles += steps * (mmas * issues_per_mma(gemm.kind) + loads + 2) / 4;
   cost->shared_cycles += steps * fragments * 4;
   return register_cap_is_sensible(*cost, target) ? cost : std::nullopt;
 }
@@ -85,33 +83,19 @@ Schedule schedule(const Mma& gemm, KnobValues values) {
   return schedule;
 }
 
-Routine fit_volta(const Mma& gemm, const Stage& stage, const LoopForm& form, const Tiling& tiling) {
-  require(tiling.part_m % 16 == 0 && tiling.part_n % 16 == 0 && tiling.k / tiling.slices % 16 == 0,
-          "a warp's M, N and K must be multiples of 16");
-  Routine routine = fit_tiled(gemm, stage, form, tiling, form[gemm.axes.n["part"]].vectorized);
-  use_mma(MmaKind::Volta, gemm.a.dtype, gemm.accumulator, routine);
-  routine.header = "kernels/gemm/volta_core.cuh";
-  routine.type = "kf::VoltaGemm";
-  const std::array<Packing::Dim, 3> dims = {
-      {{kAxisK, 8, tiling.k / 8}, {kAxisN, 1, tiling.n}, {kAxisK, 1, 8}}};
-  add_b_loader(gemm, tiling, dims, routine);
-  return routine;
-}
-
 Routine fit(const Mma& gemm, const Stage& stage) {
   const LoopForm form = tiled_form(gemm, stage, schedule(gemm, kAnyKnobs), "warp");
   Tiling tiling = on_warps(gemm, read_tiling(gemm, stage, form, "warp"));
-  if (gemm.volta) return fit_volta(gemm, stage, form, tiling);
-  tiling.run = mma_run(gemm.output.dtype, tiling.part_n);
+  tiling.run = mma_run(gemm.output.dtype, tiling.part_n, gemm.kind);
   Routine routine = fit_tiled(gemm, stage, form, tiling, form[gemm.axes.n["part"]].vectorized);
-  const std::int64_t depth =
-      use_warp_mma(gemm.a.dtype, gemm.accumulator, tiling.part_m, tiling.part_n, routine).k;
+  use_warp_mma(gemm.a.dtype, gemm.accumulator, tiling.part_m, tiling.part_n, routine, gemm.kind);
+  const std::int64_t depth = fragment_k(gemm);
   require(tiling.k / tiling.slices % depth == 0, "a warp's K must be a multiple of 32 bytes");
   routine.header = "kernels/gemm/mma_core.cuh";
   routine.type = "kf::MmaGemm";
   routine.add({{"kRun", tiling.run}, {"kTransposeB", flag(transposes_b(gemm))}});
 
-  auto dims = b_fragment_dims(kAxisN, tiling.n, tiling.run, {kAxisK, depth / 2, 2});
+  auto dims = b_fragment_dims(kAxisN, tiling.n, tiling.run, {kAxisK, depth / 2, 2}, gemm.kind);
   dims.insert(dims.begin(), {kAxisK, depth, tiling.k / depth});
   dims.insert(dims.end() - (transposes_b(gemm) ? 2 : 0), {kAxisK, 1, depth / 2});
   add_b_loader(gemm, tiling, dims, routine);
@@ -127,7 +111,7 @@ Family mma_family(const Gemm& gemm, SplitK split_k) {
 }
 
 Family volta_family(const Gemm& gemm) {
-  return family_for(Mma{{gemm}, true}, "volta", "volta_gemm", knobs(), suits, cost, schedule, fit);
+  return family_for(Mma{{gemm}, MmaKind::Volta}, "volta", "volta_gemm", knobs(), suits, cost, schedule, fit);
 }
 
 }  // namespace kernfit::gemm

@@ -30,6 +30,8 @@ struct MmaInstruction {
 
 bool has_mma(MmaKind kind, DType input, const Target& target);
 
+/// A GTX 10 has HFMA2 too, but at a 64th of FP32's rate.
+constexpr bool has_half2(const Target& target) { return target.arch != 61; }
 /// Whether HFMA2 has twice FP32's rate, on a board without tensor cores.
 bool has_fast_half2(const Target& target);
 /// So it is there, and on a GeForce's tensor cores.

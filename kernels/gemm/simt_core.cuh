@@ -40,6 +40,8 @@ class SimtAccumulators {
     }
   }
 
+  KF_DEVICE void finish_span() {}
+
  protected:
   using Element = typename P::ElementB;
   static constexpr int kThreadRows = P::kTileM / P::kPartM;

@@ -9,6 +9,8 @@ namespace kernfit::gemm {
 namespace {
 
 constexpr std::int64_t kRun = 4;
+/// The products that are added up in f16 before their sum moves to FP32.
+constexpr std::int64_t kLongestHalfSum = 128;
 /// The cycles of OuterCore for each of SimtCore, to which the model's constants were fitted.
 constexpr double kOuterCycles = 0.87;
 
@@ -46,14 +48,17 @@ Tiling on_threads(const Simt& gemm, Tiling tiling, bool outer) {
   if (gemm.b.packed()) tiling.b_vector = 16 / size_of(gemm.b.dtype);
   // An odd number of 16-byte chunks, so that the copies of eight adjacent k fall in different banks.
   if (outer) tiling.a_pitch = tiling.m | kRun;
+  if (!gemm.half2) return tiling;
+  tiling.span = std::max<std::int64_t>(kLongestHalfSum * tiling.slices / tiling.k, 1);
+  // Its own boards have no cp.async. A newer GPU that stands in for one keeps their pipeline.
+  tiling.async = false;
   return tiling;
 }
 
 bool takes_half2(const Gemm& gemm) { return gemm.a.dtype == DType::F16 && gemm.accumulator == DType::F16; }
 
 bool suits(const Simt& gemm, const Target& target) {
-  return gemm.half2 ? takes_half2(gemm) && has_fast_half2(target)
-                    : !has_mma(MmaKind::Sync, gemm.a.dtype, target);
+  return gemm.half2 ? takes_half2(gemm) && has_half2(target) : !has_mma(MmaKind::Sync, gemm.a.dtype, target);
 }
 
 std::optional<KernelCost> cost(const Simt& gemm, const Target& target, KnobValues values) {
@@ -75,8 +80,10 @@ std::optional<KernelCost> cost(const Simt& gemm, const Target& target, KnobValue
   const double warp_k = real(tiling.steps * knobs.part_depth * tiling.threads()) / 32;
   const double fmas = real(knobs.part_m * knobs.part_n) / (gemm.half2 ? 2 : 1);
   const double operands = real(knobs.part_m + knobs.part_n) / (gemm.half2 ? 2 : 1);
-  // A pair of sums in f16 takes five instructions to move to FP32, once in 128 values of k.
-  const double conversions = gemm.half2 ? fmas * 5 / 128 : size_of(gemm.a.dtype) == 2 ? operands : 0;
+  // A pair of sums in f16 takes five instructions to move to FP32.
+  const double conversions = gemm.half2                   ? fmas * 5 / kLongestHalfSum
+                             : size_of(gemm.a.dtype) == 2 ? operands
+                                                          : 0;
   const double wide_warp = knobs.parts_n >= 16 || knobs.parts_n == 2 ? 1.2 : 1;
   cost->registers += knobs.part_m * knobs.part_n + (outer ? 2 : kRun) * knobs.part_m + 2 * knobs.part_n;
   if (gemm.half2) cost->registers += (knobs.part_m - 2) * knobs.part_n / 2;

@@ -56,7 +56,7 @@ class PackedLoader {
 
   const char* from_;
   unsigned byte_;
-  Copies<16, kPasses> copies_;
+  Copies<16, kPasses, P::kAsyncCopies> copies_;
 };
 
 // Builds the same bytes from a B that could not be packed ahead of time.
@@ -103,7 +103,7 @@ class GatheringLoader {
   unsigned column_;
   unsigned k_;
   unsigned thread_;
-  Copies<P::kVectorB * Element::kBytes, kPasses> copies_;
+  Copies<P::kVectorB * Element::kBytes, kPasses, P::kAsyncCopies> copies_;
 };
 
 // Loads tiles of A into a SwizzledTile, or M-major where P::kPitchA is set. `Matrix` is one of those in
@@ -229,7 +229,7 @@ class LoaderA {
   unsigned k_;
   Position rows_[kRowPasses];
   bool live_[kRowPasses];
-  Copies<kVectorBytes, kRowPasses * kColumnPasses> copies_;
+  Copies<kVectorBytes, kRowPasses * kColumnPasses, P::kAsyncCopies> copies_;
 };
 
 }  // namespace kf

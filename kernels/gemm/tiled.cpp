@@ -73,6 +73,20 @@ void declare_memory(const Gemm& gemm, const Tiling& tiling, bool clustered, Rout
                         {.name = "arrivals", .role = BufferRole::Zeroed, .shape = {tiles}}};
 }
 
+/// What comes from DRAM a second time because L2 has lost it. Neighbouring blocks share a tile of A, and so
+/// each wave of them streams through all of B.
+double reread_bytes(const Gemm& gemm, const Target& target, const Tiling& tiling) {
+  const double room = 512 * real(target.l2_kib);
+  const double b_bytes = real(gemm.n) * real(gemm.k * size_of(gemm.b.dtype));
+  if (b_bytes <= room) return 0;
+  const double together = real(target.sm_count * std::max<std::int64_t>(512 / tiling.threads(), 1));
+  const double tiles_n = real(ceil_div(gemm.n, tiling.n));
+  const double b_passes = real(ceil_div(gemm.m, tiling.m)) / std::max(together / tiles_n, 1.0);
+  const double a_bytes = real(gemm.m) * real(gemm.channels() * size_of(gemm.a.dtype));
+  return real(gemm.batch) *
+         (b_bytes * std::max(b_passes - 1, 0.0) + a_bytes * std::max(tiles_n / together - 1, 0.0));
+}
+
 bool takes_fused(const Gemm& gemm, const Tiling& tiling, std::int64_t a_copies) {
   const bool needs_all_of_k = gemm.output.next_n > 0 || gemm.a.row_norm > 0;
   return (gemm.output.next_n == 0 || tiling.n >= gemm.n) && (!needs_all_of_k || tiling.splits == 1) &&
@@ -145,7 +159,7 @@ std::optional<KernelCost> tiled_cost(const TiledGemm& gemm, const Target& target
   const std::int64_t vector = tiling.a_pitch > 0 ? 1 : gemm.a.vector;
   const std::int64_t a_copies = ceil_div(tiling.m * tiling.k / vector, threads);
   const std::int64_t b_copies = ceil_div(tiling.n * tiling.k / tiling.b_vector, threads);
-  const bool async = target.arch >= 80;
+  const bool async = tiling.async && target.arch >= 80;
   if (threads > 512 || threads % 32 != 0 || a_copies + b_copies > kMostCopiesPerThread) return std::nullopt;
   if (tiling.splits > 1 && tiles >= 8 * target.sm_count) return std::nullopt;
   // Without cp.async, only one tile is ever in flight.
@@ -171,7 +185,7 @@ std::optional<KernelCost> tiled_cost(const TiledGemm& gemm, const Target& target
                                (gemm.b.packed() ? 0 : b_copies),
                   .shared_bytes = std::max(shared.pipeline, shared.sliced_k),
                   .occupancy = knobs.occupancy,
-                  .footprint_bytes = gemm.footprint_bytes()};
+                  .footprint_bytes = gemm.footprint_bytes() + reread_bytes(gemm, target, tiling)};
   const double copy_instructions = real((has_taps ? 8 : 4) * a_copies + (gemm.b.packed() ? 2 : 6) * b_copies);
   const double setup_instructions = 60 + 15 * real(a_copies);
   cost.issue_cycles =
@@ -264,6 +278,8 @@ Routine fit_tiled(const Gemm& gemm, const Stage& stage, const LoopForm& form, co
                {"kSplits", tiling.splits},
                {"kSteps", tiling.steps},
                {"kStages", tiling.stages},
+               {"kSpanSteps", tiling.span > 0 ? std::min(tiling.span, tiling.steps) : tiling.steps},
+               {"kAsyncCopies", flag(tiling.async)},
                {"kStepUnroll", form[k["step"]].unrolled ? tiling.steps : 1}});
   routine.members += fmt::format("  template <class P>\n  using MatrixA = kf::{}Matrix<P>;\n",
                                  gemm.im2col() != nullptr   ? "Im2col"

@@ -49,6 +49,10 @@ struct Tiling {
   std::int64_t b_vector = 1;
   /// Where A is staged M-major, one element a copy: the elements from one k to the next. Otherwise 0.
   std::int64_t a_pitch = 0;
+  /// The most steps after which narrow sums are widened, or 0 where they are not.
+  std::int64_t span = 0;
+  /// Whether it uses cp.async on the boards that have it.
+  bool async = true;
 
   /// `part_depth` counts units of `k_unit`.
   static Tiling of(const Gemm& gemm, const TiledKnobs& knobs, std::int64_t k_unit);

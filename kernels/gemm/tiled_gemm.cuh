@@ -97,7 +97,7 @@ struct TiledGemm {
   // A packed B is constant, so under programmatic dependent launch it arrives while the layer before still
   // runs. Its first tiles then all belong to the first cp.async group.
   static KF_DEVICE void fill_pipeline(Loaders& loaders) {
-    constexpr bool kBFirst = __CUDA_ARCH__ >= 900 && decltype(loaders.b)::kConstant;
+    constexpr bool kBFirst = __CUDA_ARCH__ >= 900 && P::kAsyncCopies && decltype(loaders.b)::kConstant;
 #pragma unroll 1
     for (int stage = 0; stage < (kBFirst ? P::kStages : 0); ++stage)
       loaders.b.start(stage * kStageBytes + P::kTileBytesA, true);
@@ -120,8 +120,7 @@ struct TiledGemm {
     core.load_first(0, P::kTileBytesA);
     SharedOffset stage = 0;
     SharedOffset previous = 0;
-#pragma unroll(P::kStepUnroll)
-    for (int step = 0; step < P::kSteps; ++step) {
+    const auto take = [&](int step) {
       core.multiply_tile(stage, stage + P::kTileBytesA);
       if (P::kRowNorm)
         norm.add(
@@ -137,6 +136,15 @@ struct TiledGemm {
       } else {
         cp_async_commit();
       }
+    };
+    // A core whose sums are narrow widens them after each span of steps. The others have one span.
+#pragma unroll 1
+    for (int first = 0; first < P::kSteps; first += P::kSpanSteps) {
+      const int end =
+          P::kSteps % P::kSpanSteps == 0 ? first + P::kSpanSteps : min(first + P::kSpanSteps, P::kSteps);
+#pragma unroll(P::kStepUnroll)
+      for (int step = first; step < end; ++step) take(step);
+      core.finish_span();
     }
   }
 

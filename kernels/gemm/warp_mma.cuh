@@ -1,6 +1,8 @@
 #pragma once
 
-#include "kernels/ptx/elements.cuh"
+#include "kernels/gemm/volta_mma.cuh"
+
+#if __CUDA_ARCH__ >= 750
 
 namespace kf {
 
@@ -53,28 +55,19 @@ KF_DEVICE Bits<16> load_fragment(Tf32, SharedOffset row) {
 template <class P, int Rows, int Columns>
 class WarpMma {
  public:
+  static constexpr int kStepBytes = 32;
   static constexpr int kRun = P::kRun;
   static constexpr int kRunsPerRow = Columns / (4 * kRun);
   static constexpr int kRuns = Rows / 8 * kRunsPerRow;
 
-  // The operands for 32 bytes of K.
   struct ColumnsB {
     Bits<16> of[Columns / 16];
   };
-  struct Fragments {
-    Bits<16> a[Rows / 16];
-    ColumnsB b;
-  };
 
-  // `a_row(i)` is this lane's row of the i-th 16 rows of A, and `b` the start of the warp's columns of B.
-  template <class RowOf>
-  static KF_DEVICE Fragments load(RowOf a_row, SharedOffset b, unsigned lane) {
-    Fragments fragments;
-#pragma unroll
-    for (int i = 0; i < Rows / 16; ++i) fragments.a[i] = load_fragment(Element(), a_row(i));
-    fragments.b = load_b(b, lane);
-    return fragments;
-  }
+  // Of 16 rows and the step's chunks of 16 bytes, the one whose address this lane gives.
+  static KF_DEVICE unsigned row_of_a(unsigned lane) { return lane % 16; }
+  static KF_DEVICE unsigned chunk_of_a(unsigned lane) { return lane / 16; }
+  static KF_DEVICE Bits<16> load_a(SharedOffset row) { return load_fragment(Element(), row); }
 
   static KF_DEVICE ColumnsB load_b(SharedOffset b, unsigned lane) {
     ColumnsB columns;
@@ -93,7 +86,7 @@ class WarpMma {
       acc_[i][j].add(Element(), a, b.of[j / 2].word[j % 2 * 2], b.of[j / 2].word[j % 2 * 2 + 1]);
   }
 
-  KF_DEVICE void multiply(const Fragments& fragments) {
+  KF_DEVICE void multiply(const Fragments<WarpMma, Rows>& fragments) {
 #pragma unroll
     for (int j = 0; j < Columns / 8; ++j) {
       const Bits<16>& b = fragments.b.of[j / 2];
@@ -137,3 +130,5 @@ class WarpMma {
 };
 
 }  // namespace kf
+
+#endif

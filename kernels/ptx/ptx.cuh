@@ -234,13 +234,22 @@ KF_DEVICE unsigned broadcast_half(unsigned pair, int half) {
 
 #if __CUDA_ARCH__ >= 700
 
+#define KF_MMA_M8N8K4(B_LAYOUT)                                                                        \
+  asm("mma.sync.aligned.m8n8k4.row." B_LAYOUT                                                          \
+      ".f32.f16.f16.f32 {%0,%1,%2,%3,%4,%5,%6,%7}, {%8,%9}, "                                          \
+      "{%10,%11}, {%0,%1,%2,%3,%4,%5,%6,%7};"                                                          \
+      : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3]), "+f"(d[4]), "+f"(d[5]), "+f"(d[6]), "+f"(d[7]) \
+      : "r"(a0), "r"(a1), "r"(b0), "r"(b1))
+
 // Lanes 4q to 4q + 3 and those 16 above them are a quad pair. Its i-th lane gives row i of A and column i of
 // B.
 KF_DEVICE void mma_m8n8k4(float (&d)[8], unsigned a0, unsigned a1, unsigned b0, unsigned b1) {
-  asm("mma.sync.aligned.m8n8k4.row.col.f32.f16.f16.f32 {%0,%1,%2,%3,%4,%5,%6,%7}, {%8,%9}, {%10,%11}, "
-      "{%0,%1,%2,%3,%4,%5,%6,%7};"
-      : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3]), "+f"(d[4]), "+f"(d[5]), "+f"(d[6]), "+f"(d[7])
-      : "r"(a0), "r"(a1), "r"(b0), "r"(b1));
+  KF_MMA_M8N8K4("col");
+}
+
+// The same, but its i-th lane gives row i % 4 of B, in the four columns from i / 4 * 4 on.
+KF_DEVICE void mma_m8n8k4_rows(float (&d)[8], unsigned a0, unsigned a1, unsigned b0, unsigned b1) {
+  KF_MMA_M8N8K4("row");
 }
 
 #endif

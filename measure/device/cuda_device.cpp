@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/files.h"
 #include "core/text.h"
 #include "measure/device/driver_constants.h"
 #include "measure/device/jetson.h"
@@ -67,6 +68,7 @@ class CudaDevice final : public Device {
     if (binding == Binding::InScopes) {
       scope.emplace(*this);
     } else {
+      if (const std::string wanted = environment("KERNFIT_SMS"); !wanted.empty()) keep_to_sms(wanted);
       driver_.call("cuCtxSetCurrent", context_);
     }
     stream_owner_ = driver_.create("cuStreamCreate", "cuStreamDestroy_v2", driver::kNonBlockingStream);
@@ -103,6 +105,7 @@ class CudaDevice final : public Device {
     for (const driver::Property& property : driver::kProperties) {
       result.properties[std::string(property.key)] = attribute(property.attribute) / property.divisor;
     }
+    if (green_sms_ > 0) result.properties["sm_count"] = green_sms_;
     // DDR makes two transfers a cycle. A Jetson's driver does not report its memory's real clock.
     if (attribute(driver::kIntegrated) == 0) {
       result.properties["bandwidth_mb_s"] =
@@ -223,12 +226,34 @@ class CudaDevice final : public Device {
                           std::size_t{0});
   }
 
+  /// Replaces the context by a green one. The driver rounds its SMs up to whole groups.
+  void keep_to_sms(const std::string& wanted) {
+    driver::DeviceResource all;
+    driver::DeviceResource part;
+    driver_.call("cuDeviceGetDevResource", device_, &all, driver::kSmResource);
+    const std::int64_t least = parse_integer(wanted).value_or(0);
+    if (least < 1 || least > all.sm_count)
+      throw environment_error("KERNFIT_SMS is '{}'; set it to a number from 1 to {}", printable(wanted),
+                              all.sm_count);
+    unsigned parts = 1;
+    Handle description = nullptr;
+    driver_.call("cuDevSmResourceSplitByCount", &part, &parts, &all, nullptr, 0U,
+                 static_cast<unsigned>(least));
+    driver_.call("cuDevResourceGenerateDesc", &description, &part, 1U);
+    green_ = driver_.create("cuGreenCtxCreate", "cuGreenCtxDestroy", description, device_,
+                            driver::kGreenDefaultStream);
+    driver_.call("cuCtxFromGreenCtx", &context_, green_.get());
+    green_sms_ = part.sm_count;
+  }
+
   Driver driver_;
   int (*free_)(DeviceAddress) = driver_.function<int(DeviceAddress)>("cuMemFree_v2");
   int (*pop_)(Handle*) = driver_.function<int(Handle*)>("cuCtxPopCurrent_v2");
   int count_ = 0;
   int device_ = 0;
   Handle context_ = nullptr;
+  Owner green_;
+  std::int64_t green_sms_ = 0;
   Owner stream_owner_;
   Handle stream_ = nullptr;
   std::vector<Owner> events_;

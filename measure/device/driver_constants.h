@@ -39,6 +39,16 @@ struct KernelNode {
   void** extra = nullptr;
 };
 
+constexpr int kSmResource = 1;
+constexpr unsigned kGreenDefaultStream = 1;
+
+/// The first version of CUdevResource.
+struct DeviceResource {
+  std::array<unsigned, 24> header{};
+  unsigned sm_count = 0;
+  std::array<unsigned, 11> rest{};
+};
+
 constexpr int kMapAlignment = 128;
 constexpr int kMapUint8 = 0;
 constexpr int kMapUint16 = 1;

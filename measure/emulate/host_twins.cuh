@@ -183,7 +183,8 @@ inline unsigned fma_f16x2(unsigned a, unsigned b, unsigned c) {
 
 inline unsigned broadcast_half(unsigned pair, int half) { return (pair >> 16 * half & 0xffffu) * 0x10001u; }
 
-inline void mma_m8n8k4(float (&acc)[8], unsigned a0, unsigned a1, unsigned b0, unsigned b1) {
+inline void mma_m8n8k4(float (&acc)[8], unsigned a0, unsigned a1, unsigned b0, unsigned b1,
+                       bool b_in_rows = false) {
   const unsigned words[] = {a0, a1, b0, b1};
   float mine[8];
   for (int i = 0; i < 8; ++i) mine[i] = half_to_float(words[i / 2] >> i % 2 * 16);
@@ -194,9 +195,15 @@ inline void mma_m8n8k4(float (&acc)[8], unsigned a0, unsigned a1, unsigned b0, u
   };
   for (unsigned i = 0; i < 8; ++i) {
     const float* row = of_quad_pair((lane & 1) + (i & 2) + lane / 16 * 4);
-    const float* column = of_quad_pair((i & 5) + (lane & 2)) + 4;
-    for (int k = 0; k < 4; ++k) acc[i] += row[k] * column[k];
+    const unsigned column = (i & 5) + (lane & 2);
+    for (int k = 0; k < 4; ++k)
+      acc[i] += row[k] *
+                (b_in_rows ? of_quad_pair(column / 4 * 4 + k)[4 + column % 4] : of_quad_pair(column)[4 + k]);
   }
+}
+
+inline void mma_m8n8k4_rows(float (&acc)[8], unsigned a0, unsigned a1, unsigned b0, unsigned b1) {
+  mma_m8n8k4(acc, a0, a1, b0, b1, true);
 }
 
 template <int Bytes = 16>

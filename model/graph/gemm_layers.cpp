@@ -130,8 +130,6 @@ std::optional<Layer> convolution_layer(const LayerContext& context) {
               output[1],
               node.integer("group", 1),
               math_of(context)};
-  // Narrow groups run on no GEMM, and always accumulate in FP32.
-  conv.math.accumulate_f16 &= conv.groups == 1 || conv.c > 8 * conv.groups;
   const Fused fused = context.fusion.fuse_after(
       node, {node.has_input(2) ? std::vector<Epilogue::Step>{{Kind::Bias}} : std::vector<Epilogue::Step>{}},
       Fusion::Channels::Second);

@@ -44,7 +44,7 @@ struct ModelOptions {
   /// softmaxes.
   bool plain_attention_only = false;
   Forms forms;
-  /// For the f16 layers that are GEMMs.
+  /// For the f16 convolutions and matmuls.
   bool accumulate_f16 = false;
 };
 

@@ -46,6 +46,26 @@ class Jetson : public testing::Test {
   const Orin nx{"jetson-orin-nx", "p3768-0000+p3767-0000", 8, 15655};
 };
 
+TEST_F(Jetson, StopsEarlyOnlyAtTheRatesThatItWasMeasuredToHave) {
+  // The test driver's kernels take 5 to 15 us. At the second rate, the layer's bound is just below 5.
+  const auto stops_early = [&](const std::string& peak_us) {
+    play(nano, "peak_us=" + peak_us);
+    const Finished tuned = here.run({"tune", kZeroLayer, "--trials=250", "--strategy=random", "--nvrtc",
+                                     test_nvrtc(), "--log", peak_us, "--json"});
+    return tuned.json().at("tasks").at(0).as_object().contains("at_floor");
+  };
+  EXPECT_FALSE(stops_early("1000"));
+  EXPECT_TRUE(stops_early("16400"));
+}
+
+TEST_F(Jetson, ALargerGpuStandsInWithSomeOfItsSms) {
+  use_test_driver(here, "");
+  here.set("KERNFIT_SMS", "6");
+  EXPECT_THAT(here.run({"tune", kZeroLayer, "--trials=1"}).err, testing::HasSubstr("sm_90, 8 SMs"));
+  here.set("KERNFIT_SMS", "many");
+  EXPECT_THAT(here.run({"tune", kZeroLayer}).err, testing::HasSubstr("set it to a number from 1 to 132"));
+}
+
 class EachOrin : public Jetson, public testing::WithParamInterface<Orin> {};
 
 TEST_P(EachOrin, TunesBuildsAndRunsUnderItsOwnName) {

@@ -21,6 +21,7 @@ namespace kernfit::test {
 ///   init_status                                what cuInit returns
 ///   longest_reference                          the most blocks that the watchdog lets a reference have
 ///   registers                                  of each candidate, once loaded
+///   peak_us                                    the time of each kernel that measures a peak rate
 ///   slowdown                                   a factor on all times
 ///   in_model                                   1 if in a model's graph kernels rank as they do alone, -1 if
 ///                                              the other way round
@@ -63,6 +64,8 @@ class SimulatedGpu {
   Function function(std::size_t cubin, const std::string& name) {
     if (harness_.contains(name)) return {harness_.at(name)};
     if (name == "control") return {[](void** /*arguments*/) {}, 30};
+    if (name.starts_with("peak_"))
+      return {[this](void** /*arguments*/) { write_outputs(0); }, number("peak_us", 1)};
     if (name == "reference")
       return {[this](void** /*arguments*/) { write_outputs(0); }, 1, 32, number("longest_reference", 1e10)};
     const std::string fault = begin_candidate(cubin);

@@ -116,11 +116,25 @@ int cuDeviceGetAttribute(int* value, int attribute) {
   if (attribute == driver::kKernelTimeout) return give(value, gpu().number("watchdog", 0));
   for (const driver::Property& property : driver::kProperties) {
     if (property.attribute != attribute) continue;
-    return give(value, property.divisor *
-                           gpu().number(std::string(property.key), property.key == "sm_count" ? 132 : 0));
+    // With a small L2, measuring the bandwidth takes little memory.
+    const double usual = property.key == "sm_count" ? 132 : property.key == "l2_kib" ? 1024 : 0;
+    return give(value, property.divisor * gpu().number(std::string(property.key), usual));
   }
   return driver::kInvalidValue;
 }
+
+int cuDeviceGetDevResource(int /*device*/, driver::DeviceResource* all) {
+  return give(&all->sm_count, gpu().number("sm_count", 132));
+}
+int cuDevSmResourceSplitByCount(driver::DeviceResource* part, unsigned* /*parts*/,
+                                const driver::DeviceResource* all, void* /*rest*/, unsigned /*flags*/,
+                                unsigned least) {
+  return least > all->sm_count ? driver::kInvalidValue : give(&part->sm_count, (least + 7) / 8 * 8);
+}
+int cuDevResourceGenerateDesc() { return 0; }
+int cuGreenCtxCreate() { return 0; }
+int cuGreenCtxDestroy() { return 0; }
+int cuCtxFromGreenCtx() { return 0; }
 
 int cuDevicePrimaryCtxRetain() { return 0; }
 int cuCtxSetCurrent() { return 0; }

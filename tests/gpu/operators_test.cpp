@@ -95,11 +95,22 @@ TEST_F(RandomGpu, LargeShapesMatchTheReference) {
 TEST_F(RandomGpu, FamiliesOfOlderBoardsMatchTheReference) {
   if (measurement.target.arch < 70) GTEST_SKIP() << "this GPU has no mma.m8n8k4";
   std::vector<RandomCase> drawn;
-  for (const auto& [family, board] : {std::pair{"half2", "jetson-nano"}, {"volta", "jetson-xavier-nx"}}) {
-    for (const char* op : {"conv2d", "matmul", "conv_transpose"}) {
-      for (std::uint64_t seed = 0; seed < 10; ++seed)
-        drawn.push_back(random_case(op, family, find_target(board), 200000000, seed));
-    }
+  for (const auto& [op, family] : {std::pair{"conv2d", "half2"},
+                                   {"matmul", "half2"},
+                                   {"conv_transpose", "half2"},
+                                   {"conv2d", "half2_direct"},
+                                   {"conv2d", "winograd"},
+                                   {"producer_chain", "half2"},
+                                   {"conv2d", "volta"},
+                                   {"matmul", "volta"},
+                                   {"conv_transpose", "volta"},
+                                   {"conv2d", "volta_stem"},
+                                   {"conv2d", "volta_patch"},
+                                   {"attention", "volta"}}) {
+    const Target board =
+        find_target(std::string_view(family).starts_with("volta") ? "jetson-xavier-nx" : "jetson-nano");
+    for (std::uint64_t seed = 0; seed < 12; ++seed)
+      drawn.push_back(random_case(op, family, board, 200000000, seed));
   }
   expect_correct(drawn);
 }

@@ -34,6 +34,8 @@ TEST(DriverConstants, AgreeWithCudaH) {
            {kMaxDynamicSharedAttribute, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES},
            {kNonBlockingStream, CU_STREAM_NON_BLOCKING},
            {kThreadLocalCapture, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL},
+           {kSmResource, CU_DEV_RESOURCE_TYPE_SM},
+           {kGreenDefaultStream, CU_GREEN_CTX_DEFAULT_STREAM},
            {kMapAlignment, alignof(CUtensorMap)},
            {kMapUint8, CU_TENSOR_MAP_DATA_TYPE_UINT8},
            {kMapUint16, CU_TENSOR_MAP_DATA_TYPE_UINT16},
@@ -55,6 +57,8 @@ TEST(DriverConstants, AgreeWithCudaH) {
   }
   EXPECT_EQ(sizeof(KernelNode), sizeof(CUDA_KERNEL_NODE_PARAMS_v1));
   EXPECT_EQ(offsetof(KernelNode, arguments), offsetof(CUDA_KERNEL_NODE_PARAMS_v1, kernelParams));
+  EXPECT_EQ(sizeof(DeviceResource), sizeof(CUdevResource));
+  EXPECT_EQ(offsetof(DeviceResource, sm_count), offsetof(CUdevResource, sm.smCount));
   EXPECT_EQ(sizeof(EncodedMap), sizeof(CUtensorMap));
   EXPECT_EQ(sizeof(Edge), sizeof(CUgraphEdgeData));
   EXPECT_EQ(offsetof(Edge, from_port), offsetof(CUgraphEdgeData, from_port));

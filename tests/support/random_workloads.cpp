@@ -21,13 +21,13 @@ class Draw {
     int inputs = channels();
     int outputs = channels();
     if (family == "winograd") return three_by_three(inputs, outputs);
-    if (family == "depthwise") {
+    if (family == "depthwise" || family == "half2_direct") {
       groups = std::exchange(inputs, dice_.one_of<int>({1, 1, 1, 2, 3, 4, 8}));
       outputs = dice_.one_of<int>({1, 1, 1, 2, 3, 8});
-    } else if (family == "stem" || family == "strip") {
+    } else if (family.ends_with("stem") || family == "strip") {
       groups = 1;
       inputs = dice_.between(1, 8);
-    } else if (family == "patch") {
+    } else if (family == "patch" || family == "volta_patch") {
       groups = 1;
       inputs = vectors_of_channels();
     } else if (family.starts_with("wgmma")) {
@@ -43,12 +43,12 @@ class Draw {
 
   /// A layer that the next one's routine computes as it loads its input.
   void producer_chain(const std::string& family) {
-    const int inputs = family == "stem"    ? dice_.between(1, 4)
-                       : family == "patch" ? vectors_of_channels()
-                                           : channels();
+    const int inputs = family.ends_with("stem") ? dice_.between(1, 4)
+                       : family == "patch"      ? vectors_of_channels()
+                                                : channels();
     const auto dtype = dice_.one_of<std::string>({"f16", "f16", "bf16", "f32"});
     const bool is_depthwise =
-        family == "rows" || (family != "stem" && family != "patch" && dice_.between(0, 1) == 0);
+        family == "rows" || (!family.ends_with("stem") && family != "patch" && dice_.between(0, 1) == 0);
     text_ += fmt::format("{}:c={},dtype={},", is_depthwise ? "conv2d" : "scale", inputs, dtype);
     plain_epilogue();
     if (is_depthwise) {
@@ -292,6 +292,7 @@ class Draw {
     add("n", dice_.between(1, 3));
     for (const char* key : {"h", "w"}) size(key, 20);
     choice("pad", {"0", "1", "1", "1", "2x0", "0x1x3x2"});
+    choice("dtype", {"f32", "f16,accumulate=f16"});
     epilogue();
     pitches(inputs, outputs);
   }

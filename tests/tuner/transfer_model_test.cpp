@@ -21,6 +21,7 @@ class FromTheLog : public testing::Test {
     TaskSearch search({operation},
                       {operation->workload(), operation->core_workload(), board, board, "nvrtc", mode},
                       target, log, transfer, {*operation, target, transfer.correction(), {.strategy = kind}});
+    if (has_measured_rates) search.set_bound(target);
     while (search.progress().trials < trials) {
       const std::optional<Candidate> candidate = search.next_trial();
       if (!candidate) break;
@@ -45,6 +46,7 @@ class FromTheLog : public testing::Test {
 
   const std::string layer = "conv2d:c=64,h=28,k=64,r=3,pad=1";
   const std::string similar = "conv2d:c=64,h=28,k=128,r=3,pad=1";
+  bool has_measured_rates = false;
   TemporaryFolder folder;
   TuningLog log{folder.path() / "log.db", LogAccess::Write};
 };
@@ -75,6 +77,7 @@ TEST_F(FromTheLog, TheWinnerOfAnotherEpilogueOrBoardIsTriedFirst) {
 }
 
 TEST_F(FromTheLog, ALayerAtItsRooflineBoundStops) {
+  has_measured_rates = true;
   const double bound = parse_workload(layer)->roofline_us(find_target("t4"));
   const TaskResult result = run(layer, "t4", Mode::Measured, 20,
                                 [&](const Config& /*config*/, double /*estimate*/) { return 1.05 * bound; });

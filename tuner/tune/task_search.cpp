@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "core/board_identity.h"
 #include "core/text.h"
 #include "measure/compile/compiler.h"
 
@@ -53,10 +52,7 @@ TaskSearch::TaskSearch(Task task, Context context, Target target, TuningLog& log
       transfer_(transfer),
       spaces_(std::move(ranked.spaces)),
       strategy_(std::move(ranked.strategy)),
-      progress_{.count = task_.count,
-                .roofline_us = context_.mode == Mode::Measured && has_known_rates(target_)
-                                   ? tunable().roofline_us(target_)
-                                   : 0} {
+      progress_{.count = task_.count} {
   if (context_.mode != Mode::Replayed) {
     for (const Config& config : transfer_.learn_from_log(tunable())) strategy_->favour(config);
     resume(limits);

@@ -61,6 +61,9 @@ class TaskSearch {
   [[nodiscard]] const TaskProgress& progress() const { return progress_; }
   [[nodiscard]] bool has_failed() const { return failure_.has_value(); }
 
+  /// Gives it its roofline bound, from a board whose rates have been measured. Until then it has none.
+  void set_bound(const Target& measured) { progress_.roofline_us = tunable().roofline_us(measured); }
+
   /// A candidate for the compiler. Those that the verifier rejects on the way are logged and cost no trial.
   /// Nothing when the space is used up, or the best measured time is near the roofline bound.
   std::optional<Candidate> next_trial();

@@ -46,6 +46,12 @@ void TrialPipeline::build(BuildRecipe recipe, bool is_known_good, OnBuilt then) 
       });
 }
 
+void TrialPipeline::measure(MeasurementBatch batch, std::function<void(std::vector<TrialResult>)> then) {
+  kernfit::measure(
+      *measurement_.boards, std::move(batch),
+      on_this_thread<BatchResults>([then = std::move(then)](BatchResults ready) { then(ready.get()); }));
+}
+
 void TrialPipeline::start(Trials trials) {
   const auto work = std::make_shared<UnderWay>(UnderWay{std::move(trials)});
   work->unbuilt = work->trials.candidates.size();
@@ -75,13 +81,11 @@ void TrialPipeline::built(const std::shared_ptr<UnderWay>& work, std::size_t ind
 }
 
 void TrialPipeline::measure_all(const std::shared_ptr<UnderWay>& work) {
-  const auto report = [work](BatchResults ready) {
-    std::vector<TrialResult> results = ready.get();
+  measure(work->trials.batch, [work](std::vector<TrialResult> results) {
     const Trials& trials = work->trials;
     for (std::size_t i = 0; i < results.size(); ++i)
       trials.done(trials.candidates[work->indices[i]], std::move(results[i]), &trials.batch.candidates[i]);
-  };
-  measure(*measurement_.boards, work->trials.batch, on_this_thread<BatchResults>(report));
+  });
 }
 
 }  // namespace kernfit

@@ -29,6 +29,8 @@ class TrialPipeline {
   /// A self-contained source that `is_known_good`, such as a generated reference, is never rejected: its
   /// failure is an EnvironmentError.
   void build(BuildRecipe recipe, bool is_known_good, OnBuilt then);
+  void measure(MeasurementBatch batch, std::function<void(std::vector<TrialResult>)> then);
+  /// Both, for candidates.
   void start(Trials trials);
 
   /// Runs one callback that is due, or waits a moment for one. Rethrows an EnvironmentError from any stage.

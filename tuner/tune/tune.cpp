@@ -5,7 +5,7 @@
 
 #include "core/ranges.h"
 #include "core/strided.h"
-#include "tuner/tune/trial_pipeline.h"
+#include "tuner/tune/peak_rates.h"
 
 namespace kernfit {
 namespace {
@@ -196,7 +196,19 @@ class Run {
     return plateau_.is_reached();
   }
 
+  void start_bounds() {
+    const Target& nominal = pipeline_.measurement().target;
+    const auto has_bound = [&](const Task& task) { return task.operation->roofline_us(nominal) > 0; };
+    if (!measuring_ || std::ranges::none_of(tasks_, has_bound)) return;
+    measure_peak_rates(pipeline_, [this](const std::optional<PeakRates>& rates) {
+      if (!rates) return;
+      const Target measured = rates->applied_to(pipeline_.measurement().target);
+      for (ActiveTask& task : active_) task.search.set_bound(measured);
+    });
+  }
+
   void search() {
+    start_bounds();
     auto rankings = mapped(tasks_, std::bind_front(&Run::start_ranking, this));
     while (active_.size() < tasks_.size() && report(false)) open_next_task(rankings[active_.size()].get());
     while (report(false)) {

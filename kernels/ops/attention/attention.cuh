@@ -4,12 +4,21 @@
 
 namespace kf {
 
+// For cores in which lane 4g + t holds rows g, g + 8 and so on.
+struct RowsInQuads {
+  static KF_DEVICE unsigned row(int r, unsigned lane) { return r * 8 + lane / 4; }
+  template <class Combine>
+  static KF_DEVICE float reduce_row(float value, Combine combine) {
+    return warp_reduce<4>(value, combine);
+  }
+};
+
 // softmax(Q K' * scale + mask) V for a tile of one head's queries, without the scores ever leaving the
 // registers.
 //
 // Tiles of keys and values stream through shared memory. A warp takes P::kWarpRows queries and one slice of
-// each tile, and keeps an online softmax. Lane 4g + t holds rows g, g + 8 and so on, and a quarter of their
-// scores and outputs: `Core` says which quarter, and does the two GEMMs.
+// each tile, and keeps an online softmax. A lane holds one row in eight, and a quarter of their
+// scores and outputs: `Core` says which, and does the two GEMMs.
 template <class P, class Core>
 class Attention {
  public:
@@ -139,7 +148,7 @@ class Attention {
     for (int r = 0; r < (P::kBiased ? kBiasRows : 0); ++r) {
 #pragma unroll
       for (int i = 0; i < P::kWarpKeys / 4; i += Core::kKeysInPairs ? 2 : 1) {
-        const unsigned row = first_row + r * 8 + lane / 4;
+        const unsigned row = first_row + Core::row(r, lane);
         const unsigned key = first_key + Core::key(i, lane);
         Core::kKeysInPairs ? mask.pair(row, key, bias[r] + i) : void(bias[r][i] = mask.at(row, key));
       }
@@ -154,11 +163,11 @@ class Attention {
         const unsigned key = first_key + Core::key(i, lane);
         float score = P::kBiased ? fmaf(scores[r][i], P::kScale, bias[r % kBiasRows][i])
                                  : scores[r][i] * P::kScaleInBits;
-        if (P::kCausal && key > first_row + r * 8 + lane / 4) score = mask.future();
+        if (P::kCausal && key > first_row + Core::row(r, lane)) score = mask.future();
         scores[r][i] = P::kKeys % P::kWarpKeys == 0 || key < P::kKeys ? score : -infinity();
         most = fmaxf(most, scores[r][i]);
       }
-      most = warp_reduce<4>(most, Max());
+      most = Core::reduce_row(most, Max());
       if (P::kSteps > 1) {
         const float shrink = exp2((state.most[r] - origin(most)) * Mask::kToBits);
         state.total[r] *= shrink;
@@ -179,13 +188,13 @@ class Attention {
     const unsigned lane = thread_ % 32;
 #pragma unroll
     for (int r = 0; r < kRows; ++r) {
-      const SharedOffset row = (first_row + r * 8 + lane / 4) * P::kResultBytes;
+      const SharedOffset row = (first_row + Core::row(r, lane)) * P::kResultBytes;
 #pragma unroll
       for (int j = 0; j < P::kPaddedDepth / 4; j += 2) {
         store_shared(row + Core::column(j, lane) * 4, from_floats<F32, 2>(state.acc[r] + j));
       }
-      const float softmax[2] = {state.most[r], warp_reduce<4>(state.total[r], Sum())};
-      if (lane % 4 == 0) store_shared(row + P::kPaddedDepth * 4, from_floats<F32, 2>(softmax));
+      const float softmax[2] = {state.most[r], Core::reduce_row(state.total[r], Sum())};
+      if (Core::key(0, lane) == 0) store_shared(row + P::kPaddedDepth * 4, from_floats<F32, 2>(softmax));
     }
   }
 

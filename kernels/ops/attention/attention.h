@@ -93,7 +93,8 @@ std::vector<Routine::Constant> attention_constants(const Attention& attention);
 /// The element type, the scale, and that times log2(e) for exp2, which every routine takes.
 std::string attention_members(const Attention& attention);
 
-/// `mma` and `simt`, which differ only in their core, then `wgmma`, `wgmma_overlap` and `wgmma_split`.
+/// `mma`, `simt` and `volta`, which differ only in their core, then `wgmma`, `wgmma_overlap` and
+/// `wgmma_split`.
 std::vector<Family> attention_families(const Attention& attention);
 
 /// The last three.

@@ -10,8 +10,15 @@ namespace {
 
 struct Variant : Attention {
   bool tensor_cores = false;
+  gemm::MmaKind kind = gemm::MmaKind::Sync;
 
-  [[nodiscard]] std::string_view routine() const { return tensor_cores ? "mma_attention" : "simt_attention"; }
+  [[nodiscard]] bool is_volta() const { return kind == gemm::MmaKind::Volta; }
+  [[nodiscard]] std::string_view family() const {
+    return is_volta() ? "volta" : tensor_cores ? "mma" : "simt";
+  }
+  [[nodiscard]] std::string_view routine() const {
+    return is_volta() ? "volta_attention" : tensor_cores ? "mma_attention" : "simt_attention";
+  }
   [[nodiscard]] std::int64_t padded_depth() const { return round_up(d, 16); }
   /// An odd multiple of 16, so that eight adjacent rows start in different banks.
   [[nodiscard]] std::int64_t row_bytes() const { return padded_depth() * size_of(dtype) + 16; }
@@ -51,7 +58,7 @@ std::vector<Routine::SharedUse> shared_of(const Variant& variant, const Knobs& k
 
 bool suits(const Variant& variant, const Target& target) {
   return variant.tensor_cores ==
-         (size_of(variant.dtype) == 2 && gemm::has_mma(gemm::MmaKind::Sync, variant.dtype, target));
+         (size_of(variant.dtype) == 2 && gemm::has_mma(variant.kind, variant.dtype, target));
 }
 
 std::optional<KernelCost> cost(const Variant& variant, const Target& target, KnobValues values) {
@@ -83,11 +90,15 @@ std::optional<KernelCost> cost(const Variant& variant, const Target& target, Kno
       .math_cycles = variant.tensor_cores
                          ? gemm::mma_sync_cycles(variant.dtype, DType::F32, target, multiply_adds)
                          : multiply_adds / real(target.fp32_lanes),
-      .issue_cycles = (8 * scores + 3 * merged + moved / 2 +
-                       (variant.tensor_cores ? multiply_adds / 40 : 1.3 * multiply_adds) +
-                       real(steps * rows * depth * knobs.warps_kv)) /
-                      128,
-      .shared_cycles = fragments * (variant.tensor_cores ? 1.3 : 4) + (moved + 8 * merged) / 128,
+      .issue_cycles =
+          (8 * scores + 3 * merged + moved / 2 +
+           (variant.tensor_cores ? multiply_adds / (variant.is_volta() ? 5 : 40) : 1.3 * multiply_adds) +
+           real(steps * rows * depth * knobs.warps_kv)) /
+          128,
+      .shared_cycles = fragments * (variant.is_volta()     ? 2
+                                    : variant.tensor_cores ? 1.3
+                                                           : 4) +
+                       (moved + 8 * merged) / 128,
       .l2_bytes = moved + variant.mask_bytes(rows),
       .trips = 2 + real(steps - 1) * (knobs.stages == 1 || target.arch < 80 ? 1.2 : 0.3),
       .footprint_bytes = 2 * real(variant.b * variant.h * (variant.s + variant.kv) * variant.d) * bytes};
@@ -123,7 +134,9 @@ Routine fit(const Variant& variant, const Stage& stage) {
     require(size_of(variant.dtype) == 2, "it takes f16 and bf16; use simt_attention");
     require(rows % 16 == 0 && keys % 16 == 0, "a warp's queries and keys must be multiples of 16");
     routine = {.header = "kernels/ops/attention/mma_attention.cuh", .type = "kf::MmaAttention"};
-    gemm::use_mma(gemm::MmaKind::Sync, variant.dtype, DType::F32, routine);
+    if (variant.is_volta())
+      routine = {.header = "kernels/ops/attention/volta_attention.cuh", .type = "kf::VoltaAttention"};
+    gemm::use_mma(variant.kind, variant.dtype, DType::F32, routine);
   }
   require(rows % 8 == 0 && keys % 4 == 0, "a warp's queries must be a multiple of 8, and its keys of 4");
   routine.constants = attention_constants(variant);
@@ -190,9 +203,10 @@ std::string attention_members(const Attention& attention) {
 
 std::vector<Family> attention_families(const Attention& attention) {
   std::vector<Family> families;
-  for (const Variant& variant : {Variant{attention, true}, Variant{attention, false}}) {
-    families.push_back(family_for(variant, variant.tensor_cores ? "mma" : "simt", variant.routine(),
-                                  knobs_of(variant), suits, cost, schedule, fit));
+  for (const Variant& variant : {Variant{attention, true}, Variant{attention, false},
+                                 Variant{attention, true, gemm::MmaKind::Volta}}) {
+    families.push_back(family_for(variant, variant.family(), variant.routine(), knobs_of(variant), suits,
+                                  cost, schedule, fit));
   }
   for (const bool overlaps : {false, true}) families.push_back(wgmma_attention_family(attention, overlaps));
   families.push_back(split_attention_family(attention));

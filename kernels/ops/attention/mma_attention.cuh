@@ -8,7 +8,7 @@ namespace kf {
 // Attention's two GEMMs on mma.sync. The first leaves its accumulators just where the second wants its
 // operands.
 template <class P>
-class MmaAttentionCore {
+class MmaAttentionCore : public RowsInQuads {
   using Element = typename P::Element;
   static constexpr int kRows = P::kWarpRows / 8;
 

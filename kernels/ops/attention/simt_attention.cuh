@@ -6,7 +6,7 @@ namespace kf {
 
 // Attention's two GEMMs in FP32, for any board. The four lanes of a row pass their weights round.
 template <class P>
-class SimtAttentionCore {
+class SimtAttentionCore : public RowsInQuads {
   using Element = typename P::Element;
   static constexpr int kRows = P::kWarpRows / 8;
 

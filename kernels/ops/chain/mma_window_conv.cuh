@@ -39,8 +39,8 @@ class MmaWindowCore {
         const unsigned within = WidePatch<P>::tap(tap / P::kFilterWidth, tap % P::kFilterWidth);
 #pragma unroll
         for (int byte = 0; byte < P::kPixelBytes; byte += 32) {
-          warp.multiply(Warp::load([&](int i) { return rows[i] + within + byte; },
-                                   (tap * P::kPixelBytes + byte) * P::kTileN, lane));
+          warp.multiply(Fragments<Warp, P::kPartM>::load([&](int i) { return rows[i] + within + byte; },
+                                                         (tap * P::kPixelBytes + byte) * P::kTileN, lane));
         }
       }
       float acc[Warp::kRuns][kRun];

@@ -84,8 +84,10 @@ std::vector<Family> convolution_families(const Conv2d& conv, const Producer& pro
                                   gemm::mma_family(gemm, gemm::SplitK::InCluster), gemm::volta_family(gemm),
                                   gemm::half2_family(gemm)};
   // A depthwise producer comes only before a pointwise layer, which has no use for a patch.
-  if (producer.workspaces.empty())
-    families.insert(families.end(), {conv2d::stem_family(conv), conv2d::patch_family(conv)});
+  for (const gemm::MmaKind kind : {gemm::MmaKind::Sync, gemm::MmaKind::Volta}) {
+    if (producer.workspaces.empty())
+      families.insert(families.end(), {conv2d::stem_family(conv, kind), conv2d::patch_family(conv, kind)});
+  }
   for (Family& family : families) family = with_producer(std::move(family), producer);
   return families;
 }

@@ -69,7 +69,8 @@ class SecondGemm {
       const auto a_row = [&](int i) {
         return row(first_row + i * 16 + lane % 16) + step * 32 + lane / 16 * 16;
       };
-      warp.multiply(Warp::load(a_row, P::kSecondWeights + panel * kPanelBytes + step * S::kPartN * 32, lane));
+      warp.multiply(Fragments<Warp, S::kPartM>::load(
+          a_row, P::kSecondWeights + panel * kPanelBytes + step * S::kPartN * 32, lane));
     }
     float acc[Warp::kRuns][S::kRun];
     warp.get(acc);

@@ -26,7 +26,10 @@ std::vector<Family> families_of(const Conv2d& conv) {
           tiled(gemm::mma_family(merged, gemm::SplitK::InCluster)),
           tiled(gemm::simt_family(merged, gemm::SplitK::InCluster)),
           tiled(gemm::volta_family(merged)),
-          tiled(gemm::half2_family(merged))};
+          conv2d::stem_family(conv, gemm::MmaKind::Volta),
+          conv2d::patch_family(conv, gemm::MmaKind::Volta),
+          tiled(gemm::half2_family(merged)),
+          conv2d::half2_direct_family(conv)};
 }
 
 class Conv2dOperation final : public Contraction {

@@ -29,13 +29,52 @@ struct WindowAxis {
   }
 };
 
+// NarrowConv's arithmetic in FP32. A Value holds kChannels channels.
+template <class P>
+struct DirectFloats {
+  using Value = float;
+  static constexpr int kChannels = 1;
+
+  template <int Bytes>
+  static KF_DEVICE void widen(const Bits<Bytes>& bits, Value* values) {
+    to_floats<typename P::Element>(bits, values);
+  }
+  static KF_DEVICE Value input(const Value* pixel, int channel, bool) { return pixel[channel]; }
+  static KF_DEVICE Value multiply_add(Value x, Value weight, Value sum) { return fmaf(x, weight, sum); }
+  static KF_DEVICE Value start(const float* bias) { return *bias; }
+  static KF_DEVICE float finish(const Value* sums, int channel, float) { return sums[channel]; }
+};
+
+// The same in HFMA2, on two channels at once. The sums are short, and get their bias in FP32.
+template <class P>
+struct DirectPairs {
+  using Value = unsigned;
+  static constexpr int kChannels = 2;
+
+  template <int Bytes>
+  static KF_DEVICE void widen(const Bits<Bytes>& bits, Value* values) {
+#pragma unroll
+    for (int i = 0; i < Bytes / 2; i += 2) values[i / 2] = bits.word[i / 2];
+  }
+  // An input that is `shared` serves both outputs. One that was loaded alone has a word to itself.
+  static KF_DEVICE Value input(const Value* pixel, int channel, bool shared) {
+    if (P::kInVector == 1) return broadcast_half(pixel[channel], 0);
+    return shared ? broadcast_half(pixel[channel / 2], channel % 2) : pixel[channel / 2];
+  }
+  static KF_DEVICE Value multiply_add(Value x, Value weight, Value sum) { return fma_f16x2(x, weight, sum); }
+  static KF_DEVICE Value start(const float*) { return 0; }
+  static KF_DEVICE float finish(const Value* sums, int channel, float bias) {
+    return F16::unpack(sums[channel / 2], channel % 2) + bias;
+  }
+};
+
 // One thread's tile of a convolution whose groups have few input channels: a few rows and columns of a run of
 // channels. Such layers are bound by memory, so each input that the tile needs is loaded once, as a vector,
 // and P::kRowsAhead rows before its use. A row of outputs is stored as soon as it is whole, so a tall tile
 // takes no more registers than a short one. A filter too large for the registers is taken a few taps at a
 // time.
-template <class P>
-struct DepthwiseConv {
+template <class P, class Math>
+struct NarrowConv {
   unsigned thread_;
   const char* input_;
   const char* weights_;
@@ -57,12 +96,18 @@ struct DepthwiseConv {
                                   element_at<Element>(out_.output, corner * P::kOutPitch + channel)},
                                  0);
     Accumulators acc;
-    output.initial(0, true, acc[0][0]);
+    float bias[kRun];
+    output.initial(0, true, bias);
 #pragma unroll
-    for (int i = kRun; i < P::kTileHeight * P::kTileWidth * kRun; ++i)
-      acc[i / kRun / P::kTileWidth][i / kRun % P::kTileWidth][i % kRun] = acc[0][0][i % kRun];
+    for (int i = 0; i < P::kTileHeight * P::kTileWidth * kValues; ++i)
+      acc[i / kValues / P::kTileWidth][i / kValues % P::kTileWidth][i % kValues] =
+          Math::start(bias + i % kValues);
     const auto store_row = [&](int y) {
-      output.store(acc[y], [&](int x) {
+      float row[P::kTileWidth][kRun];
+#pragma unroll
+      for (int i = 0; i < P::kTileWidth * kRun; ++i)
+        row[i / kRun][i % kRun] = Math::finish(acc[y][i / kRun], i % kRun, bias[i % kRun]);
+      output.store(row, [&](int x) {
         return Site{static_cast<unsigned>(y * P::kOutWidth + x), 0,
                     (y <= (P::kOutHeight - 1) % P::kTileHeight || first_y + y < P::kOutHeight) &&
                         (x <= (P::kOutWidth - 1) % P::kTileWidth || first_x + x < P::kOutWidth)};
@@ -91,7 +136,9 @@ struct DepthwiseConv {
                           P::kOutHeight>;
   using Across = WindowAxis<P::kTileWidth, P::kTapsAcross, P::kStrideX, P::kDilationX, P::kPadLeft, P::kWidth,
                             P::kOutWidth>;
+  using Value = typename Math::Value;
   static constexpr int kRun = P::kRun;
+  static constexpr int kValues = kRun / Math::kChannels;
   static constexpr int kTaps = P::kTapsDown * P::kTapsAcross;
   static constexpr bool kOneRound = kTaps == P::kFilterHeight * P::kFilterWidth;
   static constexpr int kGroupOutputs = P::kOutChannels * P::kGroupChannels / P::kChannels;
@@ -102,7 +149,7 @@ struct DepthwiseConv {
   static constexpr int kWeights = kTaps * P::kGroupChannels;
   using Taps = Bits<kRun * Element::kBytes>[kWeights];
   using Row = Bits<kPieceBytes>[Across::kSize][kPieces];
-  using Accumulators = float[P::kTileHeight][P::kTileWidth][kRun];
+  using Accumulators = Value[P::kTileHeight][P::kTileWidth][kValues];
 
   // A window's first input. A place in the padding wraps, and so fails the unsigned comparisons.
   struct Corner {
@@ -150,9 +197,9 @@ struct DepthwiseConv {
     Row rows[Down::kSize];
 #pragma unroll
     for (int down = 0; down < min(P::kRowsAhead, Down::kSize); ++down) load_row(corner, down, rows[down]);
-    float weights[kWeights][kRun];
+    Value weights[kWeights][kValues];
 #pragma unroll
-    for (int weight = 0; weight < kWeights; ++weight) to_floats<Element>(taps[weight], weights[weight]);
+    for (int weight = 0; weight < kWeights; ++weight) Math::widen(taps[weight], weights[weight]);
 #pragma unroll
     for (int down = 0; down < Down::kSize; ++down) {
       const int next = down + P::kRowsAhead;
@@ -163,14 +210,15 @@ struct DepthwiseConv {
     }
   }
 
-  static KF_DEVICE void add_row(const Row& row, int down, const float (&weights)[kWeights][kRun],
+  static KF_DEVICE void add_row(const Row& row, int down, const Value (&weights)[kWeights][kValues],
                                 Accumulators& acc) {
 #pragma unroll
     for (int right = 0; right < Across::kSize; ++right) {
-      float values[P::kPixelInputs];
+      constexpr int kPieceValues = ceil_div(P::kInVector, Math::kChannels);
+      Value values[kPieces * kPieceValues];
 #pragma unroll
       for (int piece = 0; piece < kPieces; ++piece)
-        to_floats<Element>(row[right][piece], values + piece * P::kInVector);
+        Math::widen(row[right][piece], values + piece * kPieceValues);
 #pragma unroll
       for (int weight = 0; weight < kWeights; ++weight) {
         const int tap = weight / P::kGroupChannels;
@@ -178,14 +226,20 @@ struct DepthwiseConv {
         const int x = Across::output_of(right, tap % P::kTapsAcross);
         if (y < 0 || x < 0) continue;
 #pragma unroll
-        for (int i = 0; i < kRun; ++i) {
-          const int group = kCutsGroups ? i : i / kGroupOutputs;
-          acc[y][x][i] = fmaf(values[group * P::kGroupChannels + weight % P::kGroupChannels],
-                              weights[weight][i], acc[y][x][i]);
+        for (int i = 0; i < kValues; ++i) {
+          const int group = i * Math::kChannels / (kCutsGroups ? 1 : kGroupOutputs);
+          const Value input =
+              Math::input(values, group * P::kGroupChannels + weight % P::kGroupChannels, kGroupOutputs > 1);
+          acc[y][x][i] = Math::multiply_add(input, weights[weight][i], acc[y][x][i]);
         }
       }
     }
   }
 };
+
+template <class P>
+using DepthwiseConv = NarrowConv<P, DirectFloats<P>>;
+template <class P>
+using Half2DirectConv = NarrowConv<P, DirectPairs<P>>;
 
 }  // namespace kf

@@ -12,6 +12,17 @@ constexpr std::int64_t kLargestWindow = 160;
 constexpr std::int64_t kMostOutputs = 256;
 constexpr std::int64_t kMostGroupChannels = 8;
 
+/// In f16, a longer sum would round too much.
+constexpr std::int64_t kLongestHalfSum = 160;
+
+struct Narrow : Conv2d {
+  bool half2 = false;
+
+  [[nodiscard]] const char* routine() const { return half2 ? "half2_direct" : "depthwise_conv"; }
+  /// Those that one register holds, and one instruction multiplies.
+  [[nodiscard]] std::int64_t value_channels() const { return half2 ? 2 : 1; }
+};
+
 /// The last two differ in how many rows of the input are prefetched.
 enum Taps : std::int64_t { kOneTap, kOneRow, kWholeFilter, kWholeFilterAndMoreRows };
 
@@ -66,18 +77,27 @@ struct ThreadWindow {
             std::min(height, ceil_div(knobs.taps == kWholeFilterAndMoreRows ? 64 : 24, row_registers))) {}
 };
 
-bool suits(const Conv2d& conv, const Target& target) {
+/// Two adjacent outputs must read the same input, or adjacent ones.
+bool takes_half2(const Conv2d& conv) {
+  return conv.math.accumulate_f16 && conv.k % 2 == 0 && conv.reduction() <= kLongestHalfSum &&
+         (conv.columns() % 2 == 0 || conv.columns() * conv.group_channels() == 1);
+}
+
+bool suits(const Narrow& conv, const Target& target) {
+  if (conv.half2)
+    return takes_half2(conv) && conv.group_channels() <= kMostGroupChannels && gemm::has_half2(target);
   // Tensor cores do better on one wide group.
   const bool has_rival = conv.groups == 1 && gemm::has_mma(gemm::MmaKind::Sync, conv.math.dtype, target);
   return conv.group_channels() <= (has_rival ? 1 : kMostGroupChannels);
 }
 
-std::optional<KernelCost> cost(const Conv2d& conv, const Target& /*target*/, KnobValues values) {
+std::optional<KernelCost> cost(const Narrow& conv, const Target& /*target*/, KnobValues values) {
   const auto knobs = knobs_from<Knobs>(values);
   const auto [down, across, height, width, row_loads, row_registers, rows_ahead] = ThreadWindow(conv, knobs);
   const std::int64_t pixels = knobs.thread_p * knobs.thread_q;
-  if (knobs.thread_c > widest_vector(conv.math.dtype, conv.k) || knobs.thread_p > conv.p() ||
-      knobs.thread_q > conv.q() || saturating_multiply(height, width) > kLargestWindow) {
+  if (knobs.thread_c < conv.value_channels() || knobs.thread_c > widest_vector(conv.math.dtype, conv.k) ||
+      knobs.thread_p > conv.p() || knobs.thread_q > conv.q() ||
+      saturating_multiply(height, width) > kLargestWindow) {
     return std::nullopt;
   }
   const std::int64_t weights = down * across * conv.group_channels();
@@ -86,9 +106,14 @@ std::optional<KernelCost> cost(const Conv2d& conv, const Target& /*target*/, Kno
       down * across < conv.r * conv.s
           ? knobs.thread_p
           : std::min(knobs.thread_p, ceil_div(conv.window_height(), conv.stride_y));
-  const std::int64_t registers = 20 + knobs.thread_c * (open_rows * knobs.thread_q + weights + 1) +
+  const std::int64_t registers = 20 +
+                                 knobs.thread_c *
+                                     (open_rows * knobs.thread_q + weights + conv.value_channels()) /
+                                     conv.value_channels() +
                                  std::min(height, rows_ahead + 1) * row_registers;
-  if (registers > 300 || pixels * knobs.thread_c * conv.group_channels() > kMostOutputs) return std::nullopt;
+  if (registers > 300 ||
+      pixels * knobs.thread_c * conv.group_channels() > kMostOutputs * conv.value_channels())
+    return std::nullopt;
 
   const double rounds = real(conv.r * conv.s) / real(down * across);
   const PixelInputs inputs(conv, knobs.thread_c);
@@ -101,7 +126,9 @@ std::optional<KernelCost> cost(const Conv2d& conv, const Target& /*target*/, Kno
   const double outputs = real(pixels) * channels;
   const double conversions = pixel_loads * real(inputs.count) + weight_loads * channels;
   const double instructions =
-      45 + outputs * real(conv.reduction() + 2) + 2 * loads + (conv.element_bytes() == 2 ? conversions : 0);
+      45 + 2 * loads +
+      (conv.half2 ? outputs * (real(conv.reduction()) / 2 + 4)
+                  : outputs * real(conv.reduction() + 2) + (conv.element_bytes() == 2 ? conversions : 0));
   const std::int64_t tiles = conv.n * ceil_div(conv.p(), knobs.thread_p) *
                              ceil_div(conv.q(), knobs.thread_q) * (conv.k / knobs.thread_c);
   // The constants below are fitted to MobileNetV2's layers on an H200. The tiles of a block lie side by side,
@@ -123,7 +150,7 @@ std::optional<KernelCost> cost(const Conv2d& conv, const Target& /*target*/, Kno
                     .footprint_bytes = gemm_of(conv).footprint_bytes()};
 }
 
-Schedule schedule(const Conv2d& conv, KnobValues values) {
+Schedule schedule(const Narrow& conv, KnobValues values) {
   const auto knobs = knobs_from<Knobs>(values);
   const ThreadWindow window(conv, knobs);
   Schedule schedule;
@@ -141,12 +168,12 @@ Schedule schedule(const Conv2d& conv, KnobValues values) {
       step::Stage{"input", MemorySpace::Registers, window.rows_ahead},
       step::Stage{"weight", MemorySpace::Registers},
       step::Vectorize{"channel_run"},
-      step::Call{"depthwise_conv",
+      step::Call{conv.routine(),
                  {"r_step", "s_step", "r_tile", "s_tile", "c", "p_tile", "q_tile", "channel_run"}}};
   return schedule;
 }
 
-Routine fit(const Conv2d& conv, const Stage& stage) {
+Routine fit(const Narrow& conv, const Stage& stage) {
   require(conv.group_channels() <= kMostGroupChannels, "a group has at most 8 input channels");
   const LoopForm form(stage, schedule(conv, kAnyKnobs), kAnywhereOutside,
                       {"n", "p_outer", "q_outer", "channel_outer"});
@@ -157,13 +184,15 @@ Routine fit(const Conv2d& conv, const Stage& stage) {
   require(widest_vector(conv.math.dtype, conv.k) % run.extent == 0,
           "a run of channels must be a power of two, of at most 16 bytes, that divides the channels");
   require(run.vectorized || run.extent == 1, "a run of channels must be vectorized");
+  require(!conv.half2 || (takes_half2(conv) && run.extent > 1),
+          "it needs accumulate=f16, sums of at most 160 products, and channels in pairs");
   const std::int64_t rows_ahead =
       std::min(pipeline_stages_of(stage, "input", MemorySpace::Registers), kLargestWindow);
   pipeline_stages_of(stage, "weight", MemorySpace::Registers);
 
   const PixelInputs inputs(conv, run.extent);
-  Routine routine =
-      direct_routine(conv, run.extent, true, "kernels/ops/conv2d/depthwise_conv.cuh", "kf::DepthwiseConv");
+  Routine routine = direct_routine(conv, run.extent, true, "kernels/ops/conv2d/depthwise_conv.cuh",
+                                   conv.half2 ? "kf::Half2DirectConv" : "kf::DepthwiseConv");
   routine.calls_griddep_wait = true;
   routine.add({{"kRun", run.extent},
                {"kTileHeight", form["p_tile"].extent},
@@ -183,7 +212,11 @@ Routine fit(const Conv2d& conv, const Stage& stage) {
 }  // namespace
 
 Family depthwise_family(const Conv2d& conv) {
-  return family_for(conv, "depthwise", "depthwise_conv", knobs(), suits, cost, schedule, fit);
+  return family_for(Narrow{conv}, "depthwise", "depthwise_conv", knobs(), suits, cost, schedule, fit);
+}
+
+Family half2_direct_family(const Conv2d& conv) {
+  return family_for(Narrow{conv, true}, "half2_direct", "half2_direct", knobs(), suits, cost, schedule, fit);
 }
 
 }  // namespace kernfit::conv2d

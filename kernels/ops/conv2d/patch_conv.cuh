@@ -54,7 +54,7 @@ class DirectConv {
   }
 
  private:
-  using Warp = WarpMma<P, P::kWarpHeight * P::kTileWidth, P::kTileN>;
+  using Warp = typename P::template Warp<P, P::kWarpHeight * P::kTileWidth, P::kTileN>;
 
   unsigned thread_;
   const char* input_;
@@ -72,8 +72,10 @@ struct WideCore : WidePatch<P> {
 
   template <class Warp>
   static KF_DEVICE void multiply(Warp& warp, unsigned warp_y, unsigned lane) {
+    constexpr int kSteps = P::kPixelBytes / Warp::kStepBytes;
+    const unsigned pixel = Warp::row_of_a(lane);
     const SharedOffset first =
-        Patch::window(warp_y * P::kWarpHeight + lane % 16 / kWidth, lane % kWidth) + lane / 16 * 16;
+        Patch::window(warp_y * P::kWarpHeight + pixel / kWidth, pixel % kWidth) + Warp::chunk_of_a(lane) * 16;
 #pragma unroll(P::kRowUnroll)
     for (int s = 0; s < P::kFilterWidth; ++s) {
 #pragma unroll
@@ -81,16 +83,16 @@ struct WideCore : WidePatch<P> {
         typename Warp::ColumnsB b[P::kFilterHeight];
 #pragma unroll
         for (int r = 0; r < P::kFilterHeight; ++r)
-          b[r] = Warp::load_b(((r * P::kFilterWidth + s) * kSteps + step) * P::kTileN * 32, lane);
+          b[r] =
+              Warp::load_b(((r * P::kFilterWidth + s) * kSteps + step) * P::kTileN * Warp::kStepBytes, lane);
 #pragma unroll
         for (int i = 0; i < kPatchRows * kAcross; ++i)
-          multiply_row(warp, b, first + Patch::tap(0, s) + step * 32, i / kAcross, i % kAcross);
+          multiply_row(warp, b, first + Patch::tap(0, s) + step * Warp::kStepBytes, i / kAcross, i % kAcross);
       }
     }
   }
 
  private:
-  static constexpr int kSteps = P::kPixelBytes / 32;
   // A fragment's 16 pixels are this wide, and a warp's tile has this many fragments across.
   static constexpr int kWidth = min(P::kTileWidth, 16);
   static constexpr int kAcross = P::kTileWidth / kWidth;
@@ -109,8 +111,7 @@ struct WideCore : WidePatch<P> {
       const int above = y - r * P::kDilationY;
       if (above < 0 || above % kFragmentStride != 0 || above / kFragmentStride >= kDown) continue;
       if (!is_loaded) {
-        a = load_fragment(typename P::ElementA(),
-                          first + (y * P::kPatchWidth + across * 16 * P::kStrideX) * Patch::kPitch);
+        a = Warp::load_a(first + (y * P::kPatchWidth + across * 16 * P::kStrideX) * Patch::kPitch);
       }
       is_loaded = true;
       warp.multiply_rows(above / kFragmentStride * kAcross + across, a, b[r]);

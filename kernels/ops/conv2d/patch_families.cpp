@@ -19,8 +19,18 @@ struct Knobs {
 struct Direct : Conv2d {
   /// Whether its pixels are whole vectors, and not a stem's.
   bool wide = false;
+  gemm::MmaKind kind = gemm::MmaKind::Sync;
 
-  [[nodiscard]] const char* routine() const { return wide ? "patch_conv" : "stem_conv"; }
+  [[nodiscard]] bool is_volta() const { return kind == gemm::MmaKind::Volta; }
+  [[nodiscard]] const char* family() const {
+    return is_volta() ? (wide ? "volta_patch" : "volta_stem") : (wide ? "patch" : "stem");
+  }
+  [[nodiscard]] const char* routine() const {
+    return is_volta() ? family() : wide ? "patch_conv" : "stem_conv";
+  }
+  [[nodiscard]] double issues(double mmas, double fragments) const {
+    return mmas * gemm::issues_per_mma(kind) + fragments * gemm::issues_per_fragment(kind);
+  }
 };
 
 std::vector<Knob> knobs(bool wide) {
@@ -67,12 +77,12 @@ bool takes(const Direct& conv) {
 
 bool suits(const Direct& conv, const Target& target) {
   // Where windows do not overlap, a patch saves no loads.
-  return gemm::has_mma(gemm::MmaKind::Sync, conv.math.dtype, target) && takes(conv) &&
+  return gemm::has_mma(conv.kind, conv.math.dtype, target) && takes(conv) &&
          conv.r * conv.s > conv.stride_y * conv.stride_x && conv.s <= (conv.wide ? 7 : 32);
 }
 
 /// Replaces what a stem's cost says of its patch.
-void cost_wide_patch(const Conv2d& conv, const Target& target, const Knobs& knobs, KernelCost& cost) {
+void cost_wide_patch(const Direct& conv, const Target& target, const Knobs& knobs, KernelCost& cost) {
   const WidePatch patch(conv, knobs.warp_p * knobs.warps_p, knobs.tile_q);
   const double repeat = real(knobs.repeat);
   const double rows = real(knobs.warp_p * knobs.tile_q);
@@ -90,7 +100,7 @@ void cost_wide_patch(const Conv2d& conv, const Target& target, const Knobs& knob
   cost.shared_bytes = saturating_add(patch.bytes(), patch.weight_bytes(conv, knobs.tile_k));
   cost.math_cycles = gemm::mma_sync_cycles(conv.math.dtype, conv.math.accumulator(), target,
                                            all_steps * mmas * 128 * 32 / real(conv.element_bytes()));
-  cost.issue_cycles = all_steps * (mmas + loads) / 4 + (copied + outputs * 4) / 128;
+  cost.issue_cycles = all_steps * conv.issues(mmas, loads) / 4 + (copied + outputs * 4) / 128;
   cost.shared_cycles = all_steps * loads * 4 * real(conv.stride_x > 1 ? 2 : 1) + copied / 128;
   cost.l2_bytes = 0.8 * copied + 1.5 * outputs * real(conv.element_bytes());
   cost.trips = 0.5 + repeat * (1.3 + steps * std::max(mmas, 4.0) / 70);
@@ -124,7 +134,7 @@ std::optional<KernelCost> cost(const Direct& conv, const Target& target, KnobVal
                   .occupancy = knobs.occupancy,
                   .math_cycles = repeat * gemm::mma_sync_cycles(conv.math.dtype, conv.math.accumulator(),
                                                                 target, mmas * 128 * 32 / bytes),
-                  .issue_cycles = repeat * ((mmas + instructions * fragments) / 4 +
+                  .issue_cycles = repeat * (conv.issues(mmas, instructions * fragments) / 4 +
                                             (pixels * (20 + 3 * channels) + outputs * 3) / 128),
                   .shared_cycles = repeat * (instructions * fragments * 4 + pixels * channels / 16),
                   .l2_bytes = real(weight_bytes) + repeat * bytes * (2 * pixels * channels + 1.5 * outputs),
@@ -155,22 +165,22 @@ Schedule schedule(const Direct& conv, KnobValues values) {
   return schedule;
 }
 
-Buffer stem_weights(const Conv2d& conv, const Patch& patch, std::int64_t columns) {
+Buffer stem_weights(const Direct& conv, const Patch& patch, std::int64_t columns) {
   const std::int64_t chunk_taps = 16 / patch.pixel_bytes;
   Packing packing{
       .source = "weight",
       .view = {conv.k, conv.r, conv.s, conv.c},
       .dims = {
           {0, columns, ceil_div(conv.k, columns)}, {1, 1, conv.r}, {2, 2 * chunk_taps, patch.row_steps}}};
-  const auto fragment =
-      gemm::b_fragment_dims(0, columns, gemm::mma_run(conv.math.dtype, columns), {2, chunk_taps, 2});
+  const auto fragment = gemm::b_fragment_dims(0, columns, gemm::mma_run(conv.math.dtype, columns),
+                                              {2, chunk_taps, 2}, conv.kind);
   packing.dims.insert(packing.dims.end(), fragment.begin(), fragment.end());
   packing.dims.push_back({2, 1, chunk_taps});
   packing.dims.push_back({3, 1, patch.pixel_bytes / conv.element_bytes()});
   return packed_buffer("packed_weight", conv.math.dtype, std::move(packing));
 }
 
-void fit_stem(const Conv2d& conv, const Patch& patch, std::int64_t columns, Routine& routine) {
+void fit_stem(const Direct& conv, const Patch& patch, std::int64_t columns, Routine& routine) {
   routine.add({{"kPixelBytes", patch.pixel_bytes},
                {"kPatchHeight", patch.height},
                {"kPatchWidth", patch.width},
@@ -180,13 +190,13 @@ void fit_stem(const Conv2d& conv, const Patch& patch, std::int64_t columns, Rout
   routine.workspaces.push_back(stem_weights(conv, patch, columns));
 }
 
-void fit_wide(const Conv2d& conv, const WidePatch& patch, std::int64_t columns, Routine& routine) {
+void fit_wide(const Direct& conv, const WidePatch& patch, std::int64_t columns, Routine& routine) {
   const std::int64_t width = routine.constant("kTileWidth");
   require(width == 8 || width % 16 == 0, "a tile is 8 pixels wide, or a multiple of 16");
   patch.add_constants(routine);
   routine.add({{"kRowUnroll", conv.r * conv.s * patch.pixel_bytes / 32 <= 18 ? conv.s : 1}});
   routine.shared = {{"weight", patch.weight_bytes(conv, columns)}, {"input", patch.bytes(), "kPatch"}};
-  routine.workspaces.push_back(patch.fragments(conv, columns));
+  routine.workspaces.push_back(patch.fragments(conv, columns, conv.kind));
 }
 
 Routine fit(const Direct& conv, const Stage& stage) {
@@ -210,7 +220,7 @@ Routine fit(const Direct& conv, const Stage& stage) {
                      conv.wide ? "kernels/ops/conv2d/patch_conv.cuh" : "kernels/ops/conv2d/stem_conv.cuh",
                      conv.wide ? "kf::PatchConv" : "kf::StemConv");
   gemm::use_warp_mma(conv.math.dtype, conv.math.accumulator(), form["p_part"].extent * width, columns.extent,
-                     routine);
+                     routine, conv.kind);
   routine.add({{"kThreads", 32 * form["warp"].extent},
                {"kTileHeight", height},
                {"kTileWidth", width},
@@ -226,13 +236,12 @@ Routine fit(const Direct& conv, const Stage& stage) {
 }
 
 Family family_of(const Direct& conv) {
-  return family_for(conv, conv.wide ? "patch" : "stem", conv.routine(), knobs(conv.wide), suits, cost,
-                    schedule, fit);
+  return family_for(conv, conv.family(), conv.routine(), knobs(conv.wide), suits, cost, schedule, fit);
 }
 
 }  // namespace
 
-Family stem_family(const Conv2d& conv) { return family_of({conv, false}); }
-Family patch_family(const Conv2d& conv) { return family_of({conv, true}); }
+Family stem_family(const Conv2d& conv, gemm::MmaKind kind) { return family_of({conv, false, kind}); }
+Family patch_family(const Conv2d& conv, gemm::MmaKind kind) { return family_of({conv, true, kind}); }
 
 }  // namespace kernfit::conv2d

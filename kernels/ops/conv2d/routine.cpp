@@ -41,15 +41,16 @@ std::int64_t WidePatch::weight_bytes(const Conv2d& conv, std::int64_t columns) c
   return product({conv.r, conv.s, pixel_bytes, columns});
 }
 
-Buffer WidePatch::fragments(const Conv2d& conv, std::int64_t columns) const {
+Buffer WidePatch::fragments(const Conv2d& conv, std::int64_t columns, gemm::MmaKind kind) const {
   const std::int64_t half = 16 / conv.element_bytes();
   Packing packing{
       .source = "weight",
       .view = {conv.k, conv.r * conv.s, conv.c},
       .dims = {
           {0, columns, ceil_div(conv.k, columns)}, {1, 1, conv.r * conv.s}, {2, 2 * half, pixel_bytes / 32}}};
-  std::ranges::copy(gemm::b_fragment_dims(0, columns, gemm::mma_run(conv.math.dtype, columns), {2, half, 2}),
-                    std::back_inserter(packing.dims));
+  std::ranges::copy(
+      gemm::b_fragment_dims(0, columns, gemm::mma_run(conv.math.dtype, columns), {2, half, 2}, kind),
+      std::back_inserter(packing.dims));
   packing.dims.push_back({2, 1, half});
   return packed_buffer("packed_weight", conv.math.dtype, std::move(packing));
 }

@@ -12,10 +12,11 @@ namespace kernfit::conv2d {
 /// The convolution as an implicit GEMM for each group.
 gemm::Gemm gemm_of(const Conv2d& conv);
 
-Family stem_family(const Conv2d& conv);
-Family patch_family(const Conv2d& conv);
+Family stem_family(const Conv2d& conv, gemm::MmaKind kind = gemm::MmaKind::Sync);
+Family patch_family(const Conv2d& conv, gemm::MmaKind kind = gemm::MmaKind::Sync);
 Family strip_family(const Conv2d& conv);
 Family depthwise_family(const Conv2d& conv);
+Family half2_direct_family(const Conv2d& conv);
 Family wgmma_patch_family(const Conv2d& conv);
 
 /// The sizes of WidePatch in kernels/ops/conv2d/patches.cuh, for a tile of outputs.
@@ -30,7 +31,8 @@ struct WidePatch {
   /// Of all taps, for so many output channels.
   [[nodiscard]] std::int64_t weight_bytes(const Conv2d& conv, std::int64_t columns) const;
   /// Those weights as the B fragments of mma.sync.
-  [[nodiscard]] Buffer fragments(const Conv2d& conv, std::int64_t columns) const;
+  [[nodiscard]] Buffer fragments(const Conv2d& conv, std::int64_t columns,
+                                 gemm::MmaKind kind = gemm::MmaKind::Sync) const;
   void add_constants(Routine& routine) const;
 
   std::int64_t pixel_bytes;
@@ -43,7 +45,7 @@ struct WidePatch {
 Routine direct_routine(const Conv2d& conv, std::int64_t tile_channels, bool vectorized,
                        std::string_view header, std::string_view type);
 
-// FP32 3 by 3 convolutions in fewer multiplications: kernels/ops/conv2d/winograd.cuh. Two optional stages,
+// 3 by 3 convolutions in fewer multiplications: kernels/ops/conv2d/winograd.cuh. Two optional stages,
 // which transform the input and multiply it, come before the operator's own, which then only transforms the
 // output.
 

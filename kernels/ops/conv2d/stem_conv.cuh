@@ -35,19 +35,23 @@ class StemCore {
   template <class Warp>
   static KF_DEVICE void multiply(Warp& warp, unsigned warp_y, unsigned lane) {
     constexpr int kChunkBytes = kTapsPerChunk * P::kDilationX * P::kPixelBytes;
+    constexpr int kStepChunks = Warp::kStepBytes / 16;
+    constexpr int kSteps = 2 * P::kRowSteps / kStepChunks;
     const auto window_of = [&](int i) {
-      const unsigned pixel = i * 16 + lane % 16;
+      const unsigned pixel = i * 16 + Warp::row_of_a(lane);
       const unsigned y = (warp_y * P::kWarpHeight + pixel / P::kTileWidth) * P::kStrideY;
       const unsigned x = pixel % P::kTileWidth * P::kStrideX;
-      return P::kPatch + (y * P::kPatchWidth + x) * P::kPixelBytes + lane / 16 * kChunkBytes;
+      return P::kPatch + (y * P::kPatchWidth + x) * P::kPixelBytes + Warp::chunk_of_a(lane) * kChunkBytes;
     };
 #pragma unroll(P::kRowUnroll)
     for (int r = 0; r < P::kFilterHeight; ++r) {
 #pragma unroll
-      for (int step = 0; step < P::kRowSteps; ++step) {
-        const unsigned taps = r * P::kDilationY * P::kPatchWidth * P::kPixelBytes + 2 * step * kChunkBytes;
-        warp.multiply(Warp::load([&](int i) { return window_of(i) + taps; },
-                                 (r * P::kRowSteps + step) * kStepBytes, lane));
+      for (int step = 0; step < kSteps; ++step) {
+        const unsigned taps =
+            r * P::kDilationY * P::kPatchWidth * P::kPixelBytes + step * kStepChunks * kChunkBytes;
+        warp.multiply(Fragments<Warp, P::kWarpHeight * P::kTileWidth>::load(
+            [&](int i) { return window_of(i) + taps; }, (r * kSteps + step) * P::kTileN * Warp::kStepBytes,
+            lane));
       }
     }
   }
@@ -56,7 +60,6 @@ class StemCore {
   using Element = typename P::ElementA;
   using Pixel = Bits<P::kPixelBytes>;
   static constexpr int kTapsPerChunk = 16 / P::kPixelBytes;
-  static constexpr int kStepBytes = P::kTileN * 32;
   static constexpr int kPatchPixels = P::kPatchHeight * P::kPatchWidth;
 
   template <int Count>

@@ -55,24 +55,31 @@ const Variant& variant_of_gemm(const Stage& stage) {
 }
 
 bool applies(const Conv2d& conv) {
-  return conv.math.dtype == DType::F32 && conv.groups == 1 && conv.r == 3 && conv.s == 3 &&
-         conv.stride_y * conv.stride_x * conv.dilation_y * conv.dilation_x == 1;
+  return (conv.math.dtype == DType::F32 || conv.math.accumulate_f16) && conv.groups == 1 && conv.r == 3 &&
+         conv.s == 3 && conv.stride_y * conv.stride_x * conv.dilation_y * conv.dilation_x == 1;
 }
 
 /// A batch of GEMMs, one for each point.
 gemm::Gemm gemm_of(const Conv2d& conv, const Variant& variant) {
   const std::int64_t tiles = variant.tiles(conv);
   const auto axis = [&](std::size_t i) { return gemm::Axis::of(variant.loops.at(i)); };
+  const DType dtype = conv.math.dtype;
   return {.batch = variant.patch_points(),
           .m = tiles,
           .n = conv.k,
           .k = conv.c,
-          .a = {DType::F32, gemm::StridedLoader{tiles * conv.c, conv.c}, widest_vector(DType::F32, conv.c)},
-          .output = {.vector = widest_vector(DType::F32, conv.k), .pitch = conv.k},
+          .a = {dtype, gemm::StridedLoader{tiles * conv.c, conv.c}, widest_vector(dtype, conv.c)},
+          .b = {dtype},
+          .accumulator = conv.math.accumulator(),
+          .output = {.dtype = dtype, .vector = widest_vector(dtype, conv.k), .pitch = conv.k},
           .axes = {axis(0), axis(1), axis(2), axis(3)}};
 }
 
-/// The family's own knobs, which come before those of `simt`.
+Family gemm_family(const Conv2d& conv, const gemm::Gemm& gemm) {
+  return conv.math.accumulate_f16 ? gemm::half2_family(gemm) : gemm::simt_family(gemm);
+}
+
+/// The family's own knobs, which come before those of its GEMMs.
 struct Knobs {
   std::int64_t tile;
   /// The channels that a thread of a transform takes.
@@ -87,15 +94,16 @@ double transform_us(const Conv2d& conv, const Knobs& knobs, std::int64_t channel
   const std::int64_t points = variant.patch_points();
   const double accesses = real(points + pixels);
   const double run = real(knobs.run);
+  const double bytes = real(conv.element_bytes());
   const double moved = real(points + knobs.tile * knobs.tile);
   return estimate_us({.blocks = ceil_div(variant.tiles(conv) * channels / knobs.run, kTransformThreads),
                       .threads = kTransformThreads,
                       .registers = 24 + points * knobs.run,
                       .issue_cycles = 60 + accesses * (3 + run * real(knobs.tile)),
-                      .shared_cycles = accesses * run * 4,
-                      .l2_bytes = accesses * run * 4 * kTransformThreads,
+                      .shared_cycles = accesses * run * bytes,
+                      .l2_bytes = accesses * run * bytes * kTransformThreads,
                       .trips = 2,
-                      .footprint_bytes = 4 * moved * real(variant.tiles(conv) * channels)},
+                      .footprint_bytes = bytes * moved * real(variant.tiles(conv) * channels)},
                      target);
 }
 
@@ -171,7 +179,7 @@ struct TransformTiling {
 Buffer points_buffer(std::string name, const Conv2d& conv, const Variant& variant, std::int64_t channels) {
   return {std::move(name),
           BufferRole::Scratch,
-          DType::F32,
+          conv.math.dtype,
           {variant.patch_points(), variant.tiles(conv), channels}};
 }
 
@@ -188,11 +196,12 @@ Routine fit_input(const Conv2d& conv, const Stage& stage) {
 
 Routine fit_gemm(const Conv2d& conv, const Stage& stage) {
   const Variant& variant = variant_of_gemm(stage);
-  require(stage.called == "simt_gemm", "this stage calls simt_gemm");
+  const Family family = gemm_family(conv, gemm_of(conv, variant));
+  require(stage.called == family.routine, "this stage calls simt_gemm, or half2_gemm for f16");
   require(stage.previous != nullptr && stage.previous->name == kInput &&
               TransformTiling(conv, *stage.previous, true).variant == &variant,
           "the stage before it must call winograd_input, on tiles of the size that its loops are named for");
-  Routine routine = gemm::simt_family(gemm_of(conv, variant)).fit(stage);
+  Routine routine = family.fit(stage);
   std::ranges::replace(routine.buffers, std::string_view("input"), std::string_view("patches"));
   std::ranges::replace(routine.buffers, std::string_view("output"), std::string_view("products"));
   for (Buffer& workspace : routine.workspaces) {
@@ -210,7 +219,8 @@ Routine fit_gemm(const Conv2d& conv, const Stage& stage) {
 }
 
 Routine fit_output(const Conv2d& conv, const Stage& stage) {
-  require(applies(conv), "it takes an f32 3x3 filter of one group, with no stride and no dilation");
+  require(applies(conv),
+          "it takes f32 or accumulate=f16, and a 3x3 filter of one group with no stride and no dilation");
   require(stage.called == kOutput, "after Winograd's other stages, this one calls winograd_output");
   const TransformTiling tiling(conv, stage, false);
   require(stage.previous != nullptr && stage.previous->name == kGemm &&
@@ -223,14 +233,17 @@ Routine fit_output(const Conv2d& conv, const Stage& stage) {
   return routine;
 }
 
-/// A convolution, with the `simt` family of its GEMMs for each size of tile that it can take.
+/// A convolution, with the family of its GEMMs for each size of tile that it can take.
 struct Winograd {
   Conv2d conv;
   std::map<std::int64_t, Family> gemms;
 };
 
-bool suits(const Winograd& winograd, const Target& /*target*/) {
-  return !winograd.gemms.empty() && std::min(winograd.conv.c, winograd.conv.k) >= kLeastChannels;
+bool suits(const Winograd& winograd, const Target& target) {
+  // Tensor cores do a direct convolution in f16 faster.
+  const bool has_rival = winograd.conv.math.accumulate_f16 && !gemm::has_fast_half2(target);
+  return !winograd.gemms.empty() && !has_rival &&
+         std::min(winograd.conv.c, winograd.conv.k) >= kLeastChannels;
 }
 
 std::optional<KernelCost> cost(const Winograd& winograd, const Target& target, KnobValues values) {
@@ -250,9 +263,9 @@ double transforms_us(const Conv2d& conv, const Target& target, KnobValues values
 Schedule schedule(const Winograd& winograd, KnobValues values) {
   const auto knobs = knobs_from<Knobs>(values);
   Schedule schedule = transform_schedule(true, knobs);
-  for (const Schedule& next :
-       {gemm::simt_family(gemm_of(winograd.conv, variant_of(knobs.tile))).schedule(values.subspan(kOwnKnobs)),
-        transform_schedule(false, knobs)})
+  for (const Schedule& next : {gemm_family(winograd.conv, gemm_of(winograd.conv, variant_of(knobs.tile)))
+                                   .schedule(values.subspan(kOwnKnobs)),
+                               transform_schedule(false, knobs)})
     schedule.steps.insert(schedule.steps.end(), next.steps.begin(), next.steps.end());
   return schedule;
 }
@@ -265,11 +278,13 @@ Family winograd_family(const Conv2d& conv) {
   Winograd winograd{conv};
   std::vector<Knob> knobs = {{"tile"}, {"run", {1, 2, 4}}};
   for (const Variant& variant : kVariants) {
+    // The largest tile rounds too much for f16.
+    if (conv.math.accumulate_f16 && &variant == &kVariants.back()) continue;
     knobs.front().values.push_back(variant.tile);
     if (applies(conv) && variant.is_indexable(conv))
-      winograd.gemms.emplace(variant.tile, gemm::simt_family(gemm_of(conv, variant)));
+      winograd.gemms.emplace(variant.tile, gemm_family(conv, gemm_of(conv, variant)));
   }
-  std::ranges::move(gemm::simt_family({}).knobs, std::back_inserter(knobs));
+  std::ranges::move(gemm_family(conv, {}).knobs, std::back_inserter(knobs));
   Family family = family_for(winograd, "winograd", kOutput, std::move(knobs), suits, cost, schedule, fit);
   family.costed_kernel = kGemm;
   family.flop_saving = kMostWinogradSaving;

@@ -37,8 +37,8 @@ KF_DEVICE void transform_square(const float (&from)[From * From][P::kRun], float
 template <class P, int Channels, class Byte>
 KF_DEVICE Byte* first_point(Byte* buffer, unsigned image, unsigned tile_y, unsigned tile_x,
                             unsigned channel) {
-  return element_at<F32>(buffer,
-                         ((image * P::kTilesDown + tile_y) * P::kTilesAcross + tile_x) * Channels + channel);
+  return element_at<typename P::Element>(
+      buffer, ((image * P::kTilesDown + tile_y) * P::kTilesAcross + tile_x) * Channels + channel);
 }
 
 template <class P>
@@ -57,8 +57,9 @@ struct WinogradInput {
       const unsigned y = top + i / kSide;
       const unsigned x = left + i % kSide;
       const unsigned index = ((image * P::kHeight + y) * P::kWidth + x) * P::kInPitch + channel;
-      to_floats<F32>(
-          load_or_zero<4 * P::kRun>(element_at<F32>(input_, index), y < P::kHeight && x < P::kWidth),
+      to_floats<typename P::Element>(
+          load_or_zero<P::Element::kBytes * P::kRun>(element_at<typename P::Element>(input_, index),
+                                                     y < P::kHeight && x < P::kWidth),
           pixels[i]);
     }
     float points[kPoints][P::kRun];
@@ -66,8 +67,8 @@ struct WinogradInput {
     char* const first = first_point<P, P::kChannels>(patches_, image, tile_y, tile_x, channel);
 #pragma unroll
     for (int i = 0; i < kPoints; ++i)
-      store_global(element_at<F32>(first, i * P::kTiles * P::kChannels),
-                   from_floats<F32, P::kRun>(points[i]));
+      store_global(element_at<typename P::Element>(first, i * P::kTiles * P::kChannels),
+                   from_floats<typename P::Element, P::kRun>(points[i]));
   }
 
  private:
@@ -88,8 +89,10 @@ class WinogradOutput {
     float points[kPoints][P::kRun];
 #pragma unroll
     for (int i = 0; i < kPoints; ++i)
-      to_floats<F32>(load_global<4 * P::kRun>(element_at<F32>(first, i * P::kTiles * P::kOutChannels)),
-                     points[i]);
+      to_floats<typename P::Element>(
+          load_global<P::Element::kBytes * P::kRun>(
+              element_at<typename P::Element>(first, i * P::kTiles * P::kOutChannels)),
+          points[i]);
     float bias[P::kRun];
     output_.initial(channel, true, bias);
 
