@@ -1,4 +1,4 @@
-"""cuBLASLt in f16 through ctypes, so that every algorithm that it proposes can be timed."""
+"""cuBLASLt in f16 and FP8 through ctypes, so that every algorithm that it proposes can be timed."""
 
 import ctypes
 from collections.abc import Callable, Iterator
@@ -7,8 +7,9 @@ from functools import cache, partial
 import torch
 
 # From cublasLt.h.
-_F32, _F16, _COMPUTE_F32 = 0, 2, 68
-_TRANSPOSE_A, _EPILOGUE, _BIAS_POINTER = 3, 7, 8
+_F32, _COMPUTE_F32 = 0, 68
+_TYPES = {torch.float16: 2, torch.float8_e4m3fn: 28}
+_TRANSPOSE_A, _EPILOGUE, _BIAS_POINTER, _FAST_ACCUMULATION = 3, 7, 8, 25
 _BIAS, _GELU = 4, 32
 _MAX_WORKSPACE = 1
 _WORKSPACE_BYTES = 32 << 20
@@ -36,7 +37,7 @@ def _create(name: str, *arguments: object) -> ctypes.c_void_p:
 def _layout(matrix: torch.Tensor) -> ctypes.c_void_p:
     """cuBLAS is column-major, so it sees the transpose."""
     rows, columns = map(ctypes.c_int64, matrix.shape)
-    return _create("cublasLtMatrixLayoutCreate", _F16, columns, rows, columns)
+    return _create("cublasLtMatrixLayoutCreate", _TYPES[matrix.dtype], columns, rows, columns)
 
 
 def _address(tensor: torch.Tensor) -> ctypes.c_void_p:
@@ -56,14 +57,16 @@ def products(
     transposed: bool,
 ) -> Iterator[Callable[[], torch.Tensor]]:
     """Each way to get x @ weight + bias, then the residual or GELU. A `transposed` weight is [n, k]."""
-    output = x.new_empty(x.shape[0], len(bias))
-    workspace = x.new_empty(_WORKSPACE_BYTES // 2)
+    output = bias.new_empty(x.shape[0], len(bias))
+    workspace = bias.new_empty(_WORKSPACE_BYTES // 2)
     handle = _create("cublasLtCreate")
     product = _create("cublasLtMatmulDescCreate", _COMPUTE_F32, _F32)
     for attribute, value in (
         (_TRANSPOSE_A, ctypes.c_int(transposed)),
         (_EPILOGUE, ctypes.c_int(_BIAS | _GELU * gelu)),
         (_BIAS_POINTER, _address(bias)),
+        # As in kernfit's kernels, sums of FP8 products then stay in the tensor cores.
+        (_FAST_ACCUMULATION, ctypes.c_int8(x.element_size() == 1)),
     ):
         _call(
             "cublasLtMatmulDescSetAttribute",

@@ -1,5 +1,6 @@
-// CUTLASS's convolutions with bias and ReLU, for conv_vs_cutlass.py. With -DHALF2 they are its HFMA2 kernels,
-// and otherwise those on mma.sync. The tiles are those of its profiler's library, and some narrower ones.
+// CUTLASS's convolutions with bias and ReLU, for conv_vs_cutlass.py. With -DWITH_HALF2 they are its HFMA2
+// kernels, and otherwise those on mma.sync, in int8 with -DWITH_INT8. The tiles are those of its profiler's
+// library, and some narrower ones.
 
 #include <cutlass/conv/kernel/default_conv2d_fprop.h>
 #include <cutlass/epilogue/thread/linear_combination_relu.h>
@@ -13,29 +14,36 @@
 
 struct Problem {
   int n, h, w, c, k, r, s, stride, pad, split_k;
+  float scale;
   void *input, *weight, *bias, *output, *workspace;
 };
 
 namespace {
 
-using Half = cutlass::half_t;
+#ifdef WITH_INT8
+using Element = int8_t;
+#else
+using Element = cutlass::half_t;
+#endif
 using Nhwc = cutlass::layout::TensorNHWC;
 using cutlass::conv::IteratorAlgorithm;
 using cutlass::gemm::GemmShape;
 using Launch = std::function<bool(cudaStream_t)>;
 
-#ifdef HALF2
-using Sum = Half;
+#ifdef WITH_HALF2
+using Sum = Element;
+using Real = Element;
 using Unit = cutlass::arch::OpClassSimt;
 using Arch = cutlass::arch::Sm60;
 using Instruction = GemmShape<1, 1, 1>;
 constexpr int kVector = 1;
 #else
-using Sum = float;
+using Sum = std::conditional_t<sizeof(Element) == 1, int32_t, float>;
+using Real = float;
 using Unit = cutlass::arch::OpClassTensorOp;
 using Arch = cutlass::arch::Sm80;
-using Instruction = GemmShape<16, 8, 16>;
-constexpr int kVector = 8;
+using Instruction = GemmShape<16, 8, 32 / sizeof(Element)>;
+constexpr int kVector = 16 / sizeof(Element);
 #endif
 
 struct Kernel {
@@ -50,12 +58,12 @@ Launch prepare(const Problem& p) {
                                               {p.pad, p.pad, p.pad, p.pad}, {p.stride, p.stride}, {1, 1},
                                               cutlass::conv::Mode::kCrossCorrelation, p.split_k);
   const auto tensor = [](void* data, Nhwc layout) {
-    return cutlass::TensorRef<Half, Nhwc>(static_cast<Half*>(data), layout);
+    return cutlass::TensorRef<Element, Nhwc>(static_cast<Element*>(data), layout);
   };
   const typename Conv::Arguments arguments(
       size, tensor(p.input, Nhwc::packed(size.activation_extent())),
       tensor(p.weight, Nhwc::packed(size.filter_extent())), tensor(p.bias, Nhwc(0, 0, 0)),
-      tensor(p.output, Nhwc::packed(size.output_extent())), {Sum(1), Sum(1)});
+      tensor(p.output, Nhwc::packed(size.output_extent())), {Real(p.scale), Real(1)});
   Conv conv;
   if (Conv::can_implement(arguments) != cutlass::Status::kSuccess ||
       conv.initialize(arguments, p.workspace) != cutlass::Status::kSuccess)
@@ -63,16 +71,20 @@ Launch prepare(const Problem& p) {
   return [conv](cudaStream_t stream) mutable { return conv.run(stream) == cutlass::Status::kSuccess; };
 }
 
-// With `Channels`, it is CUTLASS's kernel for a stem of exactly so many.
-template <int M, int N, int K, int Stages, int WarpsM, int WarpsN, int Channels = 0>
+// With `Channels`, it is CUTLASS's kernel for a stem of exactly so many. `Depth` counts pairs of bytes.
+template <int M, int N, int Depth, int Stages, int WarpsM, int WarpsN, int Channels = 0>
 Kernel kernel() {
+  constexpr int K = 2 * Depth / sizeof(Element);
   constexpr int kAlignment = Channels > 0 ? Channels : kVector;
   using Conv =
       cutlass::conv::device::ImplicitGemmConvolution<typename cutlass::conv::kernel::DefaultConv2dFprop<
-          Half, Nhwc, Half, Nhwc, Half, Nhwc, Sum, Unit, Arch, GemmShape<M, N, K>,
+          Element, Nhwc, Element, Nhwc, Element, Nhwc, Sum, Unit, Arch, GemmShape<M, N, K>,
           GemmShape<M / WarpsM, N / WarpsN, K>, Instruction,
-          cutlass::epilogue::thread::LinearCombinationRelu<Half, kVector, Sum, Sum>,
-          cutlass::gemm::threadblock::GemmIdentityThreadblockSwizzle<4>, Stages, cutlass::arch::OpMultiplyAdd,
+          cutlass::epilogue::thread::LinearCombinationRelu<Element, (N < 128 && kVector > 8 ? 8 : kVector),
+                                                           Sum, Real>,
+          cutlass::gemm::threadblock::GemmIdentityThreadblockSwizzle<4>, Stages,
+          std::conditional_t<sizeof(Element) == 1, cutlass::arch::OpMultiplyAddSaturate,
+                             cutlass::arch::OpMultiplyAdd>,
           (Channels > 0 ? IteratorAlgorithm::kFixedChannels : IteratorAlgorithm::kOptimized),
           cutlass::conv::StrideSupport::kStrided, kAlignment, kAlignment>::Kernel>;
   return {
@@ -81,18 +93,21 @@ Kernel kernel() {
 }
 
 const std::vector<Kernel> kKernels = {
-#ifdef HALF2
+#ifdef WITH_HALF2
     kernel<256, 128, 8, 2, 4, 2>(), kernel<128, 256, 8, 2, 4, 2>(), kernel<128, 128, 8, 2, 4, 2>(),
     kernel<128, 64, 8, 2, 2, 2>(),  kernel<64, 128, 8, 2, 2, 2>(),  kernel<64, 64, 8, 2, 2, 1>(),
     kernel<128, 32, 8, 2, 2, 1>(),  kernel<32, 128, 8, 2, 1, 2>(),  kernel<128, 128, 8, 2, 2, 2>(),
     kernel<64, 32, 8, 2, 2, 1>(),
 #else
-    kernel<256, 128, 32, 3, 4, 2>(), kernel<128, 256, 32, 3, 2, 4>(),   kernel<256, 64, 32, 4, 4, 1>(),
-    kernel<64, 256, 32, 4, 1, 4>(),  kernel<128, 128, 32, 3, 2, 2>(),   kernel<128, 128, 32, 5, 2, 2>(),
-    kernel<128, 64, 32, 6, 2, 2>(),  kernel<64, 128, 32, 6, 2, 2>(),    kernel<64, 64, 32, 10, 2, 2>(),
-    kernel<128, 128, 64, 3, 2, 2>(), kernel<128, 64, 64, 3, 2, 2>(),    kernel<64, 128, 64, 3, 2, 2>(),
-    kernel<64, 64, 64, 5, 2, 2>(),   kernel<64, 64, 32, 3, 2, 2>(),     kernel<128, 32, 32, 3, 4, 1>(),
-    kernel<64, 32, 32, 3, 2, 1>(),   kernel<128, 64, 32, 3, 2, 2, 4>(), kernel<128, 32, 32, 3, 4, 1, 4>(),
+    kernel<256, 128, 32, 3, 4, 2>(),   kernel<128, 256, 32, 3, 2, 4>(), kernel<256, 64, 32, 4, 4, 1>(),
+    kernel<64, 256, 32, 4, 1, 4>(),    kernel<128, 128, 32, 3, 2, 2>(), kernel<128, 128, 32, 5, 2, 2>(),
+    kernel<128, 64, 32, 6, 2, 2>(),    kernel<64, 128, 32, 6, 2, 2>(),  kernel<64, 64, 32, 10, 2, 2>(),
+    kernel<128, 128, 64, 3, 2, 2>(),   kernel<128, 64, 64, 3, 2, 2>(),  kernel<64, 128, 64, 3, 2, 2>(),
+    kernel<64, 64, 64, 5, 2, 2>(),     kernel<64, 64, 32, 3, 2, 2>(),
+#ifndef WITH_INT8
+    kernel<128, 32, 32, 3, 4, 1>(),    kernel<64, 32, 32, 3, 2, 1>(),   kernel<128, 64, 32, 3, 2, 2, 4>(),
+    kernel<128, 32, 32, 3, 4, 1, 4>(),
+#endif
 #endif
 };
 

@@ -56,7 +56,9 @@ def queued_us(replay: Callable[[], object], *, cold: bool = False, replays: int 
     return statistics.median(float(start.elapsed_time(end)) for start, end in spans) * 1000
 
 
-def time_us(launch: Callable[[int], object], *, cold: bool = False, replays: int = REPLAYS, launches: int = LAUNCHES) -> float:
+def time_us(
+    launch: Callable[[int], object], *, cold: bool = False, replays: int = REPLAYS, launches: int = LAUNCHES
+) -> float:
     """Of one launch in a CUDA graph of launch(0), launch(1), ..."""
     launch(0)
     graph = capture(lambda: [launch(index) for index in range(launches)])

@@ -1,6 +1,8 @@
 """Keeps this process's work to some of the GPU's SMs, as KERNFIT_SMS does for kernfit's."""
 
 import ctypes
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 
 import torch
 
@@ -9,8 +11,11 @@ _RESOURCE_WORDS, _SM_COUNT_WORD = 36, 24
 _SM_RESOURCE, _DEFAULT_STREAM, _NON_BLOCKING = 1, 1, 1
 
 
-def use_sms(count: int) -> None:
-    """Makes a green context's stream PyTorch's current one."""
+Entry = Callable[[], AbstractContextManager[None]]
+
+
+def use_sms(count: int) -> Entry:
+    """Makes a green context's stream PyTorch's current one. The result enters the context itself."""
     torch.cuda.synchronize()
     driver = ctypes.CDLL("libcuda.so.1")
 
@@ -28,3 +33,13 @@ def use_sms(count: int) -> None:
     call("cuGreenCtxCreate", ctypes.byref(context), description, 0, _DEFAULT_STREAM)
     call("cuGreenCtxStreamCreate", ctypes.byref(stream), context, _NON_BLOCKING, 0)
     torch.cuda.set_stream(torch.cuda.ExternalStream(stream.value))
+    plain = ctypes.c_void_p()
+    call("cuCtxFromGreenCtx", ctypes.byref(plain), context)
+
+    @contextmanager
+    def entered() -> Iterator[None]:
+        call("cuCtxPushCurrent_v2", plain)
+        yield
+        call("cuCtxPopCurrent_v2", None)
+
+    return entered

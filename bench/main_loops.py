@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
 """Predicts a model's winners for a board, and counts the arithmetic in their machine code's main loops.
 
-The main loop is the longest loop. The count is static, so an instruction counts even where a branch skips it.
+The main loop is one step along K: the shortest loop with the opcode and a barrier, so with its loads and copies. The
+outermost loop also has half2's move of its sums to FP32, which comes once in several steps. The count is static, so an instruction counts even where a branch skips it.
 It needs no GPU, but an nvdisasm that knows the board, such as conda-forge's cuda-nvdisasm 12.9.
 """
 
@@ -17,11 +18,11 @@ from tuning import benchmark_parser, keys_of, print_table
 INSTRUCTION = re.compile(r"^\s+/\*[0-9a-f]+\*/\s+\{?\s*(?:@!?\w+\s+)?([A-Z][A-Z0-9_]*)")
 
 
-def longest_loop(listing: str) -> list[str]:
-    """The opcodes from a label to the last branch back to it."""
+def loops_of(listing: str) -> list[list[str]]:
+    """The opcodes from each label to each branch back to it."""
     opcodes: list[str] = []
     labels: dict[str, int] = {}
-    longest: list[str] = []
+    loops: list[list[str]] = [[]]
     for line in listing.splitlines():
         if label := re.match(r"(\.L\w+):", line):
             labels[label[1]] = len(opcodes)
@@ -29,8 +30,12 @@ def longest_loop(listing: str) -> list[str]:
             opcodes.append(instruction[1])
             target = re.search(r"BRA.*`\((\.L\w+)\)", line)
             if target and target[1] in labels:
-                longest = max(longest, opcodes[labels[target[1]] :], key=len)
-    return longest
+                loops.append(opcodes[labels[target[1]] :])
+    return loops
+
+
+def share_of(opcode: str, loop: list[str]) -> str:
+    return f"{sum(each.startswith(opcode) for each in loop) / len(loop):.0%}" if loop else "unrolled"
 
 
 def rows(records: list[dict[str, Any]], nvdisasm: str, opcode: str) -> Iterator[dict[str, Any]]:
@@ -40,15 +45,17 @@ def rows(records: list[dict[str, Any]], nvdisasm: str, opcode: str) -> Iterator[
         listing = subprocess.check_output(
             [nvdisasm, "--print-code", f"{record['folder']}/kernel.cubin"], text=True
         )
-        loop, keys = longest_loop(listing), keys_of(record["workload"])
+        loops = [loop for loop in loops_of(listing) if any(each.startswith(opcode) for each in loop)]
+        whole = max(loops, key=len, default=[])
+        loop = min((loop for loop in loops if "BAR" in loop), key=len, default=whole)
+        keys = keys_of(record["workload"])
         yield {
             "layer": " ".join(f"{key}={keys[key]}" for key in ("c", "h", "k", "r", "stride") if key in keys),
             "family": record["config"]["family"],
             "predicted us": record["time_us"],
             "instructions": len(loop),
-            opcode: f"{sum(each.startswith(opcode) for each in loop) / len(loop):.0%}"
-            if len(loop) > 1
-            else "unrolled",
+            opcode: share_of(opcode, loop),
+            "of the outermost loop": share_of(opcode, whole),
             "local loads and stores": len(re.findall(r"\b(?:LDL|STL)\b", listing)),
         }
 

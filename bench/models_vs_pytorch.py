@@ -56,7 +56,7 @@ def time_bundle(case: Case, folder: Path) -> PeerTime:
 def generated_kernels(case: Case, arguments: argparse.Namespace) -> dict[str, str]:
     """Their share of the layers' times, and the slowest large one's rate over a copy's of as many bytes.
 
-    The profile stays beside the bundle.
+    That kernel and the copy are both timed alone. The profile stays beside the bundle.
     """
     stem = case.stem(arguments.folder)
     command = [arguments.kernfit, "report", bundle_of(case, arguments.folder), "-o", f"{stem}.html"]
@@ -64,7 +64,7 @@ def generated_kernels(case: Case, arguments: argparse.Namespace) -> dict[str, st
     Path(f"{stem}.profile.json").write_bytes(profile)
     model = json.loads(profile)["model"]
     rates = [
-        copy_us(layer["activation_bytes"]) / max(layer["time_us"], 0.1)
+        copy_us(layer["activation_bytes"]) / layer["alone_us"]
         for layer in model["layers"]
         if not layer["workload"] and layer["activation_bytes"] > 8 << 20
     ]

@@ -14,6 +14,8 @@ DTYPES = {
     "f16": torch.float16,
     "bf16": torch.bfloat16,
     "i32": torch.int32,
+    "i8": torch.int8,
+    "fp8": torch.float8_e4m3fn,
 }
 _MAX_DYNAMIC_SHARED_ATTRIBUTE = 8
 # From cuda.h: CUtensorMapDataType by an element's bytes, CUtensorMapSwizzle by its bytes, and three options.
@@ -24,6 +26,8 @@ _MAP_BYTES = 128
 
 
 def pack(source: torch.Tensor, packing: dict[str, Any]) -> torch.Tensor:
+    if source.dtype == torch.float8_e4m3fn:
+        return pack(source.view(torch.int8), packing)
     view, dims = packing["view"], packing["dims"]
     if "mix" in packing:
         axis = packing["mixed_axis"]
@@ -39,6 +43,11 @@ def pack(source: torch.Tensor, packing: dict[str, Any]) -> torch.Tensor:
     index = sum(place * math.prod(view[axis + 1 :]) for axis, place in enumerate(places))
     inside = math.prod(place < size for place, size in zip(places, view, strict=True))
     return (source.flatten()[index * inside] * inside).to(source.dtype).contiguous()
+
+
+def scales_of(bias: torch.Tensor, scale: float) -> torch.Tensor:
+    """The buffer "scales", with one scale for all sums, and none for the output or a residual."""
+    return torch.cat([bias.new_tensor([1, 0, 1, 0]), bias, torch.full_like(bias, scale)])
 
 
 class PlanRunner:
@@ -79,7 +88,7 @@ class PlanRunner:
             if buffer["role"] == "packed":
                 buffers[buffer["name"]] = pack(inputs[buffer["packing"]["source"]], buffer["packing"])
             elif buffer["role"] != "input":
-                value = 0 if buffer["role"] == "zeroed" else -1 if buffer["dtype"] == "i32" else math.nan
+                value = 0 if buffer["role"] == "zeroed" else -1 if buffer["dtype"][0] == "i" else math.nan
                 dtype = DTYPES[buffer["dtype"]]
                 buffers[buffer["name"]] = torch.full(buffer["shape"], value, dtype=dtype, device="cuda")
         return buffers

@@ -94,7 +94,8 @@ class Kernfit:
         return {
             record["workload"]: record
             for record in records
-            if record["mode"] == "measured" and record["device"].startswith(device_name + ",")
+            if record["mode"] == "measured"
+            and record["device"].startswith(device_name + ",")
             and (sms is None or f", {sms} SMs," in record["device"])
         }
 

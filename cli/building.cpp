@@ -2,10 +2,12 @@
 
 #include <algorithm>
 
+#include "cli/quantizing.h"
 #include "cli/reference.h"
 #include "cli/samples.h"
 #include "cli/shared_flags.h"
 #include "cli/work.h"
+#include "core/ranges.h"
 #include "core/target_catalog.h"
 #include "core/terminal.h"
 #include "core/text.h"
@@ -100,6 +102,10 @@ Built Building::finish(const MeasurementContext& measurement, bool allow_untuned
                               !arguments_.has("no-overlap"),
                               tuned_on_of(arguments_),
                               [&](const std::string& line) { notices.push_back(line); }};
+  const auto layers = mapped(
+      network_.jobs, [](const lowering::Network::Job& job) -> const Tunable* { return job.operation.get(); });
+  if (model_ && fall_back_to_f16(layers, measurement.target, options_))
+    network_ = model_->lower(options_, constants_);
   take_fastest_cover(sources);
   Built built = build_from(std::move(network_), sources, arguments_);
   built.notices.insert(built.notices.begin(), notices.begin(), notices.end());

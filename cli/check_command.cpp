@@ -4,8 +4,8 @@
 #include "cli/building.h"
 #include "cli/command.h"
 #include "cli/jit.h"
+#include "cli/quantizing.h"
 #include "cli/reference.h"
-#include "cli/samples.h"
 #include "cli/shared_flags.h"
 #include "cli/work.h"
 #include "core/terminal.h"
@@ -55,6 +55,19 @@ Difference difference_of(const HostTensor& found, const HostTensor& expected, bo
                                   expected.elements())};
 }
 
+/// One for each row of a classifier's scores. Empty for outputs of another kind.
+std::vector<std::int64_t> top_classes(const std::vector<HostTensor>& outputs) {
+  const HostTensor& scores = outputs.front();
+  if (outputs.size() > 1 || !expr::is_real(scores.dtype) || scores.shape.size() < 2 || scores.shape[1] < 2 ||
+      scores.elements() != scores.shape[0] * scores.shape[1])
+    return {};
+  const std::vector<double> values = scores.numbers();
+  std::vector<std::int64_t> classes;
+  for (auto row = values.begin(); row != values.end(); row += scores.shape[1])
+    classes.push_back(std::max_element(row, row + scores.shape[1]) - row);
+  return classes;
+}
+
 double tolerance_for(const Bundle& bundle, const Arguments& arguments) {
   if (const auto text = arguments.text("tolerance")) {
     const double given = parse_number(*text).value_or(-1);
@@ -64,7 +77,8 @@ double tolerance_for(const Bundle& bundle, const Arguments& arguments) {
   double tolerance = 1e-4;
   for (const Bundle::Layer& layer : bundle.layers) {
     if (layer.dtype() == "f16" || layer.dtype() == "tf32") tolerance = std::max(tolerance, 2e-2);
-    if (layer.dtype() == "bf16") tolerance = 1e-1;
+    if (layer.dtype() == "bf16") tolerance = std::max(tolerance, 1e-1);
+    if (layer.dtype().ends_with('8')) tolerance = 0.25;
   }
   return tolerance;
 }
@@ -141,6 +155,11 @@ class Checker {
         mapped(reference_.session().bundle().outputs, &Bundle::Tensor::name))
       throw InputError("the bundle is not of this model: their outputs have other names");
     ++samples_;
+    if (found.empty()) return;
+    const std::vector<std::int64_t> ours = top_classes(found);
+    const std::vector<std::int64_t> theirs = top_classes(expected);
+    for (std::size_t row = 0; row < std::min(ours.size(), theirs.size()); ++row, ++classified_)
+      agreeing_ += ours[row] == theirs[row] ? 1 : 0;
     for (std::size_t i = 0; i < found.size(); ++i) {
       const Difference difference = difference_of(found[i], expected[i]);
       worst_[i] = {std::max(worst_[i].error, difference.error),
@@ -148,6 +167,13 @@ class Checker {
       if (difference.exceeds(tolerance_) && !bad_layer_)
         bad_layer_ =
             first_bad_layer(*session_, reference_, sample, tolerance_).value_or(writer_of(bundle(), i));
+    }
+  }
+
+  void add(const Samples& samples) {
+    for (const std::filesystem::path& file : samples.files()) {
+      const Tensors sample = samples.read(file);
+      blaming(file.string(), [&] { add(sample); });
     }
   }
 
@@ -161,6 +187,7 @@ class Checker {
             {"first_bad_layer", bad_layer_ ? Json(*bad_layer_) : Json()},
             {"tolerance", tolerance_},
             {"samples", samples_},
+            {"top_class_agreement", classified_ > 0 ? Json(real(agreeing_) / real(classified_)) : Json()},
             {"mode", is_emulated_ ? "emulated" : "measured"}};
   }
 
@@ -175,6 +202,8 @@ class Checker {
     print_out("\n{} on {}, at a tolerance of {:g}. The bundle ran {}, and the f32 reference {}.\n",
               has_passed() ? "Passed" : "Failed", counted(samples_, "sample"), tolerance_,
               is_emulated_ ? "in the emulator" : "on " + device_->report().name, reference_.place());
+    if (classified_ > 0)
+      print_out("The top class agrees in {} of {}.\n", agreeing_, counted(classified_, "row"));
     if (bad_layer_) print_out("The first layer that goes wrong is {}.\n", printable(*bad_layer_));
   }
 
@@ -187,14 +216,22 @@ class Checker {
   /// By output, over all samples.
   std::vector<Difference> worst_;
   std::int64_t samples_ = 0;
+  std::int64_t classified_ = 0;
+  std::int64_t agreeing_ = 0;
   std::optional<std::string> bad_layer_;
 };
 
-/// The samples only test it: whether they widen layers is a choice of the build that is being checked.
+/// Unless it needs scales, the samples only test it: whether they widen layers is a choice of the build that
+/// is being checked.
 Bundle bundle_of(const Arguments& arguments, Tensors first) {
-  if (!arguments.has("bundle"))
-    return Building(arguments, model_options(arguments), &first).finish_here(!local_gpu(arguments));
-  refuse_building_flags(arguments, {"samples", "nms-boxes", "nms-data", "nvrtc"});
+  if (!arguments.has("bundle")) {
+    ModelOptions options = model_options(arguments);
+    if (needs_calibration(arguments.positional().front(), options) || arguments.has("save-qdq"))
+      options = sampled_options(arguments);
+    return Building(arguments, options, &first).finish_here(!local_gpu(arguments));
+  }
+  refuse_building_flags(
+      arguments, {"samples", "image-size", "image-mean", "image-scale", "nms-boxes", "nms-data", "nvrtc"});
   return read_bundle(arguments.required("bundle"));
 }
 
@@ -206,20 +243,16 @@ ExitCode run(const Arguments& arguments) {
     throw InputError("give --samples or --input, not both");
   if (arguments.has("emulate") && arguments.has("jit")) throw InputError("give --emulate or --jit, not both");
   ModelSource model(work.front());
-  const auto files = arguments.has("samples") ? sample_files(arguments.required("samples"))
-                                              : std::vector<std::filesystem::path>();
-  Tensors first = files.empty() ? inputs_of(arguments.all("input"), model.input_names())
-                                : read_sample(files.front(), model.input_names());
+  std::optional<Samples> samples;
+  if (arguments.has("samples")) samples.emplace(arguments, model.inputs(), model_options(arguments).shapes);
+  Tensors first = samples ? samples->read(samples->files().front())
+                          : inputs_of(arguments.all("input"), model.input_names());
   Checker checker(bundle_of(arguments, first), model, arguments);
   if (first.empty()) {
     print_err("note: the inputs are random; real ones, with --samples or --input, tell more\n");
     for (const Bundle::Tensor& input : checker.bundle().inputs) first[input.name] = random_tensor(input);
   }
-  if (files.empty()) checker.add(first);
-  for (const std::filesystem::path& file : files) {
-    const Tensors sample = read_sample(file, model.input_names());
-    blaming(file.string(), [&] { checker.add(sample); });
-  }
+  samples ? checker.add(*samples) : checker.add(first);
   arguments.has("json") ? print_json(checker.json()) : checker.print();
   return checker.has_passed() ? kDone : kRejected;
 }
@@ -228,12 +261,14 @@ ExitCode run(const Arguments& arguments) {
 
 Subcommand check_command() {
   std::vector<Flag> flags = local_building_flags();
-  std::ranges::find(flags, "samples", &Flag::name)->help = "the inputs to compare on, as .npz or .npy files";
+  std::ranges::find(flags, "samples", &Flag::name)->help =
+      "the inputs to compare on, as .npz or .npy files or pictures";
   flags.insert(flags.begin(),
                {{"bundle", "FILE", "the bundle to check; by default the model is built as 'run' builds it"},
                 {"input", "NAME=FILE", "an input, as .npy, .npz or ONNX .pb; may be repeated", true},
                 {"tolerance", "X",
-                 "the largest relative L2 error (default 1e-4; 2e-2 with f16 or tf32 layers, 0.1 with bf16)"},
+                 "the largest relative L2 error (default 1e-4; 2e-2 with f16 or tf32 layers, 0.1 with bf16, "
+                 "0.25 with 8 bits)"},
                 {"emulate", "", "run on the CPU even if there is a GPU"},
                 jit_flag(),
                 {"device", "N", "which GPU to use (default 0)"}});

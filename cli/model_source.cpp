@@ -38,7 +38,7 @@ Tensors ModelSource::take_parameters(Tensors& given) const {
 Cover ModelSource::cover(ModelOptions options, const Tensors& constants, const KernelSources& sources) const {
   for (const auto& constant : constants) options.shapes.erase(constant.first);
   const auto prepared = [&](const ModelOptions& forms) {
-    Graph graph = read_onnx(path_);
+    Graph graph = read_onnx(path_, options.qdq.get());
     std::vector<std::string> said_before;
     lowering::bind_constants(graph, constants);
     lowering::prepare(graph, forms, said_before);
@@ -54,7 +54,8 @@ lowering::Network ModelSource::lower(const ModelOptions& options, const Tensors&
     for (const std::string& notice : unused ? notices : std::vector<std::string>())
       print_err("note: {}\n", notice);
   };
-  Graph graph = unused ? std::move(*unused) : read_onnx(path_);
+  Graph graph = unused && !options.qdq ? std::move(*unused) : read_onnx(path_, options.qdq.get());
+  if (!outputs_.empty()) graph.outputs = outputs_;
   ModelOptions of_the_rest = options;
   for (const auto& constant : constants) of_the_rest.shapes.erase(constant.first);
   try {

@@ -15,8 +15,12 @@ class ModelSource {
   [[nodiscard]] std::vector<std::string> input_names() const;
   /// Gives the inputs whose sizes are still open those of these tensors.
   void take_shapes(const Tensors& given, ModelOptions& options) const;
+  [[nodiscard]] const std::vector<DeclaredTensor>& inputs() const { return inputs_; }
   /// Takes out the tensors that decide shapes, and so must be constants.
   Tensors take_parameters(Tensors& given) const;
+
+  /// From now on, the model has these values as its outputs.
+  void observe(std::vector<std::string> values) { outputs_ = std::move(values); }
 
   /// Throws InputError, naming the file. Notices are printed the first time only.
   lowering::Network lower(const ModelOptions& options, const Tensors& constants);
@@ -30,6 +34,7 @@ class ModelSource {
   std::optional<Graph> graph_;
   std::vector<DeclaredTensor> inputs_;
   std::vector<std::string> parameters_;
+  std::vector<std::string> outputs_;
 };
 
 }  // namespace kernfit::cli

@@ -49,16 +49,25 @@ ProgressDisplay::~ProgressDisplay() {
 }
 
 void ProgressDisplay::show(const TuneProgress& progress) {
-  if (progress.elapsed < next_) return;
+  if (progress.elapsed >= next_) draw(progress.fraction, progress.elapsed, status_text(progress, mode_));
+}
+
+void ProgressDisplay::show(std::size_t done, std::size_t all, Seconds elapsed) {
+  const double fraction = static_cast<double>(done) / static_cast<double>(all);
+  if (elapsed >= next_)
+    draw(fraction, elapsed,
+         fmt::format("{} of {}  {} left", done, all, clock_text(elapsed * (1 - fraction) / fraction)));
+}
+
+void ProgressDisplay::draw(double fraction, Seconds elapsed, const std::string& status) {
   // A long run's log file gets about a hundred lines, not thousands.
-  next_ = progress.elapsed + (terminal_ ? kRedrawEvery : std::max(kLineEvery, progress.elapsed / 20));
-  const std::string status = status_text(progress, mode_);
+  next_ = elapsed + (terminal_ ? kRedrawEvery : std::max(kLineEvery, elapsed / 20));
   if (!terminal_) {
     print_err("{}\n", status);
     return;
   }
   constexpr std::size_t kBarWidth = 20;
-  const auto filled = static_cast<std::size_t>(progress.fraction * kBarWidth);
+  const auto filled = static_cast<std::size_t>(fraction * kBarWidth);
   const std::string line = fmt::format("[{:.<{}}] {}", std::string(filled, '#'), kBarWidth, status);
   std::fputs((kClearLine + line.substr(0, terminal_width() - 1)).c_str(), stderr);
 }

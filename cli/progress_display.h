@@ -7,15 +7,18 @@ namespace kernfit::cli {
 /// On standard error: a bar that redraws itself on a terminal, and a plain line now and then anywhere else.
 class ProgressDisplay {
  public:
-  explicit ProgressDisplay(Mode mode);
+  explicit ProgressDisplay(Mode mode = Mode::Measured);
   /// Clears the bar.
   ~ProgressDisplay();
   ProgressDisplay(const ProgressDisplay&) = delete;
   ProgressDisplay& operator=(const ProgressDisplay&) = delete;
 
   void show(const TuneProgress& progress);
+  void show(std::size_t done, std::size_t all, Seconds elapsed);
 
  private:
+  void draw(double fraction, Seconds elapsed, const std::string& status);
+
   Mode mode_;
   bool terminal_;
   Seconds next_;

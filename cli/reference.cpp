@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "cli/samples.h"
+#include "cli/quantizing.h"
 #include "cli/shared_flags.h"
 #include "cli/work.h"
 #include "core/target_catalog.h"
@@ -36,8 +36,7 @@ bool has_half_layers(const lowering::Network& network, const std::string& name =
 }
 
 /// By layer, the largest magnitude that it reads or writes for any sample.
-std::map<std::string, double> ranges_of(Reference& reference, const ModelSource& model,
-                                        const std::vector<std::filesystem::path>& files) {
+std::map<std::string, double> ranges_of(Reference& reference, const Samples& samples) {
   std::map<std::string, double> ranges;
   const auto observe = [&](const Bundle::Layer& layer) {
     for (const Bundle::Operand& operand : layer.operands) {
@@ -46,8 +45,8 @@ std::map<std::string, double> ranges_of(Reference& reference, const ModelSource&
             std::max(ranges[layer.name], largest_magnitude(reference.session().read(operand)));
     }
   };
-  for (const std::filesystem::path& file : files) {
-    Tensors sample = read_sample(file, model.input_names());
+  for (const std::filesystem::path& file : samples.files()) {
+    Tensors sample = samples.read(file);
     blaming(file.string(), [&] { reference.run(std::move(sample), observe); });
   }
   return ranges;
@@ -112,19 +111,32 @@ std::vector<HostTensor> Reference::run(Tensors sample, const Session::Observer& 
 
 ModelOptions sampled_options(const Arguments& arguments) {
   ModelOptions options = model_options(arguments);
-  if (!arguments.has("samples")) return options;
   const std::vector<std::string>& work = arguments.positional();
+  const bool calibrates =
+      std::ranges::any_of(work, [&](const std::string& item) { return needs_calibration(item, options); });
+  if (calibrates && !arguments.has("samples"))
+    throw InputError(
+        "int8 and fp8 need scales: give an ONNX model and real inputs with --samples DIR, or a model that is "
+        "quantised already");
+  if (!calibrates && arguments.has("save-qdq"))
+    throw InputError(
+        "--save-qdq goes with --dtype int8 or fp8 and --samples, for a model that is not quantised yet");
+  if (!arguments.has("samples")) return options;
   if (work.size() != 1 || !is_model_file(work.front()))
     throw InputError("--samples goes with one ONNX model");
-  const std::vector<std::filesystem::path> files = sample_files(arguments.required("samples"));
   ModelSource model(work.front());
-  Tensors first = read_sample(files.front(), model.input_names());
+  const Samples samples(arguments, model.inputs(), options.shapes);
+  Tensors first = samples.read(samples.files().front());
   const Tensors constants = model.take_parameters(first);
   for (auto& [name, tensor] : first) {
     if (options.batch && !tensor.shape.empty()) tensor.shape.front() = *options.batch;
   }
   model.take_shapes(inputs_of(arguments.all("input"), model.input_names()), options);
   model.take_shapes(first, options);
+  if (calibrates) {
+    options.qdq = calibrate(arguments, samples, options, constants);
+    return options;
+  }
   ModelOptions plain = options;
   plain.forms = Forms::plain();
   const lowering::Network network = model.lower(plain, constants);
@@ -132,9 +144,9 @@ ModelOptions sampled_options(const Arguments& arguments) {
 
   Reference reference(model, options, arguments);
   print_err("note: running {} in f32 {}, to find the layers that overflow f16\n",
-            counted(std::ssize(files), "sample"), reference.place());
+            counted(std::ssize(samples.files()), "sample"), reference.place());
   std::string listed;
-  for (const auto& [layer, largest] : ranges_of(reference, model, files)) {
+  for (const auto& [layer, largest] : ranges_of(reference, samples)) {
     if (largest <= kLargestInHalf || !has_half_layers(network, layer)) continue;
     options.overflowing.insert(layer);
     listed += fmt::format("\n  {} reaches {:.0f}", layer, largest);

@@ -40,7 +40,7 @@ class Reference {
 };
 
 /// The options of the flags. With --samples, they also have the first sample's sizes where the model leaves
-/// them open, and the layers that overflow f16, which are printed.
+/// them open, and either the scales for 8 bits or the layers that overflow f16, which are printed.
 ModelOptions sampled_options(const Arguments& arguments);
 
 }  // namespace kernfit::cli

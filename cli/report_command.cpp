@@ -27,14 +27,17 @@ Json board_json(const BoardSummary& board) {
 Json model_json(const Bundle& bundle, const ModelSummary& summary) {
   JsonArray layers;
   for (const Bundle::Layer& layer : bundle.layers) {
-    layers.push_back(JsonObject{{"name", layer.name},
-                                {"workload", layer.workload},
-                                {"nodes", to_json(layer.nodes)},
-                                {"time_us", summary.profile.layers_us[layers.size()]},
-                                {"roofline_us", layer.cost.roofline_us},
-                                {"flops", layer.cost.flops},
-                                {"weight_bytes", layer.cost.weight_bytes},
-                                {"activation_bytes", layer.cost.activation_bytes}});
+    const bool is_timed_alone = layer.workload.empty() && !summary.device.empty();
+    layers.push_back(
+        JsonObject{{"name", layer.name},
+                   {"workload", layer.workload},
+                   {"nodes", to_json(layer.nodes)},
+                   {"time_us", summary.profile.layers_us[layers.size()]},
+                   {"alone_us", is_timed_alone ? Json(summary.profile.alone_us[layers.size()]) : Json()},
+                   {"roofline_us", layer.cost.roofline_us},
+                   {"flops", layer.cost.flops},
+                   {"weight_bytes", layer.cost.weight_bytes},
+                   {"activation_bytes", layer.cost.activation_bytes}});
   }
   return {{"target", bundle.target},
           {"device", summary.device},

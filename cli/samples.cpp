@@ -7,6 +7,7 @@
 
 #include "core/errors.h"
 #include "core/npy.h"
+#include "core/ranges.h"
 #include "core/text.h"
 #include "model/onnx/tensor_data.h"
 
@@ -67,6 +68,39 @@ Tensors read_npz(const fs::path& path, const std::vector<std::string>& names) {
   return tensors;
 }
 
+std::vector<fs::path> sample_files(const fs::path& folder) {
+  std::error_code error;
+  if (fs::is_regular_file(folder, error)) return {folder};
+  std::vector<fs::path> files;
+  for (const fs::path& file : fs::directory_iterator(folder, error)) {
+    // macOS leaves a hidden file of the same extension beside each one.
+    if ((has_extension(file, ".npz") || has_extension(file, ".npy") || is_picture(file)) &&
+        !file.filename().string().starts_with('.'))
+      files.push_back(file);
+  }
+  if (error) throw input_error("--samples: {} cannot be read: {}", folder.string(), error.message());
+  if (files.empty())
+    throw input_error("--samples: {} has no .npz or .npy file, and no picture", folder.string());
+  std::ranges::sort(files);
+  return files;
+}
+
+Tensors read_arrays(const fs::path& file, const std::vector<std::string>& names) {
+  if (!has_extension(file, ".npz")) {
+    if (names.size() == 1) return {{names.front(), read_npy(file)}};
+    throw input_error(
+        "{} is one array, and the model has {} inputs; save each sample with numpy.savez, keyed by their "
+        "names",
+        file.string(), names.size());
+  }
+  Tensors tensors = read_npz(file, names);
+  for (const std::string& name : names) {
+    if (!tensors.contains(name))
+      throw input_error("{} has no array for the input '{}'", file.string(), printable(name));
+  }
+  return tensors;
+}
+
 }  // namespace
 
 Tensors inputs_of(const std::vector<std::string>& flags, const std::vector<std::string>& names) {
@@ -89,36 +123,24 @@ Tensors inputs_of(const std::vector<std::string>& flags, const std::vector<std::
   return tensors;
 }
 
-std::vector<fs::path> sample_files(const fs::path& folder) {
-  std::error_code error;
-  if (fs::is_regular_file(folder, error)) return {folder};
-  std::vector<fs::path> files;
-  for (const fs::path& file : fs::directory_iterator(folder, error)) {
-    // macOS leaves a hidden file of the same extension beside each one.
-    if ((has_extension(file, ".npz") || has_extension(file, ".npy")) &&
-        !file.filename().string().starts_with('.'))
-      files.push_back(file);
-  }
-  if (error) throw input_error("--samples: {} cannot be read: {}", folder.string(), error.message());
-  if (files.empty()) throw input_error("--samples: {} has no .npz or .npy file", folder.string());
-  std::ranges::sort(files);
-  return files;
+Samples::Samples(const Arguments& arguments, const std::vector<DeclaredTensor>& inputs,
+                 const std::map<std::string, Shape>& shapes)
+    : files_(sample_files(arguments.required("samples"))), names_(mapped(inputs, &DeclaredTensor::name)) {
+  const auto picture = std::ranges::find_if(files_, is_picture);
+  if (picture == files_.end()) return;
+  if (inputs.size() != 1)
+    throw input_error("{} is a picture, and the model has {} inputs", picture->string(), inputs.size());
+  const DeclaredTensor& input = inputs.front();
+  Shape shape;
+  for (const DeclaredTensor::Dim& dim : input.dims.value_or(std::vector<DeclaredTensor::Dim>()))
+    shape.push_back(dim.size.value_or(shape.empty() ? 1 : -1));
+  pictures_.emplace(arguments, shapes.contains(input.name) ? shapes.at(input.name) : shape,
+                    dtype_of(input.type).value_or(DType::F32));
 }
 
-Tensors read_sample(const fs::path& file, const std::vector<std::string>& names) {
-  if (!has_extension(file, ".npz")) {
-    if (names.size() == 1) return {{names.front(), read_npy(file)}};
-    throw input_error(
-        "{} is one array, and the model has {} inputs; save each sample with numpy.savez, keyed by their "
-        "names",
-        file.string(), names.size());
-  }
-  Tensors tensors = read_npz(file, names);
-  for (const std::string& name : names) {
-    if (!tensors.contains(name))
-      throw input_error("{} has no array for the input '{}'", file.string(), printable(name));
-  }
-  return tensors;
+Tensors Samples::read(const fs::path& file) const {
+  return pictures_ && is_picture(file) ? Tensors{{names_.front(), pictures_->read(file)}}
+                                       : read_arrays(file, names_);
 }
 
 }  // namespace kernfit::cli

@@ -2,7 +2,7 @@
 
 // A user's input tensors, from --input and --samples.
 
-#include "cli/arguments.h"
+#include "cli/pictures.h"
 #include "runtime/run/run_bundle.h"
 
 namespace kernfit::cli {
@@ -11,11 +11,22 @@ namespace kernfit::cli {
 /// InputError.
 Tensors inputs_of(const std::vector<std::string>& flags, const std::vector<std::string>& names);
 
-/// The .npz and .npy files of a folder, in the order of their names, or one such file. Throws InputError for
-/// none.
-std::vector<std::filesystem::path> sample_files(const std::filesystem::path& folder);
+/// The files of --samples: the arrays and the pictures of a folder, in the order of their names, or one such
+/// file.
+class Samples {
+ public:
+  /// Throws InputError for none. `shapes` are those of --shape.
+  Samples(const Arguments& arguments, const std::vector<DeclaredTensor>& inputs,
+          const std::map<std::string, Shape>& shapes);
 
-/// A tensor for each of these inputs. Throws InputError, naming the file.
-Tensors read_sample(const std::filesystem::path& file, const std::vector<std::string>& names);
+  [[nodiscard]] const std::vector<std::filesystem::path>& files() const { return files_; }
+  /// A tensor for each input. Throws InputError, naming the file.
+  [[nodiscard]] Tensors read(const std::filesystem::path& file) const;
+
+ private:
+  std::vector<std::filesystem::path> files_;
+  std::vector<std::string> names_;
+  std::optional<PictureReader> pictures_;
+};
 
 }  // namespace kernfit::cli

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "cli/pictures.h"
 #include "cli/progress_display.h"
 #include "cli/work.h"
 #include "core/files.h"
@@ -60,15 +61,20 @@ void add_layer_dtype(const std::string& text, ModelOptions& options) {
 }  // namespace
 
 std::vector<Flag> with_model_flags(std::vector<Flag> others) {
+  const std::vector<Flag> of_pictures = picture_flags();
+  others.insert(others.begin(), of_pictures.begin(), of_pictures.end());
   others.insert(
       others.begin(),
-      {{"dtype", "TYPE", "f32, tf32, f16 or bf16; by default the model's own type"},
+      {{"dtype", "TYPE", "f32, tf32, f16, bf16, int8 or fp8; by default the model's own type"},
        {"accumulate", "TYPE",
         "f16 lets f16 convolutions and matmuls sum in f16, which doubles some boards' rate (default f32)"},
        {"layer-dtype", "PATTERN=TYPE",
         "another type for the layers whose names have this text, with * for any; may be repeated", true},
        {"samples", "DIR",
-        "real inputs, as .npz or .npy files; layers that overflow f16 on them get a wider type"},
+        "real inputs, as .npz or .npy files or pictures; int8 and fp8 are calibrated on them, and layers "
+        "that overflow f16 on them get a wider type"},
+       {"save-qdq", "FILE",
+        "also write the calibrated model as ONNX, with QuantizeLinear and DequantizeLinear nodes"},
        {"batch", "N", "the model's batch size"},
        {"shape", "INPUT=SHAPE", "a model input's shape, such as input=1x3x224x224; may be repeated", true},
        {"nms-boxes", "N", "the most boxes that reach the model's NMS, where that depends on the data"},
@@ -83,7 +89,7 @@ ModelOptions model_options(const Arguments& arguments) {
   options.accumulate_f16 = accumulator == DType::F16;
   if (!options.accumulate_f16 && accumulator != DType::F32) throw InputError("--accumulate is f32 or f16");
   if (options.accumulate_f16 && options.dtype.value_or(DType::F16) != DType::F16 &&
-      !arguments.has("layer-dtype"))
+      size_of(*options.dtype) > 1 && !arguments.has("layer-dtype"))
     throw InputError("--accumulate f16 is for layers in f16; add --dtype f16");
   options.nms_boxes = arguments.integer("nms-boxes", 0);
   options.nms_data = arguments.text("nms-data").value_or("");

@@ -5,6 +5,7 @@
 #include "cli/output.h"
 #include "cli/overwriting.h"
 #include "cli/progress_display.h"
+#include "cli/quantizing.h"
 #include "cli/reference.h"
 #include "cli/samples.h"
 #include "cli/search_flags.h"
@@ -109,6 +110,14 @@ void suggest_f16_accumulators(const std::vector<Task>& tasks, const Target& targ
       target.name));
 }
 
+std::vector<Task> share_of(const Shard& shard, const std::vector<Task>& all) {
+  std::vector<Task> tasks = tasks_of(shard, all);
+  if (shard.count > 1)
+    print_line(fmt::format("note: shard {} of {} has {} of the {}", shard.index, shard.count, tasks.size(),
+                           counted(std::ssize(all), "task")));
+  return tasks;
+}
+
 ExitCode run(const Arguments& arguments) {
   TuneOptions options{.trials = arguments.integer("trials", 1),
                       .time = arguments.duration("time"),
@@ -120,8 +129,8 @@ ExitCode run(const Arguments& arguments) {
   const Shard shard = parse_shard(arguments.text("shard").value_or("1/1"));
   MeasurementOptions setup = measurement_options(arguments);
   if (options.time) setup.remotes.deadline = Patience::lasting(*options.time).deadline;
-  const ModelOptions model = sampled_options(arguments);
-  const TaskList list = work_of(arguments, model);
+  ModelOptions model = sampled_options(arguments);
+  TaskList list = work_of(arguments, model);
   std::optional<Building> building;
   if (arguments.has("output")) building.emplace(arguments, model, nullptr);
   if (std::ranges::any_of(list.blockers(), [](const std::string& reason) { return reason != kNoWeights; }))
@@ -130,15 +139,16 @@ ExitCode run(const Arguments& arguments) {
     throw InputError("there is no layer to tune; 'kernfit tasks' lists what the model holds");
   adopt_file_settings(list.tasks(), options);
 
-  std::vector<Task> tasks = tasks_of(shard, list.tasks());
-  if (shard.count > 1) {
-    print_line(fmt::format("note: shard {} of {} has {} of the {}", shard.index, shard.count, tasks.size(),
-                           counted(std::ssize(list.tasks()), "task")));
-  }
-
   // Until there is a trial to lose, a signal may as well end the program.
   set_interrupt_policy(OnInterrupt::Exit);
   MeasurementContext measurement = open_measurement(setup);
+  if (std::ranges::any_of(arguments.positional(), is_model_file) &&
+      fall_back_to_f16(mapped(list.tasks(), [](const Task& task) { return task.operation.get(); }),
+                       measurement.target, model)) {
+    list = work_of(arguments, model);
+    if (building) building.emplace(arguments, model, nullptr);
+  }
+  std::vector<Task> tasks = share_of(shard, list.tasks());
   if (building && measurement.mode != Mode::Measured && !arguments.has("allow-untuned") &&
       !list.tasks().empty()) {
     throw NotTuned(

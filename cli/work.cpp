@@ -56,7 +56,8 @@ void add_list(const std::string& path, const ModelOptions& options, TaskList& li
 void add_model(const std::string& item, const ModelOptions& options,
                const std::vector<std::string>& constants, TaskList& list) {
   const bool is_file = is_model_file(item);
-  Graph graph = is_file ? read_onnx(item) : builtin_model(item.substr(kBuiltinPrefix.size()));
+  Graph graph =
+      is_file ? read_onnx(item, options.qdq.get()) : builtin_model(item.substr(kBuiltinPrefix.size()));
   blaming(item, [&] {
     lowering::bind_constants(graph, cli::inputs_of(constants, mapped(graph.inputs, &DeclaredTensor::name)));
     list.add_model(std::move(graph), options, is_file ? Weights::Present : Weights::Absent);

@@ -32,6 +32,7 @@ double HostTensor::at(std::int64_t index) const {
     case DType::Tf32: return stored_at<float>(bytes, index);
     case DType::F16:
     case DType::Bf16: return float16_value(dtype, stored_at<std::uint16_t>(bytes, index));
+    case DType::F8: return float8_value(stored_at<std::uint8_t>(bytes, index));
     case DType::I32: return stored_at<std::int32_t>(bytes, index);
     case DType::U32: return stored_at<std::uint32_t>(bytes, index);
     case DType::I8: return stored_at<std::int8_t>(bytes, index);
@@ -65,8 +66,9 @@ HostTensor HostTensor::as(DType other) const {
 
 HostTensor HostTensor::as_input(DType wanted, std::string_view name) const {
   if (wanted == dtype) return *this;
-  // NumPy has no bf16, so people save its bits as u16.
-  if (wanted == DType::Bf16 && dtype == DType::U16) return {wanted, shape, bytes};
+  // NumPy has no bf16 or fp8, so people save their bits as integers.
+  if ((wanted == DType::Bf16 && dtype == DType::U16) || (wanted == DType::F8 && dtype == DType::U8))
+    return {wanted, shape, bytes};
   const auto is_real = [](DType type) { return !is_integer(type) && type != DType::Bool; };
   if (is_real(wanted) != is_real(dtype))
     throw input_error(

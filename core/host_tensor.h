@@ -35,4 +35,13 @@ struct HostTensor {
 std::uint16_t float16_bits(DType dtype, double value);
 float float16_value(DType dtype, std::uint16_t bits);
 
+constexpr double kLargestFloat8 = 448;
+
+/// Rounds to nearest even. What is too large becomes the largest value, and NaN stays NaN.
+std::uint8_t float8_bits(double value);
+float float8_value(std::uint8_t bits);
+
+/// ONNX's QuantizeLinear of a value that has been divided by its scale. `dtype` is I8, U8 or F8.
+double quantized(double value, DType dtype, double zero_point);
+
 }  // namespace kernfit

@@ -20,7 +20,7 @@ inline void tag_invoke(boost::json::value_from_tag /*tag*/, Json& json, DType dt
   json = to_string(dtype);
 }
 inline DType tag_invoke(boost::json::value_to_tag<DType> /*tag*/, const Json& json) {
-  return enum_named(json.as_string().subview(), DType::Bool);
+  return enum_named(json.as_string().subview(), DType::F8);
 }
 
 /// Unlike Boost's own reader, it ignores keys that it does not know, which a later release may have added.

@@ -21,6 +21,7 @@ std::uint64_t integer_bits(double value) {
 std::uint64_t bits_of(DType dtype, double value) {
   if (dtype == DType::F64) return std::bit_cast<std::uint64_t>(value);
   if (dtype == DType::Bool) return value != 0 ? 1 : 0;
+  if (dtype == DType::F8) return float8_bits(value);
   // A double rounds the largest 64-bit integer up.
   if (dtype == DType::I64 && value >= 0x1p63) return INT64_MAX;
   if (is_integer(dtype)) return integer_bits(value);

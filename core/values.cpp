@@ -12,8 +12,8 @@
 namespace kernfit {
 
 std::string_view to_string(DType dtype) {
-  constexpr std::array kNames = {"f32", "tf32", "f16", "bf16", "i32", "u32", "i8",
-                                 "u8",  "i16",  "u16", "i64",  "u64", "f64", "bool"};
+  constexpr std::array kNames = {"f32", "tf32", "f16", "bf16", "i32", "u32",  "i8", "u8",
+                                 "i16", "u16",  "i64", "u64",  "f64", "bool", "fp8"};
   return kNames.at(static_cast<std::size_t>(dtype));
 }
 
@@ -23,7 +23,9 @@ DType parse_dtype(std::string_view text) {
   if (key == "tf32") return DType::Tf32;
   if (key == "f16" || key == "fp16" || key == "float16" || key == "half") return DType::F16;
   if (key == "bf16" || key == "bfloat16") return DType::Bf16;
-  throw input_error("unknown dtype '{}'; choose from f32, tf32, f16, bf16", printable(text));
+  if (key == "int8" || key == "i8") return DType::I8;
+  if (key == "fp8" || key == "f8" || key == "e4m3") return DType::F8;
+  throw input_error("unknown dtype '{}'; choose from f32, tf32, f16, bf16, int8, fp8", printable(text));
 }
 
 std::string_view to_string(Verdict verdict) {

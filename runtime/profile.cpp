@@ -29,28 +29,38 @@ double rested_time_us(Device& device, std::span<const Call> calls, double expect
   return std::ranges::min(device.time(calls, static_cast<std::int64_t>(repeats), kReplays));
 }
 
-std::vector<double> layer_times(const Session& session, Device& device) {
+double time_alone_us(Device& device, Call call) {
+  call.starts_early = false;
+  return median(device.time({&call, 1}, 20, 3));
+}
+
+Profile layer_times(const Session& session, Device& device) {
   const Bundle& bundle = session.bundle();
-  std::vector<double> times(bundle.layers.size());
+  const std::vector<double> zeros(bundle.layers.size());
+  Profile profile{.layers_us = zeros, .alone_us = zeros};
   double before = 0;
   for (std::size_t end = 1; end <= bundle.steps.size(); ++end) {
     const std::size_t layer = bundle.steps[end - 1].layer;
     if (end < bundle.steps.size() && bundle.steps[end].layer == layer) continue;
     const double so_far =
         std::max(before, rested_time_us(device, std::span(session.calls()).first(end), before));
-    times[layer] = so_far - std::exchange(before, so_far);
+    profile.layers_us[layer] = so_far - std::exchange(before, so_far);
+    // Later layers will reuse the memory of its inputs.
+    if (bundle.layers[layer].workload.empty())
+      profile.alone_us[layer] = time_alone_us(device, session.calls()[end - 1]);
   }
-  return times;
+  return profile;
 }
 
 }  // namespace
 
 Profile profile_of(Session& session, Device& device) {
-  std::vector<double> times = layer_times(session, device);
+  Profile profile = layer_times(session, device);
   const auto runs = static_cast<std::int64_t>(std::clamp(20000 / session.time_us(2), 1.0, 200.0));
   std::vector<double> samples(kSamples);
   for (double& sample : samples) sample = session.time_us(runs);
-  return {std::move(times), median(samples)};
+  profile.latency_us = median(samples);
+  return profile;
 }
 
 }  // namespace kernfit

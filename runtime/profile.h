@@ -10,6 +10,8 @@ struct Profile {
   std::vector<double> layers_us;
   /// Of the whole model, in runs back to back.
   double latency_us = 0;
+  /// For each generated kernel, its time in runs of its own, as a tuned layer is timed. 0 for the others.
+  std::vector<double> alone_us;
 };
 
 /// The session must have run once.

@@ -57,6 +57,7 @@ python_tests(test_deploy Deploy.test_classifier Deploy.test_detector Deploy.test
              Deploy.test_odd_graphs Package)
 python_tests(test_exports Detectors Attention Operators Files OtherSizes)
 python_tests(test_commands Check WiderLayers SaidFirst Inputs)
+python_tests(test_quantized FromOnnxRuntime Calibration)
 python_tests(test_model OnTestDriver Gpu)
 if(KERNFIT_SANITIZE MATCHES address)
   # Python loads the runtime library here. It keeps some memory of its own to the end.

@@ -5,8 +5,9 @@
 namespace kernfit {
 
 /// Tf32 is stored as F32; tensor cores round it to ten mantissa bits before they multiply. I32 holds indices.
-/// Those after it are for users' kernels, and for a model's inputs and outputs.
-enum class DType { F32, Tf32, F16, Bf16, I32, U32, I8, U8, I16, U16, I64, U64, F64, Bool };
+/// I8, U8 and F8, which is E4M3 without infinities, hold quantised tensors. The rest are for users' kernels,
+/// and for a model's inputs and outputs.
+enum class DType { F32, Tf32, F16, Bf16, I32, U32, I8, U8, I16, U16, I64, U64, F64, Bool, F8 };
 
 std::string_view to_string(DType dtype);
 
@@ -14,7 +15,7 @@ std::string_view to_string(DType dtype);
 DType parse_dtype(std::string_view text);
 
 constexpr int size_of(DType dtype) {
-  if (dtype == DType::I8 || dtype == DType::U8 || dtype == DType::Bool) return 1;
+  if (dtype == DType::I8 || dtype == DType::U8 || dtype == DType::Bool || dtype == DType::F8) return 1;
   if (dtype == DType::F16 || dtype == DType::Bf16 || dtype == DType::I16 || dtype == DType::U16) return 2;
   return dtype >= DType::I64 ? 8 : 4;
 }

@@ -52,7 +52,19 @@ std::vector<Family> all_families(const Gemm& gemm) {
           mma_family(gemm, SplitK::InCluster),
           simt_family(gemm, SplitK::InCluster),
           volta_family(gemm),
-          half2_family(gemm)};
+          half2_family(gemm),
+          dp4a_family(gemm)};
+}
+
+Output Output::of(const SumMath& math, std::int64_t columns, std::int64_t channels) {
+  return {.dtype = math.output_type(),
+          .epilogue = math.epilogue,
+          .vector = std::min(widest_vector(math.output_type(), columns),
+                             widest_vector(math.residual_type(), columns)),
+          .pitch = channels,
+          .residual_pitch = channels,
+          .residual = math.residual,
+          .scaled_channels = math.is_scaled() ? channels : 0};
 }
 
 void Axis::fuse(Schedule& schedule) const {
@@ -72,14 +84,18 @@ double Gemm::footprint_bytes() const {
 
 Routine Gemm::routine(std::int64_t tile_n, bool vectorized_output) const {
   const Epilogue& epilogue = output.epilogue;
-  const bool has_bias = epilogue.has(Epilogue::Kind::Bias);
+  const bool is_scaled = output.scaled_channels > 0;
+  const bool has_bias = epilogue.has(Epilogue::Kind::Bias) && !is_scaled;
   Routine result{
       .plug_in_header = output.layout_header,
       .constants = output.layout_constants,
       .members = fmt::format("{}{}{}  using Layout = kf::{};\n{}", element_member(a.dtype, "ElementA"),
                              element_member(b.dtype, "ElementB"), element_member(output.dtype), output.layout,
                              epilogue.routine_member(output.dtype)),
-      .buffers = {"input", b.packed() ? "packed_weight" : "weight", has_bias ? "bias" : "",
+      .buffers = {"input", b.packed() ? "packed_weight" : "weight",
+                  is_scaled  ? "scales"
+                  : has_bias ? "bias"
+                             : "",
                   output.has_residual() ? "residual" : "", "output"},
       .tile_order = Routine::TileOrder::OfBlocks};
   result.add({{"kM", m},
@@ -90,11 +106,15 @@ Routine Gemm::routine(std::int64_t tile_n, bool vectorized_output) const {
               {"kBIsNMajor", flag(b.n_major)},
               {"kTilesFitN", flag(n % tile_n == 0)},
               {"kOutVector", vectorized_output ? output.vector : 1},
-              {"kEarlyBias", flag(epilogue.starts_with_bias())},
+              {"kEarlyBias", flag(has_bias && epilogue.starts_with_bias())},
               {"kLateBias", flag(has_bias && !epilogue.starts_with_bias())},
               {"kResidual", flag(output.has_residual())},
+              {"kScaled", flag(is_scaled)},
+              {"kScaledChannels", output.scaled_channels},
+              {"kIntegerSums", flag(accumulator == DType::I32)},
               {"kRowNorm", flag(a.row_norm > 0)}});
-  result.members += float_member("kRowEpsilon", a.row_norm);
+  result.members +=
+      element_member(output.residual_type(), "Residual") + float_member("kRowEpsilon", a.row_norm);
   std::visit([&](const auto& loader) { add_constants(loader, result); }, a.loader);
   return result;
 }

@@ -6,7 +6,7 @@
 
 #include "kernels/gemm/window.h"
 #include "kernels/ir/family.h"
-#include "kernels/ops/epilogue.h"
+#include "kernels/ops/sum_math.h"
 
 namespace kernfit::gemm {
 
@@ -91,7 +91,15 @@ struct Output {
   std::int64_t residual_pitch = 1;
   /// Where the output stays in shared memory as the A of a second GEMM: that one's N.
   std::int64_t next_n = 0;
+  /// Where it differs from `dtype`.
+  std::optional<DType> residual;
+  /// Where "scales" takes the place of "bias": the channels of that. Otherwise 0.
+  std::int64_t scaled_channels = 0;
 
+  /// Dense rows of `channels`, which are those of one or more matrices of `columns`.
+  static Output of(const SumMath& math, std::int64_t columns, std::int64_t channels);
+
+  [[nodiscard]] DType residual_type() const { return residual.value_or(dtype); }
   [[nodiscard]] bool has_residual() const { return epilogue.has_residual(); }
 };
 
@@ -150,6 +158,7 @@ Family simt_family(const Gemm& gemm, SplitK split_k = SplitK::InGlobalMemory);
 Family wgmma_family(const Gemm& gemm);
 Family volta_family(const Gemm& gemm);
 Family half2_family(const Gemm& gemm);
+Family dp4a_family(const Gemm& gemm);
 std::vector<Family> all_families(const Gemm& gemm);
 
 /// The blocks whose room these take. A cluster lies within one GPC, and those larger than 2 leave some SMs of

@@ -30,6 +30,10 @@ struct MmaInstruction {
 
 bool has_mma(MmaKind kind, DType input, const Target& target);
 
+constexpr bool has_dp4a(const Target& target) { return target.arch >= 61; }
+/// Whether convolutions and matmuls of this type have kernels on the board.
+bool has_instructions_for(DType dtype, const Target& target);
+
 /// A GTX 10 has HFMA2 too, but at a 64th of FP32's rate.
 constexpr bool has_half2(const Target& target) { return target.arch != 61; }
 /// Whether HFMA2 has twice FP32's rate, on a board without tensor cores.

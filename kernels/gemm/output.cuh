@@ -1,7 +1,7 @@
 #pragma once
 
 #include "kernels/gemm/layouts.cuh"
-#include "kernels/ir/scalar_math.cuh"
+#include "kernels/gemm/requantization.cuh"
 
 namespace kf {
 
@@ -20,31 +20,47 @@ struct Site {
 };
 
 // The fused epilogue. It takes accumulators straight from registers, in runs of `Run` adjacent columns.
-template <class P, int Run>
+// Runs that are `Period` apart have the same columns. With `IntegerSums`, the floats hold the bits of
+// integers.
+template <class P, int Run, int Period = 0, bool IntegerSums = P::kIntegerSums>
 class Output {
  public:
-  KF_DEVICE Output(OutputBuffers buffers, unsigned batch) : buffers_(buffers), batch_(batch) {}
+  // `first_column` is where `buffers` start within the residual and the output.
+  KF_DEVICE Output(OutputBuffers buffers, unsigned batch, unsigned first_column = 0)
+      : buffers_(buffers), batch_(batch), first_column_(first_column) {}
 
   // A bias that comes first in the epilogue is what the accumulators start from: its latency then hides
   // behind the first tile's. Under split-K and sliced-K, only one part is `leading`.
   KF_DEVICE void initial(unsigned column, bool leading, float (&values)[Run]) const {
-    load_bias(column, P::kEarlyBias && leading, values);
+    load_columns(0, column, P::kEarlyBias && leading, values);
   }
 
   template <int Count, class SiteOf>
   KF_DEVICE void store(const float (&acc)[Count][Run], SiteOf site_of) const {
+    // Scaled runs go column by column, so that each scale is loaded once.
+    constexpr int kRows = P::kScaled && Period > 0 ? Count / max(Period, 1) : 1;
+    const auto run_at = [](int i) { return i < Count ? i % kRows * (Count / kRows) + i / kRows : 0; };
+    const Requantization<P> requantization(buffers_.bias);
+    Columns columns;
     // Residuals are loaded a batch ahead of their use, so that their latencies overlap.
     constexpr int kBatch = min(Count, 8);
 #pragma unroll
     for (int first = 0; first < Count; first += kBatch) {
-      Piece residuals[kBatch][kPieces] = {};
+      Residual residuals[kBatch][kPieces] = {};
 #pragma unroll
-      for (int i = 0; i < kBatch; ++i) {
-        if (P::kResidual && first + i < Count) load_residual(site_of(first + i), residuals[i]);
+      for (int i = first; i < first + kBatch; ++i) {
+        if (P::kResidual && i < Count) load_residual(site_of(run_at(i)), residuals[i - first]);
       }
 #pragma unroll
-      for (int i = 0; i < kBatch; ++i) {
-        if (first + i < Count) store_run(site_of(first + i), acc[min(first + i, Count - 1)], residuals[i]);
+      for (int i = first; i < first + kBatch; ++i) {
+        if (i >= Count) continue;
+        const Site site = site_of(run_at(i));
+        if (i % kRows == 0) {
+          load_columns(Requantization<P>::kBiases, site.column, P::kScaled || (P::kLateBias && site.live),
+                       columns.bias);
+          load_columns(Requantization<P>::kScales, site.column, P::kScaled, columns.scale);
+        }
+        store_run(site, acc[run_at(i)], columns, requantization, residuals[i - first]);
       }
     }
   }
@@ -53,7 +69,12 @@ class Output {
   using Element = typename P::Element;
   static constexpr int kVector = min(P::kOutVector, Run);
   static constexpr int kPieces = Run / kVector;
-  using Piece = Bits<kVector * Element::kBytes>;
+  using Residual = Bits<kVector * P::Residual::kBytes>;
+
+  struct Columns {
+    float bias[Run];
+    float scale[Run];
+  };
 
   static KF_DEVICE bool has_column(unsigned column) { return P::kTilesFitN || column < P::kN; }
 
@@ -63,37 +84,40 @@ class Output {
     return {place.index, place.exists && site.live && has_column(column)};
   }
 
-  KF_DEVICE void load_bias(unsigned column, bool wanted, float (&values)[Run]) const {
+  KF_DEVICE void load_columns(unsigned start, unsigned column, bool wanted, float (&values)[Run]) const {
     constexpr int kWidth = min(kVector, 4);
 #pragma unroll
     for (int i = 0; i < Run; i += kWidth) {
-      const char* address =
-          element_at<F32>(buffers_.bias, bias_index<P>(typename P::Layout(), batch_, column + i));
+      const char* address = element_at<F32>(element_at<F32>(buffers_.bias, start + first_column_),
+                                            bias_index<P>(typename P::Layout(), batch_, column + i));
       to_floats<F32>(load_or_zero<kWidth * 4>(address, wanted && has_column(column + i)), values + i);
     }
   }
 
-  KF_DEVICE void load_residual(Site site, Piece (&pieces)[kPieces]) const {
+  KF_DEVICE void load_residual(Site site, Residual (&pieces)[kPieces]) const {
 #pragma unroll
     for (int piece = 0; piece < kPieces; ++piece) {
       const Place place = place_of(site, piece, P::kResidualPitch);
-      pieces[piece] =
-          load_or_zero<sizeof(Piece)>(element_at<Element>(buffers_.residual, place.index), place.exists);
+      pieces[piece] = load_or_zero<sizeof(Residual)>(
+          element_at<typename P::Residual>(buffers_.residual, place.index), place.exists);
     }
   }
 
-  KF_DEVICE void store_run(Site site, const float (&acc)[Run], const Piece (&residuals)[kPieces]) const {
-    float bias[Run];
-    load_bias(site.column, P::kLateBias && site.live, bias);
+  KF_DEVICE void store_run(Site site, const float (&acc)[Run], const Columns& columns,
+                           const Requantization<P>& requantization,
+                           const Residual (&residuals)[kPieces]) const {
 #pragma unroll
     for (int piece = 0; piece < kPieces; ++piece) {
       float values[kVector];
-      to_floats<Element>(residuals[piece], values);
+      to_floats<typename P::Residual>(residuals[piece], values);
 #pragma unroll
       for (int i = 0; i < kVector; ++i) {
-        values[i] = P::epilogue(acc[piece * kVector + i], bias[piece * kVector + i], values[i]);
+        const int at = piece * kVector + i;
+        const float sum = IntegerSums ? static_cast<float>(__float_as_int(acc[at])) : acc[at];
+        values[i] = requantization.epilogue(P::kScaled ? fmaf(sum, columns.scale[at], columns.bias[at]) : sum,
+                                            columns.bias[at], values[i]);
       }
-      const Piece result = from_floats<Element, kVector>(values);
+      const auto result = from_floats<Element, kVector>(values);
       const Place place = place_of(site, piece, P::kOutPitch);
       if (place.exists) store_global(element_at<Element>(buffers_.output, place.index), result);
     }
@@ -101,6 +125,7 @@ class Output {
 
   OutputBuffers buffers_;
   unsigned batch_;
+  unsigned first_column_;
 };
 
 }  // namespace kf

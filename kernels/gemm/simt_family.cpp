@@ -1,4 +1,7 @@
-// GEMM without tensor cores: kernels/gemm/simt_core.cuh and outer_core.cuh in FP32, and half2_core.cuh.
+// GEMM without tensor cores: kernels/gemm/simt_core.cuh and outer_core.cuh in FP32, half2_core.cuh and
+// dp4a_core.cuh.
+
+#include <fmt/format.h>
 
 #include <algorithm>
 
@@ -16,17 +19,23 @@ constexpr double kOuterCycles = 0.87;
 
 struct Simt : TiledGemm {
   bool half2 = false;
+  bool dp4a = false;
 
-  /// The adjacent columns that a thread loads as one, and likewise its values of k.
+  /// The multiply-adds of one instruction.
+  [[nodiscard]] std::int64_t width() const { return dp4a ? 4 : half2 ? 2 : 1; }
+  /// The adjacent columns that a thread loads as one.
   [[nodiscard]] std::int64_t run() const { return half2 ? 2 * kRun : kRun; }
-  [[nodiscard]] const char* routine() const { return half2 ? "half2_gemm" : "simt_gemm"; }
+  [[nodiscard]] const char* routine() const {
+    return dp4a ? "dp4a_gemm" : half2 ? "half2_gemm" : "simt_gemm";
+  }
 };
 
-std::vector<Knob> knobs(bool half2) {
+std::vector<Knob> knobs(const Simt& gemm) {
+  const std::int64_t depth = kRun * gemm.width();
   using Values = std::vector<std::int64_t>;
   return {{"thread_m", {1, 2, 4, 6, 7, 8, 12}},
-          {"thread_n", half2 ? Values{8, 16} : Values{4, 8, 12, 16}},
-          {"thread_depth", half2 ? Values{8, 16, 32, 64} : Values{4, 8, 16, 32}},
+          {"thread_n", gemm.half2 ? Values{8, 16} : Values{4, 8, 12, 16}},
+          {"thread_depth", {depth, 2 * depth, 4 * depth, 8 * depth}},
           {"threads_m", {4, 8, 16, 32}},
           {"threads_n", {2, 4, 8, 16, 32}},
           {"threads_k", {1, 2, 4, 8, 16}},
@@ -44,7 +53,7 @@ bool takes_outer_products(const Gemm& gemm, const TiledKnobs& knobs) {
 
 Tiling on_threads(const Simt& gemm, Tiling tiling, bool outer) {
   tiling.run = gemm.run();
-  tiling.b_vector = gemm.b.n_major ? std::min(gemm.b.vector, kRun) : 1;
+  tiling.b_vector = gemm.b.n_major != gemm.dp4a ? std::min(gemm.b.vector, kRun) : 1;
   if (gemm.b.packed()) tiling.b_vector = 16 / size_of(gemm.b.dtype);
   // An odd number of 16-byte chunks, so that the copies of eight adjacent k fall in different banks.
   if (outer) tiling.a_pitch = tiling.m | kRun;
@@ -58,7 +67,9 @@ Tiling on_threads(const Simt& gemm, Tiling tiling, bool outer) {
 bool takes_half2(const Gemm& gemm) { return gemm.a.dtype == DType::F16 && gemm.accumulator == DType::F16; }
 
 bool suits(const Simt& gemm, const Target& target) {
-  return gemm.half2 ? takes_half2(gemm) && has_half2(target) : !has_mma(MmaKind::Sync, gemm.a.dtype, target);
+  if (gemm.half2) return takes_half2(gemm) && has_half2(target);
+  const bool takes = gemm.dp4a ? is_integer(gemm.a.dtype) && has_dp4a(target) : size_of(gemm.a.dtype) > 1;
+  return takes && !has_mma(MmaKind::Sync, gemm.a.dtype, target);
 }
 
 std::optional<KernelCost> cost(const Simt& gemm, const Target& target, KnobValues values) {
@@ -78,8 +89,8 @@ std::optional<KernelCost> cost(const Simt& gemm, const Target& target, KnobValue
 
   // All warps' values of k, and the FMAs and the operands of each.
   const double warp_k = real(tiling.steps * knobs.part_depth * tiling.threads()) / 32;
-  const double fmas = real(knobs.part_m * knobs.part_n) / (gemm.half2 ? 2 : 1);
-  const double operands = real(knobs.part_m + knobs.part_n) / (gemm.half2 ? 2 : 1);
+  const double fmas = real(knobs.part_m * knobs.part_n) / real(gemm.width());
+  const double operands = real(knobs.part_m + knobs.part_n) / real(gemm.width());
   // A pair of sums in f16 takes five instructions to move to FP32.
   const double conversions = gemm.half2                   ? fmas * 5 / kLongestHalfSum
                              : size_of(gemm.a.dtype) == 2 ? operands
@@ -127,28 +138,38 @@ Routine fit(const Simt& gemm, const Stage& stage) {
   require(run.extent == gemm.run(), gemm.half2 ? "a run of columns must be 8" : "a run of columns must be 4");
   require(!outer || (size_of(gemm.a.dtype) == 4 && tiling.part_m % kRun == 0),
           "vectorized rows must be of 4-byte elements, and a multiple of 4");
-  require(tiling.k / tiling.slices % gemm.run() == 0,
-          gemm.half2 ? "a thread's K must be a multiple of 8" : "a thread's K must be a multiple of 4");
+  require(gemm.dp4a ? is_integer(gemm.a.dtype) : size_of(gemm.a.dtype) > 1,
+          gemm.dp4a ? "it needs dtype=int8 or uint8" : "it does not take 8-bit inputs");
+  if (const std::int64_t depth = kRun * gemm.width(); tiling.k / tiling.slices % depth != 0)
+    throw BrokenRule(fmt::format("a thread's K must be a multiple of {}", depth));
   Routine routine = fit_tiled(gemm, stage, form, tiling, run.vectorized);
   routine.header = outer ? "kernels/gemm/outer_core.cuh" : "kernels/gemm/simt_core.cuh";
   routine.type = outer ? "kf::OuterGemm" : "kf::SimtGemm";
   if (gemm.half2)
     std::tie(routine.header, routine.type) = std::pair("kernels/gemm/half2_core.cuh", "kf::Half2Gemm");
-  const std::array<Packing::Dim, 2> dims = {{{kAxisK, 1, tiling.k}, {kAxisN, 1, tiling.n}}};
+  std::vector<Packing::Dim> dims = {{kAxisK, 1, tiling.k}, {kAxisN, 1, tiling.n}};
+  if (gemm.dp4a) {
+    std::tie(routine.header, routine.type) = std::pair("kernels/gemm/dp4a_core.cuh", "kf::Dp4aGemm");
+    routine.least_arch = 61;
+    routine.feature = "dp4a";
+    dims = {{kAxisK, 4, tiling.k / 4}, {kAxisN, 1, tiling.n}, {kAxisK, 1, 4}};
+  }
   add_b_loader(gemm, tiling, dims, routine);
   return routine;
+}
+
+Family family_of(const Simt& gemm, std::string_view name) {
+  return family_for(gemm, name, gemm.routine(), knobs(gemm), suits, cost, schedule, fit);
 }
 
 }  // namespace
 
 Family simt_family(const Gemm& gemm, SplitK split_k) {
-  return with_split_k(
-      family_for(Simt{{gemm, split_k}}, "simt", "simt_gemm", knobs(false), suits, cost, schedule, fit),
-      split_k, "simt_cluster");
+  return with_split_k(family_of({{gemm, split_k}}, "simt"), split_k, "simt_cluster");
 }
 
-Family half2_family(const Gemm& gemm) {
-  return family_for(Simt{{gemm}, true}, "half2", "half2_gemm", knobs(true), suits, cost, schedule, fit);
-}
+Family half2_family(const Gemm& gemm) { return family_of({{gemm}, true}, "half2"); }
+
+Family dp4a_family(const Gemm& gemm) { return family_of({{gemm}, false, true}, "dp4a"); }
 
 }  // namespace kernfit::gemm

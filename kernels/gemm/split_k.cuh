@@ -8,13 +8,17 @@
 
 namespace kf {
 
+// With `IntegerSums`, the floats hold the bits of integers.
+template <bool IntegerSums>
 KF_DEVICE void add_four(const Bits<16>& bits, float* acc) {
 #pragma unroll
-  for (int i = 0; i < 4; ++i) acc[i] += __uint_as_float(bits.word[i]);
+  for (int i = 0; i < 4; ++i)
+    acc[i] = IntegerSums ? __uint_as_float(__float_as_uint(acc[i]) + bits.word[i])
+                         : acc[i] + __uint_as_float(bits.word[i]);
 }
 
 // Adds up the slices of a block through shared memory. Slice s ends up with runs s, s + Slices, and so on.
-template <int Slices, int SliceThreads, int Runs, int Owned, int Run>
+template <bool IntegerSums, int Slices, int SliceThreads, int Runs, int Owned, int Run>
 KF_DEVICE void reduce_sliced_k(const float (&parts)[Runs][Run], unsigned slice, unsigned position,
                                float (&acc)[Owned][Run]) {
   const auto place = [&](unsigned of_slice, unsigned run, int i) {
@@ -34,7 +38,8 @@ KF_DEVICE void reduce_sliced_k(const float (&parts)[Runs][Run], unsigned slice, 
 #pragma unroll
     for (int other = 0; other < Slices; ++other) {
 #pragma unroll
-      for (int i = 0; i < Run; i += 4) add_four(load_shared<16>(place(other, run, i)), acc[own] + i);
+      for (int i = 0; i < Run; i += 4)
+        add_four<IntegerSums>(load_shared<16>(place(other, run, i)), acc[own] + i);
     }
   }
 }
@@ -89,7 +94,7 @@ struct GlobalSplitK {
       for (int own = 0; own < Owned; ++own) {
 #pragma unroll
         for (int i = 0; i < Run; i += 4)
-          add_four(load_global_cg(place(other, own, i), is_live(own)), acc[own] + i);
+          add_four<P::kIntegerSums>(load_global_cg(place(other, own, i), is_live(own)), acc[own] + i);
       }
     }
     return true;
@@ -135,7 +140,7 @@ struct ClusterSplitK {
         to_floats<F32>(load_shared<16>(place(0, own, i)), acc[own] + i);
 #pragma unroll
         for (int from = 1; from < P::kSplits; ++from)
-          add_four(load_shared<16>(place(from, own, i)), acc[own] + i);
+          add_four<P::kIntegerSums>(load_shared<16>(place(from, own, i)), acc[own] + i);
       }
     }
     return true;

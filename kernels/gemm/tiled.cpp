@@ -188,8 +188,8 @@ std::optional<KernelCost> tiled_cost(const TiledGemm& gemm, const Target& target
                   .footprint_bytes = gemm.footprint_bytes() + reread_bytes(gemm, target, tiling)};
   const double copy_instructions = real((has_taps ? 8 : 4) * a_copies + (gemm.b.packed() ? 2 : 6) * b_copies);
   const double setup_instructions = 60 + 15 * real(a_copies);
-  cost.issue_cycles =
-      real(threads) / 128 * (setup_instructions + steps * (copy_instructions + 20)) + outputs * 3 / 128;
+  cost.issue_cycles = real(threads) / 128 * (setup_instructions + steps * (copy_instructions + 20)) +
+                      outputs * (gemm.output.scaled_channels > 0 ? 8 : 3) / 128;
   cost.shared_cycles = (steps * real(tiling.m + tiling.n) * row_bytes + 2 * real(shared.sliced_k)) / 128;
   // Rows shorter than a cache line waste a share of every request.
   cost.l2_bytes = steps * row_bytes * (live_rows * (1 + 16 / row_bytes) + columns) +

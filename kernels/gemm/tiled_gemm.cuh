@@ -72,9 +72,10 @@ struct TiledGemm {
   static constexpr int kRowBytes = P::kTileK * P::ElementA::kBytes;
   using Norm = RowNorm<P, P::kThreads, kRowBytes>;
 
-  struct StoredResults : Output<P, kRun> {
+  using Stored = Output<P, kRun, P::kSlices == 1 ? Core::kRunsPerRow : 0>;
+  struct StoredResults : Stored {
     KF_DEVICE StoredResults(OutputBuffers buffers, unsigned batch, FusedBuffers, unsigned, unsigned)
-        : Output<P, kRun>(buffers, batch) {}
+        : Stored(buffers, batch) {}
   };
   using Results = decltype(consumer_of<P, StoredResults>(0));
 
@@ -169,7 +170,8 @@ struct TiledGemm {
     float parts[Core::kRuns][kRun];
     core.get(parts);
     if (P::kSlices > 1) {
-      reduce_sliced_k<P::kSlices, P::kThreads / P::kSlices>(parts, slice, core.position(), acc);
+      reduce_sliced_k<P::kIntegerSums, P::kSlices, P::kThreads / P::kSlices>(parts, slice, core.position(),
+                                                                             acc);
       return;
     }
 #pragma unroll

@@ -22,6 +22,25 @@ struct MmaAccumulator {
   KF_DEVICE void add(Bf16, const Bits<16>& a, unsigned b0, unsigned b1) { mma_bf16(value, a, b0, b1); }
   KF_DEVICE void add(Tf32, const Bits<16>& a, unsigned b0, unsigned b1) { mma_tf32(value, a, b0, b1); }
 #endif
+#if __CUDA_ARCH__ >= 890
+  KF_DEVICE void add(F8, const Bits<16>& a, unsigned b0, unsigned b1) { mma_e4m3(value, a, b0, b1); }
+#endif
+};
+
+// Its floats hold the bits of integers.
+template <>
+struct MmaAccumulator<I32> {
+  int value[4];
+
+  KF_DEVICE void set(float even, float odd) {
+    value[0] = value[2] = __float_as_int(even);
+    value[1] = value[3] = __float_as_int(odd);
+  }
+  KF_DEVICE float get(int lower, int column) const { return __uint_as_float(value[2 * lower + column]); }
+  template <bool Unsigned>
+  KF_DEVICE void add(Int8<Unsigned>, const Bits<16>& a, unsigned b0, unsigned b1) {
+    mma_int8<Unsigned>(value, a, b0, b1);
+  }
 };
 
 template <>

@@ -2,6 +2,8 @@
 
 // The host's side of kernels/gemm/warp_mma.cuh, and of volta_mma.cuh.
 
+#include <numeric>
+
 #include "kernels/gemm/mma_table.h"
 #include "kernels/ir/family.h"
 
@@ -9,7 +11,9 @@ namespace kernfit::gemm {
 
 /// The adjacent columns that a lane holds: 16 bytes of output where the warp's tile is wide enough.
 constexpr std::int64_t mma_run(DType output, std::int64_t warp_n, MmaKind kind = MmaKind::Sync) {
-  return kind == MmaKind::Sync && size_of(output) == 2 && warp_n % 32 == 0 ? 8 : 4;
+  return kind == MmaKind::Sync
+             ? std::gcd<std::int64_t>(16 / size_of(output), std::max<std::int64_t>(warp_n / 16, 1) * 4)
+             : 4;
 }
 
 /// Declares that the routine accumulates with `mma.sync`, on a warp's tile of `warp_m` by `warp_n`.

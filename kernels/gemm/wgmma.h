@@ -6,9 +6,14 @@
 
 namespace kernfit::gemm {
 
-/// A row of 128 bytes: the K of one load, and the N of one slab of the output.
-constexpr std::int64_t kChunk = 64;
+/// The N of one slab of the output.
+constexpr std::int64_t kSlab = 64;
 constexpr std::int64_t kLargestTileM = 256;
+
+/// The K of one load, which is 128 bytes.
+inline std::int64_t chunk_of(const Gemm& gemm) { return 128 / size_of(gemm.a.dtype); }
+/// What a tile's M is a multiple of.
+inline std::int64_t row_step(const Gemm& gemm) { return is_integer(gemm.a.dtype) ? 16 : 8; }
 
 /// The knobs that those families end with.
 struct WgmmaKnobs {
@@ -35,7 +40,7 @@ Family with_wgmma_knobs(Family family);
 /// A family's tile of A.
 struct TileA {
   std::int64_t count = 1;
-  /// A multiple of 8.
+  /// A multiple of row_step.
   std::int64_t m = 8;
   /// The rows of shared memory that a load fills, that must be zero after those, and that MMAs read.
   std::int64_t loaded_rows = 8;
@@ -122,7 +127,11 @@ Schedule finish_wgmma_schedule(const Gemm& gemm, const WgmmaTiling& tiling, Sche
 /// Reads a stage by a schedule that finish_wgmma_schedule gave.
 LoopForm wgmma_form(const Gemm& gemm, const Stage& stage, Schedule schedule);
 
-/// `tile_type` is as in kernels/gemm/wgmma_tiles.cuh. The maps' names, buffers and swizzle are filled in.
+/// The map of a tensor of this type, from one whose strides count elements.
+TensorMap in_bytes(TensorMap map, DType dtype);
+
+/// `tile_type` is as in kernels/gemm/wgmma_tiles.cuh. The maps' strides count elements, and their names,
+/// buffers and swizzle are filled in.
 Routine fit_wgmma(const Gemm& gemm, const Stage& stage, const LoopForm& form, const TileA& tile,
                   std::string_view tile_type, TensorMap input, TensorMap output);
 

@@ -1,6 +1,7 @@
 // GEMM on wgmma, with tiles of consecutive rows: those of kernels/gemm/wgmma_tiles.cuh.
 
 #include <algorithm>
+#include <numeric>
 
 #include "core/arithmetic.h"
 #include "kernels/gemm/hopper.h"
@@ -17,35 +18,36 @@ const Im2colLoader* windows_of(const Gemm& gemm) {
   return plain ? nullptr : in;
 }
 
-TensorMap rows_map(std::int64_t columns, std::int64_t rows, std::int64_t pitch, std::int64_t box_rows) {
-  return {.sizes = {columns, rows, 1, 1},
-          .strides = {2 * pitch, 2 * pitch * rows, 2 * pitch * rows},
-          .box = {kChunk, box_rows, 1, 1}};
+TensorMap rows_map(std::int64_t columns, std::int64_t rows, std::int64_t pitch,
+                   std::vector<std::int64_t> box) {
+  box.resize(4, 1);
+  return {
+      .sizes = {columns, rows, 1, 1}, .strides = {pitch, pitch * rows, pitch * rows}, .box = std::move(box)};
 }
 
-TensorMap im2col_map(const Im2colLoader& in, std::int64_t box_pixels) {
+TensorMap im2col_map(const Im2colLoader& in, std::vector<std::int64_t> box) {
   return {.sizes = {in.channels, in.w, in.h, in.images},
-          .strides = {2 * in.pitch, 2 * in.pitch * in.w, 2 * in.pitch * in.w * in.h},
-          .box = {kChunk, box_pixels},
+          .strides = {in.pitch, in.pitch * in.w, in.pitch * in.w * in.h},
+          .box = std::move(box),
           .steps = {1, in.stride_x, in.stride_y, 1},
           .lower_corner = {-in.pad_left, -in.pad_top},
           .upper_corner = {in.pad_right - in.window_width() + 1, in.pad_bottom - in.window_height() + 1}};
 }
 
 TensorMap part_map(const Gemm& gemm, const ConcatLoader::Part& part, std::int64_t box_rows) {
-  if (part.stride == 1) return rows_map(part.c, gemm.m, part.pitch, box_rows);
+  if (part.stride == 1) return rows_map(part.c, gemm.m, part.pitch, {chunk_of(gemm), box_rows});
   Im2colLoader image{{.h = part.h, .w = part.w, .stride_y = part.stride, .stride_x = part.stride},
                      gemm.concat()->images,
                      part.c};
   image.pitch = part.pitch;
-  return im2col_map(image, box_rows);
+  return im2col_map(image, {chunk_of(gemm), box_rows});
 }
 
 bool tma_can_load(const Gemm& gemm) {
   if (!gemm.b.packed()) return false;
   if (const ConcatLoader* concat = gemm.concat()) {
     const auto& [first, second] = concat->parts;
-    return first.c % kChunk == 0 && first.upsample * second.upsample == 1 &&
+    return first.c % chunk_of(gemm) == 0 && first.upsample * second.upsample == 1 &&
            std::max(first.stride, second.stride) <= 8;
   }
   const Im2colLoader* in = gemm.im2col();
@@ -58,10 +60,12 @@ bool tma_can_load(const Gemm& gemm) {
 
 bool suits(const Gemm& gemm, const Target& target) { return wgmma_suits(gemm, target) && tma_can_load(gemm); }
 
-std::int64_t all_loads(const Gemm& gemm) { return gemm.taps() * ceil_div(gemm.channels(), kChunk); }
+std::int64_t all_loads(const Gemm& gemm) { return gemm.taps() * ceil_div(gemm.channels(), chunk_of(gemm)); }
 
 std::optional<TileA> tile_of(const Gemm& gemm, std::int64_t rows, std::int64_t splits) {
-  if (rows > kLargestTileM || rows % (8 * splits) != 0 || all_loads(gemm) % splits != 0) return std::nullopt;
+  if (rows > kLargestTileM || rows % std::lcm(8 * splits, row_step(gemm)) != 0 ||
+      all_loads(gemm) % splits != 0)
+    return std::nullopt;
   return TileA{.count = ceil_div(gemm.m, rows),
                .m = rows,
                .loaded_rows = rows,
@@ -76,7 +80,7 @@ std::optional<WgmmaTiling> tiling_of(const Gemm& gemm, KnobValues values) {
   const std::int64_t splits = values[1];
   const std::optional<TileA> tile = tile_of(gemm, rows, splits);
   // A smaller tile would need no more tiles.
-  if (!tile || tile->count * (rows - 8 * splits) >= gemm.m) return std::nullopt;
+  if (!tile || tile->count * (rows - std::lcm(8 * splits, row_step(gemm))) >= gemm.m) return std::nullopt;
   return wgmma_tiling(gemm, *tile, knobs_from<WgmmaKnobs>(values.subspan(2)));
 }
 
@@ -91,7 +95,7 @@ Schedule schedule_of(const Gemm& gemm, const WgmmaTiling& tiling) {
   Schedule schedule;
   gemm.axes.m.fuse(schedule);
   schedule.add({step::Split{gemm.axes.m.name, tiling.tile.m, "m_block", "m_tile"},
-                channel.split("", kChunk, "chunk", "part")});
+                channel.split("", chunk_of(gemm), "chunk", "part")});
   if (loads.loops.size() > 1) schedule.add({loads});
   schedule.add(
       {step::Split{loads.loops.size() > 1 ? "t" : channel["chunk"], tiling.tile.loads, "t_block", "t_step"}});
@@ -109,20 +113,23 @@ Routine fit(const Gemm& gemm, const Stage& stage) {
   const std::optional<TileA> tile = tile_of(gemm, form["m_tile"].extent, form["t_block"].extent);
   if (!tile || tile->loads != form["t_step"].extent)
     throw BrokenRule(
-        "a tile has up to 256 rows, a multiple of 8 for each CTA of split-K, and the splits must be equal");
-  const TensorMap output = rows_map(gemm.n, gemm.m, gemm.output.pitch, tile->stored_rows);
+        "a tile has up to 256 rows, a multiple of 8 for each CTA of split-K and of 16 for integers, and the "
+        "splits must be equal");
+  const TensorMap output = rows_map(gemm.n, gemm.m, gemm.output.pitch, {kSlab, tile->stored_rows});
   if (const ConcatLoader* concat = gemm.concat()) {
     Routine routine =
         fit_wgmma(gemm, stage, form, *tile, "ConcatTile", part_map(gemm, concat->parts[0], tile->m), output);
     routine.buffers.emplace_back("second_map");
-    add_map(part_map(gemm, concat->parts[1], tile->m), "second_map", "second", routine);
+    add_map(in_bytes(part_map(gemm, concat->parts[1], tile->m), gemm.a.dtype), "second_map", "second",
+            routine);
     return routine;
   }
   const Im2colLoader* windows = windows_of(gemm);
+  const std::vector box = {chunk_of(gemm), tile->m};
   const std::int64_t pitch = gemm.im2col() != nullptr ? gemm.im2col()->pitch : gemm.k;
-  return fit_wgmma(
-      gemm, stage, form, *tile, windows != nullptr ? "Im2colTile" : "RowTile",
-      windows != nullptr ? im2col_map(*windows, tile->m) : rows_map(gemm.k, gemm.m, pitch, tile->m), output);
+  return fit_wgmma(gemm, stage, form, *tile, windows != nullptr ? "Im2colTile" : "RowTile",
+                   windows != nullptr ? im2col_map(*windows, box) : rows_map(gemm.k, gemm.m, pitch, box),
+                   output);
 }
 
 }  // namespace

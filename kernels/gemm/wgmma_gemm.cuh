@@ -51,6 +51,7 @@ struct WgmmaGemm {
 
  private:
   using Element = typename P::Element;
+  using Sum = typename P::Sum;
   using Memory = WgmmaMemory<P>;
   using Tile = typename Memory::Tile;
   using PipelineA = typename Memory::PipelineA;
@@ -60,9 +61,16 @@ struct WgmmaGemm {
   static constexpr unsigned kConsumerWarps = 4 * P::kConsumers * P::kWarpgroups;
   static constexpr bool kClustered = P::kClusterM * P::kClusterN * P::kSplits > 1;
   // A thread has four accumulators for every 8 rows: two adjacent rows of one column, and of the column 8 on.
+  // For an output of bytes, B is packed such that the two columns are adjacent.
+  static constexpr bool kStoresBytes = Element::kBytes == 1;
   static constexpr int kAccumulators = P::kTileM / 2;
   // Each CTA of split-K finishes some of the rows.
   static constexpr int kOwnAccumulators = kAccumulators / P::kSplits;
+
+  struct Columns {
+    float bias[2];
+    float scale[2];
+  };
 
   struct Cta {
     unsigned cluster;
@@ -154,33 +162,44 @@ struct WgmmaGemm {
   KF_DEVICE void consume(Cta cta, unsigned warp) const {
     const unsigned consumer = warp / 4 / P::kWarpgroups;
     const unsigned warpgroup = warp / 4 % P::kWarpgroups;
+    const Requantization<P> requantization(bias_);
 #pragma unroll 1
     for (unsigned round = consumer; round < cta.rounds(); round += P::kConsumers) {
       const unsigned first_slab = round * Memory::kSlabs + warpgroup;
-      float bias[P::kOwnSlabs][2];
+      Columns columns[P::kOwnSlabs];
 #pragma unroll
-      for (int own = 0; own < P::kOwnSlabs; ++own) {
-#pragma unroll
-        for (int half = 0; half < 2; ++half) {
-          const unsigned column =
-              cta.first_n(first_slab + own * P::kWarpgroups) + warp % 4 * 16 + half * 8 + thread_ % 32 / 4;
-          const bool wanted = (P::kEarlyBias || P::kLateBias) && (P::kTilesFitN || column < P::kN);
-          to_floats<F32>(load_or_zero<4>(element_at<F32>(bias_, column), wanted), bias[own] + half);
-        }
-      }
-      float acc[P::kOwnSlabs][kAccumulators];
+      for (int own = 0; own < P::kOwnSlabs; ++own)
+        columns[own] = load_columns(cta.first_n(first_slab + own * P::kWarpgroups) + warp % 4 * 16);
+      Sum acc[P::kOwnSlabs][kAccumulators];
       main_loop(cta.rank, round, warpgroup, acc);
       if (P::kRowNorm) normalize(round, acc);
       if (P::kSplits > 1) reduce_split_k(cta.split(), acc);
 #pragma unroll
       for (int own = 0; own < P::kOwnSlabs; ++own)
-        write_slab(first_slab + own * P::kWarpgroups, acc[own], bias[own]);
+        write_slab(first_slab + own * P::kWarpgroups, acc[own], columns[own], requantization);
     }
+  }
+
+  KF_DEVICE Columns load_columns(unsigned first) const {
+    Columns columns;
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      const unsigned column =
+          first + (kStoresBytes ? thread_ % 32 / 4 * 2 + half : half * 8 + thread_ % 32 / 4);
+      const bool exists = P::kTilesFitN || column < P::kN;
+      const char* address = element_at<F32>(bias_, column);
+      to_floats<F32>(load_or_zero<4>(address + 4 * Requantization<P>::kBiases,
+                                     (P::kEarlyBias || P::kLateBias || P::kScaled) && exists),
+                     columns.bias + half);
+      to_floats<F32>(load_or_zero<4>(address + 4 * Requantization<P>::kScales, P::kScaled && exists),
+                     columns.scale + half);
+    }
+    return columns;
   }
 
   // A step's MMAs run on while the next step's are issued, so its stages are released a step late.
   KF_DEVICE void main_loop(unsigned rank, unsigned round, unsigned warpgroup,
-                           float (&acc)[P::kOwnSlabs][kAccumulators]) const {
+                           Sum (&acc)[P::kOwnSlabs][kAccumulators]) const {
     const unsigned lane = thread_ % 32;
     PipelineA a(rank, round * P::kLoads);
     PipelineB b(rank, P::kResidentB ? 0 : round * Memory::kSteps);
@@ -230,7 +249,7 @@ struct WgmmaGemm {
   }
 
   static KF_DEVICE void start_step(SharedOffset b, SharedOffset a, bool add,
-                                   float (&acc)[P::kOwnSlabs][kAccumulators]) {
+                                   Sum (&acc)[P::kOwnSlabs][kAccumulators]) {
     const unsigned long long left = make_smem_descriptor(blocked_rows(Memory::kRowBytesB), b);
     const unsigned long long right = make_smem_descriptor(kSwizzledRows, a);
     wgmma_fence();
@@ -245,7 +264,7 @@ struct WgmmaGemm {
     wgmma_commit();
   }
 
-  KF_DEVICE void normalize(unsigned round, float (&acc)[P::kOwnSlabs][kAccumulators]) const {
+  KF_DEVICE void normalize(unsigned round, Sum (&acc)[P::kOwnSlabs][kAccumulators]) const {
     mbarrier_wait(Memory::row_barrier(round), round / P::kConsumers % 2);  // The factors are there.
 #pragma unroll
     for (int i = 0; i < kAccumulators; i += 4) {
@@ -257,7 +276,7 @@ struct WgmmaGemm {
   }
 
   // Leaves the totals of this CTA's rows at the front. The order of addition is fixed.
-  KF_DEVICE void reduce_split_k(unsigned split, float (&acc)[P::kOwnSlabs][kAccumulators]) const {
+  KF_DEVICE void reduce_split_k(unsigned split, Sum (&acc)[P::kOwnSlabs][kAccumulators]) const {
     const auto place = [&](unsigned from, int own, int i) {
       return P::kPartialsOffset +
              ((from * P::kOwnSlabs + own) * kOwnAccumulators + i) * (4 * 128 * P::kWarpgroups) + thread_ * 16;
@@ -267,7 +286,8 @@ struct WgmmaGemm {
 #pragma unroll
       for (int i = 0; i < kAccumulators; i += 4) {
         const SharedOffset to = place(split, own, i % kOwnAccumulators);
-        const Bits<16> part = from_floats<F32, 4>(acc[own] + i);
+        const Bits<16> part = {{bits_of(acc[own][i]), bits_of(acc[own][i + 1]), bits_of(acc[own][i + 2]),
+                                bits_of(acc[own][i + 3])}};
         // The cluster's network is several times slower than a CTA's own shared memory.
         i / kOwnAccumulators == split ? store_shared(to, part)
                                       : st_async(i / kOwnAccumulators, to, part, P::kPartialsBarrier);
@@ -278,34 +298,54 @@ struct WgmmaGemm {
     for (int own = 0; own < P::kOwnSlabs; ++own) {
 #pragma unroll
       for (int i = 0; i < kOwnAccumulators; i += 4) {
-        to_floats<F32>(load_shared<16>(place(0, own, i)), acc[own] + i);
 #pragma unroll
-        for (int from = 1; from < P::kSplits; ++from)
-          add_four(load_shared<16>(place(from, own, i)), acc[own] + i);
+        for (int from = 0; from < P::kSplits; ++from) {
+          const Bits<16> part = load_shared<16>(place(from, own, i));
+#pragma unroll
+          for (int j = 0; j < 4; ++j)
+            acc[own][i + j] =
+                from == 0 ? sum_of(part.word[j], Sum()) : acc[own][i + j] + sum_of(part.word[j], Sum());
+        }
       }
     }
   }
 
-  // Transposes back, 16 rows at a time. A stage has room for the last 8 twice.
-  KF_DEVICE void write_slab(unsigned slab, const float (&acc)[kAccumulators], const float (&bias)[2]) const {
+  static KF_DEVICE unsigned bits_of(float sum) { return __float_as_uint(sum); }
+  static KF_DEVICE unsigned bits_of(int sum) { return sum; }
+  static KF_DEVICE float sum_of(unsigned bits, float) { return __uint_as_float(bits); }
+  static KF_DEVICE int sum_of(unsigned bits, int) { return bits; }
+
+  // Transposes back, 2 KiB at a time: 16 rows of halves, or 32 of bytes. A stage has room for a whole last
+  // group. Two bytes of a row move as one half.
+  KF_DEVICE void write_slab(unsigned slab, const Sum (&acc)[kAccumulators], const Columns& columns,
+                            const Requantization<P>& requantization) const {
     const unsigned lane = thread_ % 32;
-    const SharedOffset first = Outputs::stage(slab) + (lane / 16 * 8 + lane % 8) * 128 +
-                               ((thread_ / 32 % 4 * 2 + lane / 8 % 2) ^ lane % 8) * 16;
+    const unsigned warp = thread_ / 32 % 4;
+    const SharedOffset first =
+        Outputs::stage(slab) +
+        (kStoresBytes ? lane * 64 + (warp ^ lane / 2 % 4) * 16
+                      : (lane / 16 * 8 + lane % 8) * 128 + ((warp * 2 + lane / 8 % 2) ^ lane % 8) * 16);
     mbarrier_wait(Outputs::ready(slab), Outputs::parity(slab));  // The stage is ours.
-    constexpr int kGroups = ceil_div(kOwnAccumulators, 8);
+    constexpr int kValues = 16 / Element::kBytes;
+    constexpr int kGroups = ceil_div(kOwnAccumulators, kValues);
     Bits<16> residual = {};
     if (P::kResidual) residual = ldmatrix_trans(first);
 #pragma unroll
     for (int group = 0; group < kGroups; ++group) {
-      float values[8];
-      to_floats<Element>(residual, values);
-      if (P::kResidual && group + 1 < kGroups) residual = ldmatrix_trans(first + (group + 1) * 16 * 128);
+      float values[kValues];
+      to_floats<typename P::Residual>(residual, values);
+      if (P::kResidual && group + 1 < kGroups) residual = ldmatrix_trans(first + (group + 1) * 2048);
 #pragma unroll
-      for (int i = 0; i < 8; ++i) {
-        const float value = acc[group * 8 + i < kOwnAccumulators ? group * 8 + i : group * 8 + i - 4];
-        values[i] = P::epilogue(P::kEarlyBias ? value + bias[i / 2 % 2] : value, bias[i / 2 % 2], values[i]);
+      for (int i = 0; i < kValues; ++i) {
+        const int own = group * kValues + (kStoresBytes ? i / 4 * 4 + i % 2 * 2 + i / 2 % 2 : i);
+        const float bias = columns.bias[own / 2 % 2];
+        const float sum = acc[own < kOwnAccumulators ? own : group * kValues + own % 4];
+        values[i] = requantization.epilogue(P::kScaled      ? fmaf(sum, columns.scale[own / 2 % 2], bias)
+                                            : P::kEarlyBias ? sum + bias
+                                                            : sum,
+                                            bias, values[i]);
       }
-      stmatrix_trans(first + group * 16 * 128, from_floats<Element, 8>(values));
+      stmatrix_trans(first + group * 2048, from_floats<Element, kValues>(values));
     }
     fence_proxy_async();
     mbarrier_arrive(Outputs::written(slab));

@@ -16,15 +16,19 @@ constexpr std::int64_t kMostStages = 4096;
 Buffer packed_weights(const Gemm& gemm, const WgmmaTiling& tiling, const WgmmaSizes& sizes) {
   const std::int64_t column = gemm.b.n_major ? 2 : 0;
   const std::int64_t channel = 2 - column;
+  const std::int64_t vector = chunk_of(gemm) / 8;
+  // A thread has two columns that are 8 apart in the tile. For an output of bytes, those are to be adjacent.
+  const bool pairs = size_of(gemm.output.dtype) == 1;
   Packing packing{.source = "weight",
                   .view = {gemm.n, gemm.taps(), gemm.channels()},
-                  .dims = {{column, sizes.slabs * kChunk, sizes.tiles_n * tiling.cluster_n},
+                  .dims = {{column, sizes.slabs * kSlab, sizes.tiles_n * tiling.cluster_n},
                            {1, 1, gemm.taps()},
-                           {channel, kChunk, ceil_div(gemm.channels(), kChunk)},
-                           {column, 8, sizes.slabs * 8},
-                           {channel, 8, sizes.depth * 2},
-                           {column, 1, 8},
-                           {channel, 1, 8}}};
+                           {channel, chunk_of(gemm), ceil_div(gemm.channels(), chunk_of(gemm))},
+                           {column, 16, sizes.slabs * 4},
+                           {column, pairs ? 1 : 8, 2},
+                           {channel, vector, sizes.depth * 2},
+                           {column, pairs ? 2 : 1, 8},
+                           {channel, 1, vector}}};
   if (gemm.b.n_major) std::swap(packing.view[0], packing.view[2]);
   if (tiling.tile.taps > 1) std::swap(packing.dims[1], packing.dims[2]);
   return packed_buffer("packed_weight", gemm.b.dtype, std::move(packing));
@@ -65,19 +69,26 @@ void require_runnable(const Stage& stage, const WgmmaTiling& tiling, const Wgmma
 }  // namespace
 
 LoopForm wgmma_form(const Gemm& gemm, const Stage& stage, Schedule schedule) {
-  require(has_tma_rows(gemm), "it needs f16 or bf16, one group, and channels in multiples of 8");
+  require(has_tma_rows(gemm),
+          "it needs elements of at most 16 bits, one group, and channels in multiples of 16 bytes");
   LoopForm form(stage, std::move(schedule), kOnBlocks, {"block", "peer"});
   const Axis& n = gemm.axes.n;
   require_warpgroups(form, "warpgroup");
-  require(form[Axis::of(gemm.axes.k.loops.back())["part"]].extent == kChunk,
-          "the input's channels must be split by 64");
-  require(form[n["part"]].extent == kChunk, "a slab must be 64 columns");
+  require(form[Axis::of(gemm.axes.k.loops.back())["part"]].extent == chunk_of(gemm),
+          "the input's channels must be split by 128 bytes");
+  require(form[n["part"]].extent == kSlab, "a slab must be 64 columns");
   require(form["peer"].extent == 1 ? product(stage.cluster()) == 1 : is_the_cluster(stage, form["peer"]),
           "the CTAs of multicast or of split-K must be the cluster");
   require(form["team"].extent <= 2 && form[n["own"]].extent <= 4 && form[n["warpgroup"]].extent <= 64 &&
               stage.occupancy <= 32,
           "it has at most 2 ping-pong consumers, and 4 slabs for a warpgroup");
   return form;
+}
+
+TensorMap in_bytes(TensorMap map, DType dtype) {
+  map.element_bytes = size_of(dtype);
+  for (std::int64_t& stride : map.strides) stride *= map.element_bytes;
+  return map;
 }
 
 Routine fit_wgmma(const Gemm& gemm, const Stage& stage, const LoopForm& form, const TileA& tile,
@@ -92,7 +103,7 @@ Routine fit_wgmma(const Gemm& gemm, const Stage& stage, const LoopForm& form, co
       sizes.needed_registers + 24 > sizes.launch_registers && sizes.most_registers > sizes.launch_registers;
   const std::int64_t output_barriers = sizes.shared_bytes - sizes.barrier_bytes + 16 * tiling.a_stages;
   const std::int64_t b_barriers = output_barriers + 16 * sizes.output_pairs;
-  Routine routine = gemm.routine(sizes.slabs * kChunk * tiling.cluster_n, false);
+  Routine routine = gemm.routine(sizes.slabs * kSlab * tiling.cluster_n, false);
   // The persistent grid, a CTA's tile, and its warpgroups.
   routine.add({{"kTiles", sizes.tiles}, {"kTilesN", sizes.tiles_n}, {"kClusters", tiling.clusters}});
   routine.add({{"kClusterM", tiling.cluster_m}, {"kClusterN", tiling.cluster_n}, {"kSplits", tile.splits}});
@@ -113,7 +124,7 @@ Routine fit_wgmma(const Gemm& gemm, const Stage& stage, const LoopForm& form, co
                {"kResidentB", flag(sizes.resident)}});
   routine.add({{"kOutputStages", tiling.output_stages},
                {"kOutputStageBytes", sizes.output_stage_bytes},
-               {"kOutputBytes", 128 * tile.stored_rows},
+               {"kOutputBytes", kSlab * size_of(gemm.output.dtype) * tile.stored_rows},
                {"kOutputPairs", sizes.output_pairs},
                {"kOutputBarriers", output_barriers},
                {"kPartialsBarrier", b_barriers + 16 * tiling.b_stages}});
@@ -123,13 +134,13 @@ Routine fit_wgmma(const Gemm& gemm, const Stage& stage, const LoopForm& form, co
   const bool residual = gemm.output.has_residual();
   routine.buffers = {"input_map", "packed_weight", routine.buffers[2], residual ? "residual_map" : "",
                      "output_map"};
-  add_map(std::move(input), "input_map", "input", routine);
+  add_map(in_bytes(std::move(input), gemm.a.dtype), "input_map", "input", routine);
   if (residual) {
     TensorMap map = output;
     for (std::int64_t& stride : map.strides) stride = stride / gemm.output.pitch * gemm.output.residual_pitch;
-    add_map(std::move(map), "residual_map", "residual", routine);
+    add_map(in_bytes(std::move(map), gemm.output.dtype), "residual_map", "residual", routine);
   }
-  add_map(std::move(output), "output_map", "output", routine);
+  add_map(in_bytes(std::move(output), gemm.output.dtype), "output_map", "output", routine);
   routine.workspaces.push_back(packed_weights(gemm, tiling, sizes));
   routine.shared = {{"input", tiling.a_stages * sizes.a_stage_bytes},
                     {"output", tiling.output_stages * sizes.output_stage_bytes, "kOutputOffset"},

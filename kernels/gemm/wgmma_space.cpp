@@ -34,9 +34,9 @@ bool fill_shared_memory(const Gemm& gemm, bool resident, WgmmaTiling& tiling) {
   return free >= 0;
 }
 
-double epilogue_instructions(const Epilogue& epilogue) {
-  double count = 1;
-  for (const Epilogue::Step& step : epilogue.steps)
+double epilogue_instructions(const Output& output) {
+  double count = output.scaled_channels > 0 ? (output.has_residual() ? 6 : 3) : 1;
+  for (const Epilogue::Step& step : output.epilogue.steps)
     count += step.kind <= Epilogue::Kind::LeakyRelu || step.kind >= Epilogue::Kind::Scale ? 1.5 : 10;
   return count;
 }
@@ -47,19 +47,20 @@ WgmmaSizes::WgmmaSizes(const Gemm& gemm, const WgmmaTiling& tiling)
     : slabs(saturating_multiply(tiling.warpgroups, tiling.own_slabs)),
       threads(saturating_add(product({tiling.consumers, tiling.warpgroups, 128}), 128)),
       cluster_ctas(product({tiling.cluster_m, tiling.cluster_n, tiling.tile.splits})),
-      tiles_n(ceil_div(gemm.n, product({slabs, kChunk, tiling.cluster_n}))),
+      tiles_n(ceil_div(gemm.n, product({slabs, kSlab, tiling.cluster_n}))),
       tiles(tiles_n * ceil_div(tiling.tile.count, tiling.cluster_m)),
       rounds(ceil_div(tiles, tiling.clusters)),
       steps(tiling.tile.loads * tiling.tile.taps),
-      depth(ceil_div(std::min(gemm.channels(), kChunk), 16)),
+      depth(ceil_div(std::min(gemm.channels(), chunk_of(gemm)) * size_of(gemm.a.dtype), 32)),
       resident(tiling.b_stages == steps && (rounds == 1 || tiling.clusters % tiles_n == 0)),
       a_stage_bytes(
           128 *
           round_up(std::max(tiling.tile.read_rows, tiling.tile.loaded_rows + tiling.tile.trailing_rows), 8)),
-      b_stage_bytes(product({slabs, kChunk, 32, depth})),
-      output_stage_bytes(128 *
-                         round_up(std::max(tiling.tile.stored_rows, tiling.tile.m / tiling.tile.splits), 16)),
-      partial_bytes(tiling.tile.splits > 1 ? product({slabs, kChunk, tiling.tile.m, 4}) : 0),
+      b_stage_bytes(product({slabs, kSlab, 32, depth})),
+      output_stage_bytes(round_up(kSlab * size_of(gemm.output.dtype) *
+                                      std::max(tiling.tile.stored_rows, tiling.tile.m / tiling.tile.splits),
+                                  2048)),
+      partial_bytes(tiling.tile.splits > 1 ? product({slabs, kSlab, tiling.tile.m, 4}) : 0),
       row_factor_bytes(gemm.a.row_norm > 0 ? 16 + 8 * tiling.consumers * tiling.tile.m : 0),
       output_pairs(std::lcm(tiling.consumers * slabs, tiling.output_stages)),
       barrier_bytes(16 * (tiling.a_stages + tiling.b_stages + output_pairs + 2)),
@@ -69,6 +70,7 @@ WgmmaSizes::WgmmaSizes(const Gemm& gemm, const WgmmaTiling& tiling)
       launch_registers(
           std::min<std::int64_t>(65536 / saturating_multiply(threads, tiling.occupancy) / 8 * 8, 248)),
       needed_registers(tiling.own_slabs * tiling.tile.m / 2 + 30 +
+                       (gemm.output.scaled_channels > 0 ? 8 + 2 * tiling.own_slabs : 0) +
                        (gemm.a.row_norm > 0 ? 12 + 4 * ceil_div(tiling.tile.m, 32 * tiling.warpgroups) : 0)),
       producer_registers(launch_registers == 168 ? 24 : 32),
       most_registers(std::clamp<std::int64_t>(
@@ -89,8 +91,10 @@ Family with_wgmma_knobs(Family family) {
 }
 
 bool has_tma_rows(const Gemm& gemm) {
-  return size_of(gemm.a.dtype) == 2 && size_of(gemm.output.dtype) == 2 && gemm.batch == 1 &&
-         gemm.channels() % 8 == 0 && gemm.n % 8 == 0;
+  const int input = size_of(gemm.a.dtype);
+  const int output = size_of(gemm.output.dtype);
+  return input <= 2 && output <= 2 && size_of(gemm.output.residual_type()) == output && gemm.batch == 1 &&
+         gemm.channels() * input % 16 == 0 && gemm.n * output % 16 == 0;
 }
 
 bool wgmma_suits(const Gemm& gemm, const Target& target) {
@@ -103,8 +107,8 @@ std::optional<WgmmaTiling> wgmma_tiling(const Gemm& gemm, const TileA& tile, con
   tiling.occupancy = knobs.occupancy;
   const WgmmaSizes sizes(gemm, tiling);
   if (sizes.threads > 640 || !sizes.accumulators_fit || sizes.launch_registers < 80 ||
-      is_oversized(sizes.slabs * kChunk, kChunk, gemm.n) ||
-      is_oversized(sizes.slabs * kChunk * knobs.cluster_n, sizes.slabs * kChunk, gemm.n) ||
+      is_oversized(sizes.slabs * kSlab, kSlab, gemm.n) ||
+      is_oversized(sizes.slabs * kSlab * knobs.cluster_n, sizes.slabs * kSlab, gemm.n) ||
       tile.count < knobs.cluster_m ||
       (tile.splits > 1 && (sizes.cluster_ctas > tile.splits || gemm.a.row_norm > 0))) {
     return std::nullopt;
@@ -140,18 +144,19 @@ std::optional<KernelCost> wgmma_cost(const Gemm& gemm, const Target& target,
   const double rounds = real(sizes.rounds);
   const double steps = rounds * real(sizes.steps);
   const double mmas = steps * real(sizes.depth * sizes.slabs);
-  const double a_bytes = rounds * real(tile.loads * tile.loaded_rows * 2 * std::min(gemm.channels(), kChunk));
+  const double a_bytes = rounds * real(tile.loads * tile.loaded_rows * size_of(gemm.a.dtype) *
+                                       std::min(gemm.channels(), chunk_of(gemm)));
   const double b_bytes = (sizes.resident ? real(sizes.steps) : steps) * real(sizes.b_stage_bytes);
-  const double outputs = rounds * real(sizes.slabs * kChunk * tile.m) / real(tile.splits);
+  const double outputs = rounds * real(sizes.slabs * kSlab * tile.m) / real(tile.splits);
   const bool residual = gemm.output.has_residual();
-  const double output_bytes = outputs * (residual ? 4 : 2);
+  const double output_bytes = outputs * size_of(gemm.output.dtype) * (residual ? 2 : 1);
 
   // The constants are fitted to trials on an H200. A step takes a while, however small its MMAs, and an
   // SM receives bytes only so fast.
   const double math = std::max({mmas * real(tile.m) * 1170 / real(target.tensor_lanes), steps * 245,
                                 (a_bytes + b_bytes) / 75}) +
                       (gemm.a.row_norm > 0 ? a_bytes / 150 : 0);
-  const double epilogue = outputs * epilogue_instructions(gemm.output.epilogue) / 100 + rounds * 200;
+  const double epilogue = outputs * epilogue_instructions(gemm.output) / 100 + rounds * 200;
   const std::int64_t blocks = tiling.clusters * sizes.cluster_ctas;
   const bool hidden = tiling.consumers > 1 || (tiling.occupancy > 1 && blocks > target.sm_count);
   const double stages_ahead =
@@ -182,20 +187,20 @@ Schedule finish_wgmma_schedule(const Gemm& gemm, const WgmmaTiling& tiling, Sche
   step::Fuse cluster{{"m_peer", n["peer"]}, "peer"};
   if (has_split_k) cluster.loops.emplace_back("t_block");
   call.loops.insert(call.loops.end(), {"turn", n["own"], n["part"]});
-  schedule.add(
-      {step::Split{"m_block", tiling.cluster_m, "m_cluster", "m_peer"},
-       n.split("", kChunk * tiling.warpgroups * tiling.own_slabs, "block", "tile"),
-       n.split("block", tiling.cluster_n, "cluster", "peer"), n.split("tile", kChunk, "slab", "part"),
-       n.split("slab", tiling.warpgroups, "own", "warpgroup"),
-       step::Fuse{{gemm.axes.batch.name, "m_cluster", n["cluster"]}, "tile"},
-       step::Split{"tile", tiling.clusters, "round", "block"},
-       step::Split{"round", tiling.consumers, "turn", "team"}, step::Bind{"block", LaunchAxis::BlockX},
-       cluster, step::Bind{"peer", LaunchAxis::BlockY}, step::Cluster{"peer"},
-       step::Fuse{{"team", n["warpgroup"]}, "warpgroup"}, step::Bind{"warpgroup", LaunchAxis::ThreadX},
-       step::Stage{"input", MemorySpace::Shared, tiling.a_stages},
-       step::Stage{"weight", MemorySpace::Shared, tiling.b_stages},
-       step::Stage{"output", MemorySpace::Shared, tiling.output_stages}, step::Occupancy{tiling.occupancy},
-       std::move(call)});
+  schedule.add({step::Split{"m_block", tiling.cluster_m, "m_cluster", "m_peer"},
+                n.split("", kSlab * tiling.warpgroups * tiling.own_slabs, "block", "tile"),
+                n.split("block", tiling.cluster_n, "cluster", "peer"), n.split("tile", kSlab, "slab", "part"),
+                n.split("slab", tiling.warpgroups, "own", "warpgroup"),
+                step::Fuse{{gemm.axes.batch.name, "m_cluster", n["cluster"]}, "tile"},
+                step::Split{"tile", tiling.clusters, "round", "block"},
+                step::Split{"round", tiling.consumers, "turn", "team"},
+                step::Bind{"block", LaunchAxis::BlockX}, cluster, step::Bind{"peer", LaunchAxis::BlockY},
+                step::Cluster{"peer"}, step::Fuse{{"team", n["warpgroup"]}, "warpgroup"},
+                step::Bind{"warpgroup", LaunchAxis::ThreadX},
+                step::Stage{"input", MemorySpace::Shared, tiling.a_stages},
+                step::Stage{"weight", MemorySpace::Shared, tiling.b_stages},
+                step::Stage{"output", MemorySpace::Shared, tiling.output_stages},
+                step::Occupancy{tiling.occupancy}, std::move(call)});
   return schedule;
 }
 

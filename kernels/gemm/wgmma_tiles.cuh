@@ -2,12 +2,15 @@
 
 #include "kernels/ptx/wgmma_ptx.cuh"
 
-// The ways in which WgmmaGemm's tiles of A reach shared memory. A load brings 64 values of k for each row,
+// The ways in which WgmmaGemm's tiles of A reach shared memory. A load brings 128 bytes of K for each row,
 // and serves kTaps steps, each of which reads it from `shift` rows on.
 
 namespace kf {
 
-constexpr int kChunkK = 64;
+template <class P>
+__device__ constexpr int chunk_k() {
+  return 128 / P::ElementA::kBytes;
+}
 
 // A matrix, or an image under a 1 by 1 filter.
 template <class P>
@@ -22,7 +25,7 @@ class RowTile {
 
   template <bool Multicast>
   KF_DEVICE void load(TmaDestination destination, const TensorMap* map, int number) const {
-    tma_load<Multicast>(destination, map, {{number * kChunkK, first_, 0, 0}});
+    tma_load<Multicast>(destination, map, {{number * chunk_k<P>(), first_, 0, 0}});
   }
 
   KF_DEVICE TmaCoord output(int column, int row) const { return {{column, first_ + row, 0, 0}}; }
@@ -43,10 +46,10 @@ class Im2colTile : public RowTile<P> {
 
   template <bool Multicast>
   KF_DEVICE void load(TmaDestination destination, const TensorMap* map, int number) const {
-    constexpr unsigned kChunks = ceil_div(P::kChannels, kChunkK);
+    constexpr unsigned kChunks = ceil_div(P::kChannels, chunk_k<P>());
     const unsigned tap = number / kChunks;
     tma_load_im2col<Multicast>(destination, map,
-                               {{static_cast<int>(number % kChunks) * kChunkK, left_, top_, image_}},
+                               {{static_cast<int>(number % kChunks) * chunk_k<P>(), left_, top_, image_}},
                                tap % P::kFilterWidth * P::kDilationX, tap / P::kFilterWidth * P::kDilationY);
   }
 
@@ -75,13 +78,13 @@ class ConcatTile : public RowTile<P> {
   }
 
  private:
-  static constexpr int kFirstLoads = P::FirstPart::kChannels / kChunkK;
+  static constexpr int kFirstLoads = P::FirstPart::kChannels / chunk_k<P>();
 
   template <bool Multicast, int Stride>
   KF_DEVICE void load_part(TmaDestination destination, const TensorMap* map, int number) const {
     if (Stride == 1) return RowTile<P>::template load<Multicast>(destination, map, number);
-    tma_load_im2col<Multicast>(destination, map, {{number * kChunkK, x_ * Stride, y_ * Stride, image_}}, 0,
-                               0);
+    tma_load_im2col<Multicast>(destination, map, {{number * chunk_k<P>(), x_ * Stride, y_ * Stride, image_}},
+                               0, 0);
   }
 
   int x_;

@@ -50,7 +50,7 @@ Number converted(Number number, DType from, DType to) {
     return {to == DType::Bool ? Integer{number.real != 0 ? 1 : 0} : wrapped(truncated(number.real, to), to)};
   }
   if (to == DType::F64) return {.real = is_real(from) ? number.real : static_cast<double>(number.integer)};
-  // The 16-bit types are reached through FP32, as on a GPU.
+  // The narrower types are reached through FP32, as on a GPU.
   const float single = is_real(from) ? static_cast<float>(number.real) : static_cast<float>(number.integer);
   if (size_of(to) == 4) return {.real = single};
   HostTensor narrow{to};

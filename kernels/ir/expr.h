@@ -22,7 +22,7 @@ struct Number {
 };
 
 constexpr bool is_real(DType type) { return !is_integer(type) && type != DType::Bool; }
-/// The type that arithmetic on such elements is done in: FP32 for the 16-bit reals.
+/// The type that arithmetic on such elements is done in: FP32 for the narrower reals.
 constexpr DType arithmetic_type(DType type) {
   return is_real(type) && type != DType::F64 ? DType::F32 : type;
 }

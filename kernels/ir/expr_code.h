@@ -56,7 +56,7 @@ class Code {
   std::int64_t cost_ = 0;
 };
 
-/// The type of such a value in CUDA: `float` for the 16-bit reals.
+/// The type of such a value in CUDA: `float` for the narrower reals.
 std::string_view cuda_type(DType type);
 /// The template argument of kf::Access for a tensor of this type.
 std::string_view cuda_stored_type(DType type);

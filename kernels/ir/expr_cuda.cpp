@@ -16,7 +16,7 @@ using Kind = Expr::Kind;
 
 /// The declaration that takes the result does the rest.
 std::string conversion(const std::string& x, DType from, DType to) {
-  if (to == DType::F16 || to == DType::Bf16)
+  if (to == DType::F16 || to == DType::Bf16 || to == DType::F8)
     return fmt::format("kf::rounded_to<{}>({})", cuda_stored_type(to), x);
   return is_real(from) && is_integer(to) ? fmt::format("kf::truncated({}, {})", x, to == DType::U64) : x;
 }
@@ -71,16 +71,17 @@ class Code::Printer {
 std::string Code::cuda(bool fast) const { return Printer(*this, fast).block(body_, "return", "    "); }
 
 std::string_view cuda_type(DType type) {
-  constexpr std::array kTypes = {
-      "float",       "float",         "float", "float",          "int",       "unsigned",
-      "signed char", "unsigned char", "short", "unsigned short", "long long", "unsigned long long",
-      "double",      "bool"};
+  constexpr std::array kTypes = {"float",  "float",          "float",       "float",
+                                 "int",    "unsigned",       "signed char", "unsigned char",
+                                 "short",  "unsigned short", "long long",   "unsigned long long",
+                                 "double", "bool",           "float"};
   return kTypes.at(static_cast<std::size_t>(type));
 }
 
 std::string_view cuda_stored_type(DType type) {
   if (type == DType::Bool) return "unsigned char";
   if (type == DType::F16) return "kf::F16";
+  if (type == DType::F8) return "kf::F8";
   return type == DType::Bf16 ? "kf::Bf16" : cuda_type(type);
 }
 

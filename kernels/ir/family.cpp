@@ -11,8 +11,9 @@ std::int64_t widest_vector(DType dtype, std::int64_t row_length) {
 }
 
 std::string element_member(DType dtype, std::string_view name) {
-  constexpr std::array kElements = {"F32", "Tf32", "F16", "Bf16"};
-  return fmt::format("  using {} = kf::{};\n", name, kElements.at(static_cast<std::size_t>(dtype)));
+  constexpr std::array kElements = {"F32", "Tf32", "F16", "Bf16", "I32", "", "I8", "U8"};
+  return fmt::format("  using {} = kf::{};\n", name,
+                     dtype == DType::F8 ? "F8" : kElements.at(static_cast<std::size_t>(dtype)));
 }
 
 std::string float_member(std::string_view name, float value) {

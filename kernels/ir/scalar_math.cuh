@@ -23,20 +23,21 @@ struct Access {
   }
 };
 
-template <class Element>
-struct HalfAccess {
-  using Raw = Access<unsigned short>;
+template <class Element, class Unsigned>
+struct NarrowAccess {
   static KF_DEVICE float read(const char* buffer, unsigned index) {
-    return Element::unpack(Raw::read(buffer, index), 0);
+    return Element::unpack(Access<Unsigned>::read(buffer, index), 0);
   }
   static KF_DEVICE void write(char* buffer, unsigned index, float value) {
-    Raw::write(buffer, index, Element::pack(value, value));
+    Access<Unsigned>::write(buffer, index, Element::pack(value, value));
   }
 };
 template <>
-struct Access<F16> : HalfAccess<F16> {};
+struct Access<F16> : NarrowAccess<F16, unsigned short> {};
 template <>
-struct Access<Bf16> : HalfAccess<Bf16> {};
+struct Access<Bf16> : NarrowAccess<Bf16, unsigned short> {};
+template <>
+struct Access<F8> : NarrowAccess<F8, unsigned char> {};
 
 // Adjacent elements of a tensor, which are aligned as a whole and move as one.
 template <class Stored, int Count>
@@ -64,12 +65,13 @@ struct Vector {
 };
 
 template <class Element, int Count>
-struct HalfVector {
+struct NarrowVector {
   float value[Count];
 
-  static KF_DEVICE HalfVector read(const char* buffer, unsigned index) {
-    HalfVector vector;
-    to_floats<Element>(load_global<2 * Count>(element_at<Element>(buffer, index)), vector.value);
+  static KF_DEVICE NarrowVector read(const char* buffer, unsigned index) {
+    NarrowVector vector;
+    to_floats<Element>(load_global<Count * Element::kBytes>(element_at<Element>(buffer, index)),
+                       vector.value);
     return vector;
   }
   KF_DEVICE void write(char* buffer, unsigned index) const {

@@ -23,7 +23,7 @@ struct Scalar {
   Range range;
 };
 
-bool is_half(DType type) { return is_real(type) && size_of(type) == 2; }
+bool is_narrow(DType type) { return is_real(type) && size_of(type) < 4; }
 
 Range range_of_type(DType type) {
   return is_integer(type) ? Range{lowest(type)->number.integer, highest(type)->number.integer} : Range{0, 1};
@@ -60,7 +60,7 @@ class TilePrinter {
     std::iota(lanes.begin(), lanes.end(), 0);
     // A store to 16 bits rounds by itself.
     const bool is_rounding =
-        value->kind == Kind::Cast && is_half(value->type) && value->operands[0]->type == DType::F32;
+        value->kind == Kind::Cast && is_narrow(value->type) && value->operands[0]->type == DType::F32;
     const Expr& stored = is_rounding ? value->operands[0] : value;
     open({stored, position}, lanes);
     evaluate(stored, lanes);
@@ -152,7 +152,7 @@ class TilePrinter {
         width /= 2;
       std::vector<std::string> elements;
       while (std::ssize(elements) < width) elements.push_back((next++)->second);
-      visit(fmt::format("kf::{}Vector<{}, {}>", is_half(group.type) ? "Half" : "",
+      visit(fmt::format("kf::{}Vector<{}, {}>", is_narrow(group.type) ? "Narrow" : "",
                         cuda_stored_type(group.type), width),
             fmt::format("{}, {} + {}u", group.tensor, group.base_name, static_cast<std::uint32_t>(first)),
             elements);
@@ -227,7 +227,7 @@ class TilePrinter {
 
   /// Whether it is computed from an element of 16 bits.
   bool is_coarse(const Expr& x) {
-    if (!is_real(x->type) || x->kind == Kind::Load) return is_half(x->type);
+    if (!is_real(x->type) || x->kind == Kind::Load) return is_narrow(x->type);
     if (const auto found = coarse_.find(&*x); found != coarse_.end()) return found->second;
     const bool coarse =
         std::ranges::any_of(x->operands, [&](const Expr& operand) { return is_coarse(operand); });

@@ -19,7 +19,7 @@ using Kind = Epilogue::Kind;
 struct StepInputs {
   Expr x;
   Expr slope;
-  /// Whether the result is stored in 16 bits.
+  /// Whether the result is stored in 16 bits or fewer.
   bool is_narrow = false;
 };
 
@@ -156,7 +156,7 @@ float Epilogue::gain() const {
 std::string Epilogue::routine_member(DType output) const {
   Expr x = expr::variable("x", DType::F32);
   for (const Step& step : std::span(steps).subspan(starts_with_bias() ? 1 : 0))
-    x = definition_of(step.kind).routine({x, step.slope, size_of(output) == 2});
+    x = definition_of(step.kind).routine({x, step.slope, size_of(output) < 4});
   return member_text(expr::Code(x).cuda(true));
 }
 

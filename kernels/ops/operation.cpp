@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/host_tensor.h"
 #include "core/text.h"
 #include "kernels/ir/lower.h"
 
@@ -28,6 +29,8 @@ std::int64_t sms_of(const Config& config) {
 
 HostInputs::HostInputs(Check data) : check(std::move(data)) {
   for (const auto& [name, fill] : check.fills) buffers[name] = std::bind_front(&Fill::at, fill);
+  if (const auto scales = check.contents.find("scales"); scales != check.contents.end())
+    buffers["scales"] = std::bind_front(&HostTensor::at, HostTensor{.bytes = scales->second});
 }
 
 std::pair<const Family&, std::vector<std::int64_t>> Operation::decode(const Config& config) const {

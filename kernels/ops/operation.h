@@ -17,7 +17,7 @@ using HostInput = std::function<double(std::int64_t)>;
 
 /// What an operation's reference on the CPU reads.
 struct HostInputs {
-  /// Each buffer is its fill.
+  /// Each buffer is its fill, and "scales" its contents.
   explicit HostInputs(Check data);
 
   Check check;

@@ -49,7 +49,7 @@ extern "C" __global__ void peak_tensor(char* output, int rounds, int zero) {
 #pragma unroll
     for (int i = 0; i < 32; ++i) {
       float(&four)[4] = reinterpret_cast<float(&)[4]>(sums[i % 8]);
-      kf::mma_f16(four, {{operand, operand, operand, operand}}, operand, operand);
+      kf::mma_f16(four, kf::Bits<16>{{operand, operand, operand, operand}}, operand, operand);
     }
 #elif __CUDA_ARCH__ >= 700
 #pragma unroll

@@ -9,6 +9,7 @@
 #include "core/arithmetic.h"
 #include "core/embedded.h"
 #include "core/ranges.h"
+#include "kernels/ops/scales.h"
 
 namespace kernfit {
 namespace {
@@ -97,11 +98,12 @@ float rounding_of_sum(std::int64_t length) { return 2e-6F * (8 + std::sqrt(stati
 
 Check random_inputs(const std::vector<Buffer>& buffers, std::uint32_t seed, float range,
                     Tolerance tolerance) {
-  const int bits = mantissa_bits(buffers.back().dtype);
   Check check{.tolerance = tolerance};
   for (std::uint32_t next = 8 * seed; const Buffer& buffer : buffers) {
-    if (buffer.role == BufferRole::Input)
-      check.fills[buffer.name] = {++next, 1 << bits, range * exp2i(-bits)};
+    if (buffer.role != BufferRole::Input) continue;
+    const int bits = std::min(mantissa_bits(buffers.back().dtype), mantissa_bits(buffer.dtype));
+    check.fills[buffer.name] = size_of(buffer.dtype) == 1 ? byte_fill(buffer.dtype, ++next)
+                                                          : Fill{++next, 1 << bits, range * exp2i(-bits)};
   }
   return check;
 }
@@ -110,12 +112,15 @@ std::vector<Buffer> Contraction::buffers() const {
   std::vector<Buffer> all;
   all.reserve(8);
   all.push_back({"input", BufferRole::Input, math_.dtype, shapes_.input});
-  all.push_back({"weight", BufferRole::Input, math_.dtype, shapes_.weight});
-  if (math_.epilogue.has(Kind::Bias))
+  all.push_back({"weight", BufferRole::Input, math_.weight_type(), shapes_.weight});
+  if (math_.is_scaled()) {
+    all.push_back({"scales", BufferRole::Input, DType::F32, {Scales::kScalars + 2 * shapes_.output.back()}});
+  } else if (math_.epilogue.has(Kind::Bias)) {
     all.push_back({"bias", BufferRole::Input, DType::F32, {shapes_.output.back()}});
+  }
   if (math_.epilogue.has_residual())
-    all.push_back({"residual", BufferRole::Input, math_.dtype, shapes_.output});
-  all.push_back({"output", BufferRole::Output, math_.dtype, shapes_.output});
+    all.push_back({"residual", BufferRole::Input, math_.residual_type(), shapes_.output});
+  all.push_back({"output", BufferRole::Output, math_.output_type(), shapes_.output});
   return all;
 }
 
@@ -131,28 +136,48 @@ Check Contraction::check(CheckKind kind, std::uint32_t seed) const {
     if (name == "weight") fill.scale *= shrink;
     if (name == "bias" && kind == CheckKind::Exact) fill = {fill.seed, 8, shrink};
   }
-  return result;
+  return math_.is_scaled() ? scaled_check(std::move(result), math_, shapes_.output.back(), shapes_.k, kind)
+                           : result;
 }
 
 Reference Contraction::reference_from(std::string_view header, std::string_view function,
                                       std::vector<Routine::Constant> constants,
                                       const std::string& members) const {
   const Epilogue& epilogue = math_.epilogue;
-  const std::string bias = fmt::format("plain::read(bias, plain::kF32, index % {})", shapes_.output.back());
+  const std::string channel = fmt::format("index % {}", shapes_.output.back());
+  const std::string sum = fmt::format("{}<Shape>(index, input, weight)", function);
+  const std::string residual =
+      epilogue.has_residual() ? "plain::read(residual, Shape::residual_type, index)" : "0.0f";
+  std::string result = fmt::format(
+      "Shape::epilogue({}, {}, {})", sum,
+      epilogue.has(Kind::Bias) ? "plain::read(bias, plain::kF32, " + channel + ")" : "0.0f", residual);
+  if (math_.is_scaled())
+    result = fmt::format("scaled_output<Shape>({}, static_cast<const float*>(scales), {}, {}, {})", sum,
+                         channel, shapes_.output.back(), residual);
+  constants.insert(constants.end(), {{"input_type", static_cast<int>(math_.dtype)},
+                                     {"weight_type", static_cast<int>(math_.weight_type())},
+                                     {"residual_type", static_cast<int>(math_.residual_type())}});
   return framed(buffers(),
                 {header, function, product(shapes_.output), std::move(constants),
-                 epilogue.reference_member() + members},
-                fmt::format("plain::write(output, Shape::type, index, Shape::epilogue({}<Shape>(index, "
-                            "input, weight), {}, {}))",
-                            function, epilogue.has(Kind::Bias) ? bias : "0.0f",
-                            epilogue.has_residual() ? "plain::read(residual, Shape::type, index)" : "0.0f"));
+                 fmt::format("  using Sum = {};\n{}{}", is_integer(math_.dtype) ? "long long" : "float",
+                             epilogue.reference_member(), members)},
+                "plain::write(output, Shape::type, index, " + result + ")");
 }
 
 double Contraction::expected(const HostInputs& inputs, std::int64_t index) const {
   const Epilogue& epilogue = math_.epilogue;
-  return epilogue.apply(dot(inputs["input"], inputs["weight"], index),
-                        epilogue.has(Kind::Bias) ? inputs["bias"](index % shapes_.output.back()) : 0,
-                        epilogue.has_residual() ? inputs["residual"](index) : 0);
+  const std::int64_t channels = shapes_.output.back();
+  const double sum = dot(inputs["input"], inputs["weight"], index);
+  double residual = epilogue.has_residual() ? inputs["residual"](index) : 0;
+  if (!math_.is_scaled())
+    return epilogue.apply(sum, epilogue.has(Kind::Bias) ? inputs["bias"](index % channels) : 0, residual);
+
+  const HostInput& scales = inputs["scales"];
+  const std::int64_t bias = Scales::kScalars + index % channels;
+  if (size_of(math_.residual_type()) == 1) residual = (residual - scales(3)) * scales(2);
+  const double result = epilogue.apply(sum * scales(bias + channels), scales(bias), residual);
+  return size_of(math_.output_type()) == 1 ? quantized(result * scales(0), math_.output_type(), scales(1))
+                                           : result;
 }
 
 }  // namespace kernfit

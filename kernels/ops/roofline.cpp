@@ -8,6 +8,7 @@ double Roofline::peak_flops_per_us(const Target& target) const {
   // Multiply-adds of one SM in one cycle.
   std::int64_t lanes = std::max(2 * target.fp32_lanes, target.tensor_lanes * (accumulate_f16 ? 2 : 1));
   if (dtype == DType::F32) lanes = target.fp32_lanes;
+  if (size_of(dtype) == 1) lanes = std::max(4 * target.fp32_lanes, 2 * target.tensor_lanes);
   if (dtype == DType::Tf32) lanes = std::max(target.fp32_lanes, target.tensor_lanes / 2);
   return static_cast<double>(2 * lanes * target.sm_count * target.clock_mhz);
 }

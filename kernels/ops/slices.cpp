@@ -44,7 +44,9 @@ class SlicedOperation final : public Operation {
 
   [[nodiscard]] Check check(CheckKind kind, std::uint32_t seed) const override {
     Check check = dense_->check(kind, seed);
-    if (pitches_.output > 0) check.fills[std::string(kSurroundings)] = {~seed, 100, 0.25F};
+    if (pitches_.output > 0)
+      check.fills[std::string(kSurroundings)] =
+          size_of(operands().back().dtype) == 1 ? Fill{~seed, 8, 1, 8} : Fill{~seed, 100, 0.25F};
     return check;
   }
 

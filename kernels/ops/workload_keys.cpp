@@ -51,7 +51,21 @@ bool WorkloadKeys::yes(const std::string& key) const {
 }
 
 DType WorkloadKeys::dtype(const std::string& key) const {
-  return blaming(fmt::format("key '{}'", key), [&] { return parse_dtype(text(key, "f32")); });
+  const DType dtype = any_dtype(key);
+  if (size_of(dtype) == 1)
+    throw input_error("key '{}' cannot be {} here; the 8-bit types are for conv2d, matmul and max pooling",
+                      key, type_key(dtype));
+  return dtype;
+}
+
+DType WorkloadKeys::any_dtype(const std::string& key, DType fallback) const {
+  const std::string given = text(key, to_string(fallback));
+  if (name_key(given) == "uint8" || name_key(given) == "u8") return DType::U8;
+  return blaming(fmt::format("key '{}'", key), [&] { return parse_dtype(given); });
+}
+
+std::string_view type_key(DType dtype) {
+  return dtype == DType::I8 ? "int8" : dtype == DType::U8 ? "uint8" : to_string(dtype);
 }
 
 float WorkloadKeys::number(const std::string& key, float fallback) const {

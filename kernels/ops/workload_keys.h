@@ -24,8 +24,10 @@ class WorkloadKeys {
   [[nodiscard]] std::size_t choice(const std::string& key, const std::vector<std::string>& names) const;
   /// 0 or 1, also as false or true. The default is 0.
   [[nodiscard]] bool yes(const std::string& key) const;
-  /// The default is f32.
+  /// Of 16 bits or more. The default is f32.
   [[nodiscard]] DType dtype(const std::string& key) const;
+  /// Or int8, uint8 or fp8.
+  [[nodiscard]] DType any_dtype(const std::string& key, DType fallback = DType::F32) const;
   /// Finite.
   [[nodiscard]] float number(const std::string& key, float fallback) const;
   /// A key with no fallback is required.
@@ -37,6 +39,9 @@ class WorkloadKeys {
  private:
   std::map<std::string, std::string> values_;
 };
+
+/// As workloads spell it.
+std::string_view type_key(DType dtype);
 
 // Kernels index with 32 bits. The smaller limit leaves room for a coordinate plus a tile that overhangs.
 constexpr std::int64_t kMostElements = INT32_MAX;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/ptx/ptx.cuh"
+#include "kernels/ptx/byte_ptx.cuh"
 
 namespace kf {
 
@@ -8,11 +8,11 @@ __device__ constexpr int min(int left, int right) { return left < right ? left :
 __device__ constexpr int max(int left, int right) { return left > right ? left : right; }
 __device__ constexpr int ceil_div(int value, int divisor) { return (value + divisor - 1) / divisor; }
 
-// An element type says how its values sit in 32-bit words.
+// An element type says how its values sit in 32-bit words. `pack` takes as many as a word has room for.
 struct F32 {
   static constexpr int kBytes = 4;
   static KF_DEVICE float unpack(unsigned word, int) { return __uint_as_float(word); }
-  static KF_DEVICE unsigned pack(float value, float) { return __float_as_uint(value); }
+  static KF_DEVICE unsigned pack(float value, float, float = 0, float = 0) { return __float_as_uint(value); }
 };
 
 struct Tf32 : F32 {};
@@ -22,7 +22,9 @@ struct F16 {
   static KF_DEVICE float unpack(unsigned word, int half) {
     return half_to_float(static_cast<unsigned short>(word >> 16 * half));
   }
-  static KF_DEVICE unsigned pack(float low, float high) { return floats_to_halves(low, high); }
+  static KF_DEVICE unsigned pack(float low, float high, float = 0, float = 0) {
+    return floats_to_halves(low, high);
+  }
 };
 
 struct Bf16 {
@@ -30,8 +32,42 @@ struct Bf16 {
   static KF_DEVICE float unpack(unsigned word, int half) {
     return __uint_as_float(half == 0 ? word << 16 : word & 0xffff0000u);
   }
-  static KF_DEVICE unsigned pack(float low, float high) { return floats_to_bfloats(low, high); }
+  static KF_DEVICE unsigned pack(float low, float high, float = 0, float = 0) {
+    return floats_to_bfloats(low, high);
+  }
 };
+
+template <bool Unsigned>
+struct Int8 {
+  static constexpr int kBytes = 1;
+  // As the low bits of 2^23. The instruction that converts a byte has a quarter of the rate, at best.
+  static KF_DEVICE float unpack(unsigned word, int byte) {
+    return __uint_as_float(__byte_perm(Unsigned ? word : word ^ 0x80808080u, 0x4b000000u, 0x7650 + byte)) -
+           (Unsigned ? 8388608.0f : 8388736.0f);
+  }
+  static KF_DEVICE unsigned pack(float a, float b, float c = 0, float d = 0) {
+    return floats_to_bytes<Unsigned>({a, b, c, d});
+  }
+};
+using I8 = Int8<false>;
+using U8 = Int8<true>;
+
+// E4M3.
+struct F8 {
+  static constexpr int kBytes = 1;
+  // Its bits fit a half's, whose exponent has a bias that is 8 larger.
+  static KF_DEVICE float unpack(unsigned word, int byte) {
+    const unsigned size = word >> 8 * byte & 0x7fu;
+    return 256.0f * half_to_float(static_cast<unsigned short>((word >> 8 * byte & 0x80u) << 8 |
+                                                              (size == 0x7fu ? 0x7fffu : size << 7)));
+  }
+  static KF_DEVICE unsigned pack(float a, float b, float c = 0, float d = 0) {
+    return floats_to_e4m3({a, b, c, d});
+  }
+};
+
+// Only accumulators have this type.
+struct I32 {};
 
 template <class Element, int Bytes>
 KF_DEVICE void to_floats(const Bits<Bytes>& bits, float* values) {
@@ -48,7 +84,8 @@ KF_DEVICE Bits<Count * Element::kBytes> from_floats(const float* values) {
   Bits<Count * Element::kBytes> bits;
 #pragma unroll
   for (int i = 0; i < Count; i += kPerWord) {
-    bits.word[i / kPerWord] = Element::pack(values[i], values[min(i + 1, Count - 1)]);
+    bits.word[i / kPerWord] = Element::pack(values[i], values[min(i + 1, Count - 1)],
+                                            values[min(i + 2, Count - 1)], values[min(i + 3, Count - 1)]);
   }
   return bits;
 }

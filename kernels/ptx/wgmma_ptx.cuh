@@ -130,14 +130,15 @@ KF_DEVICE void wgmma_wait() {
 // The compiler does not know that an accumulator changes until wgmma_wait. This keeps its uses after the
 // wait.
 KF_DEVICE void fence_operand(float& acc) { asm volatile("" : "+f"(acc)::"memory"); }
+KF_DEVICE void fence_operand(int& acc) { asm volatile("" : "+r"(acc)::"memory"); }
 KF_DEVICE void fence_operand(unsigned& operand) { asm volatile("" : "+r"(operand)::"memory"); }
 
-// Starts acc = a b + (add ? acc : 0) with both operands in shared memory, for an M of 64 and a K of 16.
+// Starts acc = a b + (add ? acc : 0) with both operands in shared memory, for an M of 64 and a K of 32 bytes.
 // Inline PTX cannot take an array, so the generator spells out the operands.
-#define KF_WGMMA_SS(Element, acc, a, b, add, SHAPE_AND_OPERANDS, ADD_OPERAND, ...)         \
-  asm volatile("{.reg .pred p; setp.ne.b32 p, " ADD_OPERAND                                \
-               ", 0; wgmma.mma_async.sync.aligned." SHAPE_AND_OPERANDS ", p, 1, 1, 0, 0;}" \
-               : __VA_ARGS__                                                               \
+#define KF_WGMMA(Left, Right, acc, a, b, add, SHAPE_AND_OPERANDS, ADD_OPERAND, ...) \
+  asm volatile("{.reg .pred p; setp.ne.b32 p, " ADD_OPERAND                         \
+               ", 0; wgmma.mma_async.sync.aligned." SHAPE_AND_OPERANDS ";}"         \
+               : __VA_ARGS__                                                        \
                : "l"(a), "l"(b), "r"(static_cast<int>(add)))
 
 #define KF_EIGHT(i)                                                                                       \

@@ -18,7 +18,7 @@ using namespace plain;
 __device__ inline bool is_integer(int type) { return type >= kI32 && type <= kU64; }
 
 __device__ inline int size_of(int type) {
-  if (type == kI8 || type == kU8) return 1;
+  if (type == kI8 || type == kU8 || type == kF8) return 1;
   if (type == kF16 || type == kBf16 || type == kI16 || type == kU16) return 2;
   return type >= kI64 ? 8 : 4;
 }

@@ -9,7 +9,9 @@
 
 #define __cluster_dims__(...)
 #define __grid_constant__
-#define KF_WGMMA_SS(Element, acc, a, b, add, ...) kf::start_wgmma<Element>(acc, a, b, add)
+#define KF_WGMMA(Left, Right, acc, a, b, add, ...) kf::start_wgmma<Left, Right>(acc, a, b, add)
+// Released bundles have this form.
+#define KF_WGMMA_SS(Element, ...) KF_WGMMA(Element, Element, __VA_ARGS__)
 
 namespace kf {
 
@@ -86,13 +88,16 @@ void cp_async_bulk(TmaDestination destination, const char* from, unsigned bytes)
   start_load<Multicast>(destination, bytes, [=](char* place) { __builtin_memcpy(place, from, bytes); });
 }
 
-inline unsigned swizzled(unsigned offset) { return offset ^ offset / 128 % 8 * 16; }
+inline unsigned swizzled(unsigned offset, unsigned row_bytes = 128) {
+  return offset ^ offset / 128 % (row_bytes / 16) * 16;
+}
 
 struct MappedBox {
   const EmulatedMap* map;
   int at[4];
   int tap[2];
 
+  int row_bytes() const { return map->box[0] * map->element_bytes; }
   int rows() const { return map->im2col ? map->box[1] : map->box[1] * map->box[2] * map->box[3]; }
 
   // Calls `visit` with each 16 bytes' place in shared memory, and in the tensor or else null.
@@ -100,15 +105,17 @@ struct MappedBox {
   void for_each_piece(Visit visit) const {
     int next[4] = {0, at[1], at[2], at[3]};
     for (int row = 0; row < rows(); ++row, advance(next)) {
-      for (int piece = 0; piece < 8; ++piece) {
-        const int place[4] = {at[0] + piece * 8, next[1] + tap[0], next[2] + tap[1], next[3]};
-        const char* address = map->address + 2ll * place[0];
+      for (int piece = 0; piece < row_bytes() / 16; ++piece) {
+        const int place[4] = {at[0] + piece * 16 / map->element_bytes, next[1] + tap[0], next[2] + tap[1],
+                              next[3]};
+        const char* address = map->address + 1ll * map->element_bytes * place[0];
         bool inside = true;
         for (int axis = 0; axis < 4; ++axis) {
           inside = inside && static_cast<unsigned>(place[axis]) < map->sizes[axis];
           if (axis > 0) address += place[axis] * map->strides[axis - 1];
         }
-        visit(swizzled(row * 128 + piece * 16), inside ? host->global(address, 16) : nullptr);
+        visit(swizzled(row * row_bytes() + piece * 16, row_bytes()),
+              inside ? host->global(address, 16) : nullptr);
       }
     }
   }
@@ -134,7 +141,7 @@ inline MappedBox box_of(const void* map, const int (&at)[4], unsigned shared, bo
 
 template <bool Multicast, class TmaDestination>
 void start_box_load(TmaDestination destination, MappedBox box) {
-  start_load<Multicast>(destination, box.rows() * 128, [=](char* first) {
+  start_load<Multicast>(destination, box.rows() * box.row_bytes(), [=](char* first) {
     box.for_each_piece([&](unsigned offset, const char* from) {
       from != nullptr ? __builtin_memcpy(first + offset, from, 16) : __builtin_memset(first + offset, 0, 16);
     });
@@ -189,31 +196,34 @@ inline unsigned long long make_smem_descriptor(unsigned long long layout, unsign
 }
 
 template <class Element>
-void read_operand(unsigned long long operand, unsigned row, float (&values)[16]) {
+void read_operand(unsigned long long operand, unsigned row, float (&values)[32 / Element::kBytes]) {
+  constexpr int kPerWord = 4 / Element::kBytes;
   const auto field = [&](int bit) { return static_cast<unsigned>(operand >> bit & 0x3fff) * 16; };
   const unsigned start = field(0) + row / 8 * field(32);
   for (unsigned half = 0; half < 2; ++half) {
     const unsigned offset = operand >> 62 == 1 ? swizzled(start + row % 8 * 128 + half * 16)
                                                : start + row % 8 * 16 + half * field(16);
     const auto* words = reinterpret_cast<const unsigned*>(host->shared(offset, 16));
-    for (int i = 0; i < 8; ++i) values[half * 8 + i] = Element::unpack(words[i / 2], i % 2);
+    for (int i = 0; i < 4 * kPerWord; ++i)
+      values[half * 4 * kPerWord + i] = Element::unpack(words[i / kPerWord], i % kPerWord);
   }
 }
 
-template <class Element, int Count>
-void start_wgmma(float (&acc)[Count], unsigned long long a, unsigned long long b, bool add) {
+template <class Left, class Right, class Sum, int Count>
+void start_wgmma(Sum (&acc)[Count], unsigned long long a, unsigned long long b, bool add) {
   const unsigned lane = host->lane;
   const unsigned row = threadIdx.x / 32 % 4 * 16 + lane / 4;
   defer(Queue::Wgmma, [=, &acc] {
-    float left[2][16];
-    for (int half = 0; half < 2; ++half) read_operand<Element>(a, row + 8 * half, left[half]);
+    constexpr int kDepth = 32 / Left::kBytes;
+    float left[2][kDepth];
+    for (int half = 0; half < 2; ++half) read_operand<Left>(a, row + 8 * half, left[half]);
     for (int column = 0; column < Count / 2; ++column) {
-      float right[16];
-      read_operand<Element>(b, column / 2 * 8 + lane % 4 * 2 + column % 2, right);
+      float right[kDepth];
+      read_operand<Right>(b, column / 2 * 8 + lane % 4 * 2 + column % 2, right);
       for (int half = 0; half < 2; ++half) {
-        float& value = acc[column / 2 * 4 + half * 2 + column % 2];
+        Sum& value = acc[column / 2 * 4 + half * 2 + column % 2];
         if (!add) value = 0;
-        for (int i = 0; i < 16; ++i) value += left[half][i] * right[i];
+        for (int i = 0; i < kDepth; ++i) value += static_cast<Sum>(left[half][i] * right[i]);
       }
     }
   });

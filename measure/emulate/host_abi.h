@@ -29,6 +29,7 @@ enum class Queue { CpAsync, Wgmma, Transfers };
 struct Map {
   const char* address;
   bool im2col;
+  short element_bytes;
   unsigned sizes[4];
   long long strides[3];
   short box[4];

@@ -1,7 +1,8 @@
 #pragma once
 
 // Makes emitted CUDA compile as host C++: CUDA's keywords and built-ins, and a twin of each wrapper in
-// kernels/ptx/ptx.cuh. It includes no C++ header, since those would double the time to compile.
+// kernels/ptx/ptx.cuh and byte_ptx.cuh. It includes no C++ header, since those would double the time to
+// compile.
 
 // This selects the C library's own math.h, without the <cmath> that libstdc++ puts around it.
 #define _GLIBCXX_INCLUDE_NEXT_C_HEADERS
@@ -29,6 +30,13 @@ inline void __syncthreads() { host->barrier(false); }
 inline int __syncthreads_or(int vote) { return host->barrier(vote != 0); }
 inline float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
 inline unsigned __float_as_uint(float value) { return __builtin_bit_cast(unsigned, value); }
+inline int __float_as_int(float value) { return __builtin_bit_cast(int, value); }
+inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selector) {
+  unsigned word = 0;
+  for (int i = 0; i < 4; ++i)
+    word |= ((1ull * high << 32 | low) >> 8 * (selector >> 4 * i & 7) & 0xff) << 8 * i;
+  return word;
+}
 inline float __fdividef(float dividend, float divisor) { return dividend / divisor; }
 
 inline float __fadd_rn(float left, float right) { return left + right; }
@@ -255,6 +263,44 @@ void mma_f16_acc_f16(unsigned (&pairs)[2], const A& a, unsigned b0, unsigned b1)
   for (int i = 0; i < 4; ++i) acc[i] = half_to_float(pairs[i / 2] >> i % 2 * 16);
   mma_f16(acc, a, b0, b1);
   for (int i = 0; i < 2; ++i) pairs[i] = floats_to_halves(acc[2 * i], acc[2 * i + 1]);
+}
+
+template <bool Unsigned>
+int dp4a(unsigned a, unsigned b, int sum) {
+  for (int i = 0; i < 32; i += 8)
+    sum += (Unsigned ? static_cast<unsigned char>(a >> i) : static_cast<signed char>(a >> i)) *
+           static_cast<signed char>(b >> i);
+  return sum;
+}
+
+// The lanes hold what they do in emulate_mma. `dot` adds the product of two words to a sum.
+template <class Sum, class Dot>
+void emulate_byte_mma(Sum (&acc)[4], const unsigned (&a)[4], unsigned b0, unsigned b1, Dot dot) {
+  const unsigned words[] = {a[0], a[1], a[2], a[3], b0, b1};
+  const unsigned* all = host->exchange(words, sizeof words);
+  for (unsigned out = 0; out < 4; ++out) {
+    for (unsigned t = 0; t < 4; ++t) {
+      const unsigned* row = all + (host->lane / 4 * 4 + t) * kExchangeWords + out / 2;
+      const unsigned* column = all + ((host->lane % 4 * 2 + out % 2) * 4 + t) * kExchangeWords + 4;
+      acc[out] = dot(row[2], column[1], dot(row[0], column[0], acc[out]));
+    }
+  }
+}
+
+template <bool Unsigned, class A>
+void mma_int8(int (&acc)[4], const A& a, unsigned b0, unsigned b1) {
+  emulate_byte_mma(acc, a.word, b0, b1, dp4a<Unsigned>);
+}
+
+template <class A>
+void mma_e4m3(float (&acc)[4], const A& a, unsigned b0, unsigned b1) {
+  emulate_byte_mma(acc, a.word, b0, b1, [](unsigned left, unsigned right, float sum) {
+    const auto value = [](unsigned byte) {
+      return byte % 128 == 127 ? NAN : __uint_as_float((byte & 0x80) << 24 | (byte & 0x7f) << 20) * 0x1p120f;
+    };
+    for (int i = 0; i < 32; i += 8) sum += value(left >> i & 0xff) * value(right >> i & 0xff);
+    return sum;
+  });
 }
 
 #if __CUDA_ARCH__ >= 800

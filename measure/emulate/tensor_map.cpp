@@ -19,7 +19,9 @@ void copy_within(const std::vector<std::int64_t>& values, std::int64_t least, st
 }  // namespace
 
 EncodedMap encode_map(const TensorMap& map, DeviceAddress address) {
-  Map own{.address = std::bit_cast<const char*>(address), .im2col = !map.lower_corner.empty()};
+  Map own{.address = std::bit_cast<const char*>(address),
+          .im2col = !map.lower_corner.empty(),
+          .element_bytes = static_cast<short>(map.element_bytes)};
   copy_within<unsigned>(map.sizes, 1, UINT32_MAX, own.sizes);
   copy_within<long long>(map.strides, 16, (std::int64_t{1} << 40) - 1, own.strides);
   copy_within<short>(map.steps, 1, own.im2col ? 8 : 1, own.steps);
@@ -31,8 +33,9 @@ EncodedMap encode_map(const TensorMap& map, DeviceAddress address) {
   if (address % 16 != 0 ||
       std::ranges::any_of(map.strides, [](std::int64_t bytes) { return bytes % 16 != 0; }))
     throw DeviceError(DeviceError::Cause::LaunchRefused, "a tensor map is misaligned");
-  if (map.element_bytes != 2 || map.swizzle != 128 || map.box[0] != 64 || map.sizes[0] % 8 != 0)
-    throw DeviceError(DeviceError::Cause::Fault, "only swizzled rows of 64 halves are emulated");
+  if (map.element_bytes < 1 || map.element_bytes > 2 || (map.swizzle != 64 && map.swizzle != 128) ||
+      map.box[0] * map.element_bytes != map.swizzle || map.sizes[0] * map.element_bytes % 16 != 0)
+    throw DeviceError(DeviceError::Cause::Fault, "only swizzled rows of 64 or 128 bytes are emulated");
   EncodedMap encoded{};
   static_assert(sizeof own <= sizeof encoded);
   std::memcpy(encoded.data(), &own, sizeof own);

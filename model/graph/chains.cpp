@@ -109,7 +109,7 @@ class ChainFinder {
   [[nodiscard]] bool is_stored_as(const std::string& value, DType dtype) const {
     const auto is_layers = [&](const std::string& part) {
       const auto layer = by_output_.find(context_.trace(part).root.value);
-      return layer != by_output_.end() && layer->second->stored_type() == dtype;
+      return layer != by_output_.end() && layer->second->output_type() == dtype;
     };
     const Node* concat = connections_.producer(value, "Concat");
     return concat != nullptr ? std::ranges::all_of(concat->inputs, is_layers) : is_layers(value);
@@ -118,11 +118,12 @@ class ChainFinder {
   /// The element-wise nodes before a convolution, as a layer.
   [[nodiscard]] std::optional<Layer> scale_before(const Layer& layer) const {
     const Conv2d* conv = is_free(layer) ? layer.operation->shape<Conv2d>() : nullptr;
-    if (conv == nullptr || context_.shape(layer.first->inputs[0]).size() != 4) return std::nullopt;
+    if (conv == nullptr || layer.scaling.input || context_.shape(layer.first->inputs[0]).size() != 4)
+      return std::nullopt;
     const Prologue prologue = context_.fusion.fuse_before(*layer.first);
     const Tensor& source = graph_.tensor(prologue.source);
     if (!source.shape || source.bounded || source.constant) return std::nullopt;
-    const DType stored = layer.stored_type();
+    const DType stored = layer.input_type();
     Scale scale{conv->n,
                 conv->c,
                 conv->h,
@@ -164,7 +165,9 @@ class ChainFinder {
   /// The model's output that the layer's is, in another type or layout, as a layer.
   [[nodiscard]] std::optional<Layer> store_after(const Layer& layer) const {
     const Operand& output = layer.output;
-    if (!is_free(layer) || graph_.parent != nullptr || output.shape.empty()) return std::nullopt;
+    if (!is_free(layer) || layer.scaling.is_scaled() || size_of(layer.input_type()) == 1 ||
+        graph_.parent != nullptr || output.shape.empty())
+      return std::nullopt;
     std::string value = output.value;
     const auto next = [&] {
       return connections_.readers(value).size() == 1 ? connections_.readers(value).front() : nullptr;
@@ -179,7 +182,7 @@ class ChainFinder {
     const Store store{images,
                       channels,
                       product(output.shape) / images / channels,
-                      layer.stored_type(),
+                      layer.output_type(),
                       dtype_of(graph_.tensor(value).type).value_or(DType::Bool),
                       planar};
     if ((planar && layer.operation->op() != "conv2d") ||

@@ -16,7 +16,7 @@ using Kind = Epilogue::Kind;
 /// Null unless it is a 1 by 1 convolution without padding, and with one stride down and across.
 const Conv2d* projection_of(const Layer& layer) {
   const Conv2d* conv = layer.operation->shape<Conv2d>();
-  const bool projects = conv != nullptr && conv->groups * conv->r * conv->s == 1 &&
+  const bool projects = conv != nullptr && !conv->math.is_scaled() && conv->groups * conv->r * conv->s == 1 &&
                         conv->stride_y == conv->stride_x &&
                         conv->pad_top + conv->pad_left + conv->pad_bottom + conv->pad_right == 0;
   return projects ? conv : nullptr;
@@ -57,12 +57,12 @@ OperationPtr summed_operation(const Layer& shortcut, const Layer& last) {
 
 std::optional<Layer> concat_before(const Layer& layer, const Homes& homes, const LayerContext& context) {
   const Conv2d* conv = layer.operation->shape<Conv2d>();
-  const Node* node = conv != nullptr && conv->is_pointwise()
+  const Node* node = conv != nullptr && conv->is_pointwise() && !conv->math.is_scaled()
                          ? context.fusion.sole_producer(layer.first->inputs[0])
                          : nullptr;
   if (node == nullptr || node->op != "Concat" || node->inputs.size() != 2) return std::nullopt;
 
-  Concat concat{.n = conv->n, .dtype = layer.stored_type()};
+  Concat concat{.n = conv->n, .dtype = layer.input_type()};
   Layer made{.first = node, .last = node, .output = {node->outputs[0]}};
   bool saves_a_copy = false;
   for (std::size_t i = 0; i < 2; ++i) {

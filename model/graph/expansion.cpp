@@ -23,12 +23,12 @@ Shape Expansion::shape_of(const Name& value) const {
   return *shape;
 }
 
-Name Expansion::new_name() {
+Name made_up_name(Graph& graph) {
   // A subgraph's names must differ from those around it.
   std::size_t depth = 0;
-  for (const Graph* outer = target_.parent; outer != nullptr; outer = outer->parent) ++depth;
-  Name name = fmt::format("{}{}.{}", kMadeUpMark, depth, target_.tensors.size());
-  target_.tensors[name];
+  for (const Graph* outer = graph.parent; outer != nullptr; outer = outer->parent) ++depth;
+  Name name = fmt::format("{}{}.{}", kMadeUpMark, depth, graph.tensors.size());
+  graph.tensors[name];
   return name;
 }
 

@@ -9,6 +9,9 @@ using Name = std::string;
 
 Attribute integers_attribute(const Shape& values);
 
+/// A name that the graph has no other value of.
+Name made_up_name(Graph& graph);
+
 /// Writes one node as simpler ones, each of which is inferred as it is added. Members throw what inference
 /// does.
 class Expansion : public NodeContext {
@@ -56,7 +59,7 @@ class Expansion : public NodeContext {
   [[nodiscard]] std::vector<Node> take() { return std::move(nodes_); }
 
  private:
-  Name new_name();
+  Name new_name() { return made_up_name(target_); }
   void append(std::string op, std::vector<Name> inputs, Name output, Attributes attributes);
 
   Graph& target_;
@@ -64,7 +67,7 @@ class Expansion : public NodeContext {
   bool has_given_ = false;
 };
 
-/// Whether an Expansion made up this name, which the model's file then does not have.
+/// Whether made_up_name gave this name, which the model's file then does not have.
 bool is_made_up(const Name& value);
 
 }  // namespace kernfit

@@ -189,6 +189,14 @@ Fused Fusion::fuse_after(const Node& layer, const Epilogue& start, Channels chan
   return fused;
 }
 
+std::optional<Quantization> Fusion::fuse_quantization(Fused& fused) {
+  const std::vector<const Node*>& readers = readers_of(fused.last->outputs.front());
+  if (readers.size() != 1 || readers.front()->op != "QuantizeLinear") return std::nullopt;
+  const std::optional<Quantization> quantization = quantization_of(*readers.front(), graph_);
+  if (quantization) chain_.push_back(fused.last = readers.front());
+  return quantization;
+}
+
 std::vector<const Node*> Fusion::absorb(const Node& layer) {
   absorbed_.insert(&layer);
   if (chain_.empty() || chain_.front() != &layer) return {&layer};

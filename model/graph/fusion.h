@@ -5,6 +5,7 @@
 #include "kernels/ops/epilogue.h"
 #include "model/graph/arrangement.h"
 #include "model/graph/connections.h"
+#include "model/quantization/quantization.h"
 
 namespace kernfit {
 
@@ -54,6 +55,8 @@ class Fusion {
   /// `arrangement` is where the layer's output lies, if not in row-major order.
   Fused fuse_after(const Node& layer, const Epilogue& start, Channels channels,
                    std::optional<Arrangement> arrangement = {});
+  /// Goes on from there through a QuantizeLinear of one scale, if that is all that reads the result.
+  std::optional<Quantization> fuse_quantization(Fused& fused);
   /// Absorbs a layer that has turned out to be tunable, with any nodes that fuse_after found for it, and
   /// gives them all.
   std::vector<const Node*> absorb(const Node& layer);

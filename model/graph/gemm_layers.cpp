@@ -7,6 +7,7 @@
 #include "model/graph/layer.h"
 #include "model/graph/node_context.h"
 #include "model/graph/window.h"
+#include "model/quantization/scaled_layer.h"
 
 namespace kernfit {
 namespace {
@@ -130,13 +131,11 @@ std::optional<Layer> convolution_layer(const LayerContext& context) {
               output[1],
               node.integer("group", 1),
               math_of(context)};
-  const Fused fused = context.fusion.fuse_after(
+  Fused fused = context.fusion.fuse_after(
       node, {node.has_input(2) ? std::vector<Epilogue::Step>{{Kind::Bias}} : std::vector<Epilogue::Step>{}},
       Fusion::Channels::Second);
-  conv.math.epilogue = fused.epilogue;
-
   Layer layer = context.plain_layer(
-      node.op == "Conv" ? make_conv2d(conv) : make_conv_transpose(transposed(node, conv, output)),
+      nullptr,
       {{"input", channels_last(node.inputs[0], input)}, {"weight", channels_last(node.inputs[1], weight)}},
       channels_last("", output));
   if (node.op == "ConvTranspose") {
@@ -145,6 +144,10 @@ std::optional<Layer> convolution_layer(const LayerContext& context) {
         node.inputs[1], {conv.groups, conv.group_channels(), conv.columns(), conv.r * conv.s}, {0, 2, 3, 1}};
   }
   if (node.has_input(2)) layer.inputs["bias"] = {node.inputs[2], {conv.k}};
+  if (node.op == "Conv") take_8_bit_tensors(context, layer, fused, conv.math);
+  conv.math.epilogue = fused.epilogue;
+  layer.operation =
+      node.op == "Conv" ? make_conv2d(conv) : make_conv_transpose(transposed(node, conv, output));
   return fused_layer(std::move(layer), fused, conv.k);
 }
 
@@ -173,9 +176,10 @@ std::optional<Layer> matmul_layer(const LayerContext& context) {
       output = rows->arrangement.with_rows(matmul.k, matmul.n);
     }
   }
-  const Fused fused = context.fusion.fuse_after(
+  Fused fused = context.fusion.fuse_after(
       node, start, has_columns ? Fusion::Channels::Last : Fusion::Channels::None, output);
   if (!fused.arrangement.view.is_dense()) layer.output = arranged_as("", fused.arrangement);
+  take_8_bit_tensors(context, layer, fused, matmul.math);
   matmul.math.epilogue = fused.epilogue;
   layer.operation = make_matmul(matmul);
   return fused_layer(std::move(layer), fused, matmul.n);

@@ -7,6 +7,25 @@
 #include "core/text.h"
 
 namespace kernfit {
+namespace {
+
+using KnownType = std::pair<int, DType>;
+constexpr auto kKnownTypes = std::to_array<KnownType>({{kFloat, DType::F32},
+                                                       {kUint8, DType::U8},
+                                                       {kInt8, DType::I8},
+                                                       {4, DType::U16},
+                                                       {5, DType::I16},
+                                                       {kInt32, DType::I32},
+                                                       {kInt64, DType::I64},
+                                                       {kBool, DType::Bool},
+                                                       {kFloat16, DType::F16},
+                                                       {kDouble, DType::F64},
+                                                       {12, DType::U32},
+                                                       {13, DType::U64},
+                                                       {kBfloat16, DType::Bf16},
+                                                       {kFloat8, DType::F8}});
+
+}  // namespace
 
 bool is_floating(int type) {
   return type == kFloat || type == kFloat16 || type == kDouble || type == kBfloat16;
@@ -23,16 +42,11 @@ std::string type_name(int type) {
 }
 
 std::optional<DType> dtype_of(int type) {
-  using Known = std::pair<int, DType>;
-  constexpr std::array kKnown = {
-      Known{kFloat, DType::F32},    Known{2, DType::U8},       Known{3, DType::I8},
-      Known{4, DType::U16},         Known{5, DType::I16},      Known{kInt32, DType::I32},
-      Known{kInt64, DType::I64},    Known{kBool, DType::Bool}, Known{kFloat16, DType::F16},
-      Known{kDouble, DType::F64},   Known{12, DType::U32},     Known{13, DType::U64},
-      Known{kBfloat16, DType::Bf16}};
-  const auto* found = std::ranges::find(kKnown, type, &Known::first);
-  return found != kKnown.end() ? std::optional(found->second) : std::nullopt;
+  const auto* found = std::ranges::find(kKnownTypes, type, &KnownType::first);
+  return found != kKnownTypes.end() ? std::optional(found->second) : std::nullopt;
 }
+
+int element_type_of(DType dtype) { return std::ranges::find(kKnownTypes, dtype, &KnownType::second)->first; }
 
 Selection Selection::whole(std::size_t rank) {
   Selection all{Shape(rank)};

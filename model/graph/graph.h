@@ -19,21 +19,26 @@ using Shape = std::vector<std::int64_t>;
 enum ElementType : int {
   kUnknownType = 0,
   kFloat = 1,
+  kUint8 = 2,
+  kInt8 = 3,
   kInt32 = 6,
   kInt64 = 7,
   kBool = 9,
   kFloat16 = 10,
   kDouble = 11,
-  kBfloat16 = 16
+  kBfloat16 = 16,
+  kFloat8 = 17
 };
 
 bool is_floating(int type);
 
-/// For messages, such as "the element type FLOAT8E4M3FN".
+/// For messages, such as "the element type FLOAT8E5M2".
 std::string type_name(int type);
 
-/// Nothing for strings, complex numbers and 8-bit floats.
+/// Nothing for strings, complex numbers, types of under 8 bits, and 8-bit floats other than E4M3FN.
 std::optional<DType> dtype_of(int type);
+/// The inverse. `dtype` is not Tf32.
+int element_type_of(DType dtype);
 
 /// A choice of elements from a tensor, as by a slice or a transpose.
 struct Selection {

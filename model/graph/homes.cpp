@@ -65,8 +65,9 @@ class HomeFinder {
 
   /// Parts that are copied in get rounded to the buffer's type, which only a layer would do anyway.
   [[nodiscard]] bool is_read_only_as(const std::string& value, DType dtype) const {
+    if (size_of(dtype) == 1) return true;
     return std::ranges::all_of(context_.fusion.connections().readers(value), [&](const Node* reader) {
-      if (by_node_.contains(reader)) return by_node_.at(reader)->stored_type() == dtype;
+      if (by_node_.contains(reader)) return by_node_.at(reader)->input_type() == dtype;
       return reader != nullptr && reader->op == "Concat" && homes_.contains(reader->outputs[0]) &&
              homes_.at(reader->outputs[0]).dtype == dtype;
     });
@@ -87,7 +88,7 @@ class HomeFinder {
     }
     if (coverage.empty() && !homes_.contains(output)) return false;
     const Home home = homes_.contains(output) ? homes_.at(output)
-                                              : Home{output, coverage.begin()->first.second->stored_type()};
+                                              : Home{output, coverage.begin()->first.second->output_type()};
     const auto is_aligned = [&](std::int64_t elements) {
       return elements * size_of(home.dtype) % Pitches::kAlignment == 0;
     };
@@ -97,7 +98,7 @@ class HomeFinder {
     std::int64_t in_place = 0;
     for (const auto& [where, covered] : coverage) {
       const auto& [first, layer] = where;
-      if (covered == layer->output.shape[1] && is_aligned(first) && layer->stored_type() == home.dtype &&
+      if (covered == layer->output.shape[1] && is_aligned(first) && layer->output_type() == home.dtype &&
           placed.try_emplace(layer->output.value, first).second)
         in_place += covered;
     }

@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 #include <utility>
 
@@ -151,6 +152,19 @@ bool has_matching_node(const Graph& graph, const std::string& pattern) {
 
 bool name_matches(const std::string& name, const std::string& pattern) {
   return contains(name, pattern) || fnmatch(fmt::format("*{}*", pattern).c_str(), name.c_str(), 0) == 0;
+}
+
+std::optional<DType> ModelOptions::dtype_for(const Node& node) const {
+  for (const auto& [pattern, type] : std::views::reverse(layer_dtypes)) {
+    if (name_matches(node.label(), pattern)) return type;
+  }
+  // It has FP32's range and f16's precision, and is FP32 itself on boards without its tensor cores.
+  return !overflowing.empty() && overflowing.contains(node.describe()) ? DType::Tf32 : dtype;
+}
+
+bool ModelOptions::asks_for_8_bits() const {
+  return size_of(dtype.value_or(DType::F32)) == 1 ||
+         std::ranges::any_of(layer_dtypes, [](const auto& rule) { return size_of(rule.second) == 1; });
 }
 
 void require_matching_nodes(const Graph& graph, const ModelOptions& options) {

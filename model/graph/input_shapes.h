@@ -26,9 +26,11 @@ struct Forms {
   bool operator==(const Forms&) const = default;
 };
 
+struct QdqPlan;
+
 /// What the user says about a model.
 struct ModelOptions {
-  /// The model's own type where unset.
+  /// The model's own type where unset. With I8 or F8, the layers that are not quantised are in f16.
   std::optional<DType> dtype;
   std::optional<std::int64_t> batch;
   std::map<std::string, Shape> shapes;
@@ -46,6 +48,16 @@ struct ModelOptions {
   Forms forms;
   /// For the f16 convolutions and matmuls.
   bool accumulate_f16 = false;
+  /// What calibration has found, for read_onnx.
+  std::shared_ptr<const QdqPlan> qdq;
+
+  /// The type that the user gave the layer of this node, if any.
+  [[nodiscard]] std::optional<DType> dtype_for(const Node& node) const;
+  /// Whether the layer takes 8-bit tensors where the model has them.
+  [[nodiscard]] bool allows_8_bits(const Node& node) const {
+    return size_of(dtype_for(node).value_or(DType::I8)) == 1;
+  }
+  [[nodiscard]] bool asks_for_8_bits() const;
 };
 
 struct InputSizes {

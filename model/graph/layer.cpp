@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <numeric>
-#include <ranges>
 
 #include "core/arithmetic.h"
 #include "core/errors.h"
@@ -23,12 +22,9 @@ const Shape& LayerContext::shape(const std::string& value) const {
 DType LayerContext::dtype() const {
   const int type = graph.tensor(input(0)).type;
   if (type != kUnknownType && !is_floating(type)) throw NotTunable{"it is on integers"};
-  for (const auto& [pattern, dtype] : std::views::reverse(options.layer_dtypes)) {
-    if (name_matches(node.label(), pattern)) return dtype;
-  }
-  // It has FP32's range and f16's precision, and is FP32 itself on boards without its tensor cores.
-  if (options.overflowing.contains(node.describe())) return DType::Tf32;
-  if (options.dtype) return *options.dtype;
+  if (node.find(kOfIntegers) != nullptr) return DType::F32;
+  if (const std::optional<DType> given = options.dtype_for(node))
+    return size_of(*given) == 1 ? DType::F16 : *given;
   if (type == kDouble) throw NotTunable{"it is in double precision, and no --dtype is given"};
   return dtype_of(type).value_or(DType::F32);
 }

@@ -3,6 +3,7 @@
 #include "kernels/ops/operation.h"
 #include "model/graph/fusion.h"
 #include "model/graph/input_shapes.h"
+#include "model/quantization/quantization.h"
 
 namespace kernfit {
 
@@ -51,6 +52,7 @@ struct Layer {
   std::vector<Layer> parts;
   /// For a chain's part that writes a model's output: that output.
   std::string model_output;
+  Scaling scaling;
 
   /// Itself, or the part after the layer norm.
   [[nodiscard]] const Layer& after_norm() const { return kind == Kind::Normalized ? parts.back() : *this; }
@@ -58,7 +60,10 @@ struct Layer {
   [[nodiscard]] std::int64_t columns() const { return operation->operands().back().shape.back(); }
   /// Whether its input, its residual and its output may be channel slices.
   [[nodiscard]] bool takes_slices() const;
-  [[nodiscard]] DType stored_type() const { return storage_type(operation->roofline().dtype); }
+  [[nodiscard]] DType input_type() const { return storage_type(operation->roofline().dtype); }
+  [[nodiscard]] DType output_type() const {
+    return scaling.is_scaled() ? storage_type(operation->operands().back().dtype) : input_type();
+  }
 };
 
 /// Thrown for a node of a tuned kind that cannot be tuned, with the reason.
@@ -82,6 +87,7 @@ struct LayerContext {
   // These throw NotTunable.
   [[nodiscard]] const Shape& shape(const std::string& value) const;
   [[nodiscard]] const Shape& shape(std::size_t index) const { return shape(input(index)); }
+  /// Of reals.
   [[nodiscard]] DType dtype() const;
 
   [[nodiscard]] Traced trace(const std::string& value, int depth = 32) const;

@@ -59,7 +59,9 @@ std::optional<Layer> pool_layer(const LayerContext& context) {
                     !node.op.ends_with("MaxPool"),
                     rounds_up(node),
                     node.integer("count_include_pad", 0) != 0,
-                    context.dtype()};
+                    node.find(kOfQuantized) != nullptr
+                        ? dtype_of(context.graph.tensor(node.inputs[0]).type).value_or(DType::I8)
+                        : context.dtype()};
   return context.plain_layer(make_pool2d(pool), {{"input", channels_last(node.inputs[0], input)}},
                              channels_last(node.outputs[0], {pool.n, pool.c, pool.p(), pool.q()}));
 }

@@ -38,7 +38,7 @@ OperationPtr resized(const Layer& layer, std::int64_t columns, bool has_bias) {
 /// Equal for layers that can be one. Empty for a layer that stays alone.
 std::string kinship(const Layer& layer, const LayerContext& context) {
   if (layer.operation->op() == "layer_norm" || !layer.inputs.contains("weight") ||
-      layer.inputs.contains("residual"))
+      layer.inputs.contains("residual") || layer.scaling.is_scaled())
     return "";
   for (const auto& [name, operand] : layer.inputs) {
     const Tensor& tensor = context.graph.tensor(operand.value);
@@ -48,7 +48,7 @@ std::string kinship(const Layer& layer, const LayerContext& context) {
   const auto joins = [](const Node* reader) { return reader != nullptr && reader->op == "Concat"; };
   const std::int64_t columns = layer.columns();
   if (std::ranges::any_of(context.fusion.connections().readers(layer.output.value), joins) ||
-      columns * size_of(layer.stored_type()) % Pitches::kAlignment != 0 ||
+      columns * size_of(layer.output_type()) % Pitches::kAlignment != 0 ||
       !Arrangement::stored(layer.output.shape, layer.output.order).as_slice(columns, 2 * columns, 0))
     return "";
   const OperationPtr common = resized(layer, 1, false);

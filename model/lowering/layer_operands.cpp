@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "core/arithmetic.h"
+#include "kernels/ops/scales.h"
 
 namespace kernfit::lowering {
 namespace {
@@ -110,12 +111,51 @@ Value LayerOperands::stored(const Buffer& buffer, const Value& value) {
                       : scope_.network.dense(value, storage_type(buffer.dtype));
 }
 
+/// Unsigned ones are symmetric about 128, and become signed.
+HostTensor LayerOperands::weights_of_8_bits() {
+  HostTensor weights = scope_.network.evaluate(arranged({"weight"}, layer_.inputs.at("weight")));
+  if (weights.dtype != DType::U8) return weights;
+  weights.dtype = DType::I8;
+  for (char& weight : weights.bytes) weight = static_cast<char>(weight ^ 0x80);
+  return weights;
+}
+
+HostTensor LayerOperands::scales() {
+  const Scaling& scaling = layer_.scaling;
+  const Quantization output = scaling.output.value_or(Quantization());
+  const Quantization residual = scaling.residual.value_or(Quantization());
+  Scales all{1 / output.scale, output.zero_point, residual.scale, residual.zero_point,
+             constant({"bias"}).numbers()};
+  all.scale.assign(all.bias.size(), 1);
+  if (!scaling.input) return all.tensor();
+
+  const HostTensor of_weights = scope_.network.evaluate(scope_.value_of(scaling.weight_scales, graph_));
+  const HostTensor weights =
+      scaling.input->zero_point != 0 ? weights_of_8_bits() : HostTensor{DType::I8, {0}};
+  const std::int64_t length = weights.elements() / std::ssize(all.bias);
+  for (std::size_t channel = 0; channel < all.bias.size(); ++channel) {
+    const auto row = static_cast<std::int64_t>(channel);
+    const double scale = all.scale[channel] =
+        scaling.input->scale * of_weights.at(row % of_weights.elements()) *
+        layer_.inputs.at("weight").factor * (affine_.scale.empty() ? 1 : affine_.scale[channel]);
+    // The input's zero point adds the same to every sum of a channel.
+    for (std::int64_t i = 0; i < length; ++i)
+      all.bias[channel] -= scale * scaling.input->zero_point * weights.at(row * length + i);
+  }
+  return all.tensor();
+}
+
 HostTensor LayerOperands::constant(const Buffer& buffer) {
+  if (buffer.name == "weight" && layer_.scaling.input) return weights_of_8_bits();
   const Operand& operand = layer_.inputs.at(buffer.name);
   return folded(buffer, operand, scope_.network.evaluate(arranged(buffer, operand)));
 }
 
 Value LayerOperands::input(const Buffer& buffer) {
+  if (buffer.name == "scales")
+    return scope_.is_dry
+               ? scope_.network.add_storage(Network::Storage::Kind::Constant, DType::F32, buffer.shape)
+               : scope_.network.add_constant(scales());
   const Operand& operand = layer_.inputs.at(buffer.name);
   scope_.name_nodes({&operand.value, 1});
   if (layer_.operation->op() == "nms") {

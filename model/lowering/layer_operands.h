@@ -25,6 +25,8 @@ class LayerOperands {
 
  private:
   Value arranged(const Buffer& buffer, const Operand& operand);
+  HostTensor weights_of_8_bits();
+  HostTensor scales();
   Value stored(const Buffer& buffer, const Value& value);
   void carry_extents(const Buffer& buffer, const Value& given);
   [[nodiscard]] HostTensor folded(const Buffer& buffer, const Operand& operand,

@@ -20,10 +20,6 @@ const Graph& branch_of(const Node& node, bool is_then) {
   return *branch->graph;
 }
 
-bool is_quantised(std::string_view op) {
-  return contains(op, "uantizeLinear") || contains(op, "QLinear") || op.ends_with("Integer");
-}
-
 bool is_supported(const Node& node) { return node.op == "If" || ops::operator_for(node.op).is_supported(); }
 
 /// The element of whichever value the condition chooses, with room for either.
@@ -69,13 +65,6 @@ class GraphLowering {
       return std::move(blockers_);
     }
     lower(graph);
-    if (const auto op = std::ranges::find_if(unsupported_, is_quantised); op != unsupported_.end()) {
-      blockers_.add(
-          fmt::format("it has {} nodes, and quantised models are not supported; export the model in floating "
-                      "point, and use --dtype f16",
-                      *op));
-    }
-    std::erase_if(unsupported_, is_quantised);
     if (!unsupported_.empty()) {
       blockers_.add(
           fmt::format("these operators are not supported: {}; docs/operators.md lists those that are",

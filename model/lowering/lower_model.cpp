@@ -108,8 +108,10 @@ std::vector<std::string> parameter_inputs(const Graph& graph) {
 
 void prepare(Graph& graph, const ModelOptions& options, std::vector<std::string>& notices) {
   require_matching_nodes(graph, options);
+  mark_integer_products(graph);
   infer_shapes(graph, options, notices);
   replace_patterns(graph, options);
+  keep_in_8_bits(graph, options);
 }
 
 Scope lower_nodes(Graph& graph, const ModelOptions& options, std::vector<std::string>& notices) {

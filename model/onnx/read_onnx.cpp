@@ -9,6 +9,7 @@
 #include "core/text.h"
 #include "model/onnx/functions.h"
 #include "model/onnx/tensor_data.h"
+#include "model/quantization/qdq_plan.h"
 
 namespace kernfit {
 namespace {
@@ -150,26 +151,63 @@ std::string_view what_it_is_instead(std::string_view bytes) {
   return "is not an ONNX model";
 }
 
-}  // namespace
-
-Graph read_onnx(const std::filesystem::path& path) {
-  const auto owner = std::make_shared<onnx::ModelProto>();
-  onnx::ModelProto& model = *owner;
+std::shared_ptr<onnx::ModelProto> read_model(const std::filesystem::path& path, const QdqPlan* qdq) {
+  auto model = std::make_shared<onnx::ModelProto>();
   {
     const std::string bytes = read_file(path, kLargestModel);
     // A file that was cut between two fields still parses, but the opsets come after the graph.
-    if (!model.ParseFromString(bytes) || !model.has_graph() ||
-        (model.ir_version() >= 3 && model.opset_import().empty()))
+    if (!model->ParseFromString(bytes) || !model->has_graph() ||
+        (model->ir_version() >= 3 && model->opset_import().empty()))
       throw input_error("{} {}", path.string(), what_it_is_instead(bytes));
   }
-  Graph graph = blaming(path.string(), [&] {
-    inline_functions(model);
-    return graph_of(model.graph(), {owner, std::filesystem::absolute(path)});
-  });
+  blaming(path.string(), [&] { inline_functions(*model); });
+  if (qdq != nullptr) qdq->apply(*model);
+  return model;
+}
+
+void take_in(TensorProto& tensor, const std::filesystem::path& path) {
+  if (tensor.data_location() != TensorProto::EXTERNAL) return;
+  tensor.set_raw_data(data_of(tensor, path).bytes);
+  tensor.clear_external_data();
+  tensor.clear_data_location();
+}
+
+void take_in_external_data(onnx::GraphProto& graph, const std::filesystem::path& path) {
+  for (TensorProto& tensor : *graph.mutable_initializer()) take_in(tensor, path);
+  for (onnx::NodeProto& node : *graph.mutable_node()) {
+    for (onnx::AttributeProto& attribute : *node.mutable_attribute()) {
+      if (attribute.has_t()) take_in(*attribute.mutable_t(), path);
+      if (attribute.has_g()) take_in_external_data(*attribute.mutable_g(), path);
+    }
+  }
+}
+
+}  // namespace
+
+Graph read_onnx(const std::filesystem::path& path, const QdqPlan* qdq) {
+  const std::shared_ptr<const onnx::ModelProto> model = read_model(path, qdq);
+  Graph graph = blaming(path.string(),
+                        [&] { return graph_of(model->graph(), {model, std::filesystem::absolute(path)}); });
   // A model that only calls functions need not name an opset of its own.
-  for (const onnx::FunctionProto& function : model.functions()) take_opset(function.opset_import(), graph);
-  take_opset(model.opset_import(), graph);
+  for (const onnx::FunctionProto& function : model->functions()) take_opset(function.opset_import(), graph);
+  take_opset(model->opset_import(), graph);
   return graph;
+}
+
+std::string quantized_onnx(const std::filesystem::path& path, const QdqPlan& qdq) {
+  const std::shared_ptr<onnx::ModelProto> model = read_model(path, &qdq);
+  Graph graph;
+  take_opset(model->opset_import(), graph);
+  if (graph.opset < qdq.least_opset())
+    throw input_error(
+        "{} has opset {}, and such a quantised model needs {} or later; export it again with that",
+        path.string(), graph.opset, qdq.least_opset());
+  // Before version 4, every initializer had to be an input.
+  model->set_ir_version(std::max<std::int64_t>(model->ir_version(), 4));
+  take_in_external_data(*model->mutable_graph(), std::filesystem::absolute(path));
+  if (model->ByteSizeLong() > kLargestModel)
+    throw InputError("the quantised model is larger than the 2 GiB that one ONNX file holds");
+  return model->SerializeAsString();
 }
 
 }  // namespace kernfit

@@ -101,7 +101,13 @@ Expr combined(std::span<const Expr> elements, Expr (*combine)(const Expr&, const
 Operator cast_to(TypeRule type) {
   const Formula same = [](auto& x) { return x[0]; };
   return {.infer = [type](NodeContext& context) { context.yield(context.shape(0), type(context)); },
-          .lower = [same](Lowering& lowering) { give_broadcast(lowering, {lowering.open_value(0)}, same); },
+          .lower =
+              [](Lowering& lowering) {
+                give_broadcast(lowering, {lowering.open_value(0)},
+                               [dtype = lowering.output_dtype()](auto& x) {
+                                 return saturated_if_asked(x.node, x[0], dtype);
+                               });
+              },
           .formula = same};
 }
 

@@ -157,11 +157,8 @@ void add_layers(Registry& registry) {
       {"NonMaxSuppression", {.infer = non_max_suppression, .parameters = ~0b11U, .tuned = true}},
       {std::string(kAttentionOp), {.infer = same_shape, .tuned = true}},
       {std::string(kSoftArgmaxOp), {.infer = same_shape, .lower = lower_soft_argmax}},
-      {"DequantizeLinear",
-       {[](NodeContext& context) { context.yield(context.shape(0), context.input(1).type); }}},
-
+      {"Hardmax", {same_shape}},
   });
-  for (const char* op : {"Hardmax", "QuantizeLinear"}) registry.add({{op, {same_shape}}});
 }
 
 }  // namespace kernfit::ops

@@ -13,9 +13,10 @@ const Registry::Entries& all_operators() {
   static const Registry registry = [] {
     Registry all;
     for (const auto add :
-         {add_attention, add_constants, add_einsum, add_elementwise, add_indexing, add_joining, add_layers,
-          add_microsoft, add_norms, add_pooling, add_recurrent, add_reductions, add_resize, add_sampling,
-          add_scans, add_scatter, add_top_k, add_views})
+         {add_attention, add_constants,  add_einsum, add_elementwise, add_indexing,     add_joining,
+          add_layers,    add_microsoft,  add_norms,  add_pooling,     add_quantization, add_quantized_layers,
+          add_recurrent, add_reductions, add_resize, add_sampling,    add_scans,        add_scatter,
+          add_top_k,     add_views})
       add(all);
     return all;
   }();

@@ -77,6 +77,8 @@ void add_layers(Registry& registry);
 void add_microsoft(Registry& registry);
 void add_norms(Registry& registry);
 void add_pooling(Registry& registry);
+void add_quantization(Registry& registry);
+void add_quantized_layers(Registry& registry);
 void add_recurrent(Registry& registry);
 void add_reductions(Registry& registry);
 void add_resize(Registry& registry);
@@ -85,6 +87,9 @@ void add_scans(Registry& registry);
 void add_scatter(Registry& registry);
 void add_top_k(Registry& registry);
 void add_views(Registry& registry);
+
+/// Conversion to FP8 saturates. Where a node turns that off, what is too large becomes NaN first.
+Expr saturated_if_asked(const Node& node, const Expr& value, DType to);
 
 /// Lowers a node whose rule found that it only reshapes or selects from its first input.
 void lower_view(lowering::Lowering& lowering);

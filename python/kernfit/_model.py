@@ -20,7 +20,7 @@ from kernfit._install import installed
 
 Array = Any
 
-_TYPE_NAMES = {"f": "float", "bf": "bfloat", "i": "int", "u": "uint", "bool": "bool"}
+_TYPE_NAMES = {"f": "float", "bf": "bfloat", "i": "int", "u": "uint", "bool": "bool", "fp": "float"}
 
 
 class _Tensor(ctypes.Structure):

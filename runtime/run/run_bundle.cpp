@@ -35,7 +35,7 @@ void warn_of_nan(const std::vector<HostTensor>& inputs, const std::vector<HostTe
 }
 
 void add_benchmark(Session& session, Device& device, JsonObject& json, bool print) {
-  const auto [layer_times, latency_us] = profile_of(session, device);
+  const auto [layer_times, latency_us, alone_us] = profile_of(session, device);
   Table table({">us", "layer", "workload"});
   JsonArray layers;
   for (std::size_t i = 0; const double time : layer_times) {

@@ -57,6 +57,17 @@ std::vector<RandomCase> random_cases(Target target, std::int64_t most_flops, uns
                                           {"normalized_matmul", "wgmma", 24},
                                           {"windowed_attention", "mma", 10},
                                           {"windowed_attention", "simt", 5},
+                                          {"scaled_conv2d", "mma", 30},
+                                          {"scaled_conv2d", "mma_cluster", 10},
+                                          {"scaled_conv2d", "wgmma", 40},
+                                          {"scaled_conv2d", "wgmma_patch", 16},
+                                          {"scaled_conv2d", "patch", 10},
+                                          {"scaled_conv2d", "strip", 5},
+                                          {"scaled_conv2d", "depthwise", 15},
+                                          {"scaled_matmul", "mma", 15},
+                                          {"scaled_matmul", "wgmma", 16},
+                                          {"scaled_pool2d", "pool", 5},
+                                          {"scaled_producer_chain", "stem", 5},
                                           {"nms", "scan", 30},
                                           {"nms", "mask", 20}}) {
     const std::string_view name = family;
@@ -106,9 +117,13 @@ TEST_F(RandomGpu, FamiliesOfOlderBoardsMatchTheReference) {
                                    {"conv_transpose", "volta"},
                                    {"conv2d", "volta_stem"},
                                    {"conv2d", "volta_patch"},
-                                   {"attention", "volta"}}) {
+                                   {"attention", "volta"},
+                                   {"scaled_conv2d", "dp4a"},
+                                   {"scaled_matmul", "dp4a"}}) {
     const Target board =
-        find_target(std::string_view(family).starts_with("volta") ? "jetson-xavier-nx" : "jetson-nano");
+        find_target(std::string_view(family).starts_with("volta") || family == std::string_view("dp4a")
+                        ? "jetson-xavier-nx"
+                        : "jetson-nano");
     for (std::uint64_t seed = 0; seed < 12; ++seed)
       drawn.push_back(random_case(op, family, board, 200000000, seed));
   }

@@ -12,7 +12,7 @@ namespace {
 
 class Draw {
  public:
-  Draw(bool large, Dice& dice) : large_(large), dice_(dice) {}
+  Draw(bool large, bool scaled, Dice& dice) : large_(large), scaled_(scaled), dice_(dice) {}
 
   [[nodiscard]] const std::string& text() const { return text_; }
 
@@ -248,7 +248,7 @@ class Draw {
     }
     choice("mode", {"max", "avg"});
     for (const char* key : {"ceil", "count_pad"}) choice(key, {"0", "1"});
-    dtype();
+    scaled_ ? choice("dtype", {"int8", "uint8", "fp8"}) : dtype();
   }
 
   void nms() {
@@ -277,6 +277,13 @@ class Draw {
   void dtype() { choice("dtype", {"f32", "f16", "f16", "bf16"}); }
 
   void sum_math() {
+    if (scaled_) {
+      choice("dtype", {"int8", "uint8", "int8,output=uint8", "uint8,output=int8", "uint8,output=f16",
+                       "int8,output=f32", "fp8", "fp8,output=bf16", "f16,output=uint8", "f16,output=fp8"});
+      if (dice_.between(0, 3) == 0) choice("residual", {"int8", "uint8", "f16"});
+      return choice("epilogue",
+                    {"none", "bias+relu", "bias+add+relu", "bias+add+relu", "bias+silu+add", "relu6"});
+    }
     choice("dtype", {"f32", "f32", "tf32", "f16", "f16", "bf16", "f16,accumulate=f16"});
     epilogue();
   }
@@ -320,6 +327,7 @@ class Draw {
     text_ += fmt::format("then=conv2d:n={},h={},w={},c={},k={},dtype={},", input[0], input[1], input[2],
                          input[3], outputs, dtype);
     if (dtype == "f16" && dice_.between(0, 3) == 0) add("accumulate", "f16");
+    if (scaled_) choice("output", {"int8", "uint8"});
     epilogue();
     pitches(0, outputs);
   }
@@ -347,14 +355,17 @@ class Draw {
   }
 
   bool large_;
+  bool scaled_;
   Dice& dice_;
   std::string text_;
 };
 
 }  // namespace
 
-std::string random_workload(const std::string& op, const std::string& family, bool large, Dice& dice) {
-  Draw draw(large, dice);
+std::string random_workload(const std::string& kind, const std::string& family, bool large, Dice& dice) {
+  const bool scaled = kind.starts_with("scaled_");
+  const std::string op = kind.substr(scaled ? kind.find('_') + 1 : 0);
+  Draw draw(large, scaled, dice);
   if (op == "conv2d") draw.convolution(family);
   if (op == "conv_transpose") draw.conv_transpose();
   if (op == "matmul") draw.matmul();

@@ -25,7 +25,8 @@ class Dice {
 };
 
 /// A workload of odd sizes that is likely to suit the family. It may be invalid, or throw InputError. `large`
-/// ones are for a GPU. For a chain, `op` is producer_chain, gemm_chain or squeeze_chain.
-std::string random_workload(const std::string& op, const std::string& family, bool large, Dice& dice);
+/// ones are for a GPU. For a chain, `kind` is such as producer_chain. With scaled_ in front, it has 8-bit
+/// tensors.
+std::string random_workload(const std::string& kind, const std::string& family, bool large, Dice& dice);
 
 }  // namespace kernfit::test

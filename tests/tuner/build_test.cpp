@@ -71,8 +71,6 @@ TEST_F(Build, ABadModelExitsWith2AndSaysWhy) {
   for (const auto& [graph, cause] : std::vector<std::pair<std::string, std::string>>{
            {"(float[4] x) => (float[] y) { a = Det(x) b = my.Thing(a) y = Relu(b) }",
             "not supported: Det, my.Thing"},
-           {"(float[4] x, float s) => (float[] y) { q = QuantizeLinear(x, s) y = DequantizeLinear(q, s) }",
-            "quantised models are not supported"},
            {"(float[4] x, int64[2] to) => (float[] y) { y = Reshape(x, to) }", "--input"},
            {"(float[1,9,4,4] x, float[9,9,1,1] w) => (float[] y) { y = Conv(x, w) }",
             "weights.data is cut off"}}) {

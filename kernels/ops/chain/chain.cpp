@@ -109,6 +109,7 @@ class ChainOperation final : public Operation {
       for (const auto& [name, fill] : own.fills) {
         if (name != "input" || i == 0) all.fills[chain_.name_of(i, name)] = fill;
       }
+      all.contents.insert(own.contents.begin(), own.contents.end());
       const float carried = all.tolerance.absolute + all.tolerance.relative;
       // A pool's or a store's result is as large as its input, and so has that one's relative error.
       const bool keeps_size = layer->op() == "pool2d" || layer->op() == "store";
@@ -170,6 +171,11 @@ bool chain::is_plain(const Epilogue& epilogue) {
 }
 
 OperationPtr make_chain(const std::vector<OperationPtr>& layers) {
+  // The one chain with 8-bit tensors is a convolution that reads reals through a scale.
+  const auto has_bytes = [](const OperationPtr& layer) {
+    return size_of(layer->roofline().dtype) == 1 || size_of(layer->operands().back().dtype) == 1;
+  };
+  if (std::ranges::any_of(layers, has_bytes) && layers.front()->op() != "scale") return nullptr;
   for (const auto kernels_of : {chain::producer_kernels, chain::concat_kernels, chain::second_gemm_kernels,
                                 chain::squeeze_kernels, chain::window_kernels, chain::store_kernels}) {
     chain::Kernels kernels = kernels_of(layers);

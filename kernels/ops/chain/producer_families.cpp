@@ -42,9 +42,7 @@ Producer scale_producer(const Scale& scale) {
                      {"kInPitch", pitch_or(scale.input_pitch, scale.c)},
                      {"kPlanar", flag(scale.planar)},
                      {"kOwnWeights", flag(scale.per_image && scale.n > 1)}},
-       .members =
-           (scale.input == DType::U8 ? "  using Input = kf::U8;\n" : element_member(scale.input, "Input")) +
-           element_member(scale.weight(), "Weight")});
+       .members = element_member(scale.input, "Input") + element_member(scale.weight(), "Weight")});
   producer.loads = scale.planar ? widest_vector(scale.math.dtype, scale.c) : 2;
   return producer;
 }

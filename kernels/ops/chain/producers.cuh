@@ -19,8 +19,7 @@ KF_DEVICE void load_run(Element, const char* base, unsigned index, bool valid, f
   }
 }
 
-struct U8 {};
-
+// The pixels of a caller's bytes need not be aligned.
 template <int Run>
 KF_DEVICE void load_run(U8, const char* base, unsigned index, bool valid, float (&values)[Run]) {
 #pragma unroll

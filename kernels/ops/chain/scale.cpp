@@ -2,6 +2,7 @@
 
 #include "core/errors.h"
 #include "kernels/ops/references.h"
+#include "kernels/ops/scales.h"
 #include "kernels/ops/slices.h"
 
 namespace kernfit {
@@ -35,7 +36,7 @@ class ScaleOperation final : public Contraction {
   [[nodiscard]] Check check(CheckKind kind, std::uint32_t seed) const override {
     Check check = Contraction::check(kind, seed);
     if (scale_.input != DType::U8) return check;
-    check.fills["input"] = {check.fills["input"].seed, 127, 1, 128};
+    check.fills["input"] = byte_fill(DType::U8, check.fills["input"].seed);
     check.fills["weight"].scale /= 128;
     return check;
   }
@@ -94,6 +95,7 @@ OperationPtr make_scale(const Scale& scale) {
     throw InputError("key 'upsample' must divide h and w");
   if (scale.input != DType::F32 && scale.input != DType::U8 && scale.input != scale.math.dtype)
     throw InputError("key 'input' is f32, u8 or the layer's own dtype");
+  if (scale.math.is_scaled()) throw InputError("key 'dtype': scale has no kernels for 8-bit tensors");
   if (scale.planar && scale.input_pitch != 0) throw InputError("key 'input_pitch' goes with layout=nhwc");
   return on_slices(std::make_shared<ScaleOperation>(scale), {scale.input_pitch});
 }

@@ -29,7 +29,8 @@ std::vector<Family> families_of(const Conv2d& conv) {
           conv2d::stem_family(conv, gemm::MmaKind::Volta),
           conv2d::patch_family(conv, gemm::MmaKind::Volta),
           tiled(gemm::half2_family(merged)),
-          conv2d::half2_direct_family(conv)};
+          conv2d::half2_direct_family(conv),
+          tiled(gemm::dp4a_family(merged))};
 }
 
 class Conv2dOperation final : public Contraction {

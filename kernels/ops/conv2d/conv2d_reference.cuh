@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/plain_elements.cuh"
+#include "kernels/ops/scales_reference.cuh"
 
 // The definitions of conv2d and its transpose, one output at a time. They share no code with the routines.
 
@@ -14,7 +14,7 @@ __device__ float window_sum(long long index, const void* input, const void* weig
   const int group_channels = S::c / S::groups;
   const int first_channel = k / (S::k / S::groups) * group_channels;
 
-  float sum = 0.0f;
+  typename S::Sum sum = 0;
 #pragma unroll 1
   for (int tap = 0; tap < S::kFilterHeight * S::kFilterWidth; ++tap) {
     const int y = source(p, tap / S::kFilterWidth * S::kDilationY - S::kPadTop, S::kStrideY);
@@ -24,7 +24,8 @@ __device__ float window_sum(long long index, const void* input, const void* weig
     const long long filter = (1ll * k * S::kFilterHeight * S::kFilterWidth + tap) * group_channels;
 #pragma unroll 4
     for (int c = 0; c < group_channels; ++c) {
-      sum += plain::read(input, S::type, pixel + c) * plain::read(weight, S::type, filter + c);
+      sum += static_cast<typename S::Sum>(plain::read(input, S::input_type, pixel + c) *
+                                          plain::read(weight, S::weight_type, filter + c));
     }
   }
   return sum;

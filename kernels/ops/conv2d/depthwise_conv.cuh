@@ -29,15 +29,16 @@ struct WindowAxis {
   }
 };
 
-// NarrowConv's arithmetic in FP32. A Value holds kChannels channels.
+// NarrowConv's arithmetic in FP32, which is exact for short sums of 8-bit integers. A Value holds kChannels
+// channels.
 template <class P>
 struct DirectFloats {
   using Value = float;
   static constexpr int kChannels = 1;
 
-  template <int Bytes>
-  static KF_DEVICE void widen(const Bits<Bytes>& bits, Value* values) {
-    to_floats<typename P::Element>(bits, values);
+  template <class Element, int Bytes>
+  static KF_DEVICE void widen(Element, const Bits<Bytes>& bits, Value* values) {
+    to_floats<Element>(bits, values);
   }
   static KF_DEVICE Value input(const Value* pixel, int channel, bool) { return pixel[channel]; }
   static KF_DEVICE Value multiply_add(Value x, Value weight, Value sum) { return fmaf(x, weight, sum); }
@@ -52,7 +53,7 @@ struct DirectPairs {
   static constexpr int kChannels = 2;
 
   template <int Bytes>
-  static KF_DEVICE void widen(const Bits<Bytes>& bits, Value* values) {
+  static KF_DEVICE void widen(F16, const Bits<Bytes>& bits, Value* values) {
 #pragma unroll
     for (int i = 0; i < Bytes / 2; i += 2) values[i / 2] = bits.word[i / 2];
   }
@@ -91,10 +92,10 @@ struct NarrowConv {
 
     // From the tile's corner on, every address is a constant away.
     const unsigned corner = (image * P::kOutHeight + first_y) * P::kOutWidth + first_x;
-    const Output<P, kRun> output({element_at<F32>(out_.bias, channel),
-                                  element_at<Element>(out_.residual, corner * P::kResidualPitch + channel),
-                                  element_at<Element>(out_.output, corner * P::kOutPitch + channel)},
-                                 0);
+    const Output<P, kRun, 1, false> output(
+        {out_.bias, element_at<typename P::Residual>(out_.residual, corner * P::kResidualPitch + channel),
+         element_at<typename P::Element>(out_.output, corner * P::kOutPitch + channel)},
+        0, channel);
     Accumulators acc;
     float bias[kRun];
     output.initial(0, true, bias);
@@ -131,7 +132,7 @@ struct NarrowConv {
   }
 
  private:
-  using Element = typename P::Element;
+  using Element = typename P::ElementA;
   using Down = WindowAxis<P::kTileHeight, P::kTapsDown, P::kStrideY, P::kDilationY, P::kPadTop, P::kHeight,
                           P::kOutHeight>;
   using Across = WindowAxis<P::kTileWidth, P::kTapsAcross, P::kStrideX, P::kDilationX, P::kPadLeft, P::kWidth,
@@ -199,7 +200,8 @@ struct NarrowConv {
     for (int down = 0; down < min(P::kRowsAhead, Down::kSize); ++down) load_row(corner, down, rows[down]);
     Value weights[kWeights][kValues];
 #pragma unroll
-    for (int weight = 0; weight < kWeights; ++weight) Math::widen(taps[weight], weights[weight]);
+    for (int weight = 0; weight < kWeights; ++weight)
+      Math::widen(typename P::ElementB(), taps[weight], weights[weight]);
 #pragma unroll
     for (int down = 0; down < Down::kSize; ++down) {
       const int next = down + P::kRowsAhead;
@@ -218,7 +220,7 @@ struct NarrowConv {
       Value values[kPieces * kPieceValues];
 #pragma unroll
       for (int piece = 0; piece < kPieces; ++piece)
-        Math::widen(row[right][piece], values + piece * kPieceValues);
+        Math::widen(Element(), row[right][piece], values + piece * kPieceValues);
 #pragma unroll
       for (int weight = 0; weight < kWeights; ++weight) {
         const int tap = weight / P::kGroupChannels;

@@ -83,7 +83,13 @@ bool takes_half2(const Conv2d& conv) {
          (conv.columns() % 2 == 0 || conv.columns() * conv.group_channels() == 1);
 }
 
+/// FP32 holds whole numbers up to 2^24.
+bool sums_exactly(const Conv2d& conv) {
+  return !is_integer(conv.math.dtype) || conv.reduction() <= (1 << 24) / (255 * 128);
+}
+
 bool suits(const Narrow& conv, const Target& target) {
+  if (!sums_exactly(conv)) return false;
   if (conv.half2)
     return takes_half2(conv) && conv.group_channels() <= kMostGroupChannels && gemm::has_half2(target);
   // Tensor cores do better on one wide group.
@@ -125,10 +131,10 @@ std::optional<KernelCost> cost(const Narrow& conv, const Target& /*target*/, Kno
   const double warps = real(knobs.threads) / 32;
   const double outputs = real(pixels) * channels;
   const double conversions = pixel_loads * real(inputs.count) + weight_loads * channels;
-  const double instructions =
-      45 + 2 * loads +
-      (conv.half2 ? outputs * (real(conv.reduction()) / 2 + 4)
-                  : outputs * real(conv.reduction() + 2) + (conv.element_bytes() == 2 ? conversions : 0));
+  const double instructions = 45 + 2 * loads +
+                              (conv.half2 ? outputs * (real(conv.reduction()) / 2 + 4)
+                                          : outputs * real(conv.reduction() + 2) +
+                                                (conv.element_bytes() < 4 ? conversions * 2 / bytes : 0));
   const std::int64_t tiles = conv.n * ceil_div(conv.p(), knobs.thread_p) *
                              ceil_div(conv.q(), knobs.thread_q) * (conv.k / knobs.thread_c);
   // The constants below are fitted to MobileNetV2's layers on an H200. The tiles of a block lie side by side,
@@ -175,6 +181,7 @@ Schedule schedule(const Narrow& conv, KnobValues values) {
 
 Routine fit(const Narrow& conv, const Stage& stage) {
   require(conv.group_channels() <= kMostGroupChannels, "a group has at most 8 input channels");
+  require(sums_exactly(conv), "an output sums at most 514 products of integers");
   const LoopForm form(stage, schedule(conv, kAnyKnobs), kAnywhereOutside,
                       {"n", "p_outer", "q_outer", "channel_outer"});
   const Loop& run = form["channel_run"];
@@ -204,8 +211,9 @@ Routine fit(const Narrow& conv, const Stage& stage) {
                {"kTapsAcross", across}});
   routine.coordinates = form.coordinates();
   const std::int64_t weights = conv.reduction();
-  routine.workspaces.push_back(packed_buffer(
-      "packed_weight", conv.math.dtype, {"weight", {conv.k, weights}, {{1, 1, weights}, {0, 1, conv.k}}}));
+  routine.workspaces.push_back(
+      packed_buffer("packed_weight", conv.math.weight_type(),
+                    {"weight", {conv.k, weights}, {{1, 1, weights}, {0, 1, conv.k}}}));
   return routine;
 }
 

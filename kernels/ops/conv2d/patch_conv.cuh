@@ -60,7 +60,7 @@ class DirectConv {
   const char* input_;
   const char* weights_;
   FusedBuffers fused_;
-  Output<P, Warp::kRun> output_;
+  Output<P, Warp::kRun, Warp::kRunsPerRow> output_;
   unsigned resident_panel_ = ~0u;
 };
 

@@ -70,7 +70,7 @@ bool takes(const Direct& conv) {
   constexpr std::int64_t kWidestPixel = 256;
   constexpr std::int64_t kTallestWindow = 13;
   const std::int64_t pixel = conv.c * conv.element_bytes();
-  if (!conv.wide) return conv.groups == 1 && pixel <= 16;
+  if (!conv.wide) return conv.groups == 1 && pixel <= 16 && conv.element_bytes() > 1;
   return WidePatch::takes(conv) && pixel > 16 && pixel <= kWidestPixel && conv.r <= 7 &&
          std::max(conv.window_height(), conv.stride_y) <= kTallestWindow;
 }
@@ -172,7 +172,7 @@ Buffer stem_weights(const Direct& conv, const Patch& patch, std::int64_t columns
       .view = {conv.k, conv.r, conv.s, conv.c},
       .dims = {
           {0, columns, ceil_div(conv.k, columns)}, {1, 1, conv.r}, {2, 2 * chunk_taps, patch.row_steps}}};
-  const auto fragment = gemm::b_fragment_dims(0, columns, gemm::mma_run(conv.math.dtype, columns),
+  const auto fragment = gemm::b_fragment_dims(0, columns, gemm::mma_run(conv.math.output_type(), columns),
                                               {2, chunk_taps, 2}, conv.kind);
   packing.dims.insert(packing.dims.end(), fragment.begin(), fragment.end());
   packing.dims.push_back({2, 1, chunk_taps});
@@ -203,7 +203,7 @@ Routine fit(const Direct& conv, const Stage& stage) {
   require(takes(conv),
           conv.wide
               ? "it takes one group, of 32 to 256 bytes a pixel in whole vectors, and up to 7 rows of taps"
-              : "it takes one group, of at most 16 bytes a pixel");
+              : "it takes one group, of at most 16 bytes a pixel, in f16 or wider");
   const LoopForm form(stage, schedule(conv, kAnyKnobs), kAcrossBlocks, {"n", "p_block", "q_block", "k_block"},
                       {"warp"});
   form.require_placed("g", kAcrossBlocks);
@@ -226,7 +226,7 @@ Routine fit(const Direct& conv, const Stage& stage) {
                {"kTileWidth", width},
                {"kTileN", columns.extent},
                {"kWarpHeight", form["p_part"].extent},
-               {"kRun", gemm::mma_run(conv.math.dtype, columns.extent)},
+               {"kRun", gemm::mma_run(conv.math.output_type(), columns.extent)},
                {"kTransposeB", 0}});
   routine.coordinates = form.coordinates();
   routine.calls_griddep_wait = true;

@@ -9,6 +9,11 @@ namespace kernfit::conv2d {
 gemm::Gemm gemm_of(const Conv2d& conv) {
   const DType dtype = conv.math.dtype;
   const std::int64_t vector = widest_vector(dtype, conv.group_channels());
+  gemm::Output output = gemm::Output::of(conv.math, conv.columns(), conv.k);
+  output.layout = "ChannelsLast";
+  output.layout_constants = {{"kOutChannels", conv.k}};
+  output.pitch = pitch_or(conv.pitches.output, conv.k);
+  output.residual_pitch = pitch_or(conv.pitches.residual, conv.k);
   return {conv.groups,
           conv.pixels(),
           conv.columns(),
@@ -17,16 +22,9 @@ gemm::Gemm gemm_of(const Conv2d& conv) {
            gemm::Im2colLoader{conv, conv.n, conv.c, conv.group_channels(), conv.p(), conv.q(),
                               conv.input_pitch()},
            vector},
-          {dtype, gemm::OperandB::Loader::Packed, vector},
+          {conv.math.weight_type(), gemm::OperandB::Loader::Packed, vector},
           conv.math.accumulator(),
-          {dtype,
-           conv.math.epilogue,
-           widest_vector(dtype, conv.columns()),
-           "ChannelsLast",
-           {{"kOutChannels", conv.k}},
-           {},
-           pitch_or(conv.pitches.output, conv.k),
-           pitch_or(conv.pitches.residual, conv.k)},
+          std::move(output),
           {gemm::Axis::of("g"), {{"n", "p", "q"}, "m"}, gemm::Axis::of("k"), {{"r", "s", "c"}, "t"}}};
 }
 
@@ -49,10 +47,10 @@ Buffer WidePatch::fragments(const Conv2d& conv, std::int64_t columns, gemm::MmaK
       .dims = {
           {0, columns, ceil_div(conv.k, columns)}, {1, 1, conv.r * conv.s}, {2, 2 * half, pixel_bytes / 32}}};
   std::ranges::copy(
-      gemm::b_fragment_dims(0, columns, gemm::mma_run(conv.math.dtype, columns), {2, half, 2}, kind),
+      gemm::b_fragment_dims(0, columns, gemm::mma_run(conv.math.output_type(), columns), {2, half, 2}, kind),
       std::back_inserter(packing.dims));
   packing.dims.push_back({2, 1, half});
-  return packed_buffer("packed_weight", conv.math.dtype, std::move(packing));
+  return packed_buffer("packed_weight", conv.math.weight_type(), std::move(packing));
 }
 
 void WidePatch::add_constants(Routine& routine) const {
@@ -63,7 +61,7 @@ Routine direct_routine(const Conv2d& conv, std::int64_t tile_channels, bool vect
                        std::string_view header, std::string_view type) {
   gemm::Gemm whole = gemm_of(conv);
   whole.n = conv.k;
-  whole.output.vector = widest_vector(conv.math.dtype, conv.k);
+  whole.output.vector = gemm::Output::of(conv.math, conv.k, conv.k).vector;
   Routine routine = whole.routine(tile_channels, vectorized);
   routine.header = header;
   routine.type = type;

@@ -16,7 +16,8 @@ void require_divisible(std::string_view key, std::int64_t channels, std::int64_t
 }  // namespace
 
 std::vector<std::string> Conv2d::keys() {
-  return Pitches::keys(window_keys({"n", "c", "k", "groups", "dtype", "accumulate", "epilogue"}));
+  return Pitches::keys(
+      window_keys({"n", "c", "k", "groups", "dtype", "accumulate", "output", "residual", "epilogue"}));
 }
 
 Conv2d Conv2d::parse(const WorkloadKeys& keys) {
@@ -38,6 +39,7 @@ void Conv2d::validate_operands() const {
 void Conv2d::validate() const {
   validate_operands();
   require_fit(*this);
+  math.require_room(reduction());
   require_indexable("output", {n, p(), q(), k});
 }
 

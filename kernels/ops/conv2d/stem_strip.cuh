@@ -58,7 +58,7 @@ class StemStrip {
   }
 
  private:
-  using Element = typename P::Element;
+  using Element = typename P::ElementA;
   static constexpr int kRun = P::kTileN / 4;
   static constexpr int kMatrices = P::kTileN / 8;
   static constexpr int kRowK = P::kFilterWidth * P::kChannels;
@@ -159,7 +159,7 @@ class StemStrip {
   unsigned word_;
   const char* input_;
   const char* weights_;
-  Output<P, kRun> output_;
+  Output<P, kRun, 1> output_;
 };
 
 }  // namespace kf

@@ -23,7 +23,7 @@ class PatchTile {
 
   template <bool Multicast>
   KF_DEVICE void load(TmaDestination destination, const TensorMap* map, int number) const {
-    tma_load<Multicast>(destination, map, {{number * kChunkK, -P::kPadLeft, image_, top_ - P::kPadTop}});
+    tma_load<Multicast>(destination, map, {{number * chunk_k<P>(), -P::kPadLeft, image_, top_ - P::kPadTop}});
   }
 
   KF_DEVICE TmaCoord output(int channel, int) const { return {{channel, 0, image_, top_}}; }

@@ -10,8 +10,6 @@
 namespace kernfit::conv2d {
 namespace {
 
-using gemm::kChunk;
-
 /// A convolution, and the same as a GEMM.
 struct Layer : Conv2d {
   gemm::Gemm gemm;
@@ -33,20 +31,20 @@ bool suits(const Layer& conv, const Target& target) {
   return wgmma_suits(conv.gemm, target) && has_patches(conv);
 }
 
-std::optional<gemm::TileA> tile_of(const Conv2d& conv, std::int64_t images, std::int64_t rows) {
+std::optional<gemm::TileA> tile_of(const Layer& conv, std::int64_t images, std::int64_t rows) {
   const std::int64_t line = saturating_multiply(images, pitch_of(conv));
   const std::int64_t places = saturating_multiply(rows, line);
   const std::int64_t live = places - (pitch_of(conv) - conv.q());
   if (live > gemm::kLargestTileM || rows + conv.window_height() - 1 > kLongestBox) return std::nullopt;
-  return gemm::TileA{
-      .count = ceil_div(conv.n, images) * ceil_div(conv.p(), rows),
-      .m = round_up(live, 8),
-      .loaded_rows = places + (conv.window_height() - 1) * line,
-      .trailing_rows = conv.w + conv.pad_left + conv.pad_right - pitch_of(conv),
-      .read_rows = round_up(live, 8) + (conv.window_height() - 1) * line + conv.window_width() - 1,
-      .stored_rows = places,
-      .loads = ceil_div(conv.c, kChunk),
-      .taps = conv.r * conv.s};
+  return gemm::TileA{.count = ceil_div(conv.n, images) * ceil_div(conv.p(), rows),
+                     .m = round_up(live, row_step(conv.gemm)),
+                     .loaded_rows = places + (conv.window_height() - 1) * line,
+                     .trailing_rows = conv.w + conv.pad_left + conv.pad_right - pitch_of(conv),
+                     .read_rows = round_up(live, row_step(conv.gemm)) + (conv.window_height() - 1) * line +
+                                  conv.window_width() - 1,
+                     .stored_rows = places,
+                     .loads = ceil_div(conv.c, chunk_of(conv.gemm)),
+                     .taps = conv.r * conv.s};
 }
 
 std::optional<gemm::WgmmaTiling> tiling_of(const Layer& conv, KnobValues values) {
@@ -67,7 +65,8 @@ Schedule schedule_of(const Layer& conv, std::int64_t images, std::int64_t rows,
   return finish_wgmma_schedule(
       conv.gemm, tiling,
       {{step::Split{"n", images, "n_block", "n_tile"}, step::Split{"p", rows, "p_block", "p_tile"},
-        step::Fuse{{"n_block", "p_block"}, "m_block"}, step::Split{"c", kChunk, "c_chunk", "c_part"}}},
+        step::Fuse{{"n_block", "p_block"}, "m_block"},
+        step::Split{"c", chunk_of(conv.gemm), "c_chunk", "c_part"}}},
       {"wgmma_patch", {"c_chunk", "r", "s", "c_part", "p_tile", "n_tile", "q"}}, false);
 }
 
@@ -79,7 +78,7 @@ Schedule schedule(const Layer& conv, KnobValues values) {
 TensorMap patch_map(std::int64_t images, std::int64_t height, std::int64_t width, std::int64_t channels,
                     std::int64_t pixel, std::vector<std::int64_t> box) {
   return {.sizes = {channels, width, images, height},
-          .strides = {2 * pixel, 2 * pixel * width * height, 2 * pixel * width},
+          .strides = {pixel, pixel * width * height, pixel * width},
           .box = std::move(box)};
 }
 
@@ -92,11 +91,12 @@ Routine fit(const Layer& conv, const Stage& stage) {
   if (!tile) throw BrokenRule("a tile has at most 256 pixels, padding included");
 
   const std::int64_t pitch = pitch_of(conv);
-  Routine routine = fit_wgmma(
-      conv.gemm, stage, form, *tile, "PatchTile",
-      patch_map(conv.n, conv.h, conv.w, conv.c, conv.input_pitch(),
-                {kChunk, pitch, images, rows + conv.window_height() - 1}),
-      patch_map(conv.n, conv.p(), conv.q(), conv.k, conv.gemm.output.pitch, {kChunk, pitch, images, rows}));
+  Routine routine =
+      fit_wgmma(conv.gemm, stage, form, *tile, "PatchTile",
+                patch_map(conv.n, conv.h, conv.w, conv.c, conv.input_pitch(),
+                          {chunk_of(conv.gemm), pitch, images, rows + conv.window_height() - 1}),
+                patch_map(conv.n, conv.p(), conv.q(), conv.k, conv.gemm.output.pitch,
+                          {gemm::kSlab, pitch, images, rows}));
   routine.plug_in_header = "kernels/ops/conv2d/wgmma_patch.cuh";
   routine.add({{"kPitch", pitch}, {"kTileImages", images}, {"kTileHeight", rows}});
   return routine;

@@ -55,8 +55,9 @@ const Variant& variant_of_gemm(const Stage& stage) {
 }
 
 bool applies(const Conv2d& conv) {
-  return (conv.math.dtype == DType::F32 || conv.math.accumulate_f16) && conv.groups == 1 && conv.r == 3 &&
-         conv.s == 3 && conv.stride_y * conv.stride_x * conv.dilation_y * conv.dilation_x == 1;
+  return (conv.math.dtype == DType::F32 || conv.math.accumulate_f16) && !conv.math.is_scaled() &&
+         conv.groups == 1 && conv.r == 3 && conv.s == 3 &&
+         conv.stride_y * conv.stride_x * conv.dilation_y * conv.dilation_x == 1;
 }
 
 /// A batch of GEMMs, one for each point.
@@ -278,8 +279,8 @@ Family winograd_family(const Conv2d& conv) {
   Winograd winograd{conv};
   std::vector<Knob> knobs = {{"tile"}, {"run", {1, 2, 4}}};
   for (const Variant& variant : kVariants) {
-    // The largest tile rounds too much for f16.
-    if (conv.math.accumulate_f16 && &variant == &kVariants.back()) continue;
+    // Larger tiles round too much for f16.
+    if (conv.math.accumulate_f16 && variant.tile > 2) continue;
     knobs.front().values.push_back(variant.tile);
     if (applies(conv) && variant.is_indexable(conv))
       winograd.gemms.emplace(variant.tile, gemm_family(conv, gemm_of(conv, variant)));

@@ -144,6 +144,7 @@ class ConvTransposeOperation final : public Contraction {
 
 OperationPtr make_conv_transpose(const ConvTranspose& conv) {
   conv.keys.validate_operands();
+  if (conv.keys.math.is_scaled()) throw InputError("conv_transpose has no kernels for 8-bit tensors");
   for (const std::int64_t extra : {conv.extra_y, conv.extra_x})
     require_range("output_pad", extra, 0, kLargestSide);
   if (conv.height() < 1 || conv.width() < 1) throw InputError("key 'pad' crops the whole output away");

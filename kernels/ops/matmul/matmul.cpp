@@ -98,21 +98,17 @@ gemm::Gemm gemm_of(const Matmul& matmul) {
   using Loader = gemm::OperandB::Loader;
   const auto& [b, m, n, k, trans_a, trans_b, packed, math, row_norm] = matmul;
   const DType dtype = math.dtype;
-  return {
-      b,
-      m,
-      n,
-      k,
-      {dtype, gemm::StridedLoader{m * k, trans_a ? 1 : k, trans_a ? m : 1},
-       trans_a ? 1 : widest_vector(dtype, k), 0, row_norm},
-      {dtype, packed ? Loader::Packed : Loader::Gathered, widest_vector(dtype, trans_b ? k : n), !trans_b},
-      math.accumulator(),
-      {.dtype = dtype,
-       .epilogue = math.epilogue,
-       .vector = widest_vector(dtype, n),
-       .pitch = n,
-       .residual_pitch = n},
-      {Axis::of("b"), Axis::of("m"), Axis::of("n"), Axis::of("k")}};
+  return {b,
+          m,
+          n,
+          k,
+          {dtype, gemm::StridedLoader{m * k, trans_a ? 1 : k, trans_a ? m : 1},
+           trans_a ? 1 : widest_vector(dtype, k), 0, row_norm},
+          {math.weight_type(), packed ? Loader::Packed : Loader::Gathered,
+           widest_vector(dtype, trans_b ? k : n), !trans_b},
+          math.accumulator(),
+          gemm::Output::of(math, n, n),
+          {Axis::of("b"), Axis::of("m"), Axis::of("n"), Axis::of("k")}};
 }
 
 std::string Matmul::text() const {
@@ -129,6 +125,7 @@ OperationPtr make_matmul(const Matmul& matmul) {
   require_indexable("input", {b, m, k});
   require_indexable("weight tensor", {b, k, n});
   require_indexable("output", {b, m, n});
+  math.require_room(k);
   if (row_norm != 0 && (row_norm < 0 || !std::isnormal(row_norm) || !matmul.takes_row_norm())) {
     throw InputError(
         "key 'row_norm' is above 0, and needs f16 or bf16 with FP32 accumulators, one packed matrix, an "
@@ -139,7 +136,7 @@ OperationPtr make_matmul(const Matmul& matmul) {
 
 OperationPtr parse_matmul(std::string_view text) {
   const WorkloadKeys keys(text, {"b", "m", "n", "k", "trans_a", "trans_b", "weights", "dtype", "accumulate",
-                                 "epilogue", "row_norm"});
+                                 "output", "residual", "epilogue", "row_norm"});
   Matmul matmul{keys.integer("b", 1), keys.integer("m"),   keys.integer("n"),
                 keys.integer("k"),    keys.yes("trans_a"), keys.yes("trans_b")};
   // One matrix is usually a layer's weights, and a batch of them is usually computed.

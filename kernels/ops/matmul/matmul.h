@@ -24,7 +24,8 @@ struct Matmul {
   float row_norm = 0;
 
   [[nodiscard]] bool takes_row_norm() const {
-    return b == 1 && packed && !trans_a && k >= 16 && size_of(math.dtype) == 2 && !math.accumulate_f16;
+    return b == 1 && packed && !trans_a && k >= 16 && size_of(math.dtype) == 2 && !math.accumulate_f16 &&
+           !math.is_scaled();
   }
   [[nodiscard]] std::string text() const;
 };

@@ -15,10 +15,10 @@ WorkloadNames names_of(const Pool2d& pool) {
   const std::string_view mode = pool.average ? "avg" : "max";
   const std::string text = fmt::format(
       "pool2d:mode={},n={},c={},h={},w={},{},ceil={:d},count_pad={:d},dtype={},layout=nhwc", mode, pool.n,
-      pool.c, pool.h, pool.w, window_text(pool), pool.ceil, pool.count_pad, to_string(pool.dtype));
+      pool.c, pool.h, pool.w, window_text(pool), pool.ceil, pool.count_pad, type_key(pool.dtype));
   return {"pool2d", text, text,
           fmt::format("pool2d {} {}x{}x{}x{} {} {}", mode, pool.n, pool.c, pool.h, pool.w, window_label(pool),
-                      to_string(pool.dtype))};
+                      type_key(pool.dtype))};
 }
 
 class PoolOperation final : public Operation {
@@ -90,6 +90,8 @@ OperationPtr make_pool2d(Pool2d pool) {
   require_range("r times s", pool.r * pool.s, 1, kLargestSide);
   for (const std::int64_t span : {pool.window_height(), pool.window_width()})
     require_range("dilation times size", span, 1, kLargestSide);
+  if (pool.average && size_of(pool.dtype) == 1)
+    throw InputError("key 'mode': 8-bit tensors have only max pooling");
   pool.count_pad = pool.count_pad && pool.average;
   pool.dtype = storage_type(pool.dtype);
   return on_slices(std::make_shared<PoolOperation>(pool), pool.pitches);
@@ -99,7 +101,7 @@ OperationPtr parse_pool2d(std::string_view text) {
   const WorkloadKeys keys(text, Pitches::keys(window_keys({"mode", "n", "c", "ceil", "count_pad", "dtype"})));
   return make_pool2d({parse_window(keys), keys.integer("n", 1), keys.integer("c"),
                       keys.choice("mode", {"max", "avg", "average"}) > 0, keys.yes("ceil"),
-                      keys.yes("count_pad"), keys.dtype("dtype"), Pitches::parse(keys)});
+                      keys.yes("count_pad"), keys.any_dtype("dtype"), Pitches::parse(keys)});
 }
 
 }  // namespace kernfit

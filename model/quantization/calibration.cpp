@@ -1,0 +1,165 @@
+#include "model/quantization/calibration.h"
+
+#include <algorithm>
+#include <boost/pending/disjoint_sets.hpp>
+#include <ranges>
+
+#include "core/text.h"
+#include "kernels/ops/conv2d/shape.h"
+#include "model/graph/expansion.h"
+#include "model/lowering/lower_model.h"
+
+namespace kernfit {
+namespace {
+
+/// The relative error in its input or its weights, in the L2 norm, above which a layer stays in f16.
+constexpr double kLargestError = 0.05;
+/// With fewer input channels, as in a stem, the kernels for f16 are the faster ones.
+constexpr std::int64_t kLeastChannels = 16;
+
+/// Whether the model's file has the node as it stands.
+bool is_in_file(const Node& node) {
+  return std::ranges::none_of(node.inputs, is_made_up) && std::ranges::none_of(node.outputs, is_made_up);
+}
+
+}  // namespace
+
+Calibration::Calibration(Graph graph, ModelOptions options) : graph_(std::move(graph)) {
+  options.forms = {.avoids_copies = false, .merges_siblings = false};
+  std::vector<std::string> said_later;
+  scope_ = lowering::lower_nodes(graph_, options, said_later);
+  const Layers layers(graph_, options);
+  for (const Layer& layer : layers.all()) {
+    const DType dtype = options.dtype_for(*layer.first).value_or(DType::F32);
+    if (size_of(dtype) == 1 && layer.operation->flops() > 0) consider(layer, dtype);
+  }
+}
+
+void Calibration::consider(const Layer& layer, DType dtype) {
+  const Node& node = *layer.first;
+  const auto keep = [&](const char* reason) { result_.kept[reason].push_back(node.describe()); };
+  const auto is_constant = [&](std::size_t input) {
+    return !node.has_input(input) || graph_.tensor(node.inputs[input]).constant;
+  };
+  const bool is_conv = node.op == "Conv";
+  if ((!is_conv && node.op != "Gemm" && node.op != "MatMul") || !is_in_file(node) || !is_constant(1) ||
+      !is_constant(2) || is_constant(0) || graph_.tensor(node.inputs[0]).bounded ||
+      (!is_conv && graph_.tensor(node.inputs[1]).shape.value_or(Shape{}).size() != 2))
+    return keep("only convolutions and products with a constant matrix are quantised");
+  if (is_conv && layer.operation->shape<Conv2d>()->c < kLeastChannels)
+    return keep("with so few input channels, f16 is faster");
+
+  Candidate& candidate = candidates_.emplace_back(Candidate{&node, dtype, layer.output.value});
+  histograms_[node.inputs[0]];
+  // A transformer's residuals have outliers that 8 bits cannot hold.
+  if (!is_conv || !layer.inputs.contains("residual")) return;
+  const std::string& residual = layer.inputs.at("residual").value;
+  const auto adds = std::ranges::find_if(std::views::drop(layer.nodes, 1), [&](const Node* other) {
+    return std::ranges::count(other->inputs, residual) > 0;
+  });
+  if (adds == layer.nodes.end() || !is_in_file(**adds) || graph_.tensor(residual).constant) return;
+  std::tie(candidate.residual, candidate.adds) = std::pair(residual, *adds);
+  histograms_[residual];
+}
+
+std::vector<std::string> Calibration::values() const {
+  const auto names = std::views::keys(histograms_);
+  return {names.begin(), names.end()};
+}
+
+void Calibration::observe(const std::string& value, const HostTensor& elements) {
+  if (elements.dtype != DType::F32) return observe(value, elements.as(DType::F32));
+  if (!histograms_.at(value).add(elements))
+    throw input_error("it gives NaN or an infinity in the value '{}'", printable(value));
+  for (Candidate& layer : candidates_) {
+    const Node& node = *layer.first;
+    if (node.inputs[0] == value)
+      layer.moments.add(elements, node.op == "Conv"                ? 1
+                                  : node.integer("transA", 0) != 0 ? 0
+                                                                   : elements.shape.size() - 1);
+  }
+}
+
+/// False if that would lose too much.
+bool Calibration::quantize_weights(const Candidate& layer) {
+  const HostTensor given = scope_.network.evaluate(scope_.value_of(layer.first->inputs[1], graph_));
+  auto [weights, error] =
+      rounded_weights(given, channel_axis_of_weights(*layer.first), layer.dtype, layer.moments);
+  if (error <= kLargestError) result_.plan.weights[layer.first->outputs[0]] = std::move(weights);
+  return error <= kLargestError;
+}
+
+/// From the end, since a node that only moves elements takes them in 8 bits if all its readers do.
+void Calibration::choose_readers() {
+  std::map<std::string, QdqPlan::Activation>& activations = result_.plan.activations;
+  const auto add_reader = [&](const std::string& value, const Node& reader, DType dtype) {
+    const DType real = dtype_of(graph_.tensor(value).type).value_or(DType::F32);
+    activations.try_emplace(value, QdqPlan::Activation{{dtype}, real})
+        .first->second.readers.insert(reader.outputs[0]);
+  };
+  const Connections connections(graph_);
+  const auto is_narrow = [&](const std::string& value) {
+    return activations.contains(value) &&
+           std::ranges::all_of(connections.readers(value), [&](const Node* reader) {
+             return reader != nullptr && activations.at(value).readers.contains(reader->outputs[0]);
+           });
+  };
+  std::unordered_map<const Node*, const Candidate*> by_adding_node;
+  for (const Candidate& layer : candidates_) {
+    add_reader(layer.first->inputs[0], *layer.first, layer.dtype);
+    by_adding_node[layer.adds] = &layer;
+  }
+  for (const Node& node : std::views::reverse(graph_.nodes)) {
+    if (by_adding_node.contains(&node)) {
+      const Candidate& layer = *by_adding_node.at(&node);
+      if (is_narrow(layer.output) || activations.contains(layer.residual))
+        add_reader(layer.residual, node, layer.dtype);
+    }
+    if (moved_inputs(node) == 0 || !is_in_file(node) || graph_.tensor(node.inputs[0]).bounded ||
+        !std::ranges::all_of(node.outputs, is_narrow))
+      continue;
+    for (const std::string& input : std::span(node.inputs).first(moved_inputs(node)))
+      add_reader(input, node, activations.at(node.outputs[0]).quantization.dtype);
+  }
+}
+
+/// What such a node reads and writes shares one scale.
+void Calibration::choose_scales() {
+  std::map<std::string, QdqPlan::Activation>& activations = result_.plan.activations;
+  std::map<std::string, std::size_t> numbers;
+  for (const auto& entry : activations) numbers.emplace(entry.first, numbers.size());
+  boost::disjoint_sets_with_storage<> groups(numbers.size());
+  for (const Node& node : graph_.nodes) {
+    for (const std::string& input : std::span(node.inputs).first(moved_inputs(node))) {
+      if (!activations.contains(input) || !activations.at(input).readers.contains(node.outputs[0])) continue;
+      for (const std::string& output : node.outputs) groups.union_set(numbers.at(input), numbers.at(output));
+    }
+  }
+  std::map<std::size_t, Histogram> merged;
+  for (const auto& [value, number] : numbers) {
+    if (histograms_.contains(value)) merged[groups.find_set(number)].add(histograms_.at(value));
+  }
+  for (auto& [value, activation] : activations) {
+    activation.quantization =
+        merged[groups.find_set(numbers.at(value))].fit(activation.quantization.dtype).quantization;
+    activation.quantization.scale = stored_scale(activation.quantization.scale, activation.real);
+  }
+}
+
+Calibration::Result Calibration::finish() && {
+  std::erase_if(candidates_, [&](const Candidate& layer) {
+    const bool is_close = histograms_.at(layer.first->inputs[0]).fit(layer.dtype).error <= kLargestError &&
+                          quantize_weights(layer);
+    if (!is_close)
+      result_
+          .kept[fmt::format("8 bits would put an error of over {:.0f}% into the input or the weights",
+                            100 * kLargestError)]
+          .push_back(layer.first->describe());
+    return !is_close;
+  });
+  choose_readers();
+  choose_scales();
+  return std::move(result_);
+}
+
+}  // namespace kernfit

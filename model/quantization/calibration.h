@@ -1,0 +1,53 @@
+#pragma once
+
+#include "model/lowering/lowering.h"
+#include "model/quantization/histogram.h"
+#include "model/quantization/weight_rounding.h"
+
+namespace kernfit {
+
+/// Chooses which layers of a model of reals are quantised, and their scales, from the values that they read.
+class Calibration {
+ public:
+  /// The layers that `options` give an 8-bit type are the candidates. Throws InputError if the model cannot
+  /// be built.
+  Calibration(Graph graph, ModelOptions options);
+  Calibration(const Calibration&) = delete;
+  Calibration& operator=(const Calibration&) = delete;
+
+  /// The values that `observe` needs for each sample.
+  [[nodiscard]] std::vector<std::string> values() const;
+  /// Throws InputError for a NaN or an infinity.
+  void observe(const std::string& value, const HostTensor& elements);
+
+  struct Result {
+    QdqPlan plan;
+    /// The layers that stay in f16, by the reason.
+    std::map<std::string, std::vector<std::string>> kept;
+  };
+  Result finish() &&;
+
+ private:
+  struct Candidate {
+    const Node* first = nullptr;
+    DType dtype = DType::I8;
+    std::string output;
+    /// Empty unless the epilogue reads one, through the node `adds`.
+    std::string residual;
+    const Node* adds = nullptr;
+    ChannelMoments moments;
+  };
+
+  void consider(const Layer& layer, DType dtype);
+  bool quantize_weights(const Candidate& layer);
+  void choose_readers();
+  void choose_scales();
+
+  Graph graph_;
+  lowering::Scope scope_;
+  std::vector<Candidate> candidates_;
+  std::map<std::string, Histogram> histograms_;
+  Result result_;
+};
+
+}  // namespace kernfit

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "kernels/ops/sum_math.h"
+#include "model/graph/layer.h"
+
+namespace kernfit {
+
+/// Lets a convolution or a matrix product read the 8-bit tensors that its operands are dequantised from, and
+/// write the one that its result is quantised to. It comes straight after Fusion::fuse_after.
+void take_8_bit_tensors(const LayerContext& context, Layer& layer, Fused& fused, SumMath& math);
+
+}  // namespace kernfit
