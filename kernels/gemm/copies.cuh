@@ -12,8 +12,8 @@ class Copies {
   KF_DEVICE void start(int i, SharedOffset to, const char* from, bool valid, bool wanted) {
     if (kAsync) {
       cp_async<Bytes>(to, from, valid, wanted);
-    } else {
-      held_[i] = load_or_zero<Bytes>(from, valid && wanted);
+    } else if (wanted) {
+      held_[i] = load_or_zero<Bytes>(from, valid);
     }
   }
 

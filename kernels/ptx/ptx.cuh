@@ -29,7 +29,10 @@ using SharedOffset = unsigned;
 
 constexpr bool kHasCpAsync = __CUDA_ARCH__ >= 800;
 
-#ifndef KERNFIT_EMULATOR
+#ifdef KERNFIT_EMULATOR
+#define KF_POINTER "+r"
+#else
+#define KF_POINTER "+l"
 
 // The built-in type that moves as many bytes. Only the types of these are used.
 __device__ unsigned char register_for(Bits<1>);
@@ -64,6 +67,7 @@ KF_DEVICE void prefetch_share(const char* base, int offset, unsigned size) {
 }
 
 // Ordinary loads: the compiler would move read-only ones ahead of the wait.
+#define KF_READ_ONLY ""
 KF_DEVICE void load_into(unsigned char& value, const char* address) {
   unsigned word;
   asm volatile("ld.global.u8 %0, [%1];" : "=r"(word) : "l"(address));
@@ -86,6 +90,7 @@ KF_DEVICE void load_into(uint4& value, const char* address) {
 
 #else
 
+#define KF_READ_ONLY ".nc"
 template <class Value>
 KF_DEVICE void load_into(Value& value, const char* address) {
   value = __ldg(reinterpret_cast<const Value*>(address));
@@ -99,6 +104,16 @@ KF_DEVICE Bits<Bytes> load_global(const char* address) {
   Bits<Bytes> bits;
   load_into(as_register(bits), address);
   return bits;
+}
+
+// Two bytes in a register of their own, or zeros unless `valid`. Maxwell takes two more instructions to keep
+// them in half a register.
+KF_DEVICE unsigned load_global_u16(const char* address, bool valid) {
+  unsigned word = 0;
+  asm volatile("{.reg .pred p; setp.ne.b32 p, %2, 0; @p ld.global" KF_READ_ONLY ".u16 %0, [%1];}"
+               : "+r"(word)
+               : "l"(address), "r"(static_cast<int>(valid)));
+  return word;
 }
 
 // For data that another block of this launch wrote: it bypasses L1. Gives zeros unless `valid`.

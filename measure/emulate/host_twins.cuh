@@ -98,6 +98,10 @@ Bits<Bytes> load_global(const char* address) {
   return *reinterpret_cast<Bits<Bytes>*>(host->global(address, Bytes));
 }
 
+inline unsigned load_global_u16(const char* address, bool valid) {
+  return valid ? *reinterpret_cast<unsigned short*>(host->global(address, 2)) : 0;
+}
+
 template <int Bytes = 16>
 Bits<Bytes> load_global_cg(const char* address, bool valid) {
   return valid ? load_global<Bytes>(address) : Bits<Bytes>{};

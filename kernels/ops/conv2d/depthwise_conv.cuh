@@ -149,7 +149,8 @@ struct NarrowConv {
   static constexpr int kPieceBytes = P::kInVector * Element::kBytes;
   static constexpr int kWeights = kTaps * P::kGroupChannels;
   using Taps = Bits<kRun * Element::kBytes>[kWeights];
-  using Row = Bits<kPieceBytes>[Across::kSize][kPieces];
+  using Piece = Bits<max(kPieceBytes, Math::kChannels == 2 ? 4 : 1)>;
+  using Row = Piece[Across::kSize][kPieces];
   using Accumulators = Value[P::kTileHeight][P::kTileWidth][kValues];
 
   // A window's first input. A place in the padding wraps, and so fails the unsigned comparisons.
@@ -162,6 +163,8 @@ struct NarrowConv {
 
   KF_DEVICE void load_taps(unsigned first, unsigned channel, Taps& taps) const {
     const char* from = element_at<Element>(weights_, first * P::kGroupChannels * P::kOutChannels + channel);
+    // Otherwise the compiler adds the round's offset last, to a pointer for each weight.
+    if (!kOneRound) asm("" : KF_POINTER(from));
 #pragma unroll
     for (int i = 0; i < kWeights; ++i) {
       constexpr int kRowWeights = P::kTapsAcross * P::kGroupChannels;
@@ -186,8 +189,13 @@ struct NarrowConv {
         const int further = piece * P::kInVector - own * P::kGroupChannels;
         const char* address =
             origin + ((1ll * down * P::kWidth + right) * P::kInPitch + further) * Element::kBytes;
-        row[right][piece] = load_or_zero<kPieceBytes>(
-            address, Down::is_read(down) && Across::is_read(right) && has_row && has_column);
+        const bool is_read = Down::is_read(down) && Across::is_read(right);
+        row[right][piece] = {};
+        if (sizeof(Piece) == kPieceBytes) {
+          row[right][piece] = load_or_zero<sizeof(Piece)>(address, is_read && has_row && has_column);
+        } else if (is_read) {
+          row[right][piece].word[0] = load_global_u16(address, has_row && has_column);
+        }
       }
     }
   }
