@@ -83,7 +83,11 @@ void Building::take_fastest_cover(const KernelSources& sources) {
   if (!model_ || sources.log == nullptr) return;
   const Cover cover = model_->cover(options_, constants_, sources);
   if (!cover.notice.empty()) sources.notify(cover.notice);
-  if (cover.options.forms == options_.forms && !cover.options.plain_attention_only) return;
+  if (cover.options.qdq != options_.qdq) {
+    save_qdq(arguments_, *cover.options.qdq);
+  } else if (cover.options.forms == options_.forms && !cover.options.plain_attention_only) {
+    return;
+  }
   network_ = {};
   network_ = model_->lower(cover.options, constants_);
 }

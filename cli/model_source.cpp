@@ -3,11 +3,14 @@
 #include <algorithm>
 #include <utility>
 
+#include "cli/quantizing.h"
 #include "core/errors.h"
 #include "core/ranges.h"
 #include "core/terminal.h"
 #include "model/lowering/lower_model.h"
 #include "model/onnx/read_onnx.h"
+#include "model/quantization/calibration.h"
+#include "runtime/run/printing.h"
 
 namespace kernfit::cli {
 
@@ -35,16 +38,52 @@ Tensors ModelSource::take_parameters(Tensors& given) const {
   return taken;
 }
 
-Cover ModelSource::cover(ModelOptions options, const Tensors& constants, const KernelSources& sources) const {
+Graph ModelSource::prepared(ModelOptions options, const Tensors& constants) const {
   for (const auto& constant : constants) options.shapes.erase(constant.first);
-  const auto prepared = [&](const ModelOptions& forms) {
-    Graph graph = read_onnx(path_, options.qdq.get());
-    std::vector<std::string> said_before;
-    lowering::bind_constants(graph, constants);
-    lowering::prepare(graph, forms, said_before);
-    return graph;
+  Graph graph = read_onnx(path_, options.qdq.get());
+  std::vector<std::string> said_before;
+  lowering::bind_constants(graph, constants);
+  lowering::prepare(graph, options, said_before);
+  return graph;
+}
+
+std::optional<ModelSource::Mixed> ModelSource::mixed(const ModelOptions& options, const Tensors& constants,
+                                                     const KernelSources& sources) const {
+  if (!options.calibration) return std::nullopt;
+  const auto layer_by_layer = [&](ModelOptions typed) {
+    typed.forms.merges_siblings = false;
+    return lowering::outline_of(prepared(typed, constants), typed).network;
   };
-  return blaming(path_, [&] { return fastest_cover(prepared, options, sources); });
+  const std::set<std::string> layers =
+      layers_no_faster(layer_by_layer(options), layer_by_layer(in_f16(options)), sources);
+  if (layers.empty()) return std::nullopt;
+  Mixed result{options, {layers.begin(), layers.end()}};
+  result.options.qdq = std::make_shared<const QdqPlan>(options.calibration->plan(layers));
+  return result;
+}
+
+Cover ModelSource::cover(const ModelOptions& options, const Tensors& constants,
+                         const KernelSources& sources) const {
+  const auto fastest = [&](const ModelOptions& typed) {
+    return fastest_cover([&](const ModelOptions& forms) { return prepared(forms, constants); }, typed,
+                         sources);
+  };
+  return blaming(path_, [&] {
+    Cover cover = fastest(options);
+    const std::optional<Mixed> other = mixed(options, constants, sources);
+    if (!other) return cover;
+    // Their neighbours then read and write other types, which may cost more than they gain.
+    Cover of_other = fastest(other->options);
+    if (of_other.missing > 0) {
+      cover.notice =
+          fmt::format("the log has measured {} as no faster in 8 bits; tune again to have f16 tried there",
+                      counted(std::ssize(other->layers), "layer"));
+    } else if (cover.missing > 0 || of_other.total_us() <= cover.total_us()) {
+      cover = std::move(of_other);
+      cover.notice = kept_in_f16("the log has measured 8 bits as no faster", other->layers);
+    }
+    return cover;
+  });
 }
 
 lowering::Network ModelSource::lower(const ModelOptions& options, const Tensors& constants) {

@@ -25,10 +25,21 @@ class ModelSource {
   /// Throws InputError, naming the file. Notices are printed the first time only.
   lowering::Network lower(const ModelOptions& options, const Tensors& constants);
   /// The forms to lower it in, for these sources.
-  [[nodiscard]] Cover cover(ModelOptions options, const Tensors& constants,
+  [[nodiscard]] Cover cover(const ModelOptions& options, const Tensors& constants,
                             const KernelSources& sources) const;
 
+  /// A calibrated model with some more layers in f16.
+  struct Mixed {
+    ModelOptions options;
+    std::vector<std::string> layers;
+  };
+  /// For the layers that the log has measured as no faster in 8 bits, if there are any.
+  [[nodiscard]] std::optional<Mixed> mixed(const ModelOptions& options, const Tensors& constants,
+                                           const KernelSources& sources) const;
+
  private:
+  [[nodiscard]] Graph prepared(ModelOptions options, const Tensors& constants) const;
+
   std::string path_;
   /// Lowering uses it up.
   std::optional<Graph> graph_;

@@ -78,16 +78,6 @@ void observe(Calibration& calibration, const Samples& samples, ModelSource& mode
   }
 }
 
-void report(const Calibration::Result& result) {
-  print_line(fmt::format("note: {} quantised", counted(std::ssize(result.plan.weights), "layer")));
-  for (const auto& [reason, layers] : result.kept) {
-    const std::size_t named = std::min(layers.size(), kMostNamedLayers);
-    print_line(fmt::format("note: in f16, since {}: {}{}", reason,
-                           fmt::join(std::span(layers).first(named), ", "),
-                           layers.size() > named ? fmt::format(" and {} more", layers.size() - named) : ""));
-  }
-}
-
 }  // namespace
 
 bool needs_calibration(const std::string& work, const ModelOptions& options) {
@@ -99,8 +89,8 @@ bool needs_calibration(const std::string& work, const ModelOptions& options) {
          (is_model_file(work) && std::ranges::none_of(read_onnx(work).nodes, is_quantised));
 }
 
-std::shared_ptr<const QdqPlan> calibrate(const Arguments& arguments, const Samples& samples,
-                                         const ModelOptions& options, const Tensors& constants) {
+void calibrate(const Arguments& arguments, const Samples& samples, ModelOptions& options,
+               const Tensors& constants) {
   const std::string& path = arguments.positional().front();
   const std::optional<std::string> saved = arguments.text("save-qdq");
   if (std::error_code ignored; saved && std::filesystem::equivalent(*saved, path, ignored))
@@ -112,12 +102,35 @@ std::shared_ptr<const QdqPlan> calibrate(const Arguments& arguments, const Sampl
   ModelOptions of_the_rest = options;
   for (const auto& constant : constants) of_the_rest.shapes.erase(constant.first);
   lowering::bind_constants(graph, constants);
-  Calibration calibration = blaming(path, [&] { return Calibration(std::move(graph), of_the_rest); });
-  if (!calibration.values().empty()) observe(calibration, samples, model, options, arguments);
-  Calibration::Result result = std::move(calibration).finish();
-  report(result);
-  if (saved) write_file(*saved, blaming("--save-qdq", [&] { return quantized_onnx(path, result.plan); }));
-  return std::make_shared<const QdqPlan>(std::move(result.plan));
+  const auto calibration =
+      blaming(path, [&] { return std::make_shared<Calibration>(std::move(graph), of_the_rest); });
+  if (!calibration->values().empty()) observe(*calibration, samples, model, options, arguments);
+  const auto kept = calibration->finish();
+  options.calibration = calibration;
+  options.qdq = std::make_shared<const QdqPlan>(calibration->plan());
+  print_line(fmt::format("note: {} quantised", counted(std::ssize(options.qdq->weights), "layer")));
+  for (const auto& [reason, layers] : kept) print_line("note: " + kept_in_f16(reason, layers));
+  save_qdq(arguments, *options.qdq);
+}
+
+void save_qdq(const Arguments& arguments, const QdqPlan& plan) {
+  if (const std::optional<std::string> saved = arguments.text("save-qdq"))
+    write_file(*saved,
+               blaming("--save-qdq", [&] { return quantized_onnx(arguments.positional().front(), plan); }));
+}
+
+std::string kept_in_f16(std::string_view reason, std::span<const std::string> layers) {
+  const std::size_t named = std::min(layers.size(), kMostNamedLayers);
+  return fmt::format("in f16, since {}: {}{}", reason, fmt::join(layers.first(named), ", "),
+                     layers.size() > named ? fmt::format(" and {} more", layers.size() - named) : "");
+}
+
+ModelOptions in_f16(ModelOptions options) {
+  if (size_of(options.dtype.value_or(DType::I8)) == 1) options.dtype = DType::F16;
+  for (auto& rule : options.layer_dtypes) rule.second = size_of(rule.second) == 1 ? DType::F16 : rule.second;
+  options.qdq.reset();
+  options.calibration.reset();
+  return options;
 }
 
 bool fall_back_to_f16(const std::vector<const Tunable*>& layers, const Target& target,
@@ -127,10 +140,7 @@ bool fall_back_to_f16(const std::vector<const Tunable*>& layers, const Target& t
     if (operation == nullptr || gemm::has_instructions_for(operation->roofline().dtype, target)) continue;
     print_line(fmt::format("note: {} has no instructions for {}, so the model runs in f16", target.name,
                            is_integer(operation->roofline().dtype) ? "int8" : "fp8"));
-    if (size_of(options.dtype.value_or(DType::I8)) == 1) options.dtype = DType::F16;
-    for (auto& rule : options.layer_dtypes)
-      rule.second = size_of(rule.second) == 1 ? DType::F16 : rule.second;
-    options.qdq.reset();
+    options = in_f16(options);
     return true;
   }
   return false;

@@ -134,7 +134,7 @@ ModelOptions sampled_options(const Arguments& arguments) {
   model.take_shapes(inputs_of(arguments.all("input"), model.input_names()), options);
   model.take_shapes(first, options);
   if (calibrates) {
-    options.qdq = calibrate(arguments, samples, options, constants);
+    calibrate(arguments, samples, options, constants);
     return options;
   }
   ModelOptions plain = options;

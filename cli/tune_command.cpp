@@ -93,6 +93,21 @@ std::optional<Cover> whole_model(const Arguments& arguments, const ModelOptions&
   return cover.missing == 0 ? std::optional(std::move(cover)) : std::nullopt;
 }
 
+/// Adds the tasks of the model that has in f16 what the log has measured as no faster in 8 bits.
+void add_mixed_form(const Arguments& arguments, const ModelOptions& options, const KernelSources& sources,
+                    std::vector<Task>& tasks) {
+  const ModelSource model(arguments.positional().front());
+  const auto mixed = model.mixed(options, inputs_of(arguments.all("input"), model.input_names()), sources);
+  if (!mixed) return;
+  const TaskList list = work_of(arguments, mixed->options);
+  for (const Task& task : list.tasks()) {
+    const auto is_same = [&](const Task& other) {
+      return other.operation->workload() == task.operation->workload();
+    };
+    if (std::ranges::none_of(tasks, is_same)) tasks.push_back({task.operation, task.count, true});
+  }
+}
+
 ExitCode run_replay(const Arguments& arguments, TuneOptions& options) {
   const Replay opened = open_replay(arguments, options);
   set_interrupt_policy(OnInterrupt::Finish);
@@ -158,11 +173,12 @@ ExitCode run(const Arguments& arguments) {
   }
   require_families(options.search, list.tasks(), measurement.target);
   if (!arguments.has("accumulate")) suggest_f16_accumulators(tasks, measurement.target);
+  set_interrupt_policy(OnInterrupt::Finish);
+  TuningLog log(log_path(arguments), LogAccess::Write);
+  if (model.calibration && shard.count == 1) add_mixed_form(arguments, model, {measurement, &log}, tasks);
   std::erase_if(tasks, [&](const Task& task) {
     return task.is_alternative && task.operation->spaces(measurement.target).empty();
   });
-  set_interrupt_policy(OnInterrupt::Finish);
-  TuningLog log(log_path(arguments), LogAccess::Write);
   announce(measurement, std::ssize(tasks));
   const Context context = list.tasks().empty()
                               ? Context{.target = measurement.target.name, .mode = measurement.mode}

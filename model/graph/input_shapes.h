@@ -26,6 +26,7 @@ struct Forms {
   bool operator==(const Forms&) const = default;
 };
 
+class Calibration;
 struct QdqPlan;
 
 /// What the user says about a model.
@@ -50,6 +51,8 @@ struct ModelOptions {
   bool accumulate_f16 = false;
   /// What calibration has found, for read_onnx.
   std::shared_ptr<const QdqPlan> qdq;
+  /// What found it, and can give a plan with fewer layers.
+  std::shared_ptr<const Calibration> calibration;
 
   /// The type that the user gave the layer of this node, if any.
   [[nodiscard]] std::optional<DType> dtype_for(const Node& node) const;

@@ -37,7 +37,7 @@ Calibration::Calibration(Graph graph, ModelOptions options) : graph_(std::move(g
 
 void Calibration::consider(const Layer& layer, DType dtype) {
   const Node& node = *layer.first;
-  const auto keep = [&](const char* reason) { result_.kept[reason].push_back(node.describe()); };
+  const auto keep = [&](const char* reason) { kept_[reason].push_back(node.describe()); };
   const auto is_constant = [&](std::size_t input) {
     return !node.has_input(input) || graph_.tensor(node.inputs[input]).constant;
   };
@@ -81,17 +81,17 @@ void Calibration::observe(const std::string& value, const HostTensor& elements) 
 }
 
 /// False if that would lose too much.
-bool Calibration::quantize_weights(const Candidate& layer) {
+bool Calibration::quantize_weights(Candidate& layer) {
   const HostTensor given = scope_.network.evaluate(scope_.value_of(layer.first->inputs[1], graph_));
   auto [weights, error] =
       rounded_weights(given, channel_axis_of_weights(*layer.first), layer.dtype, layer.moments);
-  if (error <= kLargestError) result_.plan.weights[layer.first->outputs[0]] = std::move(weights);
+  layer.weights = std::move(weights);
   return error <= kLargestError;
 }
 
 /// From the end, since a node that only moves elements takes them in 8 bits if all its readers do.
-void Calibration::choose_readers() {
-  std::map<std::string, QdqPlan::Activation>& activations = result_.plan.activations;
+void Calibration::choose_readers(const std::vector<const Candidate*>& layers, QdqPlan& plan) const {
+  std::map<std::string, QdqPlan::Activation>& activations = plan.activations;
   const auto add_reader = [&](const std::string& value, const Node& reader, DType dtype) {
     const DType real = dtype_of(graph_.tensor(value).type).value_or(DType::F32);
     activations.try_emplace(value, QdqPlan::Activation{{dtype}, real})
@@ -105,9 +105,9 @@ void Calibration::choose_readers() {
            });
   };
   std::unordered_map<const Node*, const Candidate*> by_adding_node;
-  for (const Candidate& layer : candidates_) {
-    add_reader(layer.first->inputs[0], *layer.first, layer.dtype);
-    by_adding_node[layer.adds] = &layer;
+  for (const Candidate* layer : layers) {
+    add_reader(layer->first->inputs[0], *layer->first, layer->dtype);
+    by_adding_node[layer->adds] = layer;
   }
   for (const Node& node : std::views::reverse(graph_.nodes)) {
     if (by_adding_node.contains(&node)) {
@@ -124,8 +124,8 @@ void Calibration::choose_readers() {
 }
 
 /// What such a node reads and writes shares one scale.
-void Calibration::choose_scales() {
-  std::map<std::string, QdqPlan::Activation>& activations = result_.plan.activations;
+void Calibration::choose_scales(QdqPlan& plan) const {
+  std::map<std::string, QdqPlan::Activation>& activations = plan.activations;
   std::map<std::string, std::size_t> numbers;
   for (const auto& entry : activations) numbers.emplace(entry.first, numbers.size());
   boost::disjoint_sets_with_storage<> groups(numbers.size());
@@ -146,20 +146,33 @@ void Calibration::choose_scales() {
   }
 }
 
-Calibration::Result Calibration::finish() && {
-  std::erase_if(candidates_, [&](const Candidate& layer) {
-    const bool is_close = histograms_.at(layer.first->inputs[0]).fit(layer.dtype).error <= kLargestError &&
-                          quantize_weights(layer);
-    if (!is_close)
-      result_
-          .kept[fmt::format("8 bits would put an error of over {:.0f}% into the input or the weights",
-                            100 * kLargestError)]
-          .push_back(layer.first->describe());
-    return !is_close;
-  });
-  choose_readers();
-  choose_scales();
-  return std::move(result_);
+std::map<std::string, std::vector<std::string>> Calibration::finish() {
+  const std::string reason = fmt::format(
+      "8 bits would put an error of over {:.0f}% into the input or the weights", 100 * kLargestError);
+  std::vector<Candidate> close;
+  for (Candidate& layer : candidates_) {
+    if (histograms_.at(layer.first->inputs[0]).fit(layer.dtype).error <= kLargestError &&
+        quantize_weights(layer)) {
+      close.push_back(std::move(layer));
+    } else {
+      kept_[reason].push_back(layer.first->describe());
+    }
+  }
+  candidates_ = std::move(close);
+  return kept_;
+}
+
+QdqPlan Calibration::plan(const std::set<std::string>& excluded) const {
+  QdqPlan plan;
+  std::vector<const Candidate*> layers;
+  for (const Candidate& layer : candidates_) {
+    if (excluded.contains(layer.first->describe())) continue;
+    layers.push_back(&layer);
+    plan.weights[layer.first->outputs[0]] = layer.weights;
+  }
+  choose_readers(layers, plan);
+  choose_scales(plan);
+  return plan;
 }
 
 }  // namespace kernfit

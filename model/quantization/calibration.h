@@ -20,12 +20,10 @@ class Calibration {
   /// Throws InputError for a NaN or an infinity.
   void observe(const std::string& value, const HostTensor& elements);
 
-  struct Result {
-    QdqPlan plan;
-    /// The layers that stay in f16, by the reason.
-    std::map<std::string, std::vector<std::string>> kept;
-  };
-  Result finish() &&;
+  /// Rounds the weights, once all samples are observed. Gives the layers that stay in f16, by the reason.
+  std::map<std::string, std::vector<std::string>> finish();
+  /// After `finish`. The layers in `excluded`, by Node::describe, stay in f16 too.
+  [[nodiscard]] QdqPlan plan(const std::set<std::string>& excluded = {}) const;
 
  private:
   struct Candidate {
@@ -36,18 +34,19 @@ class Calibration {
     std::string residual;
     const Node* adds = nullptr;
     ChannelMoments moments;
+    QdqPlan::Weights weights;
   };
 
   void consider(const Layer& layer, DType dtype);
-  bool quantize_weights(const Candidate& layer);
-  void choose_readers();
-  void choose_scales();
+  bool quantize_weights(Candidate& layer);
+  void choose_readers(const std::vector<const Candidate*>& layers, QdqPlan& plan) const;
+  void choose_scales(QdqPlan& plan) const;
 
   Graph graph_;
   lowering::Scope scope_;
   std::vector<Candidate> candidates_;
   std::map<std::string, Histogram> histograms_;
-  Result result_;
+  std::map<std::string, std::vector<std::string>> kept_;
 };
 
 }  // namespace kernfit

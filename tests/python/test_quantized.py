@@ -2,8 +2,10 @@
 
 import json
 import logging
+import sqlite3
 import struct
 import unittest
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -181,6 +183,39 @@ class Calibration(OnNetwork):
             np.save(f"samples/{number}.npy", x)
         self.assertEqual(self.types("--dtype", "int8", "--samples", "samples"), ["f16"])
         self.assertIn("error of over 5% into the input or the weights: MatMul node 'y'", self.errors)
+
+    def test_a_layer_that_is_measured_as_no_faster_stays_in_f16(self):
+        nodes = "h = MatMul(x, v)\nr = Relu(h)\ny = MatMul(r, w)"
+        weights = {"v": self.normal(32, 64), "w": self.normal(64, 16)}
+        self.save(f"g (float[1, 32] x) => (float[1, 16] y) {{ {nodes} }}", **weights)
+        for number in range(8):
+            np.save(f"samples/{number}.npy", self.normal(1, 32))
+        int8 = [self.model, "--target=t4", "--dtype=int8", "--samples=samples"]
+
+        def tune(*work, slow):
+            """Passes predictions off as measurements, with the first layer in INT8 as given."""
+            self.kernfit("tune", *work, "--trials=1")
+            with closing(sqlite3.connect("kernfit.db")) as log, log:
+                log.execute("UPDATE OR IGNORE contexts SET mode = 'measured'")
+                log.execute("UPDATE trials SET time_us = 100")
+                for pattern, us in (("%int8%", 50), ("%k=32,%dtype=int8%", slow)):
+                    chosen = "SELECT id FROM contexts WHERE workload LIKE ?"
+                    log.execute(f"UPDATE trials SET time_us = ? WHERE context IN ({chosen})", (us, pattern))
+
+        def built():
+            self.kernfit("build", *int8, "-o", "m.kfb", "--save-qdq", "m.onnx")
+            notes = self.errors
+            return notes, self.types("--dtype", "int8", work="m.onnx")
+
+        tune(self.model, "--target=t4", "--dtype=f16", slow=50)
+        tune(*int8, slow=150)
+        notes, types = built()
+        self.assertIn("measured 1 layer as no faster in 8 bits; tune again", notes)
+        self.assertEqual(types, ["int8", "uint8"])
+        tune(*int8, slow=150)
+        notes, types = built()
+        self.assertIn("in f16, since the log has measured 8 bits as no faster: MatMul node 'h'", notes)
+        self.assertEqual(types, ["f16", "uint8"])
 
     def test_bad_samples_are_refused_by_name(self):
         def refusal(*flags):

@@ -350,8 +350,8 @@ class Assembler {
     if (devices.size() == 1) {
       const std::string_view device = *devices.begin();
       bundle().device = device.substr(0, device.find(", sm_"));
-      bundle().sm_count =
-          parse_integer(between(device.substr(bundle().device.size() + 1), ",", "SMs")).value_or(0);
+      const std::string_view rest = device.substr(std::min(device.size(), bundle().device.size() + 1));
+      bundle().sm_count = parse_integer(between(rest, ",", "SMs")).value_or(0);
     }
     if (devices.size() > 1)
       built_.notices.push_back(

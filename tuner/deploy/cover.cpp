@@ -115,4 +115,24 @@ Cover fastest_cover(const std::function<Graph(const ModelOptions&)>& prepared, c
   return best;
 }
 
+std::set<std::string> layers_no_faster(const Network& quantized, const Network& in_f16,
+                                       KernelSources sources) {
+  sources.allow_untuned = false;
+  sources.notify = [](const std::string& /*line*/) {};
+  std::set<std::string> workloads = workloads_of(quantized);
+  workloads.merge(workloads_of(in_f16));
+  const Times times(workloads, sources);
+  const auto quantized_us = times.by_name(quantized);
+  const auto f16_us = times.by_name(in_f16);
+  std::set<std::string> names;
+  for (const Network::Job& job : quantized.jobs) {
+    if (!job.operation || job.operation->flops() == 0 || size_of(job.operation->roofline().dtype) > 1 ||
+        !f16_us.contains(job.name))
+      continue;
+    const double time = quantized_us.at(job.name);
+    if (!std::isinf(time) && time >= f16_us.at(job.name)) names.insert(job.name);
+  }
+  return names;
+}
+
 }  // namespace kernfit

@@ -24,4 +24,9 @@ struct Cover {
 Cover fastest_cover(const std::function<Graph(const ModelOptions&)>& prepared, const ModelOptions& options,
                     const KernelSources& sources);
 
+/// The names of the 8-bit layers of `quantized` that the log has measured as no faster than those of
+/// `in_f16`.
+std::set<std::string> layers_no_faster(const lowering::Network& quantized, const lowering::Network& in_f16,
+                                       KernelSources sources);
+
 }  // namespace kernfit
