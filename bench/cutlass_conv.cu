@@ -46,6 +46,19 @@ using Instruction = GemmShape<16, 8, 32 / sizeof(Element)>;
 constexpr int kVector = 16 / sizeof(Element);
 #endif
 
+// Split-K turns CUTLASS's ReLU off with a threshold of NaN, which its maximum passes on. This takes
+// -infinity.
+template <int Count>
+struct BiasRelu : cutlass::epilogue::thread::LinearCombinationRelu<Element, Count, Sum, Real> {
+  using Base = cutlass::epilogue::thread::LinearCombinationRelu<Element, Count, Sum, Real>;
+  Real scale;
+
+  __device__ BiasRelu(const typename Base::Params& params) : Base(params), scale(params.alpha) {}
+  __device__ void set_k_partition(int part, int parts) {
+    if (part + 1 < parts) Base::operator=(Base({scale, Real(1), Real(-INFINITY)}));
+  }
+};
+
 struct Kernel {
   std::string name;
   // Gives nothing for a problem that the kernel cannot take.
@@ -79,9 +92,7 @@ Kernel kernel() {
   using Conv =
       cutlass::conv::device::ImplicitGemmConvolution<typename cutlass::conv::kernel::DefaultConv2dFprop<
           Element, Nhwc, Element, Nhwc, Element, Nhwc, Sum, Unit, Arch, GemmShape<M, N, K>,
-          GemmShape<M / WarpsM, N / WarpsN, K>, Instruction,
-          cutlass::epilogue::thread::LinearCombinationRelu<Element, (N < 128 && kVector > 8 ? 8 : kVector),
-                                                           Sum, Real>,
+          GemmShape<M / WarpsM, N / WarpsN, K>, Instruction, BiasRelu<(N < 128 && kVector > 8 ? 8 : kVector)>,
           cutlass::gemm::threadblock::GemmIdentityThreadblockSwizzle<4>, Stages,
           std::conditional_t<sizeof(Element) == 1, cutlass::arch::OpMultiplyAddSaturate,
                              cutlass::arch::OpMultiplyAdd>,
