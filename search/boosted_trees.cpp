@@ -32,7 +32,11 @@ void check(int status) {
 }  // namespace
 
 BoostedTrees::BoostedTrees(std::span<const float> rows, std::span<const float> targets)
-    : width_(rows.size() / targets.size()), booster_(nullptr, XGBoosterFree) {
+    : width_(rows.size() / targets.size()), booster_(nullptr, XGBoosterFree), proxy_(nullptr, XGDMatrixFree) {
+  DMatrixHandle proxy = nullptr;
+  check(XGProxyDMatrixCreate(&proxy));
+  proxy_.reset(proxy);
+
   DMatrixHandle matrix = nullptr;
   check(XGDMatrixCreateFromMat_omp(rows.data(), targets.size(), width_, NAN, &matrix, 1));
   const std::unique_ptr<void, int (*)(void*)> owner(matrix, XGDMatrixFree);
@@ -61,7 +65,7 @@ std::vector<float> BoostedTrees::predict(std::span<const float> rows) const {
   const bst_ulong* shape = nullptr;
   bst_ulong dimensions = 0;
   const float* values = nullptr;
-  check(XGBoosterPredictFromDense(booster_.get(), array.c_str(), kOptions, nullptr, &shape, &dimensions,
+  check(XGBoosterPredictFromDense(booster_.get(), array.c_str(), kOptions, proxy_.get(), &shape, &dimensions,
                                   &values));
   return {values, values + count};
 }

@@ -18,6 +18,8 @@ class BoostedTrees {
  private:
   std::size_t width_;
   std::unique_ptr<void, int (*)(void*)> booster_;
+  /// Making one for each prediction would take longer than a small prediction does.
+  std::unique_ptr<void, int (*)(void*)> proxy_;
 };
 
 }  // namespace kernfit

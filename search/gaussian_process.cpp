@@ -217,6 +217,7 @@ GaussianProcess::Posterior GaussianProcess::predict(std::size_t first) const {
   const auto start = static_cast<Index>(first);
   const Index count = state.pooled - start;
   const auto means_for = [&](const Vector& whitened) {
+    if (whitened.isZero(0)) return std::vector<float>(static_cast<std::size_t>(count));
     const Vector means = state.projections.block(start, 0, count, state.observations) * whitened;
     return std::vector<float>(means.begin(), means.end());
   };

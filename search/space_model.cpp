@@ -41,7 +41,7 @@ struct Effort {
 
 /// Where the estimates have narrowed the space, less is needed.
 Effort effort_for(const Space& space) {
-  return space.estimate ? Effort{96, 4, 5, 400, 500} : Effort{192, 8, 10, 500, 1000};
+  return space.estimate ? Effort{96, 4, 5, 250, 250} : Effort{192, 8, 10, 500, 1000};
 }
 
 std::vector<Point> initial_points_of(const Space& space, const Sampler& sampler, Random& random) {
@@ -105,7 +105,7 @@ std::vector<std::size_t> SpaceModel::fastest_first() const {
 
 std::vector<Point> SpaceModel::fresh_points() {
   // Until the trials say much, the prior decides, and it may change as other tasks teach.
-  if (candidates_.empty() || (has_estimates() && answers_ <= 2 * kInitialTrials)) return initial_points_;
+  if (candidates_.empty() || (has_estimates() && answers_ <= kInitialTrials)) return initial_points_;
   if (!has_estimates()) return sampler_.draw(effort_for(space_).fresh, random_);
   random_.shuffle(initial_points_);
   const auto drawn =
@@ -163,27 +163,34 @@ void SpaceModel::pool(std::vector<Point> points) {
     added.push_back(std::move(point));
   }
   process_.extend_pool(embedded);
+  if (added.empty()) return;
   for (std::size_t i = 0; const double prior : log_priors(added)) {
     const bool is_tried = has_tried(added[i]);
     candidates_.push_back({std::move(added[i++]), static_cast<float>(prior), is_tried ? -1.0F : 0.0F});
   }
 }
 
-void SpaceModel::expand(const Point& point) {
-  if (!expanded_.insert(point).second) return;
-  std::vector<Point> around = neighbours(space_, point, random_);
-  if (around.size() > kMostNeighbours) {
-    random_.shuffle(around);
-    around.resize(kMostNeighbours);
+void SpaceModel::expand(std::span<const Point> points) {
+  std::vector<Point> all;
+  for (const Point& point : points) {
+    if (!expanded_.insert(point).second) continue;
+    std::vector<Point> around = neighbours(space_, point, random_);
+    if (around.size() > kMostNeighbours) {
+      random_.shuffle(around);
+      around.resize(kMostNeighbours);
+    }
+    std::ranges::move(around, std::back_inserter(all));
   }
-  pool(std::move(around));
+  pool(std::move(all));
 }
 
 void SpaceModel::expand_leaders() {
-  std::size_t leaders = 0;
+  std::vector<Point> leaders;
   for (const std::size_t index : fastest_first()) {
-    if (observations_[index].log_time && leaders++ < kLeaders) expand(observations_[index].point);
+    if (observations_[index].log_time && leaders.size() < kLeaders)
+      leaders.push_back(observations_[index].point);
   }
+  expand(leaders);
 }
 
 void SpaceModel::score(std::size_t first, float best, const SearchState& state) {
@@ -227,7 +234,7 @@ std::optional<SpaceModel::Choice> SpaceModel::choose(const SearchState& state) {
     if (top == candidates_.end() || top->gain < 0) return any_new();
     Choice choice{top->point, top->gain};
     if (climbs == kClimbs || expanded_.contains(choice.point)) return choice;
-    expand(choice.point);
+    expand({&choice.point, 1});
   }
 }
 

@@ -69,7 +69,7 @@ class SpaceModel {
   void refit(const SearchState& state);
   void refill_pool();
   void pool(std::vector<Point> points);
-  void expand(const Point& point);
+  void expand(std::span<const Point> points);
   void expand_leaders();
   void score(std::size_t first, float best, const SearchState& state);
 

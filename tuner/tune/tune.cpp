@@ -46,10 +46,10 @@ class Run {
         log_(log),
         options_(options),
         measuring_(measurement.mode == Mode::Measured),
-        // More than the compilers, so that none idles while a board is busy; not many more, or answers
-        // come late.
+        // Enough that no compiler idles while a board is busy, and no board while a model is refitted; not
+        // many more, or answers come late.
         capacity_(measurement.compilers + measurement.compilers / 2 +
-                  (measurement.boards ? 2 * static_cast<int>(measurement.boards->names().size()) - 1 : 1)),
+                  (measurement.boards ? 4 * static_cast<int>(measurement.boards->names().size()) - 3 : 1)),
         transfer_(log, measurement.target),
         pipeline_(std::move(measurement)),
         plateau_(std::ssize(tasks)) {
