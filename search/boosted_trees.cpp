@@ -11,7 +11,7 @@
 namespace kernfit {
 namespace {
 
-constexpr int kTrees = 60;
+constexpr int kTrees = 30;
 
 /// Few trees, with large leaves: they are to carry across tasks, and each task's own process fits the
 /// rest.
@@ -19,7 +19,7 @@ constexpr std::array<std::array<const char*, 2>, 9> kSettings = {{{"objective", 
                                                                   {"tree_method", "hist"},
                                                                   {"max_bin", "64"},
                                                                   {"max_depth", "6"},
-                                                                  {"eta", "0.15"},
+                                                                  {"eta", "0.28"},
                                                                   {"min_child_weight", "6"},
                                                                   {"lambda", "4"},
                                                                   {"nthread", "1"},

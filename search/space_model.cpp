@@ -41,7 +41,7 @@ struct Effort {
 
 /// Where the estimates have narrowed the space, less is needed.
 Effort effort_for(const Space& space) {
-  return space.estimate ? Effort{96, 4, 5, 250, 250} : Effort{192, 8, 10, 500, 1000};
+  return space.estimate ? Effort{96, 3, 5, 250, 250} : Effort{192, 8, 10, 500, 1000};
 }
 
 std::vector<Point> initial_points_of(const Space& space, const Sampler& sampler, Random& random) {
@@ -104,8 +104,7 @@ std::vector<std::size_t> SpaceModel::fastest_first() const {
 }
 
 std::vector<Point> SpaceModel::fresh_points() {
-  // Until the trials say much, the prior decides, and it may change as other tasks teach.
-  if (candidates_.empty() || (has_estimates() && answers_ <= kInitialTrials)) return initial_points_;
+  if (candidates_.empty()) return initial_points_;
   if (!has_estimates()) return sampler_.draw(effort_for(space_).fresh, random_);
   random_.shuffle(initial_points_);
   const auto drawn =
@@ -228,12 +227,14 @@ std::optional<SpaceModel::Choice> SpaceModel::choose(const SearchState& state) {
   double best = has_estimates() ? state.best_log_time : 0;
   for (const std::optional<double>& target : has_estimates() ? Targets() : held)
     best = std::min(best, target.value_or(0));
+  // With estimates, the pool soon holds the neighbours of all that is promising.
+  const std::size_t most_climbs = has_estimates() && answers_ > 4 * kInitialTrials ? answers_ % 2 : kClimbs;
   for (std::size_t scored = 0, climbs = 0;; ++climbs) {
     score(std::exchange(scored, candidates_.size()), static_cast<float>(best), state);
     const auto top = std::ranges::max_element(candidates_, {}, &Candidate::gain);
     if (top == candidates_.end() || top->gain < 0) return any_new();
     Choice choice{top->point, top->gain};
-    if (climbs == kClimbs || expanded_.contains(choice.point)) return choice;
+    if (climbs == most_climbs || expanded_.contains(choice.point)) return choice;
     expand({&choice.point, 1});
   }
 }

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <map>
 
 #include "core/arithmetic.h"
 #include "core/ranges.h"
@@ -182,6 +183,14 @@ class KernelWriter {
   std::size_t depth_ = 0;
 };
 
+/// A search asks for the same few thousands of times.
+const std::string& routines_text(const std::vector<std::string_view>& headers) {
+  thread_local std::map<std::string, std::string> known;
+  const auto [entry, is_new] = known.try_emplace(fmt::to_string(fmt::join(headers, " ")));
+  if (is_new) entry->second = amalgamate(kernel_files(), headers);
+  return entry->second;
+}
+
 }  // namespace
 
 std::string emit_cuda(const VerifiedProgram& verified) {
@@ -196,7 +205,7 @@ std::string emit_cuda(const VerifiedProgram& verified) {
     if (!routine.compiler_target.empty())
       source = fmt::format("// Compile with -arch={}\n", routine.compiler_target);
   }
-  source += amalgamate(kernel_files(), headers);
+  source += routines_text(headers);
   for (std::size_t i = 0; i < program.stages.size(); ++i) {
     KernelWriter(program.stages[i], program.plan.launches[i], program.plan, source).write();
   }

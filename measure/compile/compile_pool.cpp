@@ -15,9 +15,10 @@ CompilePool::Build cached_build(const Toolchain& toolchain, std::int64_t arch,
   std::error_code unknown;
   const std::uintmax_t size = std::filesystem::file_size(toolchain.path, unknown);
   const CubinCache cache(options.cache);
-  cache.shrink_to(cache_limit());
-  return [=, compiler = std::shared_ptr<Compiler>()](const std::string& source,
-                                                     const std::stop_token& stop) mutable -> Outcome<Binary> {
+  // A full cache takes a good part of a second, which the first trials need not wait for.
+  std::future<void> shrinking = std::async(std::launch::async, &CubinCache::shrink_to, cache, cache_limit());
+  return [=, awaited_at_the_end = shrinking.share(), compiler = std::shared_ptr<Compiler>()](
+             const std::string& source, const std::stop_token& stop) mutable -> Outcome<Binary> {
     const std::vector<std::string> flags = generated_code_options(arch, source);
     const std::string key =
         digest({fmt::format("{} {} {}", toolchain.name(), size, fmt::join(flags, " ")), source});

@@ -18,8 +18,8 @@ std::function<void(Value)> TrialPipeline::on_this_thread(std::function<void(Valu
   };
 }
 
-void TrialPipeline::poll() {
-  if (const auto callback = due_.pop_within(std::chrono::milliseconds(50))) (*callback)();
+void TrialPipeline::poll(std::chrono::milliseconds wait) {
+  while (const auto callback = due_.pop_within(std::exchange(wait, {}))) (*callback)();
 }
 
 void TrialPipeline::build(BuildRecipe recipe, bool is_known_good, OnBuilt then) {

@@ -33,8 +33,8 @@ class TrialPipeline {
   /// Both, for candidates.
   void start(Trials trials);
 
-  /// Runs one callback that is due, or waits a moment for one. Rethrows an EnvironmentError from any stage.
-  void poll();
+  /// Runs the callbacks that are due, or waits so long for one. Rethrows an EnvironmentError from any stage.
+  void poll(std::chrono::milliseconds wait = std::chrono::milliseconds(50));
 
  private:
   struct UnderWay;

@@ -135,7 +135,8 @@ class Run {
     return !time_is_up || (!progress.best_us && task.under_way == 0 && progress.trials < kTrialsPastTheTime);
   }
 
-  void start_trials(bool time_is_up) {
+  /// One at a time, so that no compiled trial waits for its board while further ones are chosen.
+  bool start_trial(bool time_is_up) {
     while (under_way_ < capacity_) {
       ActiveTask* next = nullptr;
       for (ActiveTask& task : active_) {
@@ -144,11 +145,14 @@ class Run {
             scheduling_cost(task.search.progress()) < scheduling_cost(next->search.progress()))
           next = &task;
       }
-      if (next == nullptr) return;
+      if (next == nullptr) break;
       std::optional<Candidate> candidate = next->search.next_trial();
       next->stalled = !candidate;
-      if (candidate) start(*next, {std::move(*candidate)}, false);
+      if (!candidate) continue;
+      start(*next, {std::move(*candidate)}, false);
+      return true;
     }
+    return false;
   }
 
   void start(ActiveTask& task, std::vector<Candidate> candidates, bool finalists) {
@@ -213,7 +217,10 @@ class Run {
     while (active_.size() < tasks_.size() && report(false)) open_next_task(rankings[active_.size()].get());
     while (report(false)) {
       const Seconds left = search_time_left();
-      start_trials(left.count() <= 0 || has_stopped_paying());
+      if (start_trial(left.count() <= 0 || has_stopped_paying())) {
+        pipeline_.poll({});
+        continue;
+      }
       const auto is_awaited = [&](const ActiveTask& task) {
         const bool can_go_on = task.search.progress().best_us && (task.exact || !measuring_);
         return task.under_way > 0 && (left > -kGrace || !can_go_on);
