@@ -65,6 +65,17 @@ class Output {
     }
   }
 
+  // For a chain's first layer: the values that it would store, before they are rounded.
+  KF_DEVICE void finish(unsigned column, const float (&acc)[Run], float (&values)[Run]) const {
+    const Requantization<P> requantization(buffers_.bias);
+    Columns columns;
+    load_columns(Requantization<P>::kBiases, column, P::kScaled, columns.bias);
+    load_columns(Requantization<P>::kScales, column, P::kScaled, columns.scale);
+#pragma unroll
+    for (int i = 0; i < Run; ++i)
+      values[i] = requantization.quantize(requantization.epilogue(columns.scaled(acc[i], i), 0.0f, 0.0f));
+  }
+
  private:
   using Element = typename P::Element;
   static constexpr int kVector = min(P::kOutVector, Run);
@@ -74,6 +85,11 @@ class Output {
   struct Columns {
     float bias[Run];
     float scale[Run];
+
+    KF_DEVICE float scaled(float acc, int i) const {
+      const float sum = IntegerSums ? static_cast<float>(__float_as_int(acc)) : acc;
+      return P::kScaled ? fmaf(sum, scale[i], bias[i]) : sum;
+    }
   };
 
   static KF_DEVICE bool has_column(unsigned column) { return P::kTilesFitN || column < P::kN; }
@@ -113,11 +129,9 @@ class Output {
 #pragma unroll
       for (int i = 0; i < kVector; ++i) {
         const int at = piece * kVector + i;
-        const float sum = IntegerSums ? static_cast<float>(__float_as_int(acc[at])) : acc[at];
-        values[i] = requantization.epilogue(P::kScaled ? fmaf(sum, columns.scale[at], columns.bias[at]) : sum,
-                                            columns.bias[at], values[i]);
+        values[i] = requantization.epilogue(columns.scaled(acc[at], at), columns.bias[at], values[i]);
       }
-      const auto result = from_floats<Element, kVector>(values);
+      const auto result = requantization.template pack<kVector>(values);
       const Place place = place_of(site, piece, P::kOutPitch);
       if (place.exists) store_global(element_at<Element>(buffers_.output, place.index), result);
     }

@@ -89,8 +89,9 @@ double reread_bytes(const Gemm& gemm, const Target& target, const Tiling& tiling
 
 bool takes_fused(const Gemm& gemm, const Tiling& tiling, std::int64_t a_copies) {
   const bool needs_all_of_k = gemm.output.next_n > 0 || gemm.a.row_norm > 0;
-  return (gemm.output.next_n == 0 || tiling.n >= gemm.n) && (!needs_all_of_k || tiling.splits == 1) &&
-         a_copies * gemm.a.producer_loads <= kMostProducerLoads;
+  return (gemm.output.next_n == 0 ||
+          (tiling.n >= gemm.n && tiling.n * size_of(gemm.output.dtype) % 32 == 0)) &&
+         (!needs_all_of_k || tiling.splits == 1) && a_copies * gemm.a.producer_loads <= kMostProducerLoads;
 }
 
 void add_fused_cost(const Gemm& gemm, const Tiling& tiling, std::int64_t a_copies, KernelCost& cost) {
@@ -111,7 +112,7 @@ void add_fused_cost(const Gemm& gemm, const Tiling& tiling, std::int64_t a_copie
   if (const std::int64_t columns = gemm.output.next_n; columns > 0) {
     const double outputs = real(tiling.m * columns);
     const double warps = real(tiling.threads()) / 32;
-    cost.shared_bytes += 2 * tiling.n * (tiling.m + columns) + 16 * tiling.m;
+    cost.shared_bytes += size_of(gemm.output.dtype) * tiling.n * (tiling.m + columns) + 16 * tiling.m;
     cost.issue_cycles += outputs * (4 + real(tiling.n) / 32) / 128;
     cost.shared_cycles += outputs * real(tiling.n) / 1024;
     cost.l2_bytes += 2 * real(tiling.n * columns) + 3 * outputs;

@@ -345,7 +345,7 @@ struct WgmmaGemm {
                                                             : sum,
                                             bias, values[i]);
       }
-      stmatrix_trans(first + group * 2048, from_floats<Element, kValues>(values));
+      stmatrix_trans(first + group * 2048, requantization.template pack<kValues>(values));
     }
     fence_proxy_async();
     mbarrier_arrive(Outputs::written(slab));

@@ -29,8 +29,10 @@ std::int64_t sms_of(const Config& config) {
 
 HostInputs::HostInputs(Check data) : check(std::move(data)) {
   for (const auto& [name, fill] : check.fills) buffers[name] = std::bind_front(&Fill::at, fill);
-  if (const auto scales = check.contents.find("scales"); scales != check.contents.end())
-    buffers["scales"] = std::bind_front(&HostTensor::at, HostTensor{.bytes = scales->second});
+  for (const auto& [name, bytes] : check.contents) {
+    if (name.starts_with("scales"))
+      buffers[name] = std::bind_front(&HostTensor::at, HostTensor{.bytes = bytes});
+  }
 }
 
 std::pair<const Family&, std::vector<std::int64_t>> Operation::decode(const Config& config) const {

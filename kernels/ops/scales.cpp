@@ -11,6 +11,8 @@ double mean_square(const Fill& fill) {
   return std::pow(fill.magnitude * fill.scale, 2) / 3 + std::pow(fill.offset, 2);
 }
 
+double multiplier_for(DType output) { return is_integer(output) ? 32 : size_of(output) == 1 ? 4 : 1; }
+
 Tolerance tolerance_of(const SumMath& math, Tolerance plain, CheckKind kind, double multiplier) {
   const bool sums_exactly = kind == CheckKind::Exact || is_integer(math.dtype);
   // Tensor cores keep about 14 bits of a sum of FP8 products.
@@ -34,6 +36,8 @@ HostTensor Scales::tensor() const {
   return all;
 }
 
+float effect_of_a_step(DType output) { return static_cast<float>(multiplier_for(output) / 16); }
+
 Fill byte_fill(DType dtype, std::uint32_t seed) {
   return dtype == DType::F8 ? Fill{seed, 16, 0x1p-4F} : Fill{seed, 127, 1, dtype == DType::U8 ? 128.0 : 0.0};
 }
@@ -53,8 +57,7 @@ Check scaled_check(Check plain, const SumMath& math, std::int64_t channels, std:
   if (math.epilogue.has_residual() && size_of(math.residual_type()) == 1)
     check.fills["residual"] = byte_fill(math.residual_type(), check.fills["residual"].seed);
 
-  Scales scales{is_integer(math.output_type()) ? 32.0 : 4.0, math.output_type() == DType::U8 ? 37.0 : -3.0,
-                0.5};
+  Scales scales{multiplier_for(math.output_type()), math.output_type() == DType::U8 ? 37.0 : -3.0, 0.5};
   if (is_integer(math.residual_type()))
     std::tie(scales.residual_scale, scales.residual_zero) = std::pair(0x1p-6, 5.0);
   // This brings sums near 1, where no activation saturates.

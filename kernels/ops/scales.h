@@ -31,6 +31,9 @@ struct Scales {
 Check scaled_check(Check plain, const SumMath& math, std::int64_t channels, std::int64_t length,
                    CheckKind kind);
 
+/// In such a check, the most that an output of this type moves where a few inputs are off by one.
+float effect_of_a_step(DType output);
+
 /// All values of an integer type but one, or the values of FP8 up to 1 that are sixteenths.
 Fill byte_fill(DType dtype, std::uint32_t seed);
 

@@ -47,41 +47,46 @@ KF_DEVICE void mma_e4m3(float (&acc)[4], const Bits<16>& a, unsigned b0, unsigne
 #endif
 #endif  // KERNFIT_EMULATOR
 
-// These two round to nearest even, and saturate. The first value becomes the lowest byte.
+// These saturate, and round floats to nearest even. The first value becomes the lowest byte.
 
-#if __CUDA_ARCH__ >= 750 && !defined(KERNFIT_EMULATOR)
-
-#define KF_PACK_BYTES(TYPE)                                                                         \
-  asm("{.reg .s32 a, b, c, d; cvt.rni.s32.f32 a, %1; cvt.rni.s32.f32 b, %2; cvt.rni.s32.f32 c, %3;" \
-      "cvt.rni.s32.f32 d, %4; cvt.pack.sat." TYPE                                                   \
-      ".s32.b32 %0, d, c, 0;"                                                                       \
-      "cvt.pack.sat." TYPE ".s32.b32 %0, b, a, %0;}"                                                \
-      : "=r"(word)                                                                                  \
-      : "f"(values[0]), "f"(values[1]), "f"(values[2]), "f"(values[3]))
+#define KF_PACK_BYTES(TYPE)                                                                        \
+  asm("cvt.pack.sat." TYPE ".s32.b32 %0, %4, %3, 0; cvt.pack.sat." TYPE ".s32.b32 %0, %2, %1, %0;" \
+      : "=&r"(word)                                                                                \
+      : "r"(values[0]), "r"(values[1]), "r"(values[2]), "r"(values[3]))
 
 template <bool Unsigned>
-KF_DEVICE unsigned floats_to_bytes(const float (&values)[4]) {
-  unsigned word;
+KF_DEVICE unsigned integers_to_bytes(const int (&values)[4]) {
+  unsigned word = 0;
+#if __CUDA_ARCH__ >= 750 && !defined(KERNFIT_EMULATOR)
   if (Unsigned) KF_PACK_BYTES("u8");
   if (!Unsigned) KF_PACK_BYTES("s8");
+#else
+  constexpr int kLeast = Unsigned ? 0 : -128;
+#pragma unroll
+  for (int i = 0; i < 4; ++i)
+    word |= ((values[i] < kLeast         ? kLeast
+              : values[i] > kLeast + 255 ? kLeast + 255
+                                         : values[i]) &
+             0xffu)
+            << 8 * i;
+#endif
   return word;
 }
 
-#else
+// The product, rounded. Beyond 2^22 it is only some integer beyond that. The instruction that converts
+// would take the special function unit from the activations, so this reads the bits of a sum whose last place
+// is 1.
+KF_DEVICE int rounded_product(float value, float factor) {
+  constexpr float kRounder = 12582912.0f;
+  return __float_as_int(fmaxf(fmaf(value, factor, kRounder), 0.0f)) - __float_as_int(kRounder);
+}
 
 template <bool Unsigned>
 KF_DEVICE unsigned floats_to_bytes(const float (&values)[4]) {
-  constexpr float kLeast = Unsigned ? 0 : -128;
-  unsigned word = 0;
-#pragma unroll
-  for (int i = 0; i < 4; ++i) {
-    // The sum's last place is 1, so its low bits are the rounded value.
-    word |= (__float_as_uint(fminf(fmaxf(values[i], kLeast), kLeast + 255) + 12582912.0f) & 0xffu) << 8 * i;
-  }
-  return word;
+  return integers_to_bytes<Unsigned>({__float2int_rn(values[0]), __float2int_rn(values[1]),
+                                      __float2int_rn(values[2]), __float2int_rn(values[3])});
 }
 
-#endif
 #if __CUDA_ARCH__ >= 890 && !defined(KERNFIT_EMULATOR)
 
 KF_DEVICE unsigned floats_to_e4m3(const float (&values)[4]) {

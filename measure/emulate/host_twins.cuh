@@ -31,6 +31,11 @@ inline int __syncthreads_or(int vote) { return host->barrier(vote != 0); }
 inline float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
 inline unsigned __float_as_uint(float value) { return __builtin_bit_cast(unsigned, value); }
 inline int __float_as_int(float value) { return __builtin_bit_cast(int, value); }
+inline int __float2int_rn(float value) {
+  return value != value
+             ? 0
+             : static_cast<int>(__builtin_fmin(__builtin_fmax(__builtin_rint(value), -0x1p31), 0x1p31 - 1));
+}
 inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selector) {
   unsigned word = 0;
   for (int i = 0; i < 4; ++i)

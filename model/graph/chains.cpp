@@ -35,7 +35,8 @@ class ChainFinder {
   }
 
   /// Those that save the most traffic choose first.
-  bool fuse() && {
+  OfferedChains fuse() && {
+    OfferedChains found;
     for (Layer& last : layers_) {
       Layer* middle = is_free(last) ? feeder_of(last) : nullptr;
       if (Layer* first = middle != nullptr ? feeder_of(*middle) : nullptr)
@@ -43,6 +44,7 @@ class ChainFinder {
     }
     for (Layer& last : layers_) offer_norm(last);
     for (Layer& last : layers_) offer_shortcut(last);
+    for (Layer& last : layers_) found.pooled_stem |= offer_pooled_stem(last);
     for (Layer& last : layers_) {
       std::optional<Layer> first = is_free(last) ? concat_before(last, homes_, context_) : std::nullopt;
       if (!first) first = scale_before(last);
@@ -60,7 +62,8 @@ class ChainFinder {
       offered_.erase(&*store);
     }
     std::erase_if(layers_, [](const Layer& layer) { return layer.nodes.empty(); });
-    return !offered_.empty();
+    found.any = !offered_.empty();
+    return found;
   }
 
  private:
@@ -95,7 +98,7 @@ class ChainFinder {
     const Operand& input = layer.inputs.at("input");
     const auto [root, arrangement] = context_.trace(input.value);
     const auto feeder = by_output_.find(root.value);
-    if (feeder == by_output_.end() || !is_free(*feeder->second) ||
+    if (feeder == by_output_.end() || !is_free(*feeder->second) || feeder->second->is_unscaled_mean() ||
         product(root.shape) != product(input.shape) ||
         product(arrangement.view.shape) != product(input.shape) || !views_between(root.value, layer))
       return nullptr;
@@ -227,13 +230,24 @@ class ChainFinder {
     offer({norm, &last}, last, operation, Layer::Kind::Normalized);
   }
 
+  bool offer_pooled_stem(Layer& pool) {
+    const bool is_wanted = context_.options.forms.pools_stems && pool.operation->op() == "pool2d";
+    Layer* stem = is_wanted && is_free(pool) ? feeder_of(pool) : nullptr;
+    std::optional<Layer> scale = stem != nullptr ? scale_before(*stem) : std::nullopt;
+    if (!scale) return false;
+    offer({&*scale, stem, &pool}, pool);
+    return offered_.erase(&*scale) > 0;
+  }
+
   void offer_shortcut(Layer& last) {
     if (!is_free(last) || !last.inputs.contains("residual")) return;
     const std::string& residual = last.inputs.at("residual").value;
     const auto found = by_output_.find(residual);
     if (found == by_output_.end() || connections_.readers(residual).size() != 1) return;
     Layer& shortcut = *found->second;
-    if (!is_free(shortcut) || !has_constant_parameters(shortcut) || !has_constant_parameters(last)) return;
+    if (!is_free(shortcut) || !has_constant_parameters(shortcut) || !has_constant_parameters(last) ||
+        !have_like_sums(shortcut, last, graph_))
+      return;
     const auto [known, is_new] =
         chains_.try_emplace({shortcut.operation->workload(), "+", last.operation->workload()});
     if (is_new) known->second = summed_operation(shortcut, last);
@@ -258,7 +272,8 @@ class ChainFinder {
                 .first = run.back()->first,
                 .last = run.back()->last,
                 .output = run.back()->output,
-                .kind = kind};
+                .kind = kind,
+                .scaling = {.output = run.back()->scaling.output}};
     for (Layer* part : run) {
       if (!chain.parts.empty() && part->model_output.empty())
         std::ranges::copy(
@@ -285,7 +300,7 @@ class ChainFinder {
 
 }  // namespace
 
-bool fuse_chains(std::vector<Layer>& layers, const Homes& homes, const LayerContext& context) {
+OfferedChains fuse_chains(std::vector<Layer>& layers, const Homes& homes, const LayerContext& context) {
   return ChainFinder(layers, homes, context).fuse();
 }
 

@@ -51,7 +51,7 @@ class HomeFinder {
   void cover(const std::string& part, std::int64_t first_channel, Coverage& coverage) const {
     const auto [root, arrangement] = context_.trace(part);
     const auto layer = by_output_.find(root.value);
-    if (layer == by_output_.end() || !layer->second->takes_slices() ||
+    if (layer == by_output_.end() || !layer->second->takes_slices() || layer->second->is_unscaled_mean() ||
         layer->second->kind != Layer::Kind::Single || homes_.contains(root.value))
       return;
     const Shape& shape = context_.shape(part);

@@ -19,6 +19,8 @@ struct Forms {
   /// The chains to compute in one kernel: all, or those of these workloads, which have no pitches.
   bool fuses_all_chains = false;
   std::set<std::string> chains;
+  /// A stem is offered to the chain with its pool, and not to the one that only reads the model's input.
+  bool pools_stems = true;
 
   /// A kernel for each layer, on dense tensors, as in the logs of the first release.
   static Forms plain() { return {false, false, false}; }

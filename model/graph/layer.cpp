@@ -100,7 +100,7 @@ Layers::Layers(const Graph& graph, const ModelOptions& options)
   if (layers_.empty() || !options.forms.avoids_copies) return;
   const LayerContext context{*layers_.front().first, graph, fusion_, options, outputs_};
   homes_ = find_homes(layers_, context);
-  has_chains_ = fuse_chains(layers_, homes_, context);
+  chains_ = fuse_chains(layers_, homes_, context);
 }
 
 std::optional<Layer> any_layer(const LayerContext& context) {

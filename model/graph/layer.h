@@ -58,6 +58,8 @@ struct Layer {
   [[nodiscard]] const Layer& after_norm() const { return kind == Kind::Normalized ? parts.back() : *this; }
   /// The channels of its output.
   [[nodiscard]] std::int64_t columns() const { return operation->operands().back().shape.back(); }
+  /// A mean of 8-bit elements, whose buffer is yet to be dequantised.
+  [[nodiscard]] bool is_unscaled_mean() const { return scaling.input && operation->op() == "pool2d"; }
   /// Whether its input, its residual and its output may be channel slices.
   [[nodiscard]] bool takes_slices() const;
   [[nodiscard]] DType input_type() const { return storage_type(operation->roofline().dtype); }
@@ -140,13 +142,21 @@ Homes find_homes(const std::vector<Layer>& layers, const LayerContext& context);
 
 /// The operation of a Summed layer, where `shortcut` makes the residual of `last`. Null if there is none.
 OperationPtr summed_operation(const Layer& shortcut, const Layer& last);
+/// Whether the sums of two such layers have one scale in each channel, as those of reals always do.
+bool have_like_sums(const Layer& shortcut, const Layer& last, const Graph& graph);
 /// The Concat of two parts before a pointwise layer, with any upsampling of them, as a layer. Nothing where
 /// both parts are written in place.
 std::optional<Layer> concat_before(const Layer& layer, const Homes& homes, const LayerContext& context);
 
-/// Replaces the runs of layers that `context.options` wants in one kernel. True if there is any such run,
-/// wanted or not.
-bool fuse_chains(std::vector<Layer>& layers, const Homes& homes, const LayerContext& context);
+/// Which chains a graph has, whether or not they are wanted.
+struct OfferedChains {
+  bool any = false;
+  /// One that Forms::pools_stems changes.
+  bool pooled_stem = false;
+};
+
+/// Replaces the runs of layers that `context.options` wants in one kernel.
+OfferedChains fuse_chains(std::vector<Layer>& layers, const Homes& homes, const LayerContext& context);
 
 /// The tuned layers of a graph, without its subgraphs', in the order of their first nodes.
 class Layers {
@@ -158,8 +168,7 @@ class Layers {
   [[nodiscard]] bool covers(const Node& node) const { return fusion_.is_absorbed(node); }
   /// Null for a value that has a buffer of its own.
   [[nodiscard]] const Home* home_of(const std::string& value) const;
-  /// Whether it has a chain, fused or not.
-  [[nodiscard]] bool has_chains() const { return has_chains_; }
+  [[nodiscard]] OfferedChains chains() const { return chains_; }
   [[nodiscard]] const Connections& connections() const { return fusion_.connections(); }
   /// The nodes of tuned kinds that are no layers, each with the reason.
   [[nodiscard]] const std::vector<std::pair<const Node*, std::string>>& left_out() const { return left_out_; }
@@ -172,7 +181,7 @@ class Layers {
   std::unordered_map<std::string, Traced> outputs_;
   Homes homes_;
   bool merges_siblings_ = false;
-  bool has_chains_ = false;
+  OfferedChains chains_;
   /// By workload. An operation with its families is large, so equal layers share one.
   std::unordered_map<std::string, OperationPtr> operations_;
   std::vector<std::pair<const Node*, std::string>> left_out_;

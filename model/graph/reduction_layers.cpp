@@ -9,6 +9,7 @@
 #include "model/graph/layer.h"
 #include "model/graph/node_context.h"
 #include "model/graph/window.h"
+#include "model/quantization/scaled_layer.h"
 
 namespace kernfit {
 namespace {
@@ -53,17 +54,28 @@ std::optional<Layer> pool_layer(const LayerContext& context) {
   const Shape& input = context.shape(0);
   expect(input.size() >= 3, "its input has no spatial axis");
   const Shape kernel = global ? Shape(input.begin() + 2, input.end()) : node.integers("kernel_shape");
-  const Pool2d pool{plane_window(window_of(node, input, kernel)),
-                    input[0],
-                    input[1],
-                    !node.op.ends_with("MaxPool"),
-                    rounds_up(node),
-                    node.integer("count_include_pad", 0) != 0,
-                    node.find(kOfQuantized) != nullptr
-                        ? dtype_of(context.graph.tensor(node.inputs[0]).type).value_or(DType::I8)
-                        : context.dtype()};
-  return context.plain_layer(make_pool2d(pool), {{"input", channels_last(node.inputs[0], input)}},
-                             channels_last(node.outputs[0], {pool.n, pool.c, pool.p(), pool.q()}));
+  Pool2d pool{plane_window(window_of(node, input, kernel)),
+              input[0],
+              input[1],
+              !node.op.ends_with("MaxPool"),
+              rounds_up(node),
+              node.integer("count_include_pad", 0) != 0,
+              node.find(kOfQuantized) != nullptr
+                  ? dtype_of(context.graph.tensor(node.inputs[0]).type).value_or(DType::I8)
+                  : context.dtype()};
+  // A mean commutes with dequantisation, unless it counts padding that is not the zero point.
+  const auto narrow =
+      pool.average && context.options.allows_8_bits(node) ? source_of(node.inputs[0], context) : std::nullopt;
+  const bool reads_8_bits = narrow && (!pool.count_pad || narrow->second.zero_point == 0) &&
+                            pool.r > std::max(pool.pad_top, pool.pad_bottom) &&
+                            pool.s > std::max(pool.pad_left, pool.pad_right) &&
+                            pool.dilation_y * pool.dilation_x == 1;
+  if (reads_8_bits) pool.dtype = narrow->second.dtype;
+  Layer layer = context.plain_layer(
+      make_pool2d(pool), {{"input", channels_last(reads_8_bits ? narrow->first : node.inputs[0], input)}},
+      channels_last(node.outputs[0], {pool.n, pool.c, pool.p(), pool.q()}));
+  if (reads_8_bits) layer.scaling.input = narrow->second;
+  return layer;
 }
 
 std::optional<Layer> row_layer(const LayerContext& context) {

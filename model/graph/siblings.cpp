@@ -20,7 +20,7 @@ OperationPtr resized(const Layer& layer, std::int64_t columns, bool has_bias) {
   const auto with_bias = [&](auto shape) {
     std::vector<Epilogue::Step>& steps = shape.math.epilogue.steps;
     if (shape.math.epilogue.starts_with_bias()) steps.erase(steps.begin());
-    if (has_bias) steps.insert(steps.begin(), {Epilogue::Kind::Bias});
+    if (has_bias || layer.scaling.is_scaled()) steps.insert(steps.begin(), {Epilogue::Kind::Bias});
     return shape;
   };
   if (const Conv2d* conv = layer.operation->shape<Conv2d>(); conv != nullptr && conv->groups == 1) {
@@ -38,7 +38,7 @@ OperationPtr resized(const Layer& layer, std::int64_t columns, bool has_bias) {
 /// Equal for layers that can be one. Empty for a layer that stays alone.
 std::string kinship(const Layer& layer, const LayerContext& context) {
   if (layer.operation->op() == "layer_norm" || !layer.inputs.contains("weight") ||
-      layer.inputs.contains("residual") || layer.scaling.is_scaled())
+      layer.inputs.contains("residual"))
     return "";
   for (const auto& [name, operand] : layer.inputs) {
     const Tensor& tensor = context.graph.tensor(operand.value);
@@ -53,8 +53,9 @@ std::string kinship(const Layer& layer, const LayerContext& context) {
     return "";
   const OperationPtr common = resized(layer, 1, false);
   const Operand& input = layer.inputs.at("input");
-  return common ? fmt::format("{} {} {} {}", common->workload(), fmt::join(input.shape, ","),
-                              fmt::join(input.order, ","), input.value)
+  const Quantization output = layer.scaling.output.value_or(Quantization());
+  return common ? fmt::format("{} {} {} {} {} {}", common->workload(), fmt::join(input.shape, ","),
+                              fmt::join(input.order, ","), output.scale, output.zero_point, input.value)
                 : "";
 }
 

@@ -37,7 +37,7 @@ void TaskList::add_model(Graph graph, const ModelOptions& options, Weights weigh
   std::ranges::copy(outline.blockers, std::back_inserter(blockers_));
   std::map<std::string, std::vector<std::string>> left_out;
   add_layers(graph, unfused, outline.operations, left_out);
-  if (outline.blockers.empty()) add_alternatives(graph, options, outline.network.has_chains);
+  if (outline.blockers.empty()) add_alternatives(graph, options, outline.network);
   for (const auto& [reason, nodes] : left_out) {
     notices_.push_back(fmt::format("{}{} cannot be tuned: {}", nodes.front(),
                                    nodes.size() > 1 ? fmt::format(", like {} more,", nodes.size() - 1) : "",
@@ -46,7 +46,8 @@ void TaskList::add_model(Graph graph, const ModelOptions& options, Weights weigh
 }
 
 /// Merging siblings changes the pitches of their readers, so chains are listed with and without it.
-void TaskList::add_alternatives(const Graph& graph, const ModelOptions& options, bool has_chains) {
+void TaskList::add_alternatives(const Graph& graph, const ModelOptions& options,
+                                const lowering::Network& unfused) {
   const auto add_jobs = [&](Forms forms) {
     ModelOptions fused = options;
     fused.forms = std::move(forms);
@@ -61,8 +62,11 @@ void TaskList::add_alternatives(const Graph& graph, const ModelOptions& options,
     return std::ranges::any_of(jobs, [](const lowering::Network::Job& job) { return !job.parts.empty(); });
   };
   const bool has_siblings = add_jobs({});
-  if (has_chains) add_jobs({.merges_siblings = false, .fuses_all_chains = true});
+  if (unfused.has_chains) add_jobs({.merges_siblings = false, .fuses_all_chains = true});
   if (has_siblings) add_jobs({.fuses_all_chains = true});
+  if (!unfused.has_pooled_stem) return;
+  add_jobs({.merges_siblings = false, .fuses_all_chains = true, .pools_stems = false});
+  if (has_siblings) add_jobs({.fuses_all_chains = true, .pools_stems = false});
 }
 
 void TaskList::add_layers(const Graph& graph, const ModelOptions& options, const Operations& lowered,

@@ -8,6 +8,10 @@
 
 namespace kernfit {
 
+namespace lowering {
+struct Network;
+}
+
 struct Task {
   TunablePtr operation;
   /// How many equal layers it stands for.
@@ -41,7 +45,7 @@ class TaskList {
  private:
   using Operations = std::unordered_map<const Node*, OperationPtr>;
 
-  void add_alternatives(const Graph& graph, const ModelOptions& options, bool has_chains);
+  void add_alternatives(const Graph& graph, const ModelOptions& options, const lowering::Network& unfused);
   void add_layers(const Graph& graph, const ModelOptions& options, const Operations& lowered,
                   std::map<std::string, std::vector<std::string>>& left_out);
 

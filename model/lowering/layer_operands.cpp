@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "core/arithmetic.h"
-#include "kernels/ops/scales.h"
 
 namespace kernfit::lowering {
 namespace {
@@ -120,14 +119,14 @@ HostTensor LayerOperands::weights_of_8_bits() {
   return weights;
 }
 
-HostTensor LayerOperands::scales() {
+Scales LayerOperands::scales() {
   const Scaling& scaling = layer_.scaling;
   const Quantization output = scaling.output.value_or(Quantization());
   const Quantization residual = scaling.residual.value_or(Quantization());
   Scales all{1 / output.scale, output.zero_point, residual.scale, residual.zero_point,
              constant({"bias"}).numbers()};
   all.scale.assign(all.bias.size(), 1);
-  if (!scaling.input) return all.tensor();
+  if (!scaling.input) return all;
 
   const HostTensor of_weights = scope_.network.evaluate(scope_.value_of(scaling.weight_scales, graph_));
   const HostTensor weights =
@@ -142,7 +141,7 @@ HostTensor LayerOperands::scales() {
     for (std::int64_t i = 0; i < length; ++i)
       all.bias[channel] -= scale * scaling.input->zero_point * weights.at(row * length + i);
   }
-  return all.tensor();
+  return all;
 }
 
 HostTensor LayerOperands::constant(const Buffer& buffer) {
@@ -155,7 +154,7 @@ Value LayerOperands::input(const Buffer& buffer) {
   if (buffer.name == "scales")
     return scope_.is_dry
                ? scope_.network.add_storage(Network::Storage::Kind::Constant, DType::F32, buffer.shape)
-               : scope_.network.add_constant(scales());
+               : scope_.network.add_constant(scales().tensor());
   const Operand& operand = layer_.inputs.at(buffer.name);
   scope_.name_nodes({&operand.value, 1});
   if (layer_.operation->op() == "nms") {
@@ -207,6 +206,11 @@ Value LayerOperands::as_in_model(const Value& stored) const {
           .permuted(inverse(output.order))
           .reshaped(shape);
   value.dtype = dtype_of(tensor.type).value_or(DType::F32);
+  if (const std::optional<Quantization> input = layer_.scaling.input; input && layer_.is_unscaled_mean()) {
+    value = Value::computed(value.dtype, shape, [value, from = *input](const Index& place) {
+      return (value.at(place) - from.zero_point) * from.scale;
+    });
+  }
   return value.with(extents_);
 }
 

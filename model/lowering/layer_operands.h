@@ -1,5 +1,6 @@
 #pragma once
 
+#include "kernels/ops/scales.h"
 #include "model/lowering/lowering.h"
 
 namespace kernfit::lowering {
@@ -20,13 +21,13 @@ class LayerOperands {
   Value input(const Buffer& buffer);
   /// The elements of a constant weight or bias.
   HostTensor constant(const Buffer& buffer);
+  Scales scales();
   /// With the extents that the inputs so far have.
   [[nodiscard]] Value as_in_model(const Value& stored) const;
 
  private:
   Value arranged(const Buffer& buffer, const Operand& operand);
   HostTensor weights_of_8_bits();
-  HostTensor scales();
   Value stored(const Buffer& buffer, const Value& value);
   void carry_extents(const Buffer& buffer, const Value& given);
   [[nodiscard]] HostTensor folded(const Buffer& buffer, const Operand& operand,

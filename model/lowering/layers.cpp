@@ -58,7 +58,7 @@ class LayerBinder {
  private:
   Value input(const Buffer& buffer) {
     if (layer_.kind == Layer::Kind::Summed) {
-      if (buffer.name == "weight" || buffer.name == "bias") return parameter(buffer);
+      if (buffer.name != "input" && buffer.name != "second") return parameter(buffer);
       return operands_[buffer.name == "second" ? 0 : 1].input(
           {"input", buffer.role, buffer.dtype, buffer.shape});
     }
@@ -70,7 +70,7 @@ class LayerBinder {
     return operands_[part].input({name, buffer.role, buffer.dtype, buffer.shape});
   }
 
-  /// A weight or a bias that is made from those of several layers.
+  /// A weight, a bias or scales that are made from those of several layers.
   Value parameter(const Buffer& buffer) {
     if (scope_.is_dry) {
       for (LayerOperands& operands : operands_) {
@@ -79,6 +79,7 @@ class LayerBinder {
       if (norm_) norm_->input({buffer.name, buffer.role, DType::F32, {1}});
       return scope_.network.add_storage(Kind::Constant, storage_type(buffer.dtype), buffer.shape);
     }
+    if (buffer.name == "scales") return scope_.network.add_constant(joint_scales().tensor());
     if (layer_.kind == Layer::Kind::Summed) return scope_.network.add_constant(summed(buffer));
     if (!norm_) return scope_.network.add_constant(side_by_side(buffer));
     auto& norm = *norm_;
@@ -89,6 +90,24 @@ class LayerBinder {
     folded_ = with_norm_folded({side_by_side(weight), side_by_side(bias)}, norm.constant(weight),
                                norm.constant(bias), buffer.dtype);
     return scope_.network.add_constant(std::move(folded_.weight));
+  }
+
+  /// Of siblings side by side, or of a Summed layer.
+  Scales joint_scales() {
+    if (layer_.kind == Layer::Kind::Summed) {
+      Scales both = operands_[1].scales();
+      // Where only the output has 8 bits, the shortcut need not have a bias.
+      if (operands_[0].has("bias"))
+        std::ranges::transform(both.bias, operands_[0].scales().bias, both.bias.begin(), std::plus());
+      return both;
+    }
+    Scales all = operands_.front().scales();
+    for (LayerOperands& operands : std::span(operands_).subspan(1)) {
+      const Scales next = operands.scales();
+      all.bias.insert(all.bias.end(), next.bias.begin(), next.bias.end());
+      all.scale.insert(all.scale.end(), next.scale.begin(), next.scale.end());
+    }
+    return all;
   }
 
   /// The weights or the biases of the siblings, or of the one layer. All have their channels outermost.
@@ -142,7 +161,8 @@ class LayerBinder {
   void give(const Value& stored) {
     if (layer_.kind != Layer::Kind::Siblings) {
       const Value value = scope_.values[layer_.output.value] = operands_.back().as_in_model(stored);
-      if (value.extents.empty()) scope_.buffers[layer_.output.value] = {layer_.output, stored};
+      if (value.extents.empty() && !layer_.is_unscaled_mean())
+        scope_.buffers[layer_.output.value] = {layer_.output, stored};
       return;
     }
     scope_.buffers[layer_.output.value] = {layer_.output, stored};

@@ -91,7 +91,8 @@ class GraphLowering {
     for (const Layer& layer : layers.all()) by_last[layer.last] = &layer;
     const std::unordered_map<const Node*, std::string> left_out(layers.left_out().begin(),
                                                                 layers.left_out().end());
-    scope_.network.has_chains |= layers.has_chains();
+    scope_.network.has_chains |= layers.chains().any;
+    scope_.network.has_pooled_stem |= layers.chains().pooled_stem;
     ConcatBuffers concats(scope_, graph, layers);
     for (const Node* next : in_order(graph, layers)) {
       const Node& node = *next;

@@ -105,6 +105,7 @@ struct Network {
   std::vector<std::string> current_nodes;
   /// Whether the model has a chain, fused or not.
   bool has_chains = false;
+  bool has_pooled_stem = false;
   std::vector<Guard> guards;
   /// Holds one I32: 0, or the number from 1 of the first guard that a run has broken.
   std::optional<StorageId> status;

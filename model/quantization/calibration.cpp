@@ -6,6 +6,7 @@
 
 #include "core/text.h"
 #include "kernels/ops/conv2d/shape.h"
+#include "kernels/ops/pool2d/pool2d.h"
 #include "model/graph/expansion.h"
 #include "model/lowering/lower_model.h"
 
@@ -32,6 +33,39 @@ Calibration::Calibration(Graph graph, ModelOptions options) : graph_(std::move(g
   for (const Layer& layer : layers.all()) {
     const DType dtype = options.dtype_for(*layer.first).value_or(DType::F32);
     if (size_of(dtype) == 1 && layer.operation->flops() > 0) consider(layer, dtype);
+  }
+  find_shortcuts(layers);
+  find_means(layers, options);
+}
+
+void Calibration::find_means(const Layers& layers, const ModelOptions& options) {
+  std::unordered_map<std::string, const Node*> by_input;
+  for (const Layer& layer : layers.all()) {
+    const Pool2d* pool = layer.operation->shape<Pool2d>();
+    if (pool != nullptr && pool->average && is_in_file(*layer.first) && options.allows_8_bits(*layer.first))
+      by_input[layer.first->inputs[0]] = layer.first;
+  }
+  for (Candidate& layer : candidates_) {
+    if (!by_input.contains(layer.output) || layers.connections().readers(layer.output).size() != 1) continue;
+    layer.mean = by_input.at(layer.output);
+    histograms_[layer.output];
+  }
+}
+
+void Calibration::find_shortcuts(const Layers& layers) {
+  std::unordered_map<std::string, std::pair<const Layer*, Candidate*>> by_output;
+  for (const Layer& layer : layers.all()) by_output[layer.output.value].first = &layer;
+  for (Candidate& layer : candidates_) by_output[layer.output].second = &layer;
+  for (Candidate& layer : candidates_) {
+    const Layer& last = *by_output[layer.output].first;
+    const auto [first, shortcut] = by_output[layer.residual];
+    // Scales in 16 bits are too coarse to give equal products.
+    if (shortcut == nullptr || shortcut->dtype != layer.dtype || graph_.tensor(layer.output).type != kFloat ||
+        layers.connections().readers(layer.residual).size() != 1 || !first->affine.empty() ||
+        !last.affine.empty() || !summed_operation(*first, last))
+      continue;
+    layer.partner = shortcut->output;
+    shortcut->partner = layer.output;
   }
 }
 
@@ -83,14 +117,51 @@ void Calibration::observe(const std::string& value, const HostTensor& elements) 
 /// False if that would lose too much.
 bool Calibration::quantize_weights(Candidate& layer) {
   const HostTensor given = scope_.network.evaluate(scope_.value_of(layer.first->inputs[1], graph_));
+  const std::size_t axis = channel_axis_of_weights(*layer.first);
   auto [weights, error] =
-      rounded_weights(given, channel_axis_of_weights(*layer.first), layer.dtype, layer.moments);
+      rounded_weights(given, axis, layer.dtype, least_scales(given, axis, layer.dtype), layer.moments);
+  if (!layer.partner.empty()) layer.real_weights = given;
   layer.weights = std::move(weights);
   return error <= kLargestError;
 }
 
+Calibration::Shortcuts Calibration::shortcuts_among(const std::vector<const Candidate*>& layers) const {
+  const auto input_type = [&](const Candidate& layer) {
+    return histograms_.at(layer.first->inputs[0]).fit(layer.dtype).quantization.dtype;
+  };
+  Shortcuts shortcuts;
+  for (const Candidate* layer : layers) {
+    if (layer->partner.empty() || layer->partner != layer->residual) continue;
+    const auto shortcut = std::ranges::find(layers, layer->partner, &Candidate::output);
+    if (shortcut != layers.end() && input_type(**shortcut) == input_type(*layer))
+      shortcuts[layer] = *shortcut;
+  }
+  return shortcuts;
+}
+
+/// Rounds both layers' weights again, such that their sums of integers have one scale and can be added.
+void Calibration::share_scales(std::array<const Candidate*, 2> pair, QdqPlan& plan) {
+  const auto input_scale = [&](const Candidate* layer) {
+    return plan.activations.at(layer->first->inputs[0]).quantization.scale;
+  };
+  std::vector<double> of_sums(static_cast<std::size_t>(pair[0]->real_weights.shape[0]));
+  for (const Candidate* layer : pair) {
+    std::ranges::transform(
+        of_sums, least_scales(layer->real_weights, 0, layer->dtype), of_sums.begin(),
+        [&](double shared, double own) { return std::max(shared, own * input_scale(layer)); });
+  }
+  for (const Candidate* layer : pair) {
+    // A channel of zeros needs a scale too.
+    const auto scales =
+        mapped(of_sums, [&](double shared) { return (shared > 0 ? shared : 1) / input_scale(layer); });
+    plan.weights[layer->first->outputs[0]] =
+        rounded_weights(layer->real_weights, 0, layer->dtype, scales, layer->moments).weights;
+  }
+}
+
 /// From the end, since a node that only moves elements takes them in 8 bits if all its readers do.
-void Calibration::choose_readers(const std::vector<const Candidate*>& layers, QdqPlan& plan) const {
+void Calibration::choose_readers(const std::vector<const Candidate*>& layers, const Shortcuts& shortcuts,
+                                 QdqPlan& plan) const {
   std::map<std::string, QdqPlan::Activation>& activations = plan.activations;
   const auto add_reader = [&](const std::string& value, const Node& reader, DType dtype) {
     const DType real = dtype_of(graph_.tensor(value).type).value_or(DType::F32);
@@ -108,11 +179,12 @@ void Calibration::choose_readers(const std::vector<const Candidate*>& layers, Qd
   for (const Candidate* layer : layers) {
     add_reader(layer->first->inputs[0], *layer->first, layer->dtype);
     by_adding_node[layer->adds] = layer;
+    if (layer->mean != nullptr) add_reader(layer->output, *layer->mean, layer->dtype);
   }
   for (const Node& node : std::views::reverse(graph_.nodes)) {
     if (by_adding_node.contains(&node)) {
       const Candidate& layer = *by_adding_node.at(&node);
-      if (is_narrow(layer.output) || activations.contains(layer.residual))
+      if (!shortcuts.contains(&layer) && (is_narrow(layer.output) || activations.contains(layer.residual)))
         add_reader(layer.residual, node, layer.dtype);
     }
     if (moved_inputs(node) == 0 || !is_in_file(node) || graph_.tensor(node.inputs[0]).bounded ||
@@ -170,8 +242,10 @@ QdqPlan Calibration::plan(const std::set<std::string>& excluded) const {
     layers.push_back(&layer);
     plan.weights[layer.first->outputs[0]] = layer.weights;
   }
-  choose_readers(layers, plan);
+  const Shortcuts shortcuts = shortcuts_among(layers);
+  choose_readers(layers, shortcuts, plan);
   choose_scales(plan);
+  for (const auto& [layer, shortcut] : shortcuts) share_scales({layer, shortcut}, plan);
   return plan;
 }
 

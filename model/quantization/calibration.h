@@ -33,13 +33,25 @@ class Calibration {
     /// Empty unless the epilogue reads one, through the node `adds`.
     std::string residual;
     const Node* adds = nullptr;
+    /// The average pool that alone reads its output, if any.
+    const Node* mean = nullptr;
     ChannelMoments moments;
     QdqPlan::Weights weights;
+    /// For a projection shortcut and the layer that adds it: the other one's output, and the own weights.
+    std::string partner;
+    HostTensor real_weights;
   };
 
   void consider(const Layer& layer, DType dtype);
+  void find_shortcuts(const Layers& layers);
+  void find_means(const Layers& layers, const ModelOptions& options);
   bool quantize_weights(Candidate& layer);
-  void choose_readers(const std::vector<const Candidate*>& layers, QdqPlan& plan) const;
+  /// By the layers that add them: the shortcuts that can join their sums.
+  using Shortcuts = std::map<const Candidate*, const Candidate*>;
+  [[nodiscard]] Shortcuts shortcuts_among(const std::vector<const Candidate*>& layers) const;
+  static void share_scales(std::array<const Candidate*, 2> pair, QdqPlan& plan);
+  void choose_readers(const std::vector<const Candidate*>& layers, const Shortcuts& shortcuts,
+                      QdqPlan& plan) const;
   void choose_scales(QdqPlan& plan) const;
 
   Graph graph_;

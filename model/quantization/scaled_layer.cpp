@@ -7,16 +7,6 @@
 namespace kernfit {
 namespace {
 
-/// The 8-bit tensor that a value is dequantised from.
-std::optional<std::pair<std::string, Quantization>> source_of(const std::string& value,
-                                                              const LayerContext& context) {
-  const Node* node = context.fusion.connections().producer(value, "DequantizeLinear");
-  const std::optional<Quantization> quantization =
-      node != nullptr ? quantization_of(*node, context.graph) : std::nullopt;
-  if (!quantization) return std::nullopt;
-  return std::pair(node->inputs[0], *quantization);
-}
-
 bool is_padded(const LayerContext& context) {
   return context.node.op == "Conv" &&
          std::ranges::any_of(filter_window(context.node, context.shape(0), context.shape(1)),
@@ -37,6 +27,15 @@ void take_input(const LayerContext& context, Layer& layer) {
 }
 
 }  // namespace
+
+std::optional<std::pair<std::string, Quantization>> source_of(const std::string& value,
+                                                              const LayerContext& context) {
+  const Node* node = context.fusion.connections().producer(value, "DequantizeLinear");
+  const std::optional<Quantization> quantization =
+      node != nullptr ? quantization_of(*node, context.graph) : std::nullopt;
+  if (!quantization) return std::nullopt;
+  return std::pair(node->inputs[0], *quantization);
+}
 
 void take_8_bit_tensors(const LayerContext& context, Layer& layer, Fused& fused, SumMath& math) {
   const auto bias = layer.inputs.find("bias");

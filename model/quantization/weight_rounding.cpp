@@ -66,8 +66,18 @@ double stored_scale(double scale, DType real) {
   return stored.at(0);
 }
 
+std::vector<double> least_scales(const HostTensor& weights, std::size_t axis, DType dtype) {
+  std::vector<double> scales(static_cast<std::size_t>(weights.shape[axis]));
+  const auto run = static_cast<std::size_t>(product(std::span(weights.shape).subspan(axis + 1)));
+  for (std::size_t i = 0; const double weight : weights.numbers()) {
+    double& scale = scales[i++ / run % scales.size()];
+    scale = std::max(scale, std::abs(weight) / (dtype == DType::F8 ? kLargestFloat8 : 127));
+  }
+  return scales;
+}
+
 RoundedWeights rounded_weights(const HostTensor& given, std::size_t axis, DType dtype,
-                               const ChannelMoments& inputs) {
+                               std::span<const double> scales, const ChannelMoments& inputs) {
   std::vector<double> values = given.numbers();
   const auto outputs = static_cast<std::size_t>(given.shape[axis]);
   const auto channels = static_cast<std::size_t>(given.shape[1 - axis]);
@@ -83,9 +93,7 @@ RoundedWeights rounded_weights(const HostTensor& given, std::size_t axis, DType 
     const auto weight = [&](std::size_t i) -> double& {
       return values[axis == 0 ? output * length + i : i * outputs + output];
     };
-    double largest = 0;
-    for (std::size_t i = 0; i < length; ++i) largest = std::max(largest, std::abs(weight(i)));
-    const double scale = stored_scale(largest / (dtype == DType::F8 ? kLargestFloat8 : 127), given.dtype);
+    const double scale = stored_scale(scales[output], given.dtype);
     result.weights.scales.append(scale);
     for (std::size_t i = 0; i < length; ++i)
       filter[i] = dtype == DType::F8 ? quantized(weight(i) / scale, dtype, 0) : weight(i) / scale;

@@ -29,10 +29,13 @@ struct RoundedWeights {
   double error = 0;
 };
 
-/// With a scale for each output channel, which lie along `axis`, 0 or 1. Inputs are far from independent:
+/// The scale that just holds each output channel. Those lie along `axis`, 0 or 1.
+std::vector<double> least_scales(const HostTensor& weights, std::size_t axis, DType dtype);
+
+/// With these scales, which are no less than those. Inputs are far from independent:
 /// after a ReLU all are positive, and a filter's taps see nearly the same pixel. So each integer's rounding
 /// error is passed on to the next weight, and the errors cancel in the output.
 RoundedWeights rounded_weights(const HostTensor& given, std::size_t axis, DType dtype,
-                               const ChannelMoments& inputs);
+                               std::span<const double> scales, const ChannelMoments& inputs);
 
 }  // namespace kernfit

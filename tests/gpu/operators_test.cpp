@@ -1,3 +1,5 @@
+#include <regex>
+
 #include "cli/self_test.h"
 #include "core/target_catalog.h"
 #include "tests/gpu/gpu_fixture.h"
@@ -11,6 +13,7 @@ std::vector<RandomCase> random_cases(Target target, std::int64_t most_flops, uns
                                      const std::function<bool(std::string_view)>& wanted) {
   // With few SMs, even small shapes give each block several tiles.
   if (thinning > 1) target.sm_count = 5;
+  const std::regex chosen(environment("KERNFIT_CASES"));
   std::vector<RandomCase> drawn;
   for (const auto& [op, family, cases] : {std::tuple{"conv2d", "mma", 40U},
                                           {"conv2d", "simt", 30},
@@ -68,10 +71,17 @@ std::vector<RandomCase> random_cases(Target target, std::int64_t most_flops, uns
                                           {"scaled_matmul", "wgmma", 16},
                                           {"scaled_pool2d", "pool", 5},
                                           {"scaled_producer_chain", "stem", 5},
+                                          {"scaled_producer_chain", "mma", 15},
+                                          {"scaled_concat_chain", "mma", 10},
+                                          {"scaled_concat_chain", "wgmma", 12},
+                                          {"scaled_gemm_chain", "mma", 15},
+                                          {"scaled_window_chain", "mma", 15},
+                                          {"scaled_stem_chain", "mma", 10},
+                                          {"stem_chain", "mma", 15},
                                           {"nms", "scan", 30},
                                           {"nms", "mask", 20}}) {
     const std::string_view name = family;
-    if (!wanted(name) ||
+    if (!wanted(name) || !std::regex_search(fmt::format("{} {}", op, name), chosen) ||
         ((name == "mma" || name == "stem" || name == "strip" || name == "patch") && target.arch < 75) ||
         (name.starts_with("wgmma") && target.arch != 90) ||
         (name.ends_with("_cluster") && target.cluster_blocks == 0)) {
@@ -119,6 +129,7 @@ TEST_F(RandomGpu, FamiliesOfOlderBoardsMatchTheReference) {
                                    {"conv2d", "volta_patch"},
                                    {"attention", "volta"},
                                    {"scaled_conv2d", "dp4a"},
+                                   {"scaled_producer_chain", "dp4a"},
                                    {"scaled_matmul", "dp4a"}}) {
     const Target board =
         find_target(std::string_view(family).starts_with("volta") || family == std::string_view("dp4a")

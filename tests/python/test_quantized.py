@@ -34,6 +34,28 @@ def network(path, opset=19):
     onnx.save(onnx.shape_inference.infer_shapes(onnx.load(path)), path)
 
 
+def mobile_network(path):
+    """Two inverted residuals, a neck that joins an upsampled image, and two heads of one input."""
+    b = Builder(SHAPE)
+    x = b.op("Relu", b.conv("image", 3, 16, 3, stride=2))
+    x = b.op("Relu", b.conv(x, 16, 32))
+    near = b.conv(b.op("Relu", b.conv(x, 32, 32, 3, groups=32)), 32, 16)
+    far = b.conv(b.op("Relu", b.conv(near, 16, 16, 3, stride=2, groups=16)), 16, 16)
+    large = b.op("Resize", far, "", b.constant(np.float32([1, 1, 2, 2])), mode="nearest")
+    x = b.conv(b.op("Concat", large, near, axis=1), 32, 32)
+    b.save(path, b.op("Max", b.conv(x, 32, 16), b.conv(x, 32, 16)), opset=19)
+    onnx.save(onnx.shape_inference.infer_shapes(onnx.load(path)), path)
+
+
+def set_times(times):
+    """Passes the log's predictions off as measurements, with a time for each pattern of workloads."""
+    with closing(sqlite3.connect("kernfit.db")) as log, log:
+        log.execute("UPDATE OR IGNORE contexts SET mode = 'measured'")
+        chosen = "SELECT id FROM contexts WHERE workload LIKE ?"
+        for pattern, us in times.items():
+            log.execute(f"UPDATE trials SET time_us = ? WHERE context IN ({chosen})", (us, pattern))
+
+
 def as_written(model, inputs):
     """By default, its kernels for integers saturate on CPUs without VNNI. The cure needs its optimiser."""
     options = onnxruntime.SessionOptions()
@@ -151,7 +173,7 @@ class Calibration(OnNetwork):
         for name in ("first.onnx", self.model):
             types = self.calibrated("int8", "--save-qdq", name)
         self.assertIn("in f16, since with so few input channels", self.errors)
-        self.assertEqual(types.count("f16"), 2, "the stem and the mean")
+        self.assertEqual(types.count("f16"), 1, "the stem")
         self.assertEqual(Path("first.onnx").read_bytes(), Path(self.model).read_bytes())
         onnx.checker.check_model(self.model, full_check=True)
         expected = as_written(self.model, self.inputs)
@@ -164,6 +186,36 @@ class Calibration(OnNetwork):
         self.assertEqual(built["generated_kernels"], 3, "the model's input and output, and the mean's result")
         checked = self.kernfit("check", "float.onnx", "--bundle", "m.kfb", "--samples", "samples", "--json")
         self.assertEqual((checked["passed"], checked["top_class_agreement"]), (True, 1))
+
+    def fused(self, times):
+        """The workloads of the model as it is built from a log with these times. Its results are checked."""
+        flags = [self.model, "--dtype=int8", "--target=jetson-orin-nano"]
+        if not Path("kernfit.db").exists():
+            self.kernfit("tune", *flags, "--trials=1")
+        set_times({"%": 100} | times)
+        self.kernfit("build", *flags, "-o", "m.kfb")
+        found = self.outputs(self.inputs, work="m.kfb")[0]
+        self.assert_near(found, self.outputs(self.inputs, "--dtype=int8", "--log=none.db")[0], 1e-3)
+        self.assert_near(found, as_written(self.model, self.inputs), 0.03)
+        return "\n".join(layer["workload"] for layer in self.kernfit("inspect", "m.kfb", "--json")["layers"])
+
+    def test_a_stem_takes_its_pool_and_a_layer_its_shortcut(self):
+        self.calibrated("int8", "--save-qdq", self.model)
+        workloads = self.fused({"chain:%": 1})
+        self.assertRegex(workloads, "chain:scale:.*output=uint8.*then=pool2d:mode=max")
+        self.assertRegex(workloads, "chain:concat:.*c=16x16.*dtype=uint8,then=conv2d")
+        self.assertRegex(workloads, "pool2d:mode=avg.*dtype=int8")
+        workloads = self.fused({"chain:%": 1, "chain:%pool2d%": 150})
+        self.assertRegex(workloads, "chain:scale:.*\npool2d:mode=max")
+
+    def test_chains_and_siblings_stay_in_8_bits(self):
+        mobile_network("float.onnx")
+        self.calibrated("int8", "--save-qdq", self.model)
+        workloads = self.fused({"chain:%": 1})
+        self.assertRegex(workloads, "chain:conv2d:.*groups=1,dtype=uint8.*then=conv2d:.*groups=32,dtype=uint8")
+        self.assertRegex(workloads, "chain:conv2d:.*groups=16,dtype=int8.*then=conv2d:.*groups=1,dtype=uint8")
+        self.assertRegex(workloads, "chain:concat:.*upsample=2x1,dtype=int8")
+        self.assertRegex(workloads, "\nconv2d:n=1,c=32,h=8,w=8,k=32,.*dtype=int8,output=f16")
 
     def test_fp8_and_boards_without_the_instructions(self):
         self.assertIn("fp8", self.calibrated("fp8", "--save-qdq", self.model))
@@ -193,14 +245,8 @@ class Calibration(OnNetwork):
         int8 = [self.model, "--target=t4", "--dtype=int8", "--samples=samples"]
 
         def tune(*work, slow):
-            """Passes predictions off as measurements, with the first layer in INT8 as given."""
             self.kernfit("tune", *work, "--trials=1")
-            with closing(sqlite3.connect("kernfit.db")) as log, log:
-                log.execute("UPDATE OR IGNORE contexts SET mode = 'measured'")
-                log.execute("UPDATE trials SET time_us = 100")
-                for pattern, us in (("%int8%", 50), ("%k=32,%dtype=int8%", slow)):
-                    chosen = "SELECT id FROM contexts WHERE workload LIKE ?"
-                    log.execute(f"UPDATE trials SET time_us = ? WHERE context IN ({chosen})", (us, pattern))
+            set_times({"%": 100, "%int8%": 50, "%k=32,%dtype=int8%": slow, "chain:%": 1000})
 
         def built():
             self.kernfit("build", *int8, "-o", "m.kfb", "--save-qdq", "m.onnx")

@@ -46,10 +46,11 @@ class Draw {
     const int inputs = family.ends_with("stem") ? dice_.between(1, 4)
                        : family == "patch"      ? vectors_of_channels()
                                                 : channels();
-    const auto dtype = dice_.one_of<std::string>({"f16", "f16", "bf16", "f32"});
-    const bool is_depthwise =
-        family == "rows" || (!family.ends_with("stem") && family != "patch" && dice_.between(0, 1) == 0);
-    text_ += fmt::format("{}:c={},dtype={},", is_depthwise ? "conv2d" : "scale", inputs, dtype);
+    auto dtype = dice_.one_of<std::string>({"f16", "f16", "bf16", "f32"});
+    const bool is_depthwise = family == "rows" || (!family.ends_with("stem") && family != "patch" &&
+                                                   (scaled_ || dice_.between(0, 1) == 0));
+    text_ += fmt::format("{}:c={},", is_depthwise ? "conv2d" : "scale", inputs);
+    is_depthwise ? first_types(dtype) : add("dtype", dtype);
     plain_epilogue();
     if (is_depthwise) {
       text_ += fmt::format("k={0},groups={0},", inputs);
@@ -73,18 +74,20 @@ class Draw {
   }
 
   void gemm_chain() {
-    const auto dtype = dice_.one_of<std::string>({"f16", "bf16"});
+    auto dtype = dice_.one_of<std::string>({"f16", "bf16"});
     const int inputs = channels();
     const int hidden = channels();
     if (dice_.between(0, 2) == 0) {
       const int rows = dice_.between(1, large_ ? 900 : 70);
-      text_ += fmt::format("matmul:m={},k={},n={},dtype={},", rows, inputs, hidden, dtype);
+      text_ += fmt::format("matmul:m={},k={},n={},", rows, inputs, hidden);
+      first_types(dtype);
       plain_epilogue();
       text_ += fmt::format("then=matmul:m={},k={},n={},dtype={},", rows, hidden, channels(), dtype);
       choice("trans_b", {"0", "1"});
       return epilogue();
     }
-    text_ += fmt::format("conv2d:c={},k={},dtype={},", inputs, hidden, dtype);
+    text_ += fmt::format("conv2d:c={},k={},", inputs, hidden);
+    first_types(dtype);
     window();
     plain_epilogue();
     pitches(inputs, 0);
@@ -93,7 +96,8 @@ class Draw {
 
   void concat_chain(const std::string& family) {
     const bool uses_tma = family == "wgmma";
-    const auto dtype = dice_.one_of<std::string>({"f16", "f16", "bf16", "f32"});
+    const auto dtype = scaled_ ? dice_.one_of<std::string>({"int8", "uint8", "fp8"})
+                               : dice_.one_of<std::string>({"f16", "f16", "bf16", "f32"});
     const std::array c = {uses_tma ? 64 * dice_.between(1, 3) : channels(),
                           uses_tma ? vectors_of_channels() : channels()};
     const int factor = dice_.between(1, 3);
@@ -118,16 +122,25 @@ class Draw {
     then_convolution({images, height * scale, width * scale, c[0] + c[1]}, dtype, channels());
   }
 
-  void window_chain() {
-    const auto dtype = dice_.one_of<std::string>({"f16", "f16", "bf16", "f32", "tf32"});
-    const int inputs = vectors_of_channels();
+  void window_chain(bool has_stem) {
+    auto dtype = dice_.one_of<std::string>({"f16", "f16", "bf16", "f32", "tf32"});
+    const int inputs = has_stem ? dice_.between(1, 7) : vectors_of_channels();
     const int hidden = channels();
-    text_ += fmt::format("conv2d:c={},k={},dtype={},", inputs, hidden, dtype);
-    dice_.between(0, 1) == 0 ? image() : window();
+    const bool has_scale = has_stem && dice_.between(0, 2) > 0;
+    const auto size =
+        fmt::format("n={},h={},w={},c={},", dice_.between(1, 3), dice_.between(1, large_ ? 80 : 20),
+                    dice_.between(1, large_ ? 80 : 20), inputs);
+    text_ += "conv2d:" + size;
+    add("k", hidden);
+    const std::string scale =
+        fmt::format("scale:{}dtype={},input=f32,layout=nchw,epilogue=bias,then=", size, dtype);
+    first_types(dtype, has_stem);
+    if (has_stem || dice_.between(0, 1) == 0) filter(dice_.between(1, 5));
     plain_epilogue();
-    pitches(inputs, 0);
+    pitches(has_scale ? 0 : inputs, 0);
     const std::vector<std::int64_t> shape = output_so_far();
-    const bool is_pool = dice_.between(0, 2) == 0;
+    if (has_scale) text_.insert(0, scale);
+    const bool is_pool = has_stem || dice_.between(0, 2) == 0;
     text_ += fmt::format("then={}:n={},h={},w={},c={},dtype={},", is_pool ? "pool2d" : "conv2d", shape[0],
                          shape[1], shape[2], hidden, dtype);
     filter(dice_.between(1, 5));
@@ -136,6 +149,7 @@ class Draw {
       choice("count_pad", {"0", "1"});
     } else {
       text_ += fmt::format("k={0},groups={0},", hidden);
+      if (scaled_) choice("output", {"int8", "uint8", "f16"});
       epilogue();
     }
     pitches(0, hidden);
@@ -304,6 +318,12 @@ class Draw {
     pitches(inputs, outputs);
   }
 
+  /// Of a chain's first layer. `dtype` becomes that of its output.
+  void first_types(std::string& dtype, bool reads_reals = false) {
+    add("dtype", !scaled_ || reads_reals ? dtype : dice_.one_of<std::string>({"int8", "uint8"}));
+    if (scaled_) add("output", dtype = dice_.one_of<std::string>({"int8", "uint8"}));
+  }
+
   void plain_epilogue() { choice("epilogue", {"none", "bias", "bias+relu", "bias+silu", "relu6"}); }
 
   /// One tensor in four is a slice. The epilogue must have been drawn.
@@ -327,7 +347,7 @@ class Draw {
     text_ += fmt::format("then=conv2d:n={},h={},w={},c={},k={},dtype={},", input[0], input[1], input[2],
                          input[3], outputs, dtype);
     if (dtype == "f16" && dice_.between(0, 3) == 0) add("accumulate", "f16");
-    if (scaled_) choice("output", {"int8", "uint8"});
+    if (scaled_) choice("output", {"int8", "uint8", dtype == "f16" ? "fp8" : "f16"});
     epilogue();
     pitches(0, outputs);
   }
@@ -377,7 +397,7 @@ std::string random_workload(const std::string& kind, const std::string& family, 
   if (op == "concat_chain") draw.concat_chain(family);
   if (op == "gemm_chain") draw.gemm_chain();
   if (op == "squeeze_chain") draw.squeeze_chain();
-  if (op == "window_chain") draw.window_chain();
+  if (op == "window_chain" || op == "stem_chain") draw.window_chain(op == "stem_chain");
   if (op == "store_chain") draw.store_chain(family);
   if (op == "normalized_matmul") draw.normalized_matmul();
   if (op == "windowed_attention") draw.windowed_attention();

@@ -100,6 +100,10 @@ Cover fastest_cover(const std::function<Graph(const ModelOptions&)>& prepared, c
   other.forms.merges_siblings = false;
   if (has_job(network, [](const Network::Job& job) { return !job.parts.empty() && job.chain.empty(); }))
     consider("");
+  if (network.has_pooled_stem) {
+    other.forms = {.merges_siblings = best.options.forms.merges_siblings, .pools_stems = false};
+    consider("");
+  }
   if (best.missing == 0) return best;
 
   const bool has_attention = has_job(

@@ -13,6 +13,7 @@
 #include "kernels/ops/chain/store.h"
 #include "kernels/ops/pool2d/pool2d.h"
 #include "kernels/ops/references.h"
+#include "kernels/ops/scales.h"
 
 namespace kernfit {
 namespace {
@@ -29,7 +30,8 @@ struct Chain {
   [[nodiscard]] std::string name_of(std::size_t layer, const std::string& name) const {
     if (name == "second") return name;
     if (name == "input") return layer == 0 ? name : fmt::format("output_{}", layer - 1);
-    const bool keeps_name = layer == (name == "weight" || name == "bias" ? lead : layers.size() - 1);
+    const bool keeps_name =
+        layer == (name == "weight" || name == "bias" || name == "scales" ? lead : layers.size() - 1);
     return keeps_name ? name : fmt::format("{}_{}", name, layer);
   }
 
@@ -65,9 +67,11 @@ HostInput remembered(const OperationPtr& layer, HostInputs inputs) {
   return
       [layer, known, inputs = std::move(inputs), dtype = layer->operands().back().dtype](std::int64_t index) {
         if (const auto found = known->find(index); found != known->end()) return found->second;
-        return (*known)[index] =
-                   expr::converted({.real = layer->expected(inputs, index)}, DType::F64, storage_type(dtype))
-                       .real;
+        const double value = layer->expected(inputs, index);
+        // Elements of 8 bits come rounded.
+        return (*known)[index] = size_of(dtype) == 1
+                                     ? value
+                                     : expr::converted({.real = value}, DType::F64, storage_type(dtype)).real;
       };
 }
 
@@ -101,7 +105,7 @@ class ChainOperation final : public Operation {
     return layers.front() && layers.back() ? make_chain(layers) : nullptr;
   }
 
-  /// Values between the layers may round the other way than the reference's, so no check is exact.
+  /// Values between the layers may round the other way than the reference's, so only integers are exact.
   [[nodiscard]] Check check(CheckKind /*kind*/, std::uint32_t seed) const override {
     Check all;
     for (std::uint32_t i = 0; const OperationPtr& layer : chain_.layers) {
@@ -109,10 +113,12 @@ class ChainOperation final : public Operation {
       for (const auto& [name, fill] : own.fills) {
         if (name != "input" || i == 0) all.fills[chain_.name_of(i, name)] = fill;
       }
-      all.contents.insert(own.contents.begin(), own.contents.end());
-      const float carried = all.tolerance.absolute + all.tolerance.relative;
+      for (const auto& [name, bytes] : own.contents) all.contents[chain_.name_of(i, name)] = bytes;
+      float carried = all.tolerance.absolute + all.tolerance.relative;
       // A pool's or a store's result is as large as its input, and so has that one's relative error.
       const bool keeps_size = layer->op() == "pool2d" || layer->op() == "store";
+      if (carried > 0 && !keeps_size && size_of(layer->roofline().dtype) == 1)
+        carried = effect_of_a_step(layer->operands().back().dtype);
       all.tolerance = {own.tolerance.absolute + carried * (layer->op() == "layer_norm" ? 4.0F : 1.0F),
                        own.tolerance.relative + (keeps_size ? all.tolerance.relative : 0)};
       ++i;
@@ -171,11 +177,10 @@ bool chain::is_plain(const Epilogue& epilogue) {
 }
 
 OperationPtr make_chain(const std::vector<OperationPtr>& layers) {
-  // The one chain with 8-bit tensors is a convolution that reads reals through a scale.
-  const auto has_bytes = [](const OperationPtr& layer) {
-    return size_of(layer->roofline().dtype) == 1 || size_of(layer->operands().back().dtype) == 1;
-  };
-  if (std::ranges::any_of(layers, has_bytes) && layers.front()->op() != "scale") return nullptr;
+  // A sum magnifies FP8's coarse roundings beyond any tolerance that would still find a fault.
+  if (layers.size() == 2 && layers[1]->roofline().dtype == DType::F8 && layers[0]->flops() > 0 &&
+      layers[1]->flops() > 0)
+    return nullptr;
   for (const auto kernels_of : {chain::producer_kernels, chain::concat_kernels, chain::second_gemm_kernels,
                                 chain::squeeze_kernels, chain::window_kernels, chain::store_kernels}) {
     chain::Kernels kernels = kernels_of(layers);
@@ -210,7 +215,7 @@ OperationPtr parse_chain(std::string_view text) {
 ChainBuffer chain_buffer(const Operation& chain, const std::string& name) {
   const Chain& keys = *chain.shape<Chain>();
   for (std::size_t layer = 0; layer < keys.layers.size(); ++layer) {
-    for (const char* own : {"input", "second", "weight", "bias"}) {
+    for (const char* own : {"input", "second", "weight", "bias", "scales"}) {
       if (keys.name_of(layer, own) == name) return {layer, own};
     }
   }

@@ -19,7 +19,7 @@ WorkloadNames names_of(const Concat& concat) {
   };
   const std::string text = fmt::format("concat:n={},c={},h={},w={},stride={},upsample={},dtype={}", concat.n,
                                        both(&Part::c), both(&Part::h), both(&Part::w), both(&Part::stride),
-                                       both(&Part::upsample), to_string(concat.dtype));
+                                       both(&Part::upsample), type_key(concat.dtype));
   return {"concat", text, text, fmt::format("concat {}+{}", concat.parts[0].c, concat.parts[1].c)};
 }
 
@@ -107,7 +107,7 @@ OperationPtr parse_concat(std::string_view text) {
                 own("stride", 1), own("upsample", 1), keys.integer(pitch, 0)};
   };
   return make_concat(
-      {keys.integer("n", 1), {part(0, "input_pitch"), part(1, "second_pitch")}, keys.dtype("dtype")});
+      {keys.integer("n", 1), {part(0, "input_pitch"), part(1, "second_pitch")}, keys.any_dtype("dtype")});
 }
 
 chain::Kernels chain::concat_kernels(Layers layers) {

@@ -2,16 +2,18 @@
 
 #include "kernels/gemm/warp_mma.cuh"
 #include "kernels/ops/chain/window_conv.cuh"
+#include "kernels/ops/conv2d/stem_conv.cuh"
 
 namespace kf {
 
 // WindowConv's first layer on mma.sync. The warps take P::kPartM pixels in turn, for all of the tile's
 // channels.
-template <class P>
+template <class P, class InputPatch>
 class MmaWindowCore {
   using Warp = WarpMma<P, P::kPartM, P::kTileN>;
 
  public:
+  using Patch = InputPatch;
   static constexpr int kRun = Warp::kRun;
 
   KF_DEVICE MmaWindowCore(const Output<P, kRun>& first, unsigned first_column, unsigned thread)
@@ -33,14 +35,15 @@ class MmaWindowCore {
       SharedOffset rows[P::kPartM / 16];
 #pragma unroll
       for (int i = 0; i < P::kPartM / 16; ++i)
-        rows[i] = first_window<P>(first + i * 16 + lane % 16) + lane / 16 * 16;
+        rows[i] = first_window<P, Patch>(first + i * 16 + lane % 16) + lane / 16 * Patch::kChunkBytes;
 #pragma unroll 1
-      for (int tap = 0; tap < P::kFilterHeight * P::kFilterWidth; ++tap) {
-        const unsigned within = WidePatch<P>::tap(tap / P::kFilterWidth, tap % P::kFilterWidth);
+      for (int part = 0; part < Patch::kParts; ++part) {
 #pragma unroll
-        for (int byte = 0; byte < P::kPixelBytes; byte += 32) {
-          warp.multiply(Fragments<Warp, P::kPartM>::load([&](int i) { return rows[i] + within + byte; },
-                                                         (tap * P::kPixelBytes + byte) * P::kTileN, lane));
+        for (int step = 0; step < Patch::kPartSteps; ++step) {
+          const unsigned within = Patch::part(part) + 2 * step * Patch::kChunkBytes;
+          warp.multiply(Fragments<Warp, P::kPartM>::load([&](int i) { return rows[i] + within; },
+                                                         (part * Patch::kPartSteps + step) * 32 * P::kTileN,
+                                                         lane));
         }
       }
       float acc[Warp::kRuns][kRun];
@@ -57,6 +60,8 @@ class MmaWindowCore {
 };
 
 template <class P>
-using MmaWindowConv = WindowConv<P, MmaWindowCore<P>>;
+using MmaWindowConv = WindowConv<P, MmaWindowCore<P, WidePatch<P>>>;
+template <class P>
+using StemWindowConv = WindowConv<P, MmaWindowCore<P, StemCore<P>>>;
 
 }  // namespace kf

@@ -17,49 +17,46 @@ constexpr std::int64_t kMostRowSteps = 3;
 struct Producer {
   std::string members;
   std::string_view weight = "weight_0";
-  bool has_bias = false;
+  /// Empty for none.
+  std::string_view bias;
   std::vector<Buffer> workspaces;
   /// For each vector that it gives.
   std::int64_t loads = 1;
 };
 
-Producer producer_of(std::string_view type, const SumMath& math, Routine parameters) {
-  const bool has_bias = math.epilogue.starts_with_bias();
-  parameters.add({{"kBias", flag(has_bias)}});
-  parameters.members += math.epilogue.routine_member(math.dtype);
-  return {.members = nested_parameters("First", parameters) + "  using Producer = " + std::string(type) +
-                     "<First>;\n",
-          .has_bias = has_bias};
+std::string members_of(std::string_view type, const Routine& parameters) {
+  return nested_parameters("First", parameters) + "  using Producer = " + std::string(type) + "<First>;\n";
 }
 
 Producer scale_producer(const Scale& scale) {
-  Producer producer = producer_of(
-      "kf::ScaleProducer", scale.math,
-      {.constants = {{"kPixels", scale.input_h() * scale.input_w()},
-                     {"kWidth", scale.w},
-                     {"kUpsample", scale.upsample},
-                     {"kChannels", scale.c},
-                     {"kInPitch", pitch_or(scale.input_pitch, scale.c)},
-                     {"kPlanar", flag(scale.planar)},
-                     {"kOwnWeights", flag(scale.per_image && scale.n > 1)}},
-       .members = element_member(scale.input, "Input") + element_member(scale.weight(), "Weight")});
-  producer.loads = scale.planar ? widest_vector(scale.math.dtype, scale.c) : 2;
-  return producer;
+  const bool has_bias = scale.math.epilogue.starts_with_bias();
+  const Routine parameters{.constants = {{"kPixels", scale.input_h() * scale.input_w()},
+                                         {"kWidth", scale.w},
+                                         {"kUpsample", scale.upsample},
+                                         {"kChannels", scale.c},
+                                         {"kInPitch", pitch_or(scale.input_pitch, scale.c)},
+                                         {"kPlanar", flag(scale.planar)},
+                                         {"kOwnWeights", flag(scale.per_image && scale.n > 1)},
+                                         {"kBias", flag(has_bias)}},
+                           .members = element_member(scale.input, "Input") +
+                                      element_member(scale.weight(), "Weight") +
+                                      scale.math.epilogue.routine_member(scale.math.dtype)};
+  return {.members = members_of("kf::ScaleProducer", parameters),
+          .bias = has_bias ? "bias_0" : "",
+          .loads = scale.planar ? widest_vector(scale.math.dtype, scale.c) : 2};
 }
 
 Producer depthwise_producer(const Conv2d& conv) {
   const std::int64_t taps = conv.r * conv.s;
-  Producer producer = producer_of("kf::DepthwiseProducer", conv.math,
-                                  {.constants = conv.constants({{"kChannels", conv.c},
-                                                                {"kInPitch", conv.input_pitch()},
-                                                                {"kOutHeight", conv.p()},
-                                                                {"kOutWidth", conv.q()}}),
-                                   .members = element_member(conv.math.dtype)});
-  producer.weight = "packed_weight_0";
-  producer.workspaces = {packed_buffer("packed_weight_0", conv.math.dtype,
-                                       {"weight_0", {conv.k, taps}, {{1, 1, taps}, {0, 1, conv.k}}})};
-  producer.loads = taps;
-  return producer;
+  const Routine parameters = conv2d::direct_routine(conv, conv.k, true, "", "");
+  return {members_of("kf::DepthwiseProducer", parameters),
+          "packed_weight_0",
+          conv.math.is_scaled()           ? "scales_0"
+          : parameters.buffers[2].empty() ? ""
+                                          : "bias_0",
+          {packed_buffer("packed_weight_0", conv.math.weight_type(),
+                         {"weight_0", {conv.k, taps}, {{1, 1, taps}, {0, 1, conv.k}}})},
+          taps};
 }
 
 Family with_producer(Family family, const Producer& producer) {
@@ -67,7 +64,7 @@ Family with_producer(Family family, const Producer& producer) {
     Routine routine = fit(stage);
     routine.plug_in_header = "kernels/ops/chain/producers.cuh";
     routine.members += producer.members;
-    routine.buffers.insert(routine.buffers.end(), {producer.weight, producer.has_bias ? "bias_0" : ""});
+    routine.buffers.insert(routine.buffers.end(), {producer.weight, producer.bias});
     routine.workspaces.insert(routine.workspaces.end(), producer.workspaces.begin(),
                               producer.workspaces.end());
     return routine;
@@ -78,9 +75,9 @@ Family with_producer(Family family, const Producer& producer) {
 std::vector<Family> convolution_families(const Conv2d& conv, const Producer& producer) {
   gemm::Gemm gemm = conv2d::gemm_of(conv);
   gemm.a.producer_loads = producer.loads;
-  std::vector<Family> families = {gemm::mma_family(gemm), gemm::simt_family(gemm),
-                                  gemm::mma_family(gemm, gemm::SplitK::InCluster), gemm::volta_family(gemm),
-                                  gemm::half2_family(gemm)};
+  std::vector<Family> families = {
+      gemm::mma_family(gemm),   gemm::simt_family(gemm),  gemm::mma_family(gemm, gemm::SplitK::InCluster),
+      gemm::volta_family(gemm), gemm::half2_family(gemm), gemm::dp4a_family(gemm)};
   // A depthwise producer comes only before a pointwise layer, which has no use for a patch.
   for (const gemm::MmaKind kind : {gemm::MmaKind::Sync, gemm::MmaKind::Volta}) {
     if (producer.workspaces.empty())
@@ -110,6 +107,10 @@ Family layer_norm_family(const Operation& norm, const Producer& producer) {
 
 }  // namespace
 
+Family after_scale(Family family, const Scale& scale) {
+  return with_producer(std::move(family), scale_producer(scale));
+}
+
 Kernels producer_kernels(Layers layers) {
   if (layers.size() != 2) return {};
   const Conv2d* conv = layers[1]->shape<Conv2d>();
@@ -119,7 +120,9 @@ Kernels producer_kernels(Layers layers) {
   }
   const Conv2d* first = layers[0]->shape<Conv2d>();
   if (first == nullptr || first->groups != first->c || first->k != first->c ||
-      first->r * first->s > kMostTaps || !is_plain(first->math.epilogue))
+      first->r * first->s > kMostTaps || !is_plain(first->math.epilogue) ||
+      // A run of its input is as wide as one of its output.
+      size_of(first->math.dtype) != size_of(first->math.output_type()))
     return {};
   if (conv != nullptr && conv->is_pointwise())
     return {1, convolution_families(*conv, depthwise_producer(*first))};

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "kernels/gemm/fused.cuh"
-#include "kernels/ir/scalar_math.cuh"
+#include "kernels/gemm/output.cuh"
 
 // The layers that another's routine computes as it loads its input: see kernels/gemm/fused.cuh. S holds the
 // layer's own parameters.
@@ -76,7 +76,7 @@ struct DepthwiseProducer {
   template <int Count, int Run>
   static KF_DEVICE void compute(const char* input, FusedBuffers buffers, const unsigned (&pixels)[Count],
                                 const bool (&valid)[Count], unsigned channel, float (&values)[Count][Run]) {
-    using Element = typename S::Element;
+    using Element = typename S::ElementA;
     constexpr int kBytes = Run * Element::kBytes;
     // The loads of this many rows of the filter are in flight together.
     constexpr int kRows =
@@ -96,7 +96,7 @@ struct DepthwiseProducer {
       const int pixel = (image * S::kHeight + top[i]) * S::kWidth + left[i];
       corner[i] = input + (1ll * pixel * S::kInPitch + channel) * Element::kBytes;
     }
-    load_run(F32(), buffers.bias, channel, S::kBias && has_channel, values[0]);
+    load_run(F32(), buffers.bias, channel, S::kEarlyBias && has_channel, values[0]);
 #pragma unroll
     for (int i = Run; i < Count * Run; ++i) values[i / Run][i % Run] = values[0][i % Run];
 
@@ -124,7 +124,7 @@ struct DepthwiseProducer {
       for (int tap = 0; tap < kTaps; ++tap) {
         if (first + tap / S::kFilterWidth >= S::kFilterHeight) continue;
         float weight[Run];
-        to_floats<Element>(weights[tap], weight);
+        to_floats<typename S::ElementB>(weights[tap], weight);
 #pragma unroll
         for (int i = 0; i < Count; ++i) {
           float x[Run];
@@ -134,10 +134,17 @@ struct DepthwiseProducer {
         }
       }
     }
+    using Scales = Requantization<S>;
+    const Scales scales(buffers.bias);
+    float bias[Run];
+    float scale[Run];
+    load_run(F32(), buffers.bias, Scales::kBiases + channel, S::kScaled && has_channel, bias);
+    load_run(F32(), buffers.bias, Scales::kScales + channel, S::kScaled && has_channel, scale);
 #pragma unroll
     for (int i = 0; i < Count * Run; ++i) {
       float& value = values[i / Run][i % Run];
-      value = valid[i / Run] ? S::epilogue(value, 0.0f, 0.0f) : 0.0f;
+      if (S::kScaled) value = fmaf(value, scale[i % Run], bias[i % Run]);
+      value = valid[i / Run] ? scales.quantize(scales.epilogue(value, 0.0f, 0.0f)) : 0.0f;
     }
   }
 };

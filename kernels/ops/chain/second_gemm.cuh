@@ -33,10 +33,9 @@ class SecondGemm {
     for (int run = 0; run < Count; ++run) {
       const Site site = site_of(run);
       float values[P::kRun];
-#pragma unroll
-      for (int i = 0; i < P::kRun; ++i) values[i] = P::epilogue(acc[run][i], 0.0f, 0.0f);
+      first_.finish(site.column, acc[run], values);
       if (site.live)
-        store_shared(row(site.row - first_m_) + 2 * site.column,
+        store_shared(row(site.row - first_m_) + P::Element::kBytes * site.column,
                      from_floats<typename P::Element, P::kRun>(values));
     }
     __syncthreads();  // The first result is there.
@@ -49,12 +48,11 @@ class SecondGemm {
   using S = typename P::Second;
   using Warp = WarpMma<S, S::kPartM, S::kPartN>;
   static constexpr int kPanels = ceil_div(S::kN, S::kPartN);
-  static constexpr int kPanelBytes = 2 * S::kPartN * P::kTileN;
+  static constexpr int kRowBytes = P::Element::kBytes * P::kTileN;
+  static constexpr int kPanelBytes = S::kPartN * kRowBytes;
 
   // The padding puts eight adjacent rows in eight groups of banks.
-  static KF_DEVICE SharedOffset row(unsigned number) {
-    return P::kFirstResult + number * (2 * P::kTileN + 16);
-  }
+  static KF_DEVICE SharedOffset row(unsigned number) { return P::kFirstResult + number * (kRowBytes + 16); }
 
   KF_DEVICE void multiply(unsigned first_row, unsigned panel) const {
     const unsigned lane = thread_ % 32;
@@ -65,7 +63,7 @@ class SecondGemm {
     // The bias is added last, so that its latency hides behind the MMAs.
     Warp warp = {};
 #pragma unroll
-    for (int step = 0; step < P::kTileN / 16; ++step) {
+    for (int step = 0; step < kRowBytes / 32; ++step) {
       const auto a_row = [&](int i) {
         return row(first_row + i * 16 + lane % 16) + step * 32 + lane / 16 * 16;
       };
@@ -75,7 +73,7 @@ class SecondGemm {
     float acc[Warp::kRuns][S::kRun];
     warp.get(acc);
 #pragma unroll
-    for (int i = 0; i < Warp::kRuns * S::kRun; ++i)
+    for (int i = 0; i < (S::kEarlyBias ? Warp::kRuns * S::kRun : 0); ++i)
       acc[i / S::kRun][i % S::kRun] += bias[i / S::kRun % Warp::kRunsPerRow][i % S::kRun];
     second_.store(acc, [&](int run) {
       const unsigned m = first_m_ + first_row + Warp::row(run, lane);
@@ -84,7 +82,7 @@ class SecondGemm {
   }
 
   Output<P, P::kRun> first_;
-  Output<S, S::kRun> second_;
+  Output<S, S::kRun, Warp::kRunsPerRow> second_;
   unsigned first_m_;
   unsigned thread_;
 };

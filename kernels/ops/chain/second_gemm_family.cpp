@@ -36,8 +36,9 @@ std::pair<std::int64_t, std::int64_t> second_part(std::int64_t rows, std::int64_
 Routine add_second(const gemm::Gemm& second, Routine routine) {
   const std::int64_t rows = routine.constant("kTileM");
   const std::int64_t depth = routine.constant("kTileN");
-  require(depth >= second.k && routine.constant("kSplits") == 1,
-          "a block must take all of the first layer's columns, and all of its K");
+  const std::int64_t half = 16 / size_of(second.a.dtype);
+  require(depth >= second.k && depth % (2 * half) == 0 && routine.constant("kSplits") == 1,
+          "a block must take all of the first layer's columns, in multiples of 32 bytes, and all of its K");
   const auto [part_m, part_n] = second_part(rows, second.n, routine.constant("kThreads") / 32);
   const std::int64_t run = gemm::mma_run(second.output.dtype, part_n);
   Routine own = second.routine(part_n, true);
@@ -47,18 +48,20 @@ Routine add_second(const gemm::Gemm& second, Routine routine) {
   routine.members +=
       nested_parameters("Second", own) + "  template <class P>\n  using Consumer = kf::SecondGemm<P>;\n";
   routine.buffers.insert(routine.buffers.end(),
-                         {"packed_weight_1", own.buffers[2].empty() ? "" : "bias_1", own.buffers[3]});
+                         {"packed_weight_1", of_second_layer(own.buffers[2]), own.buffers[3]});
 
   const std::int64_t n = second.b.n_major ? 1 : 0;
   const std::int64_t k = 1 - n;
-  Packing packing{
-      "weight_1", {second.n, second.k}, {{n, part_n, ceil_div(second.n, part_n)}, {k, 16, depth / 16}}};
+  Packing packing{"weight_1",
+                  {second.n, second.k},
+                  {{n, part_n, ceil_div(second.n, part_n)}, {k, 2 * half, depth / half / 2}}};
   if (second.b.n_major) std::swap(packing.view[0], packing.view[1]);
-  std::ranges::copy(gemm::b_fragment_dims(n, part_n, run, {k, 8, 2}), std::back_inserter(packing.dims));
-  packing.dims.push_back({k, 1, 8});
+  std::ranges::copy(gemm::b_fragment_dims(n, part_n, run, {k, half, 2}), std::back_inserter(packing.dims));
+  packing.dims.push_back({k, 1, half});
   routine.workspaces.push_back(packed_buffer("packed_weight_1", second.b.dtype, std::move(packing)));
   routine.shared.push_back({"weight_1", routine.workspaces.back().bytes(), "kSecondWeights"});
-  routine.shared.push_back({"the first layer's result", rows * (2 * depth + 16), "kFirstResult"});
+  routine.shared.push_back(
+      {"the first layer's result", rows * (size_of(second.a.dtype) * depth + 16), "kFirstResult"});
   return routine;
 }
 
@@ -68,8 +71,9 @@ Kernels second_gemm_kernels(Layers layers) {
   if (layers.size() != 2) return {};
   std::optional<gemm::Gemm> first = gemm_in(*layers[0], false);
   const std::optional<gemm::Gemm> second = gemm_in(*layers[1], true);
-  if (!first || !second || size_of(first->a.dtype) != 2 || !is_plain(first->output.epilogue) ||
-      first->n > kWidestFirstResult || first->n * second->n > kMostSecondWeights)
+  if (!first || !second || std::max(size_of(first->a.dtype), size_of(second->a.dtype)) > 2 ||
+      !is_plain(first->output.epilogue) || first->n > kWidestFirstResult ||
+      first->n * second->n > kMostSecondWeights)
     return {};
   first->output.next_n = second->n;
   Family family = gemm::mma_family(*first);

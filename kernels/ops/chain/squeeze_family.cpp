@@ -185,7 +185,8 @@ Kernels squeeze_kernels(Layers layers) {
                               pool->dilation_y * pool->dilation_x == 1 &&
                               pool->pad_top + pool->pad_left + pool->pad_bottom + pool->pad_right == 0;
   if (!is_global_mean || !first->is_pointwise() || !second->is_pointwise() || first->k > kMostHidden ||
-      !is_plain(first->math.epilogue))
+      !is_plain(first->math.epilogue) || size_of(pool->dtype) == 1 || first->math.is_scaled() ||
+      second->math.is_scaled())
     return {};
   const std::vector<Knob> knobs = {{"pixel_parts", {1, 2, 4, 8, 16, 32, 64}},
                                    {"channel_parts", {1, 2, 3, 4, 6, 8, 12, 16}},

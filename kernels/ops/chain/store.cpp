@@ -87,7 +87,7 @@ OperationPtr parse_store(std::string_view text) {
 
 chain::Kernels chain::store_kernels(Layers layers) {
   const Store* store = layers.size() == 2 ? layers[1]->shape<Store>() : nullptr;
-  if (store == nullptr) return {};
+  if (store == nullptr || size_of(layers[0]->roofline().dtype) == 1) return {};
   if (const Conv2d* conv = layers[0]->shape<Conv2d>())
     return {0, gemm_families(conv2d::gemm_of(*conv), *store)};
   if (const Matmul* matmul = layers[0]->shape<Matmul>();

@@ -16,6 +16,7 @@ struct WindowConv {
   const char* first_bias_;
   const char* taps_;
   OutputBuffers out_;
+  FusedBuffers fused_;
 
   KF_DEVICE void run(unsigned image, unsigned tile_y, unsigned tile_x, unsigned panel) const {
     copy_weights<P, P::kTaps>(0, weights_ + 1ull * panel * P::kTaps, thread_);
@@ -24,13 +25,14 @@ struct WindowConv {
     griddep_launch_dependents();
     const unsigned top = tile_y * P::kTileHeight * S::kStrideY - S::kPadTop;
     const unsigned left = tile_x * P::kTileWidth * S::kStrideX - S::kPadLeft;
-    WidePatch<P>::load(input_, {}, image, top, left, thread_);
+    Core::Patch::load(input_, fused_, image, top, left, thread_);
     cp_async_commit();
-    const Core core(Output<P, Core::kRun>({first_bias_}, 0), panel * P::kTileN, thread_);
+    const Output<P, Core::kRun> first({first_bias_}, 0);
+    const Core core(first, panel * P::kTileN, thread_);
     // A thread keeps its channels from item to item.
     const unsigned column = thread_ % kRuns * kRun;
     float bias[kRun];
-    Output<S, kRun>(out_, 0).initial(panel * P::kTileN + column, true, bias);
+    SecondOutput(out_, 0).initial(panel * P::kTileN + column, true, bias);
     cp_async_wait<0>();
     __syncthreads();  // The patch and the weights are there.
 
@@ -38,8 +40,9 @@ struct WindowConv {
       const bool inside =
           top + pixel / P::kFirstWidth < S::kHeight && left + pixel % P::kFirstWidth < S::kWidth;
       float values[Core::kRun];
+      first.finish(panel * P::kTileN + first_column, acc, values);
 #pragma unroll
-      for (int i = 0; i < Core::kRun; ++i) values[i] = inside ? P::epilogue(acc[i], 0.0f, 0.0f) : identity();
+      for (int i = 0; i < Core::kRun; ++i) values[i] = inside ? values[i] : identity();
       if (pixel < P::kFirstPixels)
         store_shared(first_result(pixel, first_column), from_floats<Element, Core::kRun>(values));
     });
@@ -56,7 +59,7 @@ struct WindowConv {
       const unsigned y = item % P::kTileHeight;
       const unsigned x = item / P::kTileHeight * P::kSpan;
       slide(y * S::kStrideY * P::kFirstWidth + x * S::kStrideX, column, acc);
-      Output<S, kRun>(out_, 0).store(acc, [&](int i) {
+      SecondOutput(out_, 0).store(acc, [&](int i) {
         const unsigned out_y = tile_y * P::kTileHeight + y;
         const unsigned out_x = tile_x * P::kTileWidth + x + i;
         return Site{(image * S::kOutHeight + out_y) * S::kOutWidth + out_x, panel * P::kTileN + column,
@@ -68,9 +71,12 @@ struct WindowConv {
  private:
   using S = typename P::Second;
   using Element = typename P::Element;
-  static constexpr int kRun = 16 / Element::kBytes;
+  static constexpr int kRun = min(16 / Element::kBytes, 8);
+  static constexpr int kRunBytes = kRun * Element::kBytes;
   static constexpr int kRuns = P::kTileN / kRun;
   static constexpr int kRowBytes = P::kTileN * Element::kBytes;
+  // FP32 holds a window's sum of integers exactly.
+  using SecondOutput = Output<S, kRun, 1, false>;
 
   static KF_DEVICE float identity() { return S::kMaximum ? -infinity() : 0.0f; }
 
@@ -91,7 +97,8 @@ struct WindowConv {
       for (int x = 0; x < kColumns; ++x) {
         float values[kRun];
         to_floats<Element>(
-            load_shared<16>(first_result(corner + r * S::kDilationY * P::kFirstWidth + x, column)), values);
+            load_shared<kRunBytes>(first_result(corner + r * S::kDilationY * P::kFirstWidth + x, column)),
+            values);
 #pragma unroll
         for (int s = 0; s < S::kFilterWidth; ++s) {
           const int before = x - s * S::kDilationX;
@@ -106,7 +113,8 @@ struct WindowConv {
 #pragma unroll
     for (int i = 0; i < kRun; ++i) weights[i] = 1.0f / (S::kFilterHeight * S::kFilterWidth);
     if (P::kPatch > P::kTaps)
-      to_floats<Element>(load_shared<16>(P::kTaps + tap * kRowBytes + column * Element::kBytes), weights);
+      to_floats<typename S::ElementB>(
+          load_shared<kRunBytes>(P::kTaps + tap * kRowBytes + column * Element::kBytes), weights);
   }
 
   static KF_DEVICE void take(const float (&values)[kRun], const float (&weights)[kRun], float (&acc)[kRun]) {
@@ -117,10 +125,10 @@ struct WindowConv {
 };
 
 // Where the window of one of the first result's pixels starts. Those past the last repeat it.
-template <class P>
+template <class P, class Patch>
 KF_DEVICE SharedOffset first_window(unsigned pixel) {
   const unsigned within = pixel < P::kFirstPixels ? pixel : P::kFirstPixels - 1;
-  return WidePatch<P>::window(within / P::kFirstWidth, within % P::kFirstWidth);
+  return Patch::window(within / P::kFirstWidth, within % P::kFirstWidth);
 }
 
 // WindowConv's first layer in FP32 multiply-adds. A thread takes four pixels for a run of channels, and the
@@ -130,6 +138,7 @@ class SimtWindowCore {
   using Element = typename P::Element;
 
  public:
+  using Patch = WidePatch<P>;
   static constexpr int kRun = 16 / Element::kBytes;
 
   KF_DEVICE SimtWindowCore(const Output<P, kRun>& first, unsigned first_column, unsigned thread)
@@ -149,12 +158,12 @@ class SimtWindowCore {
 #pragma unroll
       for (int i = 0; i < kPixels * kRun; ++i) acc[i / kRun][i % kRun] = bias_[i % kRun];
 #pragma unroll
-      for (int i = 0; i < kPixels; ++i) windows[i] = first_window<P>(group + i * kGroups);
+      for (int i = 0; i < kPixels; ++i) windows[i] = first_window<P, Patch>(group + i * kGroups);
 #pragma unroll 1
       for (int tap = 0; tap < P::kFilterHeight * P::kFilterWidth; ++tap) {
 #pragma unroll 2
         for (int byte = 0; byte < P::kChannels * Element::kBytes; byte += 16) {
-          add(windows, WidePatch<P>::tap(tap / P::kFilterWidth, tap % P::kFilterWidth) + byte,
+          add(windows, Patch::tap(tap / P::kFilterWidth, tap % P::kFilterWidth) + byte,
               (tap * P::kPixelBytes + byte) * P::kTileN, acc);
         }
       }

@@ -43,34 +43,11 @@ std::vector<Knob> knobs(bool wide) {
           {"occupancy", {0, 2, 3, 4}}};
 }
 
-/// The patch of the image that a stem's tile reads, and the weights beside it.
-struct Patch {
-  std::int64_t pixel_bytes;
-  /// The MMAs, each 32 bytes of K, that cover one row of the filter.
-  std::int64_t row_steps;
-  std::int64_t height;
-  std::int64_t width;
-
-  Patch(const Conv2d& conv, std::int64_t tile_height, std::int64_t tile_width)
-      // Fragment rows must start at multiples of 16 bytes, so 8-byte pixels need windows that start at even
-      // ones.
-      : pixel_bytes(
-            conv.c * conv.element_bytes() <= 8 && conv.stride_x % 2 == 0 && conv.dilation_x == 1 ? 8 : 16),
-        row_steps(ceil_div(conv.s * pixel_bytes, 32)),
-        height((tile_height - 1) * conv.stride_y + conv.window_height()),
-        width((tile_width - 1) * conv.stride_x + (row_steps * 32 / pixel_bytes - 1) * conv.dilation_x + 1) {}
-
-  [[nodiscard]] std::int64_t bytes() const { return product({height, width, pixel_bytes}); }
-  [[nodiscard]] std::int64_t weight_bytes(const Conv2d& conv, std::int64_t columns) const {
-    return product({conv.r, row_steps, columns, 32});
-  }
-};
-
 bool takes(const Direct& conv) {
   constexpr std::int64_t kWidestPixel = 256;
   constexpr std::int64_t kTallestWindow = 13;
   const std::int64_t pixel = conv.c * conv.element_bytes();
-  if (!conv.wide) return conv.groups == 1 && pixel <= 16 && conv.element_bytes() > 1;
+  if (!conv.wide) return StemPatch::takes(conv);
   return WidePatch::takes(conv) && pixel > 16 && pixel <= kWidestPixel && conv.r <= 7 &&
          std::max(conv.window_height(), conv.stride_y) <= kTallestWindow;
 }
@@ -116,7 +93,7 @@ std::optional<KernelCost> cost(const Direct& conv, const Target& target, KnobVal
       knobs.repeat > tiles) {
     return std::nullopt;
   }
-  const Patch patch(conv, tile_height, knobs.tile_q);
+  const StemPatch patch(conv, tile_height, knobs.tile_q);
   const double repeat = real(knobs.repeat);
   const double instructions = real(conv.r * patch.row_steps * knobs.warps_p);
   const double fragments = real(warp_rows + knobs.tile_k) / 16;
@@ -165,29 +142,11 @@ Schedule schedule(const Direct& conv, KnobValues values) {
   return schedule;
 }
 
-Buffer stem_weights(const Direct& conv, const Patch& patch, std::int64_t columns) {
-  const std::int64_t chunk_taps = 16 / patch.pixel_bytes;
-  Packing packing{
-      .source = "weight",
-      .view = {conv.k, conv.r, conv.s, conv.c},
-      .dims = {
-          {0, columns, ceil_div(conv.k, columns)}, {1, 1, conv.r}, {2, 2 * chunk_taps, patch.row_steps}}};
-  const auto fragment = gemm::b_fragment_dims(0, columns, gemm::mma_run(conv.math.output_type(), columns),
-                                              {2, chunk_taps, 2}, conv.kind);
-  packing.dims.insert(packing.dims.end(), fragment.begin(), fragment.end());
-  packing.dims.push_back({2, 1, chunk_taps});
-  packing.dims.push_back({3, 1, patch.pixel_bytes / conv.element_bytes()});
-  return packed_buffer("packed_weight", conv.math.dtype, std::move(packing));
-}
-
-void fit_stem(const Direct& conv, const Patch& patch, std::int64_t columns, Routine& routine) {
-  routine.add({{"kPixelBytes", patch.pixel_bytes},
-               {"kPatchHeight", patch.height},
-               {"kPatchWidth", patch.width},
-               {"kRowSteps", patch.row_steps},
-               {"kRowUnroll", conv.r * patch.row_steps <= 16 ? conv.r : 1}});
+void fit_stem(const Direct& conv, const StemPatch& patch, std::int64_t columns, Routine& routine) {
+  patch.add_constants(routine);
+  routine.add({{"kRowUnroll", conv.r * patch.row_steps <= 16 ? conv.r : 1}});
   routine.shared = {{"weight", patch.weight_bytes(conv, columns)}, {"input", patch.bytes(), "kPatch"}};
-  routine.workspaces.push_back(stem_weights(conv, patch, columns));
+  routine.workspaces.push_back(patch.fragments(conv, columns, conv.kind));
 }
 
 void fit_wide(const Direct& conv, const WidePatch& patch, std::int64_t columns, Routine& routine) {

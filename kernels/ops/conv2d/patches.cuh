@@ -40,6 +40,10 @@ template <class P>
 class WidePatch {
  public:
   static constexpr int kPitch = P::kPixelBytes + 16;
+  // A window has parts, in each of which the chunks of 16 bytes lie evenly apart. A step is two chunks.
+  static constexpr int kParts = P::kFilterHeight * P::kFilterWidth;
+  static constexpr int kPartSteps = P::kPixelBytes / 32;
+  static constexpr int kChunkBytes = 16;
 
   static KF_DEVICE void load(const char* input, FusedBuffers fused, unsigned image, unsigned first_y,
                              unsigned first_x, unsigned thread) {
@@ -64,6 +68,9 @@ class WidePatch {
   // The offset of a tap within a window.
   static KF_DEVICE unsigned tap(int r, int s) {
     return (r * P::kDilationY * P::kPatchWidth + s * P::kDilationX) * kPitch;
+  }
+  static KF_DEVICE unsigned part(int number) {
+    return tap(number / P::kFilterWidth, number % P::kFilterWidth);
   }
   static KF_DEVICE SharedOffset window(unsigned y, unsigned x) {
     return P::kPatch + (y * P::kStrideY * P::kPatchWidth + x * P::kStrideX) * kPitch;

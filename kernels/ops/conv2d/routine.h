@@ -40,6 +40,27 @@ struct WidePatch {
   std::int64_t width;
 };
 
+/// The same of StemCore in kernels/ops/conv2d/stem_conv.cuh.
+struct StemPatch {
+  StemPatch(const Conv2d& conv, std::int64_t tile_height, std::int64_t tile_width);
+
+  static bool takes(const Conv2d& conv) {
+    return conv.groups == 1 && conv.c * conv.element_bytes() <= 16 && conv.element_bytes() > 1;
+  }
+
+  [[nodiscard]] std::int64_t bytes() const;
+  [[nodiscard]] std::int64_t weight_bytes(const Conv2d& conv, std::int64_t columns) const;
+  [[nodiscard]] Buffer fragments(const Conv2d& conv, std::int64_t columns,
+                                 gemm::MmaKind kind = gemm::MmaKind::Sync) const;
+  void add_constants(Routine& routine) const;
+
+  std::int64_t pixel_bytes;
+  /// The MMAs, each 32 bytes of K, that cover one row of the filter.
+  std::int64_t row_steps;
+  std::int64_t height;
+  std::int64_t width;
+};
+
 /// The geometry, the epilogue and the five buffers of a routine that is no GEMM, and takes all groups'
 /// channels in tiles of `tile_channels`.
 Routine direct_routine(const Conv2d& conv, std::int64_t tile_channels, bool vectorized,

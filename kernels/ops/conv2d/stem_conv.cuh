@@ -9,6 +9,16 @@ namespace kf {
 template <class P>
 class StemCore {
  public:
+  // As WidePatch's.
+  static constexpr int kParts = P::kFilterHeight;
+  static constexpr int kPartSteps = P::kRowSteps;
+  static constexpr int kChunkBytes = 16 * P::kDilationX;
+
+  static KF_DEVICE unsigned part(int r) { return r * P::kDilationY * P::kPatchWidth * P::kPixelBytes; }
+  static KF_DEVICE SharedOffset window(unsigned y, unsigned x) {
+    return P::kPatch + (y * P::kStrideY * P::kPatchWidth + x * P::kStrideX) * P::kPixelBytes;
+  }
+
   static KF_DEVICE void load(const char* input, FusedBuffers fused, unsigned image, unsigned first_y,
                              unsigned first_x, unsigned thread) {
     // All of a batch's loads are under way before the first is stored.
@@ -34,21 +44,18 @@ class StemCore {
 
   template <class Warp>
   static KF_DEVICE void multiply(Warp& warp, unsigned warp_y, unsigned lane) {
-    constexpr int kChunkBytes = kTapsPerChunk * P::kDilationX * P::kPixelBytes;
     constexpr int kStepChunks = Warp::kStepBytes / 16;
     constexpr int kSteps = 2 * P::kRowSteps / kStepChunks;
     const auto window_of = [&](int i) {
       const unsigned pixel = i * 16 + Warp::row_of_a(lane);
-      const unsigned y = (warp_y * P::kWarpHeight + pixel / P::kTileWidth) * P::kStrideY;
-      const unsigned x = pixel % P::kTileWidth * P::kStrideX;
-      return P::kPatch + (y * P::kPatchWidth + x) * P::kPixelBytes + Warp::chunk_of_a(lane) * kChunkBytes;
+      return window(warp_y * P::kWarpHeight + pixel / P::kTileWidth, pixel % P::kTileWidth) +
+             Warp::chunk_of_a(lane) * kChunkBytes;
     };
 #pragma unroll(P::kRowUnroll)
     for (int r = 0; r < P::kFilterHeight; ++r) {
 #pragma unroll
       for (int step = 0; step < kSteps; ++step) {
-        const unsigned taps =
-            r * P::kDilationY * P::kPatchWidth * P::kPixelBytes + step * kStepChunks * kChunkBytes;
+        const unsigned taps = part(r) + step * kStepChunks * kChunkBytes;
         warp.multiply(Fragments<Warp, P::kWarpHeight * P::kTileWidth>::load(
             [&](int i) { return window_of(i) + taps; }, (r * kSteps + step) * P::kTileN * Warp::kStepBytes,
             lane));
@@ -59,7 +66,6 @@ class StemCore {
  private:
   using Element = typename P::ElementA;
   using Pixel = Bits<P::kPixelBytes>;
-  static constexpr int kTapsPerChunk = 16 / P::kPixelBytes;
   static constexpr int kPatchPixels = P::kPatchHeight * P::kPatchWidth;
 
   template <int Count>

@@ -47,9 +47,12 @@ struct Pool {
 #pragma unroll
     for (int i = 0; i < P::kRun; ++i)
       results[i] = count == 0.0f ? 0.0f : P::kAverage ? results[i] * (1.0f / count) : results[i];
-    if (item < P::kItems && thread_ % P::kLanes == 0) {
-      store_global(element_at<Element>(output_, pixel * P::kOutPitch + channel),
-                   from_floats<Element, P::kRun>(results));
+    if (item >= P::kItems || thread_ % P::kLanes != 0) return;
+    constexpr int kWidth = min(P::kRun, 16 / P::Result::kBytes);
+#pragma unroll
+    for (int i = 0; i < P::kRun; i += kWidth) {
+      store_global(element_at<typename P::Result>(output_, pixel * P::kOutPitch + channel + i),
+                   from_floats<typename P::Result, kWidth>(results + i));
     }
   }
 

@@ -41,12 +41,14 @@ class PoolOperation final : public Operation {
 
   [[nodiscard]] Check check(CheckKind /*kind*/, std::uint32_t seed) const override {
     return random_inputs(buffers(), seed, 1,
-                         pool_.average ? Tolerance{1e-6F, last_places(pool_.dtype)} : Tolerance{});
+                         pool_.average ? Tolerance{1e-6F, last_places(pool_.output_type())} : Tolerance{});
   }
 
   [[nodiscard]] Reference reference() const override {
+    std::vector<Routine::Constant> constants = pool_constants(pool_);
+    constants.push_back({"input_type", static_cast<int>(pool_.dtype)});
     return naive_reference(buffers(), {"kernels/ops/pool2d/pool_reference.cuh", "pool_output",
-                                       buffers().back().elements(), pool_constants(pool_)});
+                                       buffers().back().elements(), std::move(constants)});
   }
 
   [[nodiscard]] double expected(const HostInputs& inputs, std::int64_t index) const override {
@@ -72,7 +74,7 @@ class PoolOperation final : public Operation {
  private:
   [[nodiscard]] std::vector<Buffer> buffers() const {
     return {{"input", BufferRole::Input, pool_.dtype, {pool_.n, pool_.h, pool_.w, pool_.c}},
-            {"output", BufferRole::Output, pool_.dtype, {pool_.n, pool_.p(), pool_.q(), pool_.c}}};
+            {"output", BufferRole::Output, pool_.output_type(), {pool_.n, pool_.p(), pool_.q(), pool_.c}}};
   }
 
   Pool2d pool_;
@@ -90,8 +92,6 @@ OperationPtr make_pool2d(Pool2d pool) {
   require_range("r times s", pool.r * pool.s, 1, kLargestSide);
   for (const std::int64_t span : {pool.window_height(), pool.window_width()})
     require_range("dilation times size", span, 1, kLargestSide);
-  if (pool.average && size_of(pool.dtype) == 1)
-    throw InputError("key 'mode': 8-bit tensors have only max pooling");
   pool.count_pad = pool.count_pad && pool.average;
   pool.dtype = storage_type(pool.dtype);
   return on_slices(std::make_shared<PoolOperation>(pool), pool.pitches);

@@ -17,6 +17,8 @@ struct Pool2d : Window {
   DType dtype = DType::F32;
   Pitches pitches;
 
+  /// A mean of 8-bit elements keeps its fraction.
+  [[nodiscard]] DType output_type() const { return average && size_of(dtype) == 1 ? DType::F32 : dtype; }
   [[nodiscard]] std::int64_t p() const {
     return window_positions(h, window_height(), stride_y, pad_top, pad_bottom, ceil);
   }

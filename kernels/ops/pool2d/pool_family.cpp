@@ -59,7 +59,7 @@ Routine fit(const Pool2d& pool, const Stage& stage) {
                {"kTileItems", items},
                {"kSteps", form["tap_step"].extent},
                {"kRun", run.extent}});
-  routine.members = element_member(pool.dtype) +
+  routine.members = element_member(pool.dtype) + element_member(pool.output_type(), "Result") +
                     (pool.average ? "  using Combine = kf::Sum;\n" : "  using Combine = kf::Max;\n");
   routine.tile_order = Routine::TileOrder::OfBlocks;
   declare_groups(stage, items, lanes, run.extent + 1, routine);

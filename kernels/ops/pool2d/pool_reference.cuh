@@ -16,8 +16,9 @@ __device__ void pool_output(long long index, const void* input, void* output) {
       const long long x = index / S::kChannels % S::kOutWidth * S::kStrideX - S::kPadLeft + s * S::kDilationX;
       padded += y < S::kHeight + S::kPadBottom && x < S::kWidth + S::kPadRight;
       if (y < 0 || y >= S::kHeight || x < 0 || x >= S::kWidth) continue;
-      const float value = plain::read(
-          input, S::type, ((image * S::kHeight + y) * S::kWidth + x) * S::kChannels + index % S::kChannels);
+      const float value =
+          plain::read(input, S::input_type,
+                      ((image * S::kHeight + y) * S::kWidth + x) * S::kChannels + index % S::kChannels);
       result = S::kAverage ? result + value : inside == 0 ? value : fmaxf(result, value);
       ++inside;
     }
