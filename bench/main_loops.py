@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
 """Predicts a model's winners for a board, and counts the arithmetic in their machine code's main loops.
 
-The main loop is one step along K: the shortest loop with the opcode and a barrier, so with its loads and copies. The
-outermost loop also has half2's move of its sums to FP32, which comes once in several steps. The count is static, so an instruction counts even where a branch skips it.
+The main loop is one step along K: the shortest loop with the opcode and a barrier, so with its loads and copies. A
+patch is loaded before its loop over the taps, which has no barrier. The outermost loop also has half2's move of its
+sums to FP32, or the loading of patches. The count is static, so an instruction counts once, however often it runs.
 It needs no GPU, but an nvdisasm that knows the board, such as conda-forge's cuda-nvdisasm 12.9.
 """
 
@@ -35,7 +36,7 @@ def loops_of(listing: str) -> list[list[str]]:
 
 
 def share_of(opcode: str, loop: list[str]) -> str:
-    return f"{sum(each.startswith(opcode) for each in loop) / len(loop):.0%}" if loop else "unrolled"
+    return f"{sum(each.startswith(opcode) for each in loop) / len(loop):.1%}" if loop else "unrolled"
 
 
 def rows(records: list[dict[str, Any]], nvdisasm: str, opcode: str) -> Iterator[dict[str, Any]]:
@@ -47,7 +48,8 @@ def rows(records: list[dict[str, Any]], nvdisasm: str, opcode: str) -> Iterator[
         )
         loops = [loop for loop in loops_of(listing) if any(each.startswith(opcode) for each in loop)]
         whole = max(loops, key=len, default=[])
-        loop = min((loop for loop in loops if "BAR" in loop), key=len, default=whole)
+        is_direct = "patch" in record["config"]["family"]
+        loop = min((loop for loop in loops if is_direct or "BAR" in loop), key=len, default=whole)
         keys = keys_of(record["workload"])
         yield {
             "layer": " ".join(f"{key}={keys[key]}" for key in ("c", "h", "k", "r", "stride") if key in keys),

@@ -53,6 +53,8 @@ struct Im2colMatrix : OneTensor<P> {
   }
 
   static KF_DEVICE Position tap(unsigned number) {
+    // Before Volta, the multiplier that a division turns into is 16 bits wide.
+    if (__CUDA_ARCH__ < 700 && P::kK / kTapK <= 0x7fff) number &= 0x7fffu;
     const unsigned down = number / P::kFilterWidth * P::kDilationY;
     const unsigned right = number % P::kFilterWidth * P::kDilationX;
     return {(down * P::kWidth + right) * P::kInPitch, down, right};

@@ -118,7 +118,10 @@ class LoaderA {
     for (int i = 0; i < kRowPasses; ++i) {
       const unsigned m = first_m + row_ + i * kPassRows;
       rows_[i] = Matrix::row(batch, m);
-      live_[i] = P::kM % P::kTileM == 0 || m < P::kM;
+      const bool exists = P::kM % P::kTileM == 0 || m < P::kM;
+      // Where rows of the image are tested anyway, one far outside it saves a predicate.
+      if (Matrix::kBoundY > 0 && !exists) rows_[i].y = 0x80000000u;
+      live_[i] = Matrix::kBoundY > 0 || exists;
     }
   }
 

@@ -126,11 +126,15 @@ struct TiledGemm {
       if (P::kRowNorm)
         norm.add(
             [&](unsigned row, unsigned byte) { return stage + SwizzledTile<kRowBytes>::offset(row, byte); });
+      // Of two stages, the previous one needs no register.
+      if (P::kStages == 2) previous = kStageBytes - stage;
       if (kRefills > 0) loaders.land(previous, step > 0 && step <= kRefills);
       cp_async_wait<max(P::kStages - 2, 0)>();
       if (P::kSteps > 1) __syncthreads();  // The pipeline advances.
       previous = stage;
-      stage = stage == (P::kStages - 1) * kStageBytes ? 0 : stage + kStageBytes;
+      stage = P::kStages == 2                           ? kStageBytes - stage
+              : stage == (P::kStages - 1) * kStageBytes ? 0
+                                                        : stage + kStageBytes;
       core.finish_tile(stage, stage + P::kTileBytesA);
       if (kRefills > 0) {
         loaders.start(previous, step < kRefills);

@@ -83,7 +83,9 @@ double estimate_us(const KernelCost& cost, const Target& target) {
   const double starvation = cost.asynchronous ? 1
                                               : std::max(1.0, kSchedulers / warps) *
                                                     (1 + kLoneWarpStall * std::min(1.0, kSchedulers / warps));
-  const double spill = 1 + real(cost.spilled + 4 * (cost.registers - registers)) / 400;
+  // Even one spilled word is a round trip to local memory, so a kernel without wins a near tie.
+  const double spill =
+      (cost.spilled > 0 ? 1.03 : 1) + real(cost.spilled + 4 * (cost.registers - registers)) / 400;
   const double arithmetic = overlapped(cost.math_cycles, cost.issue_cycles, 4) * starvation * spill;
   const double block_cycles = overlapped(overlapped(arithmetic, cost.shared_cycles, 3), l2_cycles, 3);
 
