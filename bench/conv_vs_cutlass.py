@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
 """Times models' convolutions on a few SMs, in the portable families and in CUTLASS's like instructions.
 
-It needs a GPU, PyTorch, nvcc, and the headers from `pip install nvidia-cutlass`. docs/boards.md gives the method.
+It needs a GPU, PyTorch, nvcc, and the headers from `pip install nvidia-cutlass`.
+docs/boards.md gives the method.
 """
 
 import ctypes
@@ -226,9 +227,8 @@ def main() -> None:
                     sum(row[side] * row["count"] for row in rows) for side in ("kernfit us", "CUTLASS us")
                 )
                 worst = min(row["ratio"] for row in rows)
-                print(
-                    f"\n{Path(model).stem}, {kind}: {ours:.0f} against {theirs:.0f} us, {theirs / ours:.2f}; worst layer {worst:.2f}\n"
-                )
+                totals = f"{ours:.0f} against {theirs:.0f} us, {theirs / ours:.2f}"
+                print(f"\n{Path(model).stem}, {kind}: {totals}; worst layer {worst:.2f}\n")
     if arguments.json:
         arguments.json.write_text(json.dumps(report, indent=1))
 

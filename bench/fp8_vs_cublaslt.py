@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times square FP8 matmuls, with a bias and an output in f16, beside each algorithm that cuBLASLt proposes."""
+"""Times square FP8 matmuls, with a bias and an output in f16, beside cuBLASLt's best algorithm."""
 
 import statistics
 import tempfile

@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
 """Calibrates ImageNet classifiers on every fifth picture of a folder, and scores them on the others.
 
-The folder has one picture of each class, and their names sort in the order of the classes. Each model has a free
-batch size. Its quantised form is left beside it as NAME.qdq.onnx. It needs a GPU, Pillow and ONNX Runtime.
+The folder has one picture of each class, and their names sort in the order of the classes. Each model has a
+free batch size. Its quantised form is left beside it as NAME.qdq.onnx.
+It needs a GPU, Pillow and ONNX Runtime.
 """
 
 import sys

@@ -1,9 +1,10 @@
 #!/usr/bin/env python3
 """Predicts a model's winners for a board, and counts the arithmetic in their machine code's main loops.
 
-The main loop is one step along K: the shortest loop with the opcode and a barrier, so with its loads and copies. A
-patch is loaded before its loop over the taps, which has no barrier. The outermost loop also has half2's move of its
-sums to FP32, or the loading of patches. The count is static, so an instruction counts once, however often it runs.
+The main loop is one step along K: the shortest loop with the opcode and a barrier, so with its loads and
+copies. A patch is loaded before its loop over the taps, which has no barrier. The outermost loop also has
+half2's move of its sums to FP32, or the loading of patches. The count is static, so an instruction counts
+once, however often it runs.
 It needs no GPU, but an nvdisasm that knows the board, such as conda-forge's cuda-nvdisasm 12.9.
 """
 

@@ -212,7 +212,9 @@ class Calibration(OnNetwork):
         mobile_network("float.onnx")
         self.calibrated("int8", "--save-qdq", self.model)
         workloads = self.fused({"chain:%": 1})
-        self.assertRegex(workloads, "chain:conv2d:.*groups=1,dtype=uint8.*then=conv2d:.*groups=32,dtype=uint8")
+        self.assertRegex(
+            workloads, "chain:conv2d:.*groups=1,dtype=uint8.*then=conv2d:.*groups=32,dtype=uint8"
+        )
         self.assertRegex(workloads, "chain:conv2d:.*groups=16,dtype=int8.*then=conv2d:.*groups=1,dtype=uint8")
         self.assertRegex(workloads, "chain:concat:.*upsample=2x1,dtype=int8")
         self.assertRegex(workloads, "\nconv2d:n=1,c=32,h=8,w=8,k=32,.*dtype=int8,output=f16")
