@@ -43,7 +43,7 @@ TEST(Workload, AFaultNamesItsKey) {
            {"c=8,h=8,k=8,c=9", "key 'c' is given twice"},
            {"c=8,h=8,k=8.5", "key 'k' takes whole numbers"},
            {"c=8,h=8,k=8,strid=2", "did you mean stride?"},
-           {"c=8,h=8,k=8,dtype=int8", "key 'dtype'"},
+           {"c=8,h=8,k=8,dtype=int32", "key 'dtype'"},
            {"c=8,h=8,k=8,accumulate=f16", "f16 needs dtype=f16"},
            {"c=8,h=8,k=8,epilogue=bias+rellu", "did you mean relu?"},
            {"n=128,c=16,h=1024,k=1", "2^31 elements or more, and kernels use 32-bit indices"},

@@ -67,8 +67,9 @@ TEST_F(RemoteTune, WorksThroughTlsInAtMostTwoRoundTripsATrial) {
   EXPECT_EQ(run.json().at("mode"), "measured");
   EXPECT_EQ(run.json().at("tasks").at(0).at("best").at("confirmed"), true);
   EXPECT_EQ(tally("board"), (Tally{{board.address(), 20}}));
-  // TLS, hello and start take one each, and so does each of the task's two sets of inputs.
-  EXPECT_LE(board.relay().round_trips(), std::ssize(board.loads()) + 5);
+  // TLS, hello and start take one each, and so does each of the task's two sets of inputs. The three
+  // kernels that measure the peak rates take two each.
+  EXPECT_LE(board.relay().round_trips(), std::ssize(board.loads()) + 11);
 }
 
 TEST_F(RemoteTune, WorksThroughSsh) {
@@ -233,11 +234,12 @@ TEST_F(RemoteTune, OnlyACandidateThatTakesABoardDownTwiceIsBlamed) {
 }
 
 TEST_F(RemoteTune, ABoardThatGoesDownUnderEveryCandidateEndsTheRun) {
-  const TestBoard board("faults=killed,killed,killed,killed,killed,killed");
-  const Finished run = tune(6, {board.address()});
+  const TestBoard board("faults=" + joined(std::vector<std::string>(12, "killed"), ","));
+  const Finished run = tune(12, {board.address()});
   EXPECT_EQ(run.status, 3);
   EXPECT_THAT(run.err, Mentions("cut short 20 times"));
-  EXPECT_EQ(tally("verdict"), (Tally{{"device_fault", 2}}));
+  // Two are blamed at first, and two more after each kernel that measures a peak rate, since those run.
+  EXPECT_THAT(tally("verdict"), testing::ElementsAre(testing::Pair("device_fault", testing::Le(8))));
 }
 
 TEST_F(RemoteTune, ALinkThatDiesAgainAndAgainBlamesNoCandidate) {

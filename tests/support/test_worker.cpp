@@ -56,6 +56,9 @@ class SimulatedGpu final : public EmulatedDevice {
     // The harness is loaded a second time for the control kernel.
     if (contains(binary.source, "void control(") && std::exchange(has_harness_, true))
       return std::make_unique<ControlModule>();
+    // They would take the emulator hours.
+    if (contains(binary.source, "peak_bandwidth("))
+      throw DeviceError(DeviceError::Cause::OutOfMemory, "the peak rates are not simulated");
     const bool is_candidate = binary.source.find("conv2d_params") != std::string::npos;
     fault_ = is_candidate ? next_fault() : "";
     time_us_ = 5 + static_cast<double>(std::hash<std::string>()(binary.source) % 1000) / 100;
