@@ -88,8 +88,8 @@ ModelOptions model_options(const Arguments& arguments) {
   const DType accumulator = parse_dtype(arguments.text("accumulate").value_or("f32"));
   options.accumulate_f16 = accumulator == DType::F16;
   if (!options.accumulate_f16 && accumulator != DType::F32) throw InputError("--accumulate is f32 or f16");
-  if (options.accumulate_f16 && options.dtype.value_or(DType::F16) != DType::F16 &&
-      size_of(*options.dtype) > 1 && !arguments.has("layer-dtype"))
+  const DType dtype = options.dtype.value_or(DType::F16);
+  if (options.accumulate_f16 && dtype != DType::F16 && size_of(dtype) > 1 && !arguments.has("layer-dtype"))
     throw InputError("--accumulate f16 is for layers in f16; add --dtype f16");
   options.nms_boxes = arguments.integer("nms-boxes", 0);
   options.nms_data = arguments.text("nms-data").value_or("");

@@ -48,7 +48,8 @@ function(python_tests module)
   foreach(suite ${ARGN})
     add_test(NAME Python.${suite} COMMAND ${PROJECT_SOURCE_DIR}/.deps/python/bin/python -B -m unittest ${module}.${suite}
              WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/python)
-    set_tests_properties(Python.${suite} PROPERTIES TIMEOUT 600 ENVIRONMENT "${python_environment}"
+    # The cost starts these long tests first, so that no core idles at the end.
+    set_tests_properties(Python.${suite} PROPERTIES TIMEOUT 600 COST 100 ENVIRONMENT "${python_environment}"
                          SKIP_REGULAR_EXPRESSION "OK \\(skipped=")
   endforeach()
 endfunction()

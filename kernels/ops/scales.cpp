@@ -8,7 +8,7 @@ namespace kernfit {
 namespace {
 
 double mean_square(const Fill& fill) {
-  return std::pow(fill.magnitude * fill.scale, 2) / 3 + std::pow(fill.offset, 2);
+  return std::pow(fill.magnitude * static_cast<double>(fill.scale), 2) / 3 + std::pow(fill.offset, 2);
 }
 
 double multiplier_for(DType output) { return is_integer(output) ? 32 : size_of(output) == 1 ? 4 : 1; }

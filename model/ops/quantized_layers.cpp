@@ -67,7 +67,7 @@ Operator on_reals(const std::string& op, std::size_t operands) {
 
 /// An operand less its zero point, which is one for all or one along `axis`, counted from the end.
 Name centred(Expansion& e, std::size_t input, int type, std::size_t axis) {
-  const Name value = e.cast(e.in(input), type);
+  Name value = e.cast(e.in(input), type);
   if (!e.node().has_input(input + 2)) return value;
   Shape shape = e.shape(input + 2);
   if (shape.size() == 1) shape.resize(shape[0] == 1 ? 0 : axis, 1);

@@ -118,7 +118,7 @@ class Draw {
     add(upsamples ? "upsample" : "stride", both(1, factor));
     pitches(c[0], 0);
     if (dice_.between(0, 2) == 0) add("second_pitch", 8 * (c[1] / 8 + 2));
-    const int scale = upsamples ? factor : 1;
+    const std::int64_t scale = upsamples ? factor : 1;
     then_convolution({images, height * scale, width * scale, c[0] + c[1]}, dtype, channels());
   }
 
