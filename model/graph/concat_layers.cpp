@@ -62,10 +62,8 @@ OperationPtr summed_operation(const Layer& shortcut, const Layer& last) {
 bool have_like_sums(const Layer& shortcut, const Layer& last, const Graph& graph) {
   if (!shortcut.scaling.input || !last.scaling.input) return !shortcut.scaling.input && !last.scaling.input;
   const auto scales_of = [&](const Layer& layer) {
-    const Tensor& tensor = graph.tensor(layer.scaling.weight_scales);
-    if (!layer.affine.empty() || !tensor.fault.empty() || (!tensor.values && !tensor.load))
-      return std::vector<double>();
-    std::vector<double> scales = (tensor.values ? *tensor.values : tensor.load()).numbers();
+    if (!layer.affine.empty()) return std::vector<double>();
+    auto scales = known_numbers(graph.tensor(layer.scaling.weight_scales)).value_or(std::vector<double>());
     for (double& scale : scales) scale *= layer.scaling.input.value_or(Quantization()).scale;
     return scales;
   };

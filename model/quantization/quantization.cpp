@@ -12,9 +12,7 @@ namespace {
 /// Nothing for a zero point that is not known yet.
 std::optional<std::vector<double>> zero_points_of(const Node& node, const Graph& graph) {
   if (!node.has_input(2)) return std::vector{0.0};
-  const Tensor& tensor = graph.tensor(node.inputs[2]);
-  if (!tensor.constant || !tensor.fault.empty() || (!tensor.values && !tensor.load)) return std::nullopt;
-  return (tensor.values ? *tensor.values : tensor.load()).numbers();
+  return known_numbers(graph.tensor(node.inputs[2]));
 }
 
 std::optional<DType> type_of_8_bits(const Tensor& tensor) {
@@ -23,6 +21,11 @@ std::optional<DType> type_of_8_bits(const Tensor& tensor) {
 }
 
 }  // namespace
+
+std::optional<std::vector<double>> known_numbers(const Tensor& tensor) {
+  if (!tensor.constant || !tensor.fault.empty() || (!tensor.values && !tensor.load)) return std::nullopt;
+  return (tensor.values ? *tensor.values : tensor.load()).numbers();
+}
 
 std::optional<Quantization> quantization_of(const Node& node, const Graph& graph) {
   if ((node.op != "QuantizeLinear" && node.op != "DequantizeLinear") || !node.has_input(1) ||

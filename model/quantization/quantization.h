@@ -40,6 +40,9 @@ constexpr std::string_view kOfIntegers = "kernfit.of_integers";
 /// Marks a MaxPool of a quantised tensor, which is a layer, unlike one of other integers.
 constexpr std::string_view kOfQuantized = "kernfit.of_quantized";
 
+/// Scales or zero points. Nothing for ones that are not known yet.
+std::optional<std::vector<double>> known_numbers(const Tensor& tensor);
+
 /// Of a QuantizeLinear or a DequantizeLinear. Nothing unless it has 8 bits and one constant scale.
 std::optional<Quantization> quantization_of(const Node& node, const Graph& graph);
 
