@@ -235,6 +235,7 @@ INSTANTIATE_TEST_SUITE_P(
         Mutation{"NoWaitForCopies", &kGemm, "cp_async_wait<max(P::kStages - 2, 0)>();", ""},
         Mutation{"NoPaddingCheck", &kGemm, "rows_[i].x + tap.x < Matrix::kBoundX", "true"},
         Mutation{"NoRowCheckOnLoads", &kGemm, "kBoundY > 0 && !exists", "kBoundY < 0"},
+        Mutation{"NoRowCheckOnUnpaddedLoads", &kUnpaddedGemm, "&& live_[i]", ""},
         Mutation{"NoKCheck", &kUnpaddedGemm, "has_k &&", ""},
         Mutation{"NoChannelCheck", &kGemm, "kTilesFitN || column < P::kN", "kTilesFitN || true"},
         Mutation{"NoEdgeCheckInStem", &kStem, "x < P::kOutWidth", "true"},
