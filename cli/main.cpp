@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include "cli/command.h"
+#include "cli/script_command.h"
 #include "cli/shared_flags.h"
 #include "core/interrupts.h"
 #include "core/terminal.h"
@@ -44,6 +45,7 @@ ExitCode dispatch(const std::vector<std::string>& words) {
   if (first == kWorkerWord && words.size() == 2)
     serve_worker([&] { return open_cuda_device(std::stoi(words[1])); });
   set_interrupt_policy(OnInterrupt::Die);
+  if (first == kScriptWord) return run_command(script_command(), {words.begin() + 1, words.end()});
   if (first == "help" && words.size() == 2) return dispatch({words[1], "--help"});
   if (first == "--help" || first == "-h" || first == "help" || first == "--version") {
     print_out("{}", first == "--version" ? "kernfit " KERNFIT_VERSION "\n" : overview());

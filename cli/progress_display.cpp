@@ -15,9 +15,13 @@ namespace {
 
 constexpr Seconds kRedrawEvery{0.1};
 constexpr Seconds kLineEvery{5};
+constexpr Seconds kRelayEvery{0.5};
 constexpr const char* kClearLine = "\r\x1b[K";
 
 bool has_terminal() { return isatty(STDERR_FILENO) != 0 && environment("TERM") != "dumb"; }
+
+/// The Python package draws the progress itself, from lines of the form "progress FRACTION STATUS".
+bool is_relayed() { return environment("KERNFIT_PROGRESS") == "relay"; }
 
 std::size_t terminal_width() {
   winsize size{};
@@ -42,7 +46,7 @@ std::string status_text(const TuneProgress& progress, Mode mode) {
 }  // namespace
 
 ProgressDisplay::ProgressDisplay(Mode mode)
-    : mode_(mode), terminal_(has_terminal()), next_(terminal_ ? Seconds() : kLineEvery) {}
+    : mode_(mode), terminal_(has_terminal()), next_(terminal_ || is_relayed() ? Seconds() : kLineEvery) {}
 
 ProgressDisplay::~ProgressDisplay() {
   if (terminal_) std::fputs(kClearLine, stderr);
@@ -60,6 +64,11 @@ void ProgressDisplay::show(std::size_t done, std::size_t all, Seconds elapsed) {
 }
 
 void ProgressDisplay::draw(double fraction, Seconds elapsed, const std::string& status) {
+  if (is_relayed()) {
+    next_ = elapsed + kRelayEvery;
+    print_err("progress {:.3f} {}\n", fraction, status);
+    return;
+  }
   // A long run's log file gets about a hundred lines, not thousands.
   next_ = elapsed + (terminal_ ? kRedrawEvery : std::max(kLineEvery, elapsed / 20));
   if (!terminal_) {

@@ -96,12 +96,14 @@ Launch T1Kernel::launch_of(const Config& config) const {
   Launch launch = kernel().sizes.at(*values);
   launch.kernel = kernel().source.kernel_under(config);
   launch.dynamic_shared = saturating_add(launch.dynamic_shared, kernel().arguments.dynamic_shared);
-  launch.arguments = kernel().arguments.passed;
   return launch;
 }
 
 double T1Kernel::predict(const Config& config, const Binary& binary, const Target& target) const {
-  const Launch launch = launch_of(config);
+  return predict_launch(launch_of(config), binary, target);
+}
+
+double T1Kernel::predict_launch(const Launch& launch, const Binary& binary, const Target& target) const {
   const KernelResources& compiled = binary.kernels.at(0);
   KernelCost cost{.blocks = product(launch.grid),
                   .threads = product(launch.block),
@@ -130,6 +132,12 @@ Check T1Kernel::check(CheckKind /*kind*/, std::uint32_t seed) const {
 Outcome<Emitted> T1Kernel::emit(const Config& config, const Target& target) const {
   if (!problem_.kernel) return Emitted{{}, t1::define_lines(config)};
   const Launch launch = launch_of(config);
+  const Config defines = kernel().is_kernel_tuners ? with_kernel_tuners_defines(config, launch) : config;
+  return emit_launch(launch, kernel().source.under(defines), target);
+}
+
+Outcome<Emitted> T1Kernel::emit_launch(Launch launch, std::string source, const Target& target) const {
+  launch.arguments = kernel().arguments.passed;
   if (std::ranges::min(launch.block) < 1 || std::ranges::min(launch.grid) < 1 || launch.dynamic_shared < 0) {
     return reject(
         Verdict::Constraint,
@@ -141,10 +149,8 @@ Outcome<Emitted> T1Kernel::emit(const Config& config, const Target& target) cons
   check_geometry(launch, target, findings);
   check_shared_memory(0, launch.dynamic_shared, target, findings);
   if (!findings.empty()) return Rejection{std::move(findings)};
-  Emitted emitted{
-      kernel().arguments.plan,
-      kernel().source.under(kernel().is_kernel_tuners ? with_kernel_tuners_defines(config, launch) : config)};
-  emitted.plan.launches = {launch};
+  Emitted emitted{kernel().arguments.plan, std::move(source)};
+  emitted.plan.launches = {std::move(launch)};
   return emitted;
 }
 

@@ -23,6 +23,7 @@ class T1Kernel final : public Tunable {
   /// Models a kernel that reads each buffer once. It sees occupancy and spills, but not the kernel's work.
   [[nodiscard]] double predict(const Config& config, const Binary& binary,
                                const Target& target) const override;
+  [[nodiscard]] double predict_launch(const Launch& launch, const Binary& binary, const Target& target) const;
 
   [[nodiscard]] std::vector<Space> spaces(const Target& /*target*/) const override { return {space()}; }
   [[nodiscard]] std::optional<Config> default_config() const override {
@@ -34,6 +35,8 @@ class T1Kernel final : public Tunable {
 
   /// For a problem without a kernel, the source is only the defines.
   [[nodiscard]] Outcome<Emitted> emit(const Config& config, const Target& target) const override;
+  /// For a launch and a source that do not come from the problem's expressions.
+  [[nodiscard]] Outcome<Emitted> emit_launch(Launch launch, std::string source, const Target& target) const;
   [[nodiscard]] std::string schedule_text(const Config& config) const override {
     return to_string(config) + "\n";
   }
@@ -43,8 +46,9 @@ class T1Kernel final : public Tunable {
   [[nodiscard]] BuildRecipe reference_recipe() const override;
   [[nodiscard]] std::string check_notice() const override;
 
- private:
   [[nodiscard]] const t1::Kernel& kernel() const;
+
+ private:
   [[nodiscard]] Launch launch_of(const Config& config) const;
   /// In the order in which they are tried as the reference.
   [[nodiscard]] std::vector<Config> reference_configs(std::size_t count) const;

@@ -71,6 +71,10 @@ void launch_reference(Device& device, const Plan& plan, std::vector<Call> calls)
   }
 }
 
+Rejection wrote_outside(const Buffer& buffer) {
+  return reject(Verdict::WrongResult, fmt::format("the kernel wrote outside the buffer '{}'", buffer.name));
+}
+
 std::string element_text(const Buffer& buffer, double value) {
   const bool is_wide = buffer.dtype == DType::F64 || is_integer(buffer.dtype);
   return is_wide ? fmt::format("{}", value) : fmt::format("{}", static_cast<float>(value));
@@ -207,10 +211,7 @@ TrialRunner::Buffers TrialRunner::prepare(const Task& task, const Plan& plan) {
 std::optional<Rejection> TrialRunner::inspect(const Task& task, const Plan& plan, const Buffers& buffers) {
   for (const Buffer& buffer : plan.buffers) {
     const GuardedBuffer& memory = *buffers.at(buffer.name);
-    if (!memory.guards_intact()) {
-      return reject(Verdict::WrongResult,
-                    fmt::format("the kernel wrote outside the buffer '{}'", buffer.name));
-    }
+    if (!memory.guards_intact()) return wrote_outside(buffer);
     if (buffer.role != BufferRole::Output) continue;
     const DeviceAddress reference = task.reference.at(buffer.name)->address();
     const Tolerance& tolerance = task.tolerances.at(buffer.name);
@@ -264,6 +265,34 @@ Outcome<Measurement> TrialRunner::run(const std::string& task_id, const Plan& pl
     return outcome;
   } catch (const DeviceError& error) {
     return rejection_of(error, device_, workspace_bytes(plan));
+  }
+}
+
+Outcome<std::string> TrialRunner::run_once(const Plan& plan, const Binary& binary, const Check& check,
+                                           std::span<const std::string> fetched) {
+  try {
+    if (auto rejection = make_room(plan.bytes(), 0)) return *rejection;
+    Task task;
+    make_data(plan, check, task);
+    const std::unique_ptr<Module> module = device_.load(binary);
+    if (auto rejection = set_variables(task, plan, *module)) return *rejection;
+    for (const Call& call : calls_of(device_, plan, *module, task.reference)) device_.launch(call);
+    for (const Buffer& buffer : plan.buffers) {
+      if (task.reference.at(buffer.name)->guards_intact()) continue;
+      tasks_.clear();
+      return wrote_outside(buffer);
+    }
+    std::string bytes;
+    for (const std::string& name : fetched) {
+      const DeviceAddress address = task.reference.at(name)->address();
+      const std::size_t start = bytes.size();
+      const std::int64_t size = std::ranges::find(plan.buffers, name, &Buffer::name)->bytes();
+      bytes.resize(start + static_cast<std::size_t>(size));
+      device_.read(address, std::as_writable_bytes(std::span(bytes).subspan(start)));
+    }
+    return bytes;
+  } catch (const DeviceError& error) {
+    return rejection_of(error, device_, plan.bytes());
   }
 }
 

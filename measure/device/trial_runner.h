@@ -27,6 +27,10 @@ class TrialRunner {
   Outcome<Measurement> run(const std::string& task_id, const Plan& plan, const Binary& binary,
                            const Timing& timing);
 
+  /// Runs a plan once on the check's inputs, outside any task. Gives the named buffers' bytes, end to end.
+  Outcome<std::string> run_once(const Plan& plan, const Binary& binary, const Check& check,
+                                std::span<const std::string> fetched);
+
  private:
   using Buffers = std::map<std::string, std::shared_ptr<GuardedBuffer>>;
 

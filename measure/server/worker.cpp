@@ -20,6 +20,7 @@ class Worker {
     if (type == "start") return start(request);
     if (type == "task" && measurement_) return load_task(request);
     if (type == "trial") return trial(request);
+    if (type == "run") return run(request);
     throw environment_error("the request '{}' is unknown or out of order", type);
   }
 
@@ -98,6 +99,16 @@ class Worker {
     auto& measurement = std::get<Measurement>(outcome);
     measurement.control_us = measurement_->control.time_us();
     return {to_json(measurement)};
+  }
+
+  Message run(const Message& request) {
+    if (!measurement_) return {JsonObject{{"needs_start", true}}};
+    auto outcome = measurement_->runner.run_once(
+        plan_from_json(request.head.at("plan")), binary_of(request), check_of(request),
+        mapped(request.head.at("fetch").as_array(),
+               [](const Json& name) { return std::string(name.as_string()); }));
+    if (const auto* rejection = std::get_if<Rejection>(&outcome)) return reply_with(*rejection);
+    return {JsonObject(), std::get<std::string>(std::move(outcome))};
   }
 
   const std::function<std::unique_ptr<Device>()>& open_device_;
