@@ -1,0 +1,111 @@
+"""What a call through torch.compile costs over a call of the same bundle through kernfit.Model.
+
+    PYTHONPATH=python python bench/torch_compile_overhead.py resnet50 bert,f16,8
+
+"queued" is a call's share of many that are queued back to back, where the host's work may hide behind the
+GPU's. "waited" is one call from an idle GPU to its result. Without --time, the kernels are untuned.
+"""
+
+import argparse
+import itertools
+import multiprocessing
+import statistics
+import sys
+import tempfile
+import time
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import kernfit
+import torch
+from suite import Case, case_of, random_model
+
+ROUNDS = 15
+CALLS = 30
+
+
+def queued_us(call: Callable[[], object]) -> float:
+    torch.cuda.synchronize()
+    started = time.perf_counter()
+    for _ in range(CALLS):
+        call()
+    torch.cuda.synchronize()
+    return (time.perf_counter() - started) / CALLS * 1e6
+
+
+def waited_us(call: Callable[[], object]) -> float:
+    stream, times = torch.cuda.current_stream(), []
+    for _ in range(CALLS):
+        started = time.perf_counter()
+        call()
+        stream.synchronize()
+        times.append(time.perf_counter() - started)
+    return statistics.median(times) * 1e6
+
+
+def first(outputs: Any) -> Any:  # noqa: ANN401
+    return outputs if torch.is_tensor(outputs) else outputs[0]
+
+
+def error_of(result: Any, expected: Any) -> float:  # noqa: ANN401
+    return float((first(result).float() - first(expected).float()).norm() / first(expected).float().norm())
+
+
+def prepare(case: Case, tuning: str | None) -> tuple[Callable[[], object], Callable[[], object], float]:
+    """The two calls, and the compiled one's error against PyTorch."""
+    made = random_model(case)
+    dtype = torch.float16 if case.dtype == "f16" else torch.float32
+    module: Any = made.module
+    module.to("cuda", dtype)
+    inputs = [x.to("cuda", dtype if x.is_floating_point() else x.dtype) for x in made.inputs.values()]
+    with tempfile.TemporaryDirectory() as folder:
+        options = {"time": tuning, "allow_untuned": tuning is None, "output": f"{folder}/model.kfb"}
+        compiled = torch.compile(module, backend="kernfit", fullgraph=True, options=options)
+        result = compiled(*inputs)
+        alone = kernfit.Model(f"{folder}/model.kfb")
+    # The graph takes its inputs in the order in which it uses them.
+    ordered = min(itertools.permutations(inputs), key=lambda order: error_of(alone(*order), result))
+    return lambda: alone(*ordered), lambda: compiled(*inputs), error_of(result, module(*inputs))
+
+
+def measure(case: Case, tuning: str | None, ready: Any, turn: Any) -> None:  # noqa: ANN401
+    warnings.filterwarnings("error", "kernfit leaves")
+    torch.set_num_threads(4)
+    torch.set_grad_enabled(False)
+    started = time.monotonic()
+    try:
+        alone, compiled, error = prepare(case, tuning)
+        print(f"{case.name}: ready in {time.monotonic() - started:.0f} s, error {error:.1e}", flush=True)
+    finally:
+        ready.wait()
+    with turn:
+        for name, timer in (("queued", queued_us), ("waited", waited_us)):
+            rounds = [(timer(alone), timer(compiled)) for _ in range(ROUNDS)]
+            bundle, through = (statistics.median(times) for times in zip(*rounds, strict=True))
+            print(
+                f"{case.name} {case.dtype} batch {case.batch}, {name}: bundle {bundle:.1f} us, "
+                f"torch.compile {through:.1f} us, {through - bundle:+.1f} us",
+                flush=True,
+            )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("cases", nargs="*", metavar="CASE", type=case_of)
+    parser.add_argument("--time", help="tune each model for this long")
+    arguments = parser.parse_args()
+    cases = arguments.cases or [Case("resnet50"), Case("bert", batch=8)]
+    # The models are prepared side by side, and then timed one at a time.
+    context = multiprocessing.get_context("fork")
+    ready, turn = context.Barrier(len(cases)), context.Lock()
+    workers = [context.Process(target=measure, args=(case, arguments.time, ready, turn)) for case in cases]
+    for worker in workers:
+        worker.start()
+    for worker in workers:
+        worker.join()
+    sys.exit(any(worker.exitcode for worker in workers))
+
+
+if __name__ == "__main__":
+    main()

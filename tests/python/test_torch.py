@@ -1,0 +1,155 @@
+"""kernfit.compile and the back end of torch.compile, with kernels in the emulator."""
+
+import contextlib
+import importlib.util
+import os
+import tempfile
+import unittest
+import warnings
+from pathlib import Path
+from unittest import mock
+
+import kernfit
+import numpy as np
+import onnx
+from kernfit import _compile
+
+HAS_TORCH = all(importlib.util.find_spec(name) for name in ("torch", "onnxscript"))
+if HAS_TORCH:
+    import torch
+    from torch import nn
+
+
+class WithCache(unittest.TestCase):
+    def setUp(self):
+        self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
+        self.enterContext(mock.patch.dict(os.environ, XDG_CACHE_HOME=str(self.folder)))
+
+
+class CompileOnnx(WithCache):
+    def save(self, body):
+        header = '<ir_version: 8, opset_import: ["": 17]> g (float[n, 16] x) => (float[n, 16] y)'
+        onnx.save(onnx.parser.parse_model(f"{header} {{ {body} }}"), self.folder / "model.onnx")
+        return self.folder / "model.onnx"
+
+    def test_a_second_start_tunes_nothing_unless_it_has_another_budget(self):
+        path, x = self.save("y = Softmax(x)"), np.random.default_rng(0).random((3, 16), "f")
+        with mock.patch.object(_compile, "tune", wraps=_compile.tune) as tune:
+            for trials, searches in ((1, 1), (1, 1), (2, 2)):
+                model = kernfit.compile(path, x, emulate=True, trials=trials)
+                self.assertEqual(tune.call_count, searches)
+        np.testing.assert_allclose(model(x)[0], np.exp(x) / np.exp(x).sum(1, keepdims=True), rtol=1e-5)
+
+    def test_what_cannot_be_built_is_refused_with_the_cause(self):
+        x = np.zeros((16, 16), "f")
+        with self.assertRaisesRegex(kernfit.Rejected, "RandomNormalLike"):
+            kernfit.compile(self.save("y = RandomNormalLike(x)"), x, emulate=True)
+        with self.assertRaisesRegex(kernfit.InputError, r"has the inputs \['x'\], and example_inputs has 2"):
+            kernfit.compile(self.folder / "model.onnx", (x, x), emulate=True)
+
+
+@unittest.skipUnless(HAS_TORCH, "PyTorch and onnxscript are not installed")
+class Torch(WithCache):
+    def setUp(self):
+        super().setUp()
+        torch.manual_seed(0)
+        torch.compiler.reset()
+        self.x = torch.randn(4, 16)
+        self.builds = self.enterContext(mock.patch.object(_compile, "build", wraps=_compile.build))
+        self.enterContext(torch.no_grad())
+
+    def compiled(self, module, **options):
+        return torch.compile(module, backend="kernfit", options={"emulate": True, **options})
+
+    @contextlib.contextmanager
+    def warning(self, *causes):
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            yield
+        said = [str(each.message) for each in caught if "kernfit" in str(each.message)]
+        self.assertEqual(len(said), len(causes), said)
+        for message, cause in zip(said, causes, strict=True):
+            self.assertIn(cause, message)
+
+    def test_compile_takes_inputs_by_name_and_leaves_the_module_in_its_mode(self):
+        class Difference(nn.Module):
+            def forward(self, a, b):
+                return nn.functional.dropout(a - b, training=self.training)
+
+        module, other = Difference(), torch.randn(4, 16)
+        model = kernfit.compile(module, {"b": self.x, "a": self.x}, emulate=True)
+        torch.testing.assert_close(model(self.x, other)[0], other - self.x)
+        self.assertTrue(module.training)
+
+    def test_compile_refuses_a_module_that_changes_its_buffer(self):
+        class Counter(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.register_buffer("calls", torch.zeros(1))
+
+            def forward(self, x):
+                return x + self.calls.add_(1)
+
+        with self.assertRaisesRegex(kernfit.Rejected, "changes 'calls' in place"):
+            kernfit.compile(Counter(), self.x, emulate=True)
+
+    def test_results_follow_the_weights_until_they_change_too_often(self):
+        module = nn.Sequential(nn.Linear(16, 8), nn.BatchNorm1d(8), nn.ReLU()).eval()
+        compiled = self.compiled(module)
+        steps = [
+            (lambda: None, 1),
+            (lambda: module[0].weight.data_ptr(), 1),
+            (lambda: module[0].weight.data.mul_(2), 2),
+            (lambda: module[1].running_mean.add_(1), 3),
+            (lambda: setattr(module[0].bias, "data", torch.ones(8)), 4),
+            (lambda: module[0].bias.add_(1), 4),
+        ]
+        with self.warning("keep changing"):
+            for change, builds in steps:
+                change()
+                torch.testing.assert_close(compiled(self.x), module(self.x))
+                self.assertEqual(self.builds.call_count, builds)
+
+    def test_graphs_that_share_a_weight_all_see_it_change(self):
+        from kernfit._torch_weights import WatchedWeights
+
+        for weight in (torch.ones(4), torch.from_numpy(np.ones(4))):
+            first, second = WatchedWeights([weight]), WatchedWeights([weight])
+            self.assertEqual([first.are_in([weight]), second.are_in([weight])], [True, True])
+            weight.data[0] = 5
+            self.assertEqual([each.are_in([weight]) for each in (first, second, first)], [False] * 3)
+
+    def test_each_module_and_shape_gets_its_own_bundle(self):
+        modules = [nn.Linear(16, 8), nn.Linear(16, 8)]
+        compiled = [self.compiled(module, dtype="f16") for module in modules]
+        strided = torch.randn(16, 6).t()
+        with self.warning():
+            for _ in range(2):
+                for which, x in ((0, self.x), (1, self.x), (0, strided), (0, strided[:5])):
+                    torch.testing.assert_close(compiled[which](x), modules[which](x), atol=1e-2, rtol=1e-2)
+                    builds = self.builds.call_count
+                    compiled[which](x)
+                    self.assertEqual(self.builds.call_count, builds)
+
+    def test_what_a_bundle_cannot_do_runs_in_pytorch_with_one_warning(self):
+        cases = {
+            "in place": lambda x: x.mul_(2) + 1,
+            "shares its memory": lambda x: (x + 1, x.view(-1)),
+            "random": lambda x: x + torch.rand_like(x),
+            "cannot be built": lambda x: torch.linalg.det(x.view(4, 4, 4)),
+        }
+        for cause, function in cases.items():
+            with self.subTest(cause), self.warning(cause):
+                compiled = self.compiled(function)
+                for _ in range(2):
+                    ours, theirs = self.x.clone(), self.x.clone()
+                    torch.manual_seed(1)
+                    result = compiled(ours)
+                    torch.manual_seed(1)
+                    torch.testing.assert_close((result, ours), (function(theirs), theirs))
+
+    def test_training_keeps_its_gradients(self):
+        module = nn.Linear(16, 8)
+        with self.warning("torch.no_grad()"), torch.enable_grad():
+            self.compiled(module)(self.x).sum().backward()
+        torch.testing.assert_close(module.bias.grad, torch.full((8,), 4.0))
