@@ -50,11 +50,13 @@ JsonObject save_bundle(const Built& built, const Arguments& arguments) {
   const MemoryPlan& memory = built.memory;
   JsonArray untuned;
   std::int64_t tuned = 0;
-  for (const Bundle::Layer& layer : bundle.layers) {
-    if (!layer.tuned) untuned.push_back(JsonObject{{"name", layer.name}, {"workload", layer.workload}});
-    if (layer.tuned && !layer.workload.empty()) ++tuned;
+  std::int64_t generated = 0;
+  for (const Bundle* shape : bundle.all_shapes()) {
+    for (const Bundle::Layer& layer : shape->layers) {
+      if (!layer.tuned) untuned.push_back(JsonObject{{"name", layer.name}, {"workload", layer.workload}});
+      if (layer.tuned) ++(layer.workload.empty() ? generated : tuned);
+    }
   }
-  const std::int64_t generated = std::ssize(bundle.layers) - tuned - std::ssize(untuned);
   if (arguments.has("json")) {
     JsonObject json{{"bundle", path},
                     {"target", bundle.target},

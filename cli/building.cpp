@@ -34,6 +34,7 @@ std::string tune_command_for(const Arguments& arguments) {
 Built build_from(lowering::Network network, const KernelSources& sources, const Arguments& arguments) {
   const std::optional<Seconds> time = arguments.duration("refine");
   if (!time) return assemble(std::move(network), sources);
+  if (!network.ranges.empty()) throw InputError(std::string(kRefinesNoRanges));
   if (arguments.has("remote"))
     throw InputError("--refine runs the model on this machine's GPU, so it does not go with --remote");
   if (sources.measurement.mode != Mode::Measured)
@@ -64,7 +65,7 @@ Building::Building(const Arguments& arguments, ModelOptions options, Tensors* fo
   if (for_run != nullptr) {
     for_run->merge(constants_);
     constants_ = model.take_parameters(*for_run);
-    model.take_shapes(*for_run, options_);
+    if (options_.also_shapes.empty()) model.take_shapes(*for_run, options_);
   }
   network_ = model.lower(options_, constants_);
 }
@@ -99,19 +100,27 @@ Built Building::finish(const MeasurementContext& measurement, bool allow_untuned
   if (!log && arguments_.has("log") && allow_untuned)
     print_notices({fmt::format("there is no log {}", log_path(arguments_))});
   std::vector<std::string> notices;
-  const KernelSources sources{measurement,
-                              log ? &*log : nullptr,
-                              allow_untuned,
-                              tune_command_for(arguments_),
-                              !arguments_.has("no-overlap"),
-                              tuned_on_of(arguments_),
-                              [&](const std::string& line) { notices.push_back(line); }};
+  KernelSources sources{measurement,
+                        log ? &*log : nullptr,
+                        allow_untuned,
+                        tune_command_for(arguments_),
+                        !arguments_.has("no-overlap"),
+                        tuned_on_of(arguments_),
+                        [&](const std::string& line) { notices.push_back(line); }};
   const auto layers = mapped(
       network_.jobs, [](const lowering::Network::Job& job) -> const Tunable* { return job.operation.get(); });
   if (model_ && fall_back_to_f16(layers, measurement.target, options_))
     network_ = model_->lower(options_, constants_);
   take_fastest_cover(sources);
   Built built = build_from(std::move(network_), sources, arguments_);
+  const std::vector<ModelOptions> shapes = options_.for_each_shape();
+  sources.earlier = &built;
+  for (std::size_t i = 1; model_ && i < shapes.size(); ++i) {
+    options_ = shapes[i];
+    network_ = model_->lower(options_, constants_);
+    take_fastest_cover(sources);
+    add_shape(built, build_from(std::move(network_), sources, arguments_));
+  }
   built.notices.insert(built.notices.begin(), notices.begin(), notices.end());
   print_notices(built.notices);
   return built;

@@ -9,6 +9,9 @@
 
 namespace kernfit::cli {
 
+constexpr std::string_view kRefinesNoRanges =
+    "--refine times the model at one shape, so it does not go with a range";
+
 /// The model or the workload that the arguments name, lowered.
 class Building {
  public:

@@ -4,60 +4,86 @@
 #include "core/host_tensor.h"
 #include "core/terminal.h"
 #include "core/text.h"
-#include "runtime/bundle.h"
 #include "runtime/run/printing.h"
+#include "runtime/shapes.h"
 
 namespace kernfit::cli {
 namespace {
 
-Json tensor_json(const Bundle::Tensor& tensor) {
-  JsonObject json{
-      {"name", tensor.name}, {"dtype", to_string(tensor.dtype)}, {"shape", to_json(tensor.shape)}};
-  if (tensor.open_axis >= 0) json["open_axis"] = tensor.open_axis;
-  return json;
+Json tensors_json(const std::vector<Bundle::Tensor>& tensors, const SizeRanges& ranges) {
+  return array_of(tensors, [&](const Bundle::Tensor& tensor) {
+    JsonObject json{
+        {"name", tensor.name}, {"dtype", to_string(tensor.dtype)}, {"shape", to_json(tensor.shape)}};
+    if (tensor.open_axis >= 0) json["open_axis"] = tensor.open_axis;
+    if (tensor.sizes.empty()) return json;
+    json["least_shape"] = to_json(least_shape(tensor, ranges));
+    json["sizes"] = array_of(tensor.sizes, [&](const Extent& size) { return Json(size.text(ranges)); });
+    return json;
+  });
 }
 
 Json layer_json(const Bundle::Layer& layer) {
-  return {
+  JsonObject json{
       {"name", layer.name}, {"workload", layer.workload}, {"dtype", layer.dtype()}, {"tuned", layer.tuned}};
+  if (!layer.kernels_for.empty()) json["kernels_for"] = to_json(layer.kernels_for);
+  return json;
+}
+
+JsonObject shape_json(const Bundle& bundle) {
+  const auto range_json = [](const SizeRange& range) {
+    return JsonObject{{"name", range.name}, {"least", range.least}, {"most", range.most}};
+  };
+  return {{"inputs", tensors_json(bundle.inputs, bundle.ranges)},
+          {"outputs", tensors_json(bundle.outputs, bundle.ranges)},
+          {"ranges", array_of(bundle.ranges, range_json)},
+          {"layers", array_of(bundle.layers, layer_json)},
+          {"guards", to_json(bundle.guards)},
+          {"launches", bundle.steps.size()}};
 }
 
 Json bundle_json(const Bundle& bundle) {
-  return {{"target", bundle.target},
-          {"arch", bundle.arch},
-          {"device", bundle.device},
-          {"cuda", cuda_version_text(bundle.cuda)},
-          {"format", bundle.version()},
-          {"inputs", array_of(bundle.inputs, tensor_json)},
-          {"outputs", array_of(bundle.outputs, tensor_json)},
-          {"layers", array_of(bundle.layers, layer_json)},
-          {"guards", to_json(bundle.guards)},
-          {"launches", bundle.steps.size()},
-          {"weight_bytes", bundle.weights.size},
-          {"device_bytes", bundle.device_bytes()}};
+  JsonObject json = shape_json(bundle);
+  json.insert({{"target", bundle.target},
+               {"arch", bundle.arch},
+               {"device", bundle.device},
+               {"cuda", cuda_version_text(bundle.cuda)},
+               {"format", bundle.version()},
+               {"other_shapes", array_of(bundle.other_shapes, shape_json)},
+               {"weight_bytes", bundle.weights.size},
+               {"device_bytes", bundle.device_bytes()}});
+  return json;
 }
 
-/// Such as "f32 [0..100, 4]".
-std::string type_text(const Bundle::Tensor& tensor) {
-  auto sizes = mapped(tensor.shape, [](std::int64_t size) { return std::to_string(size); });
-  if (tensor.open_axis >= 0) sizes[static_cast<std::size_t>(tensor.open_axis)].insert(0, "0..");
-  return fmt::format("{} [{}]", to_string(tensor.dtype), fmt::join(sizes, ", "));
-}
-
-void print_bundle(const Bundle& bundle) {
+void print_shape(const Bundle& bundle) {
   Table layers({"layer", "type", "kernel"});
   for (const Bundle::Layer& layer : bundle.layers) {
+    const std::string sizes =
+        layer.kernels_for.empty() ? "" : " (for " + joined(layer.kernels_for, "; ") + ")";
     layers.add({printable(layer.name), printable(layer.dtype()),
-                layer.workload.empty() ? "generated"
-                                       : printable(layer.workload) + (layer.tuned ? "" : " (untuned)")});
+                layer.workload.empty()
+                    ? "generated"
+                    : printable(layer.workload) + (layer.tuned ? "" : " (untuned)") + printable(sizes)});
   }
   layers.print();
   print_out("\n");
-  for (const Bundle::Tensor& input : bundle.inputs)
-    print_out("input   {}: {}\n", printable(input.name), type_text(input));
-  for (const Bundle::Tensor& output : bundle.outputs)
-    print_out("output  {}: {}\n", printable(output.name), type_text(output));
+  const auto print_tensors = [&](std::string_view side, const std::vector<Bundle::Tensor>& tensors) {
+    for (const Bundle::Tensor& tensor : tensors)
+      print_out("{:8}{}: {} {}\n", side, printable(tensor.name), to_string(tensor.dtype),
+                shape_text(tensor, bundle.ranges));
+  };
+  print_tensors("input", bundle.inputs);
+  print_tensors("output", bundle.outputs);
+  for (const auto& [name, least, most] : bundle.ranges)
+    print_out("range   {}: {}..{}\n", printable(name), least, most);
   for (const std::string& guard : bundle.guards) print_out("guard   {}\n", printable(guard));
+}
+
+void print_bundle(const Bundle& bundle) {
+  print_shape(bundle);
+  for (const Bundle& other : bundle.other_shapes) {
+    print_out("\nAnd for another shape:\n\n");
+    print_shape(other);
+  }
   const auto mib = [](std::int64_t bytes) { return figure(static_cast<double>(bytes) / (1 << 20)); };
   print_out("\nIt is for {} (sm_{}){}, in format {}, compiled with CUDA {}.\n", printable(bundle.target),
             bundle.arch, bundle.device.empty() ? "" : ", measured on " + printable(bundle.device),
@@ -77,7 +103,7 @@ ExitCode run(const Arguments& arguments) {
 }  // namespace
 
 Subcommand inspect_command() {
-  return {"inspect", "BUNDLE", "list a bundle's target, inputs, outputs, layers and memory", {}, run};
+  return {"inspect", "BUNDLE", "list a bundle's target, inputs, outputs, ranges, layers and memory", {}, run};
 }
 
 }  // namespace kernfit::cli

@@ -55,9 +55,8 @@ Bundle with_jit(Bundle bundle, Device& device, const Arguments& arguments) {
                             bundle.arch, gpu.name, arch);
   }
   CompilePool pool(ptx_build(toolchain_for(bundle, gpu, arguments), bundle.arch), available_cores());
-  auto compiling = mapped(bundle.modules, [&](const Bundle::Module& module) {
-    return pool.submit(std::string(bundle.bytes_of(module.source)));
-  });
+  auto compiling = mapped(
+      bundle.modules, [&](const Bundle::Module& module) { return pool.submit(bundle.source_of(module)); });
   const auto data = std::make_shared<std::string>(bundle.data);
   for (std::size_t i = 0; i < compiling.size(); ++i) {
     const Outcome<Binary> ptx = compiling[i].get();

@@ -3,13 +3,34 @@
 #include "cli/jit.h"
 #include "cli/reference.h"
 #include "cli/samples.h"
+#include "cli/shared_flags.h"
 #include "cli/work.h"
 #include "core/errors.h"
+#include "kernels/ops/workload_keys.h"
 #include "measure/device/cuda_device.h"
 #include "runtime/run/run_bundle.h"
 
 namespace kernfit::cli {
 namespace {
+
+/// For the inputs whose shapes --batch or --shape choose.
+void add_random_inputs(const Bundle& bundle, const ModelOptions& options, Tensors& inputs) {
+  for (const auto& entry : options.shapes) {
+    if (std::ranges::count(bundle.inputs, entry.first, &Bundle::Tensor::name) == 0)
+      throw input_error("--shape: the bundle has no input '{}'", printable(entry.first));
+  }
+  if (options.least_batch || options.shapes != options.least_shapes)
+    throw InputError("a run has one shape, and no range");
+  for (Bundle::Tensor input : bundle.inputs) {
+    const bool has_batch = options.batch && !input.sizes.empty() && !input.sizes.front().is_constant();
+    if (options.shapes.contains(input.name)) input.shape = options.shapes.at(input.name);
+    if (has_batch) input.shape.front() = options.batch.value_or(1);
+    if (product(input.shape) > kMostElements)
+      throw input_error("the input '{}' is too large", printable(input.name));
+    if (has_batch || options.shapes.contains(input.name))
+      inputs.try_emplace(input.name, random_tensor(input));
+  }
+}
 
 Bundle bundle_of(const Arguments& arguments, Tensors& inputs) {
   const std::string& work = arguments.positional().front();
@@ -18,8 +39,11 @@ Bundle bundle_of(const Arguments& arguments, Tensors& inputs) {
       kind == WorkKind::Workload || kind == WorkKind::BuiltinModel || kind == WorkKind::OnnxFile;
   if (!needs_building || is_bundle(work)) {
     Bundle bundle = read_bundle(work);
-    arguments.has("jit") ? refuse_building_flags(arguments, {"nvrtc"}) : refuse_building_flags(arguments);
+    const bool chooses_shapes = arguments.has("bench") && !bundle.has_one_shape();
+    refuse_building_flags(arguments, {arguments.has("jit") ? "nvrtc" : "", chooses_shapes ? "batch" : "",
+                                      chooses_shapes ? "shape" : ""});
     inputs = inputs_of(arguments.all("input"), input_names(bundle));
+    if (chooses_shapes) add_random_inputs(bundle, model_options(arguments), inputs);
     return bundle;
   }
   return Building(arguments, sampled_options(arguments), &inputs).finish_here(arguments.has("emulate"));

@@ -4,12 +4,12 @@
 
 #include "cli/pictures.h"
 #include "cli/progress_display.h"
+#include "cli/shape_flags.h"
 #include "cli/work.h"
 #include "core/files.h"
 #include "core/target_catalog.h"
 #include "core/terminal.h"
 #include "core/text.h"
-#include "core/typing.h"
 #include "measure/compile/compile_pool.h"
 #include "tuner/log/context_choice.h"
 
@@ -41,15 +41,6 @@ std::set<std::string> imported_workloads(const std::string& log) {
   return workloads;
 }
 
-void add_shape(const std::string& text, ModelOptions& options) {
-  const std::size_t equals = text.rfind('=');
-  const Shape shape = parse_sizes(equals == std::string::npos ? "" : text.substr(equals + 1));
-  if (std::ranges::any_of(shape, [](std::int64_t size) { return size < 1 || size > INT32_MAX; })) {
-    throw input_error("--shape takes INPUT=1x3x224x224, with sizes of 1 or more, not '{}'", printable(text));
-  }
-  options.shapes[std::string(trim(text.substr(0, equals)))] = shape;
-}
-
 void add_layer_dtype(const std::string& text, ModelOptions& options) {
   const std::size_t equals = text.rfind('=');
   if (equals == std::string::npos || trim(text.substr(0, equals)).empty())
@@ -75,15 +66,19 @@ std::vector<Flag> with_model_flags(std::vector<Flag> others) {
         "that overflow f16 on them get a wider type"},
        {"save-qdq", "FILE",
         "also write the calibrated model as ONNX, with QuantizeLinear and DequantizeLinear nodes"},
-       {"batch", "N", "the model's batch size"},
-       {"shape", "INPUT=SHAPE", "a model input's shape, such as input=1x3x224x224; may be repeated", true},
+       {"batch", "N", "the model's batch size, or a range such as 1..32"},
+       {"shape", "INPUT=SHAPE",
+        "a model input's shape, such as input=1x3x224x224, or ids=1..8x1..512 with ranges; may be repeated",
+        true},
+       {"also-shape", "INPUT=SHAPE", "one more shape in the same bundle; may be repeated", true},
        {"nms-boxes", "N", "the most boxes that reach the model's NMS, where that depends on the data"},
        {"nms-data", "clustered|sparse|FILE.npy", "the boxes that the model's NMS is tuned on"}});
   return others;
 }
 
 ModelOptions model_options(const Arguments& arguments) {
-  ModelOptions options{.batch = arguments.integer("batch", 1)};
+  ModelOptions options;
+  read_shape_flags(arguments, options);
   if (const auto dtype = arguments.text("dtype")) options.dtype = parse_dtype(*dtype);
   const DType accumulator = parse_dtype(arguments.text("accumulate").value_or("f32"));
   options.accumulate_f16 = accumulator == DType::F16;
@@ -93,7 +88,6 @@ ModelOptions model_options(const Arguments& arguments) {
     throw InputError("--accumulate f16 is for layers in f16; add --dtype f16");
   options.nms_boxes = arguments.integer("nms-boxes", 0);
   options.nms_data = arguments.text("nms-data").value_or("");
-  for (const std::string& shape : arguments.all("shape")) add_shape(shape, options);
   for (const std::string& rule : arguments.all("layer-dtype")) add_layer_dtype(rule, options);
   return options;
 }

@@ -25,6 +25,7 @@ Json tasks_json(const TaskList& list) {
   for (const auto& [op, count] : list.other_ops()) others.push_back(JsonObject{{"op", op}, {"count", count}});
   return {{"tasks", tasks},
           {"alternatives", alternatives},
+          {"ranged", array_of(list.ranged(), [](const auto& entry) { return Json(entry.first); })},
           {"other_ops", others},
           {"notices", to_json(list.notices())},
           {"buildable", list.blockers().empty()},
@@ -49,6 +50,9 @@ void print_tasks(const TaskList& list) {
   if (std::ranges::any_of(list.tasks(), &Task::is_alternative))
     print_out(
         "A count in brackets is of a fused form, which stands in for other tasks where it is faster.\n");
+  if (!list.ranged().empty())
+    print_out("These are the largest sizes. {} of them have ranges, and are tuned at smaller ones too.\n",
+              list.ranged().size());
 
   std::vector<std::string> others;
   for (const auto& [op, count] : list.other_ops())

@@ -16,7 +16,7 @@
 #include "core/interrupts.h"
 #include "core/terminal.h"
 #include "kernels/gemm/mma_table.h"
-#include "tuner/tune/tune.h"
+#include "tuner/tune/ranged_tuning.h"
 
 namespace kernfit::cli {
 namespace {
@@ -147,6 +147,7 @@ ExitCode run(const Arguments& arguments) {
   ModelOptions model = sampled_options(arguments);
   TaskList list = work_of(arguments, model);
   std::optional<Building> building;
+  if (arguments.has("refine") && !list.ranged().empty()) throw InputError(std::string(kRefinesNoRanges));
   if (arguments.has("output")) building.emplace(arguments, model, nullptr);
   if (std::ranges::any_of(list.blockers(), [](const std::string& reason) { return reason != kNoWeights; }))
     print_line("warning: its layers can be tuned, but the model cannot be built:" + blockers_text(list));
@@ -190,7 +191,21 @@ ExitCode run(const Arguments& arguments) {
                ? whole_model(arguments, model, {board, &log, true})
                : std::nullopt;
   };
+  const auto keys_of_covers = [&] {
+    std::set<std::string> keys;
+    for (const ModelOptions& shape :
+         shard.count == 1 ? model.for_each_shape() : std::vector<ModelOptions>()) {
+      std::optional<Cover> whole = whole_model(arguments, shape, {board, &log, true});
+      if (!whole) return std::set<std::string>();
+      keys.merge(whole->keys);
+    }
+    return keys;
+  };
   const auto search = [&] {
+    if (!list.ranged().empty() && list.blockers().empty())
+      return tune_ranges(
+          tasks, list.ranged(), shard, std::move(measurement), [&] { return open_measurement(setup); },
+          keys_of_covers, log, options);
     return tasks.empty() ? TuneResult() : tune(tasks, std::move(measurement), log, options);
   };
   if (!building) return conduct(arguments, context, options, search, cover);

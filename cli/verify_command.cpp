@@ -54,11 +54,13 @@ std::vector<Verification> verify_workload(const Arguments& arguments, const std:
     if (arguments.has(flag))
       throw input_error("--{} is for kernel files; a schedule gives its own launch", flag);
   }
-  const OperationPtr operation = parse_workload(arguments.positional().front());
+  const std::string& text = arguments.positional().front();
+  const std::optional<RangedWorkload> ranged = RangedWorkload::parse(text);
+  const OperationPtr operation = parse_workload(ranged ? ranged->workload_at(ranged->largest()) : text);
   const std::string path = arguments.required("schedule");
   const Schedule schedule = parse_schedule(read_text_file(path), path);
   return mapped(targets, [&](const Target& target) {
-    return verify_schedule(*operation, schedule, target, compilers);
+    return verify_schedule(*operation, schedule, target, compilers, ranged);
   });
 }
 

@@ -56,16 +56,18 @@ void add_list(const std::string& path, const ModelOptions& options, TaskList& li
 void add_model(const std::string& item, const ModelOptions& options,
                const std::vector<std::string>& constants, TaskList& list) {
   const bool is_file = is_model_file(item);
-  Graph graph =
-      is_file ? read_onnx(item, options.qdq.get()) : builtin_model(item.substr(kBuiltinPrefix.size()));
-  blaming(item, [&] {
-    lowering::bind_constants(graph, cli::inputs_of(constants, mapped(graph.inputs, &DeclaredTensor::name)));
-    list.add_model(std::move(graph), options, is_file ? Weights::Present : Weights::Absent);
-  });
+  for (const ModelOptions& shape : options.for_each_shape()) {
+    Graph graph =
+        is_file ? read_onnx(item, options.qdq.get()) : builtin_model(item.substr(kBuiltinPrefix.size()));
+    blaming(item, [&] {
+      lowering::bind_constants(graph, cli::inputs_of(constants, mapped(graph.inputs, &DeclaredTensor::name)));
+      list.add_model(std::move(graph), shape, is_file ? Weights::Present : Weights::Absent);
+    });
+  }
 }
 
 void refuse_model_sizes(const ModelOptions& options) {
-  if (options.batch || !options.shapes.empty())
+  if (options.batch || !options.shapes.empty() || !options.also_shapes.empty())
     throw InputError("--batch and --shape are for models; a workload gives its sizes as keys, such as n=32");
   if (!options.layer_dtypes.empty())
     throw InputError("--layer-dtype is for models; a workload has the key dtype");

@@ -1,5 +1,7 @@
 #include "core/plan.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <bit>
 #include <cmath>
@@ -34,6 +36,13 @@ std::uint64_t bits_of(DType dtype, double value) {
 std::int64_t Buffer::elements() const { return product(shape); }
 
 std::int64_t Buffer::bytes() const { return saturating_multiply(elements(), size_of(dtype)); }
+
+std::string key_of(const Packing& packing) {
+  std::string key = fmt::format("{} {} {}", fmt::join(packing.view, ","), fmt::join(packing.transform, ","),
+                                packing.transform_axis);
+  for (const auto& [axis, step, extent] : packing.dims) key += fmt::format(" {},{},{}", axis, step, extent);
+  return key;
+}
 
 Buffer packed_buffer(std::string name, DType dtype, Packing packing) {
   Buffer buffer{std::move(name), BufferRole::Packed, dtype, mapped(packing.dims, &Packing::Dim::extent)};

@@ -2,10 +2,12 @@
 
 #include <array>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "core/extent.h"
 #include "kernfit/dtype.h"
 
 namespace kernfit {
@@ -32,6 +34,9 @@ struct Packing {
   std::vector<double> transform;
   std::int64_t transform_axis = 0;
 };
+
+/// Equal for packings that lay one source out alike.
+std::string key_of(const Packing& packing);
 
 enum class BufferRole {
   Input,
@@ -69,6 +74,8 @@ struct Scalar {
   std::string name;
   DType dtype = DType::F32;
   double value = 0;
+  /// Takes the place of `value`, for an I32 that each run's sizes decide.
+  std::optional<Extent> extent;
 
   /// As the kernel receives it.
   [[nodiscard]] std::vector<std::byte> bytes() const;
@@ -97,6 +104,9 @@ struct TensorMap {
   /// pixel.
   std::vector<std::int64_t> lower_corner;
   std::vector<std::int64_t> upper_corner;
+  /// The `sizes` and `strides` that each run's sizes decide, by position.
+  std::map<std::size_t, Extent> size_extents;
+  std::map<std::size_t, Extent> stride_extents;
 };
 
 struct Launch {
@@ -109,6 +119,8 @@ struct Launch {
   /// Programmatic dependent launch: it may start while earlier launches still run. Before its
   /// `griddepcontrol.wait`, it reads only its Packed buffers and writes nothing.
   bool starts_early = false;
+  /// Where a run's sizes decide how many of the blocks along x it needs.
+  std::optional<Extent> blocks;
 };
 
 /// All that it takes to run a candidate, as plain data. The protocol and the log carry plans.

@@ -68,7 +68,19 @@ std::size_t edit_distance(std::string_view left, std::string_view right) {
   return row.back();
 }
 
+std::pair<std::int64_t, std::int64_t> parse_range(std::string_view text) {
+  const std::string plain = plain_typing(text);
+  const std::size_t dots = plain.find("..");
+  const auto number = [](std::string_view digits) { return parse_integer(trim(digits)).value_or(0); };
+  return {number(plain.substr(0, dots)), number(dots == std::string::npos ? plain : plain.substr(dots + 2))};
+}
+
 std::vector<std::int64_t> parse_sizes(std::string_view text) {
+  return mapped(parse_ranges(text),
+                [](const auto& range) { return range.first == range.second ? range.first : 0; });
+}
+
+std::vector<std::pair<std::int64_t, std::int64_t>> parse_ranges(std::string_view text) {
   std::string list = lower_case(plain_typing(trim(text)));
   if ((list.starts_with('(') && list.ends_with(')')) || (list.starts_with('[') && list.ends_with(']'))) {
     list = std::string(trim(std::string_view(list).substr(1, list.size() - 2)));
@@ -76,7 +88,7 @@ std::vector<std::int64_t> parse_sizes(std::string_view text) {
     if (list.ends_with(',')) list.pop_back();
   }
   std::ranges::replace(list, ',', 'x');
-  return mapped(split(list, 'x'), [](std::string_view size) { return parse_integer(size).value_or(0); });
+  return mapped(split(list, 'x'), parse_range);
 }
 
 }  // namespace kernfit

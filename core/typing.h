@@ -21,6 +21,10 @@ std::size_t edit_distance(std::string_view left, std::string_view right);
 
 /// `1x3x224`, `1,3,224` or `(1, 3, 224)`. A size that is no whole number becomes 0.
 std::vector<std::int64_t> parse_sizes(std::string_view text);
+/// The ends of `1..32`, or one number twice. An end that is no whole number becomes 0.
+std::pair<std::int64_t, std::int64_t> parse_range(std::string_view text);
+/// As parse_sizes, where each size may be a range.
+std::vector<std::pair<std::int64_t, std::int64_t>> parse_ranges(std::string_view text);
 
 // The tokens of JSON and TOML, for edits that must leave strings and comments alone.
 

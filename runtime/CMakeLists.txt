@@ -1,5 +1,6 @@
 # What runs a bundle. It is also built for boards, so it uses no NVRTC, protobuf or SQLite.
-kernfit_library(session SOURCES bundle.cpp manifest.cpp profile.cpp session.cpp USES kernfit_device)
+kernfit_library(session SOURCES bound_steps.cpp bundle.cpp extent_json.cpp manifest.cpp profile.cpp session.cpp shapes.cpp
+                USES kernfit_device)
 
 add_library(kernfit_runtime SHARED c_api.cpp)
 if(NOT KERNFIT_BOARD)

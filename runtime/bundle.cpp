@@ -77,6 +77,12 @@ std::int64_t Bundle::Operand::span() const {
 
 std::string Bundle::Layer::dtype() const { return std::string(between(workload + ",", "dtype=", ",")); }
 
+std::vector<const Bundle*> Bundle::all_shapes() const {
+  std::vector all = {this};
+  for (const Bundle& other : other_shapes) all.push_back(&other);
+  return all;
+}
+
 std::int64_t Bundle::device_bytes() const {
   return saturating_add(saturating_add(weights.size, arena_bytes), state_bytes);
 }
@@ -86,8 +92,18 @@ std::uint32_t Bundle::version() const {
     return std::ranges::any_of(step.arguments,
                                [](const Argument& argument) { return argument.map.has_value(); });
   };
+  if (!has_one_shape()) return 4;
   if (!guards.empty()) return 3;
   return std::ranges::any_of(steps, takes_map) ? 2 : 1;
+}
+
+bool have_like_tensors(const Bundle& one, const Bundle& other) {
+  const auto are_alike = [](const Bundle::Tensor& left, const Bundle::Tensor& right) {
+    return left.name == right.name && left.dtype == right.dtype && left.shape.size() == right.shape.size() &&
+           left.open_axis == right.open_axis;
+  };
+  return std::ranges::equal(one.inputs, other.inputs, are_alike) &&
+         std::ranges::equal(one.outputs, other.outputs, are_alike);
 }
 
 bool is_bundle(const std::filesystem::path& path) { return file_starts_with(path, kMagic); }

@@ -10,8 +10,8 @@ namespace kernfit {
 
 /// A model that is ready to run on one kind of GPU. docs/deploy.md gives its file.
 struct Bundle {
-  /// Version 2 added TMA descriptors, and version 3 guards.
-  static constexpr std::uint32_t kNewestVersion = 3;
+  /// Version 2 added TMA descriptors, version 3 guards, and version 4 ranges and other shapes.
+  static constexpr std::uint32_t kNewestVersion = 4;
   /// The alignment of every buffer that kernfit lays out.
   static constexpr std::int64_t kAlignment = 256;
 
@@ -39,6 +39,8 @@ struct Bundle {
     std::int64_t value = 0;
     /// If set, the kernel takes this TMA descriptor of the buffer instead of its address.
     std::optional<TensorMap> map;
+    /// For a word that each run's sizes decide.
+    std::optional<Extent> extent;
   };
 
   struct Tensor {
@@ -48,6 +50,8 @@ struct Bundle {
     /// The axis whose size depends on the data, or -1; and where in the state a run leaves that size.
     std::int64_t open_axis = -1;
     std::int64_t count_offset = 0;
+    /// In a bundle with ranges: each axis in terms of those. `shape` is then the largest.
+    std::vector<Extent> sizes;
 
     [[nodiscard]] std::int64_t bytes() const;
   };
@@ -56,6 +60,16 @@ struct Bundle {
   struct Module {
     Span cubin;
     Span source;
+    /// What comes before `source`, and other modules share.
+    Span header;
+  };
+
+  /// The runs that a kernel serves are those in which each such extent is at most so large.
+  struct Limit {
+    Extent extent;
+    std::int64_t most = 0;
+
+    bool operator==(const Limit&) const = default;
   };
 
   struct Step {
@@ -66,6 +80,10 @@ struct Bundle {
     std::vector<Argument> arguments;
     /// The earlier steps that must have finished.
     std::vector<std::size_t> after;
+    /// Kernels for smaller sizes. A run takes the first whose `limits` it is within, and else the step
+    /// itself.
+    std::vector<Step> variants;
+    std::vector<Limit> limits;
   };
 
   /// An activation that a layer reads or writes.
@@ -77,6 +95,8 @@ struct Bundle {
     /// Of a channel slice: the elements of a pixel, and those from one pixel to the next. Otherwise 0.
     std::int64_t channels = 0;
     std::int64_t pitch = 0;
+    /// Of an output whose `elements` each run's sizes decide.
+    std::optional<Extent> extent;
 
     /// The elements from its first to its last.
     [[nodiscard]] std::int64_t span() const;
@@ -103,6 +123,8 @@ struct Bundle {
     /// The model's nodes that it computes.
     std::vector<std::string> nodes;
     Cost cost;
+    /// For a layer with a range of sizes: those that its kernels were made for, such as "n=8".
+    std::vector<std::string> kernels_for;
 
     /// The type that its workload names, if any.
     [[nodiscard]] std::string dtype() const;
@@ -128,6 +150,11 @@ struct Bundle {
   /// or the number from 1 of the first guard that it broke.
   std::vector<std::string> guards;
   std::int64_t status_offset = 0;
+  /// The sizes that each run chooses.
+  SizeRanges ranges;
+  /// The same model for other input shapes. Each has its own inputs, outputs, layers, steps, guards and
+  /// ranges, and shares the rest.
+  std::vector<Bundle> other_shapes;
 
   std::string_view data;
   /// Keeps `data` alive.
@@ -136,12 +163,21 @@ struct Bundle {
   [[nodiscard]] std::string_view bytes_of(Span span) const {
     return data.substr(static_cast<std::size_t>(span.offset), static_cast<std::size_t>(span.size));
   }
+  [[nodiscard]] std::string source_of(const Module& module) const {
+    return std::string(bytes_of(module.header)).append(bytes_of(module.source));
+  }
+  /// Itself, and then the other shapes.
+  [[nodiscard]] std::vector<const Bundle*> all_shapes() const;
+  [[nodiscard]] bool has_one_shape() const { return ranges.empty() && other_shapes.empty(); }
   [[nodiscard]] std::int64_t device_bytes() const;
   /// The oldest format that can hold it, so that runtimes in the field read all that they can run.
   [[nodiscard]] std::uint32_t version() const;
 };
 
 std::string_view to_string(Bundle::Region region);
+
+/// Whether their inputs and outputs differ in their sizes only.
+bool have_like_tensors(const Bundle& one, const Bundle& other);
 
 /// Whether the file starts as a bundle does.
 bool is_bundle(const std::filesystem::path& path);

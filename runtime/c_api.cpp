@@ -1,38 +1,12 @@
+#include <algorithm>
 #include <bit>
 
 #include "core/ranges.h"
-#include "kernfit/errors.h"
-#include "kernfit/runtime.h"
 #include "measure/device/cuda_device.h"
-#include "runtime/session.h"
-
-// NOLINTNEXTLINE(readability-identifier-naming): the C API's name
-struct kernfit_model {
-  std::unique_ptr<kernfit::Device> device;
-  std::unique_ptr<kernfit::Session> session;
-  std::vector<kernfit_tensor> inputs;
-  std::vector<kernfit_tensor> outputs;
-};
+#include "runtime/c_model.h"
 
 namespace kernfit {
 namespace {
-
-thread_local std::string last_error;
-
-/// No exception crosses into C.
-template <class Action>
-kernfit_status guarded(Action action) noexcept {
-  try {
-    action();
-    return KERNFIT_OK;
-  } catch (const InputError& error) {
-    last_error = error.what();
-    return KERNFIT_BAD_INPUT;
-  } catch (const std::exception& error) {
-    last_error = error.what();
-    return KERNFIT_BAD_ENVIRONMENT;
-  }
-}
 
 template <class Action>
 kernfit_status with_session(kernfit_model* model, Action action) {
@@ -43,27 +17,63 @@ kernfit_status with_session(kernfit_model* model, Action action) {
   });
 }
 
-std::vector<kernfit_tensor> describe(const std::vector<Bundle::Tensor>& tensors) {
-  return mapped(tensors, [](const Bundle::Tensor& tensor) -> kernfit_tensor {
+using Side = std::vector<Bundle::Tensor> Bundle::*;
+
+std::vector<kernfit_model::Tensor> describe(const Bundle& bundle, Side side) {
+  std::vector<kernfit_model::Tensor> all((bundle.*side).size());
+  for (std::size_t i = 0; i < all.size(); ++i) {
+    const Bundle::Tensor& tensor = (bundle.*side)[i];
+    auto& [described, shape, least, most] = all[i];
+    shape = least = most = tensor.shape;
+    for (const Bundle* one : bundle.all_shapes()) {
+      std::ranges::transform(least, least_shape((one->*side)[i], one->ranges), least.begin(),
+                             std::ranges::min);
+      std::ranges::transform(most, (one->*side)[i].shape, most.begin(), std::ranges::max);
+    }
     // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the names of types are literals
     const char* dtype = to_string(tensor.dtype).data();
-    return {tensor.name.c_str(),
-            dtype,
-            tensor.shape.size(),
-            tensor.shape.data(),
-            static_cast<std::size_t>(tensor.bytes()),
-            static_cast<int>(tensor.open_axis)};
-  });
+    described = {tensor.name.c_str(), dtype,      shape.size(),
+                 shape.data(),        0,          static_cast<int>(tensor.open_axis),
+                 least.data(),        most.data()};
+  }
+  return all;
+}
+
+void follow(const std::vector<Bundle::Tensor>& present, std::vector<kernfit_model::Tensor>& tensors) {
+  for (std::size_t i = 0; i < tensors.size(); ++i) {
+    std::ranges::copy(present[i].shape, tensors[i].shape.begin());
+    tensors[i].described.bytes = static_cast<std::size_t>(present[i].bytes());
+  }
 }
 
 }  // namespace
+
+std::string& last_error() {
+  thread_local std::string message;
+  return message;
+}
+
 }  // namespace kernfit
 
 using kernfit::Session;
 
+kernfit_model::kernfit_model(std::shared_ptr<kernfit::Device> its_device,
+                             std::unique_ptr<Session> its_session)
+    : device(std::move(its_device)),
+      session(std::move(its_session)),
+      inputs(kernfit::describe(session->whole(), &kernfit::Bundle::inputs)),
+      outputs(kernfit::describe(session->whole(), &kernfit::Bundle::outputs)) {
+  follow_session();
+}
+
+void kernfit_model::follow_session() {
+  kernfit::follow(session->bundle().inputs, inputs);
+  kernfit::follow(session->bundle().outputs, outputs);
+}
+
 extern "C" {
 
-const char* kernfit_last_error(void) { return kernfit::last_error.c_str(); }
+const char* kernfit_last_error(void) { return kernfit::last_error().c_str(); }
 
 kernfit_status kernfit_load(const char* path, int device, kernfit_model** model) {
   return kernfit::guarded([&] {
@@ -71,14 +81,21 @@ kernfit_status kernfit_load(const char* path, int device, kernfit_model** model)
       throw kernfit::InputError("kernfit_load takes a path, a device from 0 on, and a place for the model");
     *model = nullptr;
     kernfit::Bundle bundle = kernfit::read_bundle(path);
-    auto loaded = std::make_unique<kernfit_model>();
-    loaded->device = kernfit::open_cuda_device(device, kernfit::Binding::InScopes);
-    const kernfit::DeviceScope scope(*loaded->device);
-    kernfit::require_suited(bundle, loaded->device->report());
-    loaded->session = std::make_unique<Session>(std::move(bundle), *loaded->device);
-    loaded->inputs = kernfit::describe(loaded->session->bundle().inputs);
-    loaded->outputs = kernfit::describe(loaded->session->bundle().outputs);
-    *model = loaded.release();
+    const std::shared_ptr<kernfit::Device> gpu =
+        kernfit::open_cuda_device(device, kernfit::Binding::InScopes);
+    const kernfit::DeviceScope scope(*gpu);
+    kernfit::require_suited(bundle, gpu->report());
+    *model = new kernfit_model(gpu, std::make_unique<Session>(std::move(bundle), *gpu));
+  });
+}
+
+kernfit_status kernfit_new_context(const kernfit_model* model, kernfit_model** context) {
+  return kernfit::guarded([&] {
+    if (model == nullptr || context == nullptr)
+      throw kernfit::InputError("kernfit_new_context takes a model, and a place for the context");
+    *context = nullptr;
+    const kernfit::DeviceScope scope(*model->device);
+    *context = new kernfit_model(model->device, model->session->sibling());
   });
 }
 
@@ -88,11 +105,19 @@ void kernfit_free(kernfit_model* model) {
 }
 
 const kernfit_tensor* kernfit_input(const kernfit_model* model, size_t index) {
-  return model != nullptr && index < model->inputs.size() ? &model->inputs[index] : nullptr;
+  return model != nullptr && index < model->inputs.size() ? &model->inputs[index].described : nullptr;
 }
 
 const kernfit_tensor* kernfit_output(const kernfit_model* model, size_t index) {
-  return model != nullptr && index < model->outputs.size() ? &model->outputs[index] : nullptr;
+  return model != nullptr && index < model->outputs.size() ? &model->outputs[index].described : nullptr;
+}
+
+kernfit_status kernfit_set_shapes(kernfit_model* model, const int64_t* const* shapes) {
+  return kernfit::guarded([&] {
+    if (model == nullptr) throw kernfit::InputError("the model is null");
+    model->session->set_shapes(shapes);
+    model->follow_session();
+  });
 }
 
 kernfit_status kernfit_run(kernfit_model* model, const void* const* inputs, void* const* outputs,

@@ -14,8 +14,9 @@ using Region = Bundle::Region;
 
 constexpr std::uintptr_t kWidestAccess = 16;
 
-bool is_outer(const Bundle::Argument& argument) {
-  return argument.region == Region::Input || argument.region == Region::Output;
+void require_memory(Device& device, std::int64_t bytes) {
+  if (const auto shortage = check_free_memory(device, bytes, "the model needs"))
+    throw EnvironmentError(shortage->findings.front().message);
 }
 
 void require_buffers(const std::vector<Bundle::Tensor>& tensors, const void* const* buffers,
@@ -56,86 +57,104 @@ HostTensor random_tensor(const Bundle::Tensor& wanted) {
   return tensor;
 }
 
-Session::Session(Bundle bundle, Device& device) : bundle_(std::move(bundle)), device_(device) {
-  memory_ = allocate(bundle_.device_bytes());
-  device_.write(address_of({Region::Weights, 0}),
-                std::as_bytes(std::span(bundle_.bytes_of(bundle_.weights))));
-  device_.set_bytes(address_of({Region::State, 0}), 0, bundle_.state_bytes);
-  for (const auto& [cubin, source] : bundle_.modules)
-    modules_.push_back(
-        device_.load({std::string(bundle_.bytes_of(source)), std::string(bundle_.bytes_of(cubin))}));
+Session::Memory Session::allocate(Device& device, std::int64_t bytes) {
+  require_memory(device, bytes);
+  return {std::bit_cast<void*>(device.allocate(std::max<std::int64_t>(bytes, 1))),
+          [&device](void* address) { device.release(std::bit_cast<DeviceAddress>(address)); }};
+}
 
-  for (const Bundle::Step& step : bundle_.steps) {
-    const Launch& launch = step.launch;
-    Call& call = calls_.emplace_back(Call{modules_[step.module]->kernel(launch.kernel, launch.dynamic_shared),
-                                          launch.grid,
-                                          launch.block,
-                                          launch.dynamic_shared,
-                                          {},
-                                          launch.starts_early});
-    for (const Bundle::Argument& argument : step.arguments) {
-      if (argument.region == Region::Word) {
-        call.add(static_cast<std::uint32_t>(argument.value));
-        continue;
-      }
-      const Binding binding{calls_.size() - 1, call.arguments.size(), address_of(argument)};
-      argument.map ? call.add(EncodedMap{}) : call.add(DeviceAddress{});
-      is_outer(argument) ? bindings_.push_back(binding) : bind(binding);
-    }
+std::shared_ptr<const Session::Loaded> Session::load(Bundle bundle, Device& device) {
+  require_memory(device, bundle.device_bytes());
+  Loaded loaded{.weights = allocate(device, bundle.weights.size)};
+  device.write(std::bit_cast<DeviceAddress>(loaded.weights.get()),
+               std::as_bytes(std::span(bundle.bytes_of(bundle.weights))));
+  for (const Bundle::Module& module : bundle.modules)
+    loaded.modules.push_back(
+        device.load({bundle.source_of(module), std::string(bundle.bytes_of(module.cubin))}));
+  const auto kernel_of = [&](const Bundle::Step& step) {
+    return loaded.modules[step.module]->kernel(step.launch.kernel, step.launch.dynamic_shared);
+  };
+  for (const Bundle* shape : bundle.all_shapes()) {
+    loaded.kernels.push_back(mapped(shape->steps, [&](const Bundle::Step& step) {
+      std::vector<void*> kernels = mapped(step.variants, kernel_of);
+      kernels.push_back(kernel_of(step));
+      return kernels;
+    }));
   }
-  graph_ = device_.record(calls_, mapped(bundle_.steps, &Bundle::Step::after));
-  bundle_.data = {};
-  bundle_.owner.reset();
+  loaded.bundle = std::move(bundle);
+  loaded.bundle.data = {};
+  loaded.bundle.owner.reset();
+  return std::make_shared<const Loaded>(std::move(loaded));
 }
 
-Session::Memory Session::allocate(std::int64_t bytes) {
-  if (const auto shortage = check_free_memory(device_, bytes, "the model needs"))
-    throw EnvironmentError(shortage->findings.front().message);
-  return {std::bit_cast<void*>(device_.allocate(std::max<std::int64_t>(bytes, 1))),
-          [this](void* address) { device_.release(std::bit_cast<DeviceAddress>(address)); }};
-}
+Session::Session(Bundle bundle, Device& device) : Session(load(std::move(bundle), device), device) {}
 
-DeviceAddress Session::address_of(const Bundle::Argument& argument) const {
-  if (is_outer(argument)) return 0;
-  const std::array<std::int64_t, 3> starts = {0, bundle_.weights.size,
-                                              bundle_.weights.size + bundle_.arena_bytes};
-  return std::bit_cast<DeviceAddress>(memory_.get()) +
-         static_cast<DeviceAddress>(starts.at(static_cast<std::size_t>(argument.region)) + argument.value);
-}
-
-void Session::bind(const Binding& binding) {
-  std::byte* held = calls_[binding.step].arguments[binding.argument].data();
-  if (const std::optional<TensorMap>& map = bundle_.steps[binding.step].arguments[binding.argument].map) {
-    std::ranges::copy(device_.encode(*map, binding.address), held);
-  } else {
-    std::memcpy(held, &binding.address, sizeof binding.address);
+Session::Session(std::shared_ptr<const Loaded> loaded, Device& device)
+    : loaded_(std::move(loaded)),
+      device_(device),
+      memory_(allocate(device, whole().arena_bytes + whole().state_bytes)) {
+  const auto arena = std::bit_cast<DeviceAddress>(memory_.get());
+  const BoundSteps::Starts starts = {std::bit_cast<DeviceAddress>(loaded_->weights.get()), arena,
+                                     arena + static_cast<DeviceAddress>(whole().arena_bytes)};
+  device_.set_bytes(starts.back(), 0, whole().state_bytes);
+  for (const Bundle* shape : whole().all_shapes()) {
+    shapes_.push_back(
+        std::make_unique<BoundSteps>(*shape, loaded_->kernels[shapes_.size()], starts, device_));
+    sizes_.resize(std::max(sizes_.size(), shape->ranges.size()));
   }
+  current_ = shapes_.front().get();
 }
 
-void Session::bind_all(const void* const* inputs, void* const* outputs) {
-  require_buffers(bundle_.inputs, inputs, kWidestAccess);
-  require_buffers(bundle_.outputs, outputs, kWidestAccess);
-  for (Binding& binding : bindings_) {
-    const Bundle::Argument& argument = bundle_.steps[binding.step].arguments[binding.argument];
-    const auto address = std::bit_cast<DeviceAddress>(
-        argument.region == Region::Input ? inputs[argument.value] : outputs[argument.value]);
-    if (address == binding.address) continue;
-    bind({binding.step, binding.argument, address});
-    graph_->refresh(binding.step);
-    binding.address = address;
+std::unique_ptr<Session> Session::sibling() const {
+  return std::unique_ptr<Session>(new Session(loaded_, device_));
+}
+
+void Session::set_shapes(InputShapes shapes) {
+  for (std::size_t i = 0; i < whole().inputs.size(); ++i) {
+    if (shapes == nullptr || (shapes[i] == nullptr && !whole().inputs[i].shape.empty()))
+      throw input_error("the shape of '{}' is null", printable(whole().inputs[i].name));
   }
+  for (std::size_t i = 0; i < shapes_.size(); ++i) {
+    const Bundle& largest = i == 0 ? whole() : whole().other_shapes[i - 1];
+    const auto sizes = std::span(sizes_).first(largest.ranges.size());
+    if (!takes(largest, shapes, sizes)) continue;
+    current_ = shapes_[i].get();
+    return current_->resize(sizes);
+  }
+  refuse_shapes(whole(), shapes);
+}
+
+void Session::bind(const void* const* inputs, void* const* outputs, void* stream) {
+  require_buffers(bundle().inputs, inputs, kWidestAccess);
+  require_buffers(bundle().outputs, outputs, kWidestAccess);
+  // The shapes share the arena.
+  if (launched_ != nullptr && launched_ != current_ && stream != stream_) launched_->graph().wait();
+  current_->bind(inputs, outputs);
+  launched_ = current_;
+  stream_ = stream;
 }
 
 void Session::run(const void* const* inputs, void* const* outputs, void* stream) {
-  bind_all(inputs, outputs);
-  graph_->launch(stream);
+  bind(inputs, outputs, stream);
+  current_->graph().launch(stream);
 }
 
 void Session::run_by_layer(const Observer& observe) {
-  for (std::size_t step = 0; step < calls_.size(); ++step) {
-    device_.launch(calls_[step]);
-    const std::size_t layer = bundle_.steps[step].layer;
-    if (step + 1 == calls_.size() || bundle_.steps[step + 1].layer != layer) observe(bundle_.layers[layer]);
+  const std::vector<Bundle::Step>& steps = bundle().steps;
+  for (std::size_t step = 0; step < steps.size(); ++step) {
+    device_.launch(calls()[step]);
+    const std::size_t layer = steps[step].layer;
+    if (step + 1 == steps.size() || steps[step + 1].layer != layer) observe(bundle().layers[layer]);
+  }
+}
+
+void Session::add_staging() {
+  const std::size_t inputs = whole().inputs.size();
+  for (std::size_t next = staged_.size(); next < inputs + whole().outputs.size(); ++next) {
+    std::int64_t bytes = 0;
+    for (const Bundle* shape : whole().all_shapes())
+      bytes = std::max(bytes, (next < inputs ? shape->inputs[next] : shape->outputs[next - inputs]).bytes());
+    staged_.push_back(staging_.emplace_back(allocate(device_, bytes)).get());
   }
 }
 
@@ -143,89 +162,88 @@ HostTensor Session::read(const Bundle::Operand& operand) {
   HostTensor tensor{operand.dtype,
                     {operand.elements},
                     std::string(static_cast<std::size_t>(operand.span() * size_of(operand.dtype)), '\0')};
-  const std::size_t first = operand.place.region == Region::Output ? bundle_.inputs.size() : 0;
+  const std::size_t first = operand.place.region == Region::Output ? bundle().inputs.size() : 0;
   const DeviceAddress address =
-      is_outer(operand.place)
+      operand.place.region == Region::Input || operand.place.region == Region::Output
           ? std::bit_cast<DeviceAddress>(staged_.at(first + static_cast<std::size_t>(operand.place.value)))
-          : address_of(operand.place);
+          : current_->address_of(operand.place);
   device_.read(address, std::as_writable_bytes(std::span(tensor.bytes)));
   if (operand.pitch == 0) return tensor;
   return gather(tensor, {{operand.elements / operand.channels, operand.channels}, {operand.pitch, 1}});
 }
 
 void Session::run_host(const void* const* inputs, void* const* outputs, const Observer& observe) {
-  require_buffers(bundle_.inputs, inputs, 1);
-  require_buffers(bundle_.outputs, outputs, 1);
-  const std::size_t count = bundle_.inputs.size();
-  while (staged_.size() < count + bundle_.outputs.size()) {
-    const std::size_t next = staged_.size();
-    staged_.push_back(staging_
-                          .emplace_back(allocate(
-                              (next < count ? bundle_.inputs[next] : bundle_.outputs[next - count]).bytes()))
-                          .get());
-  }
+  require_buffers(bundle().inputs, inputs, 1);
+  require_buffers(bundle().outputs, outputs, 1);
+  const std::size_t count = bundle().inputs.size();
+  add_staging();
   for (std::size_t i = 0; i < count; ++i) {
     device_.write(
         std::bit_cast<DeviceAddress>(staged_[i]),
-        {static_cast<const std::byte*>(inputs[i]), static_cast<std::size_t>(bundle_.inputs[i].bytes())});
+        {static_cast<const std::byte*>(inputs[i]), static_cast<std::size_t>(bundle().inputs[i].bytes())});
   }
-  bind_all(staged_.data(), staged_.data() + count);
-  observe ? run_by_layer(observe) : graph_->launch(nullptr);
-  graph_->wait();
+  bind(staged_.data(), staged_.data() + count, nullptr);
+  observe ? run_by_layer(observe) : current_->graph().launch(nullptr);
+  current_->graph().wait();
   check_sizes();
-  for (std::size_t i = 0; i < bundle_.outputs.size(); ++i) {
-    device_.read(std::bit_cast<DeviceAddress>(staged_[count + i]),
-                 {static_cast<std::byte*>(outputs[i]), static_cast<std::size_t>(bundle_.outputs[i].bytes())});
+  for (std::size_t i = 0; i < bundle().outputs.size(); ++i) {
+    device_.read(
+        std::bit_cast<DeviceAddress>(staged_[count + i]),
+        {static_cast<std::byte*>(outputs[i]), static_cast<std::size_t>(bundle().outputs[i].bytes())});
   }
 }
 
 std::vector<HostTensor> Session::run_host(const std::vector<HostTensor>& inputs, const Observer& observe) {
-  std::vector<const void*> given;
-  for (const Bundle::Tensor& wanted : bundle_.inputs) {
-    const HostTensor& input = inputs.at(given.size());
-    if (input.dtype != wanted.dtype || input.shape != wanted.shape)
-      throw input_error("the input '{}' must be {}, not {}", printable(wanted.name),
-                        HostTensor{wanted.dtype, wanted.shape}.type_text(), input.type_text());
-    given.push_back(input.bytes.data());
+  for (std::size_t i = 0; i < whole().inputs.size(); ++i) {
+    const Bundle::Tensor& wanted = whole().inputs[i];
+    const HostTensor& input = inputs.at(i);
+    if (input.dtype != wanted.dtype || input.shape.size() != wanted.shape.size() ||
+        (whole().has_one_shape() && input.shape != wanted.shape))
+      throw input_error("the input '{}' must be {} {}, not {}", printable(wanted.name),
+                        to_string(wanted.dtype), shape_text(wanted, whole().ranges), input.type_text());
   }
-  auto outputs = mapped(bundle_.outputs, [](const Bundle::Tensor& output) {
+  if (!inputs.empty())
+    set_shapes(mapped(inputs, [](const HostTensor& input) { return input.shape.data(); }).data());
+  const auto given =
+      mapped(inputs, [](const HostTensor& input) -> const void* { return input.bytes.data(); });
+  auto outputs = mapped(bundle().outputs, [](const Bundle::Tensor& output) {
     return HostTensor{output.dtype, output.shape,
                       std::string(static_cast<std::size_t>(output.bytes()), '\0')};
   });
   run_host(given.data(),
            mapped(outputs, [](HostTensor& output) -> void* { return output.bytes.data(); }).data(), observe);
   for (std::size_t i = 0; i < outputs.size(); ++i) {
-    if (bundle_.outputs[i].open_axis < 0) continue;
+    if (bundle().outputs[i].open_axis < 0) continue;
     Strided filled = Strided::dense(outputs[i].shape);
-    filled.shape[static_cast<std::size_t>(bundle_.outputs[i].open_axis)] = count(i);
+    filled.shape[static_cast<std::size_t>(bundle().outputs[i].open_axis)] = count(i);
     outputs[i] = gather(outputs[i], filled);
   }
   return outputs;
 }
 
-double Session::time_us(std::int64_t runs) { return graph_->time_us(runs); }
+double Session::time_us(std::int64_t runs) { return current_->graph().time_us(runs); }
 
 DeviceAddress Session::count_address(std::size_t output) const {
-  return address_of({Region::State, bundle_.outputs.at(output).count_offset});
+  return current_->address_of({Region::State, bundle().outputs.at(output).count_offset});
 }
 
 std::int32_t Session::state_word(std::int64_t offset) {
   std::int32_t value = 0;
-  graph_->wait();
-  device_.read(address_of({Region::State, offset}), std::as_writable_bytes(std::span(&value, 1)));
+  current_->graph().wait();
+  device_.read(current_->address_of({Region::State, offset}), std::as_writable_bytes(std::span(&value, 1)));
   return value;
 }
 
 void Session::check_sizes() {
-  const std::int32_t broken = bundle_.guards.empty() ? 0 : state_word(bundle_.status_offset);
+  const std::int32_t broken = bundle().guards.empty() ? 0 : state_word(bundle().status_offset);
   if (broken != 0)
     throw input_error("the model has no valid outputs for these inputs: {}",
-                      printable(bundle_.guards.at(static_cast<std::size_t>(broken - 1))));
+                      printable(bundle().guards.at(static_cast<std::size_t>(broken - 1))));
 }
 
 std::int64_t Session::count(std::size_t output) {
   check_sizes();
-  return state_word(bundle_.outputs.at(output).count_offset);
+  return state_word(bundle().outputs.at(output).count_offset);
 }
 
 }  // namespace kernfit

@@ -3,8 +3,8 @@
 #include <functional>
 
 #include "core/host_tensor.h"
-#include "measure/device/device.h"
-#include "runtime/bundle.h"
+#include "runtime/bound_steps.h"
+#include "runtime/shapes.h"
 
 namespace kernfit {
 
@@ -14,7 +14,7 @@ void require_suited(const Bundle& bundle, const DeviceReport& device);
 /// An input to time a model with, from 0 to 1 and always the same.
 HostTensor random_tensor(const Bundle::Tensor& wanted);
 
-/// A bundle in a device's memory. Its members throw DeviceError.
+/// An execution context of a bundle in a device's memory. Its members throw DeviceError.
 class Session {
  public:
   /// Is called with each layer as soon as it has run.
@@ -22,18 +22,27 @@ class Session {
 
   /// Throws EnvironmentError, before it allocates, if the device has too little memory free.
   Session(Bundle bundle, Device& device);
+  /// Another context, which shares the weights and the kernels. Both may run at once.
+  [[nodiscard]] std::unique_ptr<Session> sibling() const;
 
-  /// The bundle, without its weights and cubins, which are freed once uploaded.
-  [[nodiscard]] const Bundle& bundle() const { return bundle_; }
+  /// The bundle as it was read, without its weights and cubins, which are freed once uploaded.
+  [[nodiscard]] const Bundle& whole() const { return loaded_->bundle; }
+  /// The one of its shapes that runs take now, with the present sizes. At first that is the first one's
+  /// largest.
+  [[nodiscard]] const Bundle& bundle() const { return current_->bundle(); }
   /// In the order of the bundle's steps, with the buffers of the last run.
-  [[nodiscard]] const std::vector<Call>& calls() const { return calls_; }
+  [[nodiscard]] const std::vector<Call>& calls() const { return current_->calls(); }
+
+  /// For the runs from now on. It allocates nothing. Throws InputError for shapes that the bundle does not
+  /// take.
+  void set_shapes(InputShapes shapes);
 
   /// Queues one run. Throws InputError for a buffer that is null or not aligned.
   void run(const void* const* inputs, void* const* outputs, void* stream);
   /// Copies the inputs in, runs, checks the sizes, and copies the outputs out.
   void run_host(const void* const* inputs, void* const* outputs, const Observer& observe = {});
-  /// The same, with outputs trimmed to their counts. Throws InputError for an input of the wrong shape or
-  /// type.
+  /// The same, at the inputs' shapes, with outputs trimmed to their counts. Throws InputError for an input of
+  /// the wrong shape or type.
   std::vector<HostTensor> run_host(const std::vector<HostTensor>& inputs, const Observer& observe = {});
   /// For an Observer: later layers reuse the memory.
   HostTensor read(const Bundle::Operand& operand);
@@ -52,28 +61,33 @@ class Session {
  private:
   using Memory = std::unique_ptr<void, std::function<void(void*)>>;
 
-  /// An argument that is one of the caller's buffers, or a TMA descriptor of one.
-  struct Binding {
-    std::size_t step = 0;
-    std::size_t argument = 0;
-    DeviceAddress address = 0;
+  struct Loaded {
+    Bundle bundle;
+    Memory weights;
+    std::vector<std::unique_ptr<Module>> modules;
+    /// For each of its shapes.
+    std::vector<BoundSteps::Kernels> kernels;
   };
 
-  Memory allocate(std::int64_t bytes);
-  [[nodiscard]] DeviceAddress address_of(const Bundle::Argument& argument) const;
-  /// Writes the buffer at this address into a call.
-  void bind(const Binding& binding);
-  void bind_all(const void* const* inputs, void* const* outputs);
+  Session(std::shared_ptr<const Loaded> loaded, Device& device);
+  static Memory allocate(Device& device, std::int64_t bytes);
+  static std::shared_ptr<const Loaded> load(Bundle bundle, Device& device);
+
+  void add_staging();
+  void bind(const void* const* inputs, void* const* outputs, void* stream);
   void run_by_layer(const Observer& observe);
   std::int32_t state_word(std::int64_t offset);
 
-  Bundle bundle_;
+  std::shared_ptr<const Loaded> loaded_;
   Device& device_;
+  /// The arena, and then the state.
   Memory memory_;
-  std::vector<std::unique_ptr<Module>> modules_;
-  std::vector<Call> calls_;
-  std::vector<Binding> bindings_;
-  std::unique_ptr<CallGraph> graph_;
+  std::vector<std::unique_ptr<BoundSteps>> shapes_;
+  BoundSteps* current_ = nullptr;
+  /// The last run's. The driver keeps only the runs of one graph in order.
+  BoundSteps* launched_ = nullptr;
+  void* stream_ = nullptr;
+  std::vector<std::int64_t> sizes_;
   /// For run_host: the inputs, then the outputs.
   std::vector<Memory> staging_;
   std::vector<void*> staged_;

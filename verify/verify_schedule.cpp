@@ -10,14 +10,15 @@
 namespace kernfit {
 
 Verification verify_schedule(const Operation& operation, const Schedule& schedule, const Target& target,
-                             Compilers& compilers) {
+                             Compilers& compilers, const std::optional<RangedWorkload>& ranged) {
   Verification verification{.target = target, .kernel = std::string(operation.op())};
   const auto rejected = [&](const auto& outcome) {
     const auto* rejection = std::get_if<Rejection>(&outcome);
     if (rejection != nullptr) verification.findings = rejection->findings;
     return rejection != nullptr;
   };
-  const Outcome<Emitted> lowered = emit_schedule(operation, schedule, target);
+  const Outcome<Emitted> lowered =
+      ranged ? ranged->emit_for_all(schedule, target) : emit_schedule(operation, schedule, target);
   if (rejected(lowered)) {
     verification.unchecked.emplace_back(
         "registers and stack: the schedule was rejected before it was compiled");

@@ -17,10 +17,18 @@ class Model {
     model_.reset(loaded);
   }
 
+  /// It shares the weights, and runs at the same time.
+  Model new_context() const {
+    kernfit_model* context = nullptr;
+    check(kernfit_new_context(model_.get(), &context));
+    return Model(context);
+  }
+
   // Null past the last one.
   const kernfit_tensor* input(size_t index) const { return kernfit_input(model_.get(), index); }
   const kernfit_tensor* output(size_t index) const { return kernfit_output(model_.get(), index); }
 
+  void set_shapes(const int64_t* const* shapes) { check(kernfit_set_shapes(model_.get(), shapes)); }
   void run(const void* const* inputs, void* const* outputs, void* stream) {
     check(kernfit_run(model_.get(), inputs, outputs, stream));
   }
@@ -36,6 +44,8 @@ class Model {
   }
 
  private:
+  explicit Model(kernfit_model* context) : model_(context, kernfit_free) {}
+
   static void check(kernfit_status status) {
     if (status == KERNFIT_BAD_INPUT) throw InputError(kernfit_last_error());
     if (status != KERNFIT_OK) throw EnvironmentError(kernfit_last_error());

@@ -29,10 +29,14 @@ typedef struct kernfit_tensor {
   /* "f32", "f16", "bf16", "i64", "i32", "u8", "bool" and so on. */
   const char* dtype;
   size_t rank;
+  /* These two are for the next run; see kernfit_set_shapes. */
   const int64_t* shape;
   size_t bytes;
   /* The axis whose size depends on the data, and of which `shape` gives the capacity; or -1. */
   int open_axis;
+  /* The least and the most that each axis can be. They differ in a bundle with ranges or several shapes. */
+  const int64_t* least_shape;
+  const int64_t* most_shape;
 } kernfit_tensor;
 
 /* Why this thread's last call failed. */
@@ -41,12 +45,20 @@ const char* kernfit_last_error(void);
 /* Checks the bundle, the GPU and its free memory, and then allocates all that runs need. The model uses the
  * GPU's primary context, as the CUDA runtime does. */
 kernfit_status kernfit_load(const char* path, int device, kernfit_model** model);
+/* Another execution context of the model, with its own activations and the same weights. Contexts run at the
+ * same time, from any threads and streams, and are freed in any order. */
+kernfit_status kernfit_new_context(const kernfit_model* model, kernfit_model** context);
 /* Its runs must have finished. */
 void kernfit_free(kernfit_model* model);
 
 /* Null past the last one. */
 const kernfit_tensor* kernfit_input(const kernfit_model* model, size_t index);
 const kernfit_tensor* kernfit_output(const kernfit_model* model, size_t index);
+
+/* Gives the runs from now on these shapes: for each input, `rank` sizes. The inputs and outputs then describe
+ * themselves so. Until it is called, they are the largest of the bundle's first shape. It neither allocates
+ * nor waits, and runs that are queued keep their shapes. */
+kernfit_status kernfit_set_shapes(kernfit_model* model, const int64_t* const* shapes);
 
 /* Queues one run on a CUDA stream, and neither allocates nor waits. The buffers are in device memory, aligned
  * to 16 bytes, and no output overlaps another buffer. Runs of one model never overlap each other; only one

@@ -111,14 +111,14 @@ class GatheringLoader {
 template <class P, class Matrix>
 class LoaderA {
  public:
-  KF_DEVICE LoaderA(const char* a, FusedBuffers fused, unsigned batch, unsigned first_m, unsigned first_k,
-                    unsigned thread)
+  KF_DEVICE LoaderA(const char* a, FusedBuffers fused, unsigned batch, unsigned first_m, unsigned rows,
+                    unsigned first_k, unsigned thread)
       : a_(a), fused_(fused), row_(thread / kLanes), lane_(thread % kLanes), k_(first_k) {
 #pragma unroll
     for (int i = 0; i < kRowPasses; ++i) {
       const unsigned m = first_m + row_ + i * kPassRows;
       rows_[i] = Matrix::row(batch, m);
-      const bool exists = P::kM % P::kTileM == 0 || m < P::kM;
+      const bool exists = P::kTilesFitM || m < rows;
       // Where rows of the image are tested anyway, one far outside it saves a predicate.
       if (Matrix::kBoundY > 0 && !exists) rows_[i].y = 0x80000000u;
       live_[i] = Matrix::kBoundY > 0 || exists;

@@ -267,8 +267,11 @@ Routine fit_tiled(const Gemm& gemm, const Stage& stage, const LoopForm& form, co
                   bool vectorized_output) {
   const Axis& k = gemm.axes.k;
   Routine routine = gemm.routine(tiling.n, vectorized_output);
+  const Loop& rows = form[gemm.axes.m.name];
+  routine.sizes = {{"rows", rows.size()}};
   routine.add({{"kVectorA", form[k["part"]].vectorized && tiling.a_pitch == 0 ? gemm.a.vector : 1},
                {"kPitchA", tiling.a_pitch},
+               {"kTilesFitM", flag(!stage.leaves_remainder(rows))},
                {"kThreads", tiling.threads()},
                {"kTileM", tiling.m},
                {"kTileN", tiling.n},

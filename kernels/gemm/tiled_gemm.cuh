@@ -25,15 +25,16 @@ struct TiledGemm {
   SplitBuffers split_;
   FusedBuffers fused_;
 
-  KF_DEVICE void run(unsigned batch, unsigned tile_m, unsigned tile_n, unsigned split, unsigned part_m,
-                     unsigned part_n, unsigned slice) const {
+  KF_DEVICE void run(typename P::Sizes sizes, unsigned batch, unsigned tile_m, unsigned tile_n,
+                     unsigned split, unsigned part_m, unsigned part_n, unsigned slice) const {
+    const unsigned rows = sizes.rows;
     const unsigned first_m = tile_m * P::kTileM;
     const unsigned first_n = tile_n * P::kTileN;
     const unsigned panel = batch * kTilesN + tile_n;
-    Loaders loaders{{a_, fused_, batch, first_m, split * (P::kSteps * P::kTileK), thread_},
+    Loaders loaders{{a_, fused_, batch, first_m, rows, split * (P::kSteps * P::kTileK), thread_},
                     {b_, batch, tile_n, split, thread_}};
     P::SplitK::template start<P>(split, thread_, kOwned * kRun);
-    const Results output(out_, batch, fused_, first_m, thread_);
+    const Results output(out_, batch, fused_, first_m, rows, thread_);
     fill_pipeline(loaders);
 
     Core core({part_m, part_n, slice}, thread_);
@@ -52,7 +53,7 @@ struct TiledGemm {
       const unsigned run = slice + own * P::kSlices;
       const unsigned row = first_m + core.row(run);
       const bool owned = Core::kRuns % P::kSlices == 0 || run < Core::kRuns;
-      return Site{row, first_n + core.column(run), owned && (P::kM % P::kTileM == 0 || row < P::kM)};
+      return Site{row, first_n + core.column(run), owned && (P::kTilesFitM || row < rows)};
     };
     if (P::kSplits > 1) {
       const auto is_live = [&](int own) { return site_of(own).live; };
@@ -74,7 +75,7 @@ struct TiledGemm {
 
   using Stored = Output<P, kRun, P::kSlices == 1 ? Core::kRunsPerRow : 0>;
   struct StoredResults : Stored {
-    KF_DEVICE StoredResults(OutputBuffers buffers, unsigned batch, FusedBuffers, unsigned, unsigned)
+    KF_DEVICE StoredResults(OutputBuffers buffers, unsigned batch, FusedBuffers, unsigned, unsigned, unsigned)
         : Stored(buffers, batch) {}
   };
   using Results = decltype(consumer_of<P, StoredResults>(0));

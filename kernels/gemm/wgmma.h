@@ -130,6 +130,9 @@ LoopForm wgmma_form(const Gemm& gemm, const Stage& stage, Schedule schedule);
 /// The map of a tensor of this type, from one whose strides count elements.
 TensorMap in_bytes(TensorMap map, DType dtype);
 
+/// The map, whose size along `axis` is in proportion to the loop's in every run.
+TensorMap following(const Loop& loop, std::size_t axis, TensorMap map);
+
 /// `tile_type` is as in kernels/gemm/wgmma_tiles.cuh. The maps' strides count elements, and their names,
 /// buffers and swizzle are filled in.
 Routine fit_wgmma(const Gemm& gemm, const Stage& stage, const LoopForm& form, const TileA& tile,

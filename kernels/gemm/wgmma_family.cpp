@@ -115,21 +115,25 @@ Routine fit(const Gemm& gemm, const Stage& stage) {
     throw BrokenRule(
         "a tile has up to 256 rows, a multiple of 8 for each CTA of split-K and of 16 for integers, and the "
         "splits must be equal");
-  const TensorMap output = rows_map(gemm.n, gemm.m, gemm.output.pitch, {kSlab, tile->stored_rows});
+  const auto sized = [&rows = form[gemm.axes.m.name]](const TensorMap& map) {
+    return following(rows, map.lower_corner.empty() ? 1 : 3, map);
+  };
+  const TensorMap output = sized(rows_map(gemm.n, gemm.m, gemm.output.pitch, {kSlab, tile->stored_rows}));
   if (const ConcatLoader* concat = gemm.concat()) {
-    Routine routine =
-        fit_wgmma(gemm, stage, form, *tile, "ConcatTile", part_map(gemm, concat->parts[0], tile->m), output);
+    const auto map_of = [&](std::size_t part) {
+      return sized(part_map(gemm, concat->parts.at(part), tile->m));
+    };
+    Routine routine = fit_wgmma(gemm, stage, form, *tile, "ConcatTile", map_of(0), output);
     routine.buffers.emplace_back("second_map");
-    add_map(in_bytes(part_map(gemm, concat->parts[1], tile->m), gemm.a.dtype), "second_map", "second",
-            routine);
+    add_map(in_bytes(map_of(1), gemm.a.dtype), "second_map", "second", routine);
     return routine;
   }
   const Im2colLoader* windows = windows_of(gemm);
   const std::vector box = {chunk_of(gemm), tile->m};
   const std::int64_t pitch = gemm.im2col() != nullptr ? gemm.im2col()->pitch : gemm.k;
-  return fit_wgmma(gemm, stage, form, *tile, windows != nullptr ? "Im2colTile" : "RowTile",
-                   windows != nullptr ? im2col_map(*windows, box) : rows_map(gemm.k, gemm.m, pitch, box),
-                   output);
+  return fit_wgmma(
+      gemm, stage, form, *tile, windows != nullptr ? "Im2colTile" : "RowTile",
+      sized(windows != nullptr ? im2col_map(*windows, box) : rows_map(gemm.k, gemm.m, pitch, box)), output);
 }
 
 }  // namespace

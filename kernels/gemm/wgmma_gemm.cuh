@@ -24,10 +24,10 @@ struct WgmmaGemm {
   // Where A is a concat.
   const TensorMap* second_;
 
-  KF_DEVICE void run(unsigned cluster, unsigned rank, bool backwards = false) const {
+  KF_DEVICE void run(typename P::Sizes sizes, unsigned cluster, unsigned rank, bool backwards = false) const {
     // From a shuffle, the compiler knows that it is the same in all lanes.
     const unsigned warp = shfl(thread_ / 32, 0);
-    const Cta cta{cluster, rank, backwards};
+    const Cta cta{static_cast<unsigned>(sizes.tiles), cluster, rank, backwards};
     if (warp >= kConsumerWarps) {
       if (warp == kConsumerWarps && elect_one()) prefetch_tensormap(a_);
       if (Tile::is_second(P::kLoads * P::kSplits - 1) && warp == kConsumerWarps + 3 && elect_one())
@@ -73,15 +73,17 @@ struct WgmmaGemm {
   };
 
   struct Cta {
+    // Of all clusters.
+    unsigned tiles;
     unsigned cluster;
     unsigned rank;
     bool backwards;
 
-    KF_DEVICE unsigned rounds() const { return (P::kTiles - 1 - cluster) / P::kClusters + 1; }
+    KF_DEVICE unsigned rounds() const { return (tiles - 1 - cluster) / P::kClusters + 1; }
     KF_DEVICE unsigned split() const { return rank % P::kSplits; }
     KF_DEVICE Tile tile(unsigned round) const {
       const unsigned row = (round * P::kClusters + cluster) / P::kTilesN;
-      return Tile((backwards ? P::kTiles / P::kTilesN - 1 - row : row) * P::kClusterM +
+      return Tile((backwards ? tiles / P::kTilesN - 1 - row : row) * P::kClusterM +
                   rank / P::kClusterN % P::kClusterM);
     }
     KF_DEVICE unsigned panel(unsigned round) const {
@@ -127,11 +129,25 @@ struct WgmmaGemm {
 #pragma unroll 1
       for (int step = 0; step < Memory::kSteps; ++step, from += P::kStageBytesB) {
         pipeline.fill(P::kStageBytesB, [&](TmaDestination destination) {
-          cp_async_bulk<PipelineB::kMulticast>(destination, from, P::kStageBytesB);
+          P::kPackedBySlab ? load_slabs(destination, cta.panel(round), cta.split() * Memory::kSteps + step)
+                           : cp_async_bulk<PipelineB::kMulticast>(destination, from, P::kStageBytesB);
         });
       }
     }
     pipeline.drain();
+  }
+
+  // B lies as [slab, tap, chunk] whatever the tiling, so that a layer's kernels share it. Slabs past the last
+  // repeat that one, and the store drops them.
+  KF_DEVICE void load_slabs(TmaDestination destination, unsigned panel, unsigned step) const {
+    constexpr int kSlabBytes = P::kStageBytesB / Memory::kSlabs;
+    const unsigned within = step % Tile::kTaps * P::kLoads + step / Tile::kTaps;
+#pragma unroll
+    for (int i = 0; i < Memory::kSlabs; ++i, destination.to += kSlabBytes) {
+      const unsigned slab = min(static_cast<int>(panel) * Memory::kSlabs + i, (P::kN - 1) / 64);
+      cp_async_bulk<PipelineB::kMulticast>(
+          destination, b_ + 1ull * (slab * (P::kSplits * Memory::kSteps) + within) * kSlabBytes, kSlabBytes);
+    }
   }
 
   KF_DEVICE void store_outputs(Cta cta, unsigned storer) const {

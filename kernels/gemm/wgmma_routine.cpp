@@ -12,8 +12,11 @@ namespace {
 /// Far more than any board has room for, and few enough that no size overflows.
 constexpr std::int64_t kMostStages = 4096;
 
-/// Each step's slabs as the tensor cores read them, in the order in which a block takes them.
-Buffer packed_weights(const Gemm& gemm, const WgmmaTiling& tiling, const WgmmaSizes& sizes) {
+/// Each step's slabs as the tensor cores read them: in the order in which a block takes them, or else
+/// `by_slab`, which is the same for every tiling.
+Buffer packed_weights(const Gemm& gemm, const WgmmaTiling& tiling, const WgmmaSizes& sizes, bool by_slab) {
+  const std::int64_t slabs = by_slab ? 1 : sizes.slabs;
+  const std::int64_t panels = by_slab ? ceil_div(gemm.n, kSlab) : sizes.tiles_n * tiling.cluster_n;
   const std::int64_t column = gemm.b.n_major ? 2 : 0;
   const std::int64_t channel = 2 - column;
   const std::int64_t vector = chunk_of(gemm) / 8;
@@ -21,16 +24,16 @@ Buffer packed_weights(const Gemm& gemm, const WgmmaTiling& tiling, const WgmmaSi
   const bool pairs = size_of(gemm.output.dtype) == 1;
   Packing packing{.source = "weight",
                   .view = {gemm.n, gemm.taps(), gemm.channels()},
-                  .dims = {{column, sizes.slabs * kSlab, sizes.tiles_n * tiling.cluster_n},
+                  .dims = {{column, slabs * kSlab, panels},
                            {1, 1, gemm.taps()},
                            {channel, chunk_of(gemm), ceil_div(gemm.channels(), chunk_of(gemm))},
-                           {column, 16, sizes.slabs * 4},
+                           {column, 16, slabs * 4},
                            {column, pairs ? 1 : 8, 2},
                            {channel, vector, sizes.depth * 2},
                            {column, pairs ? 2 : 1, 8},
                            {channel, 1, vector}}};
   if (gemm.b.n_major) std::swap(packing.view[0], packing.view[2]);
-  if (tiling.tile.taps > 1) std::swap(packing.dims[1], packing.dims[2]);
+  if (tiling.tile.taps > 1 && !by_slab) std::swap(packing.dims[1], packing.dims[2]);
   return packed_buffer("packed_weight", gemm.b.dtype, std::move(packing));
 }
 
@@ -91,6 +94,12 @@ TensorMap in_bytes(TensorMap map, DType dtype) {
   return map;
 }
 
+TensorMap following(const Loop& loop, std::size_t axis, TensorMap map) {
+  if (const auto size = (loop.size() * map.sizes[axis]).over(loop.extent); size && loop.run_time)
+    map.size_extents[axis] = *size;
+  return map;
+}
+
 Routine fit_wgmma(const Gemm& gemm, const Stage& stage, const LoopForm& form, const TileA& tile,
                   std::string_view tile_type, TensorMap input, TensorMap output) {
   const WgmmaTiling tiling = read_tiling(gemm, stage, form, tile);
@@ -104,6 +113,8 @@ Routine fit_wgmma(const Gemm& gemm, const Stage& stage, const LoopForm& form, co
   const std::int64_t output_barriers = sizes.shared_bytes - sizes.barrier_bytes + 16 * tiling.a_stages;
   const std::int64_t b_barriers = output_barriers + 16 * sizes.output_pairs;
   Routine routine = gemm.routine(sizes.slabs * kSlab * tiling.cluster_n, false);
+  const Loop& tiles = form["tile"];
+  routine.sizes = {{"tiles", tiles.size()}};
   // The persistent grid, a CTA's tile, and its warpgroups.
   routine.add({{"kTiles", sizes.tiles}, {"kTilesN", sizes.tiles_n}, {"kClusters", tiling.clusters}});
   routine.add({{"kClusterM", tiling.cluster_m}, {"kClusterN", tiling.cluster_n}, {"kSplits", tile.splits}});
@@ -121,6 +132,7 @@ Routine fit_wgmma(const Gemm& gemm, const Stage& stage, const LoopForm& form, co
   routine.add({{"kStagesB", tiling.b_stages},
                {"kStageBytesB", sizes.b_stage_bytes},
                {"kBarriersB", b_barriers},
+               {"kPackedBySlab", flag(tiles.run_time.has_value())},
                {"kResidentB", flag(sizes.resident)}});
   routine.add({{"kOutputStages", tiling.output_stages},
                {"kOutputStageBytes", sizes.output_stage_bytes},
@@ -141,7 +153,7 @@ Routine fit_wgmma(const Gemm& gemm, const Stage& stage, const LoopForm& form, co
     add_map(in_bytes(std::move(map), gemm.output.dtype), "residual_map", "residual", routine);
   }
   add_map(in_bytes(std::move(output), gemm.output.dtype), "output_map", "output", routine);
-  routine.workspaces.push_back(packed_weights(gemm, tiling, sizes));
+  routine.workspaces.push_back(packed_weights(gemm, tiling, sizes, tiles.run_time.has_value()));
   routine.shared = {{"input", tiling.a_stages * sizes.a_stage_bytes},
                     {"output", tiling.output_stages * sizes.output_stage_bytes, "kOutputOffset"},
                     {"weight", tiling.b_stages * sizes.b_stage_bytes, "kOffsetB"},

@@ -27,6 +27,7 @@ class StepApplier {
     const LoopId outer = add(split.outer, ceil_div(extent, split.factor), parallel);
     const LoopId inner = add(split.inner, split.factor, parallel);
     loop(whole).split_into = {outer, inner};
+    if (loop(whole).run_time) loop(outer).run_time = ceil_div(loop(whole).size(), split.factor);
     const auto place = std::ranges::find(stage_->order, whole);
     *place = inner;
     stage_->order.insert(place, outer);
@@ -39,6 +40,8 @@ class StepApplier {
       const LoopId part = free_loop(name);
       loop(part).fused_into = fused;
       loop(fused).fused_from.push_back(part);
+      if (loop(part).run_time || loop(fused).run_time)
+        loop(fused).run_time = loop(fused).size() * loop(part).size();
       loop(fused).extent = saturating_multiply(loop(fused).extent, loop(part).extent);
       loop(fused).parallel = loop(fused).parallel || loop(part).parallel;
     }

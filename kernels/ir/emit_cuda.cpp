@@ -43,8 +43,16 @@ class KernelWriter {
   /// The prefix keeps users' loop names apart from keywords and buffers.
   [[nodiscard]] std::string variable(LoopId id) const { return "i_" + stage_.loops[id].name; }
 
+  /// A literal, or the argument that has its value.
+  [[nodiscard]] std::string text_of(const Extent& extent) const {
+    return extent.is_constant() ? std::to_string(extent.at({}))
+                                : std::ranges::find(plan_.scalars, extent, &Scalar::extent)->name;
+  }
+
   void write_parameters() {
     line("\nstruct {}_params {{", stage_.name);
+    if (const auto& sizes = stage_.routine.sizes; !sizes.empty())
+      line("  struct Sizes {{ int {}; }};", fmt::join(mapped(sizes, &Routine::Size::name), ", "));
     for (const Routine::Constant& constant : stage_.routine.constants) {
       line("  static constexpr int {} = {};", constant.name, constant.value);
     }
@@ -100,7 +108,7 @@ class KernelWriter {
       const Loop& loop = stage_.loops[id];
       if (loop.placement != kSerial) continue;
       out_ += loop.unrolled ? "#pragma unroll\n" : "#pragma unroll 1\n";
-      line("for (unsigned {0} = 0; {0} < {1}; ++{0}) {{", variable(id), loop.extent);
+      line("for (unsigned {0} = 0; {0} < {1}; ++{0}) {{", variable(id), text_of(loop.size()));
       ++depth_;
       ++opened;
     }
@@ -121,7 +129,7 @@ class KernelWriter {
     if (loop.fused_into) return index_in_fusion(id, *loop.fused_into);
     const LaunchAxis axis = loop.axis.value_or(LaunchAxis::BlockX);
     if (axis == LaunchAxis::BlockX && may_go_backwards(Routine::TileOrder::OfBlocks))
-      return fmt::format("{} ? {} - blockIdx.x : blockIdx.x", l2_hints::kBackwards, loop.extent - 1);
+      return fmt::format("{} ? {} - 1 - blockIdx.x : blockIdx.x", l2_hints::kBackwards, text_of(loop.size()));
     const bool shares_lanes = axis == LaunchAxis::ThreadX && stage_.routine.lanes > 1;
     return shares_lanes ? fmt::format("threadIdx.x / {}", stage_.routine.lanes)
                         : std::string(to_string(axis));
@@ -129,12 +137,17 @@ class KernelWriter {
 
   [[nodiscard]] std::string index_in_fusion(LoopId id, LoopId fused) const {
     const std::vector<LoopId>& parts = stage_.loops[fused].fused_from;
+    std::int64_t fixed = 1;
     std::int64_t stride = 1;
-    for (auto part = parts.rbegin(); *part != id; ++part) stride *= stage_.loops[*part].extent;
     std::string index = variable(fused);
-    if (stride > 1) index += fmt::format(" / {}", stride);
-    const std::int64_t extent = stage_.loops[id].extent;
-    return stride * extent < stage_.loops[fused].extent ? fmt::format("{} % {}", index, extent) : index;
+    for (auto part = parts.rbegin(); *part != id; ++part) {
+      const Loop& inner = stage_.loops[*part];
+      stride *= inner.extent;
+      inner.run_time ? void(index += " / " + text_of(inner.size())) : void(fixed *= inner.extent);
+    }
+    if (fixed > 1) index += fmt::format(" / {}", fixed);
+    const Loop& loop = stage_.loops[id];
+    return stride * loop.extent < stage_.loops[fused].extent ? index + " % " + text_of(loop.size()) : index;
   }
 
   /// The routine's coordinates and the loops that they are computed from.
@@ -157,11 +170,14 @@ class KernelWriter {
       if (!needed[id] || (loop.is_leaf() && loop.placement == kSerial)) continue;
       line("const unsigned {} = {};", variable(id), index_of(id));
       if (stage_.leaves_remainder(loop)) {
-        line("if ({} >= {}) {};", variable(id), loop.extent, repeated ? "continue" : "return");
+        line("if ({} >= {}) {};", variable(id), text_of(loop.size()), repeated ? "continue" : "return");
       }
     }
     auto coordinates = mapped(stage_.routine.coordinates, [&](LoopId id) { return variable(id); });
     if (may_go_backwards(Routine::TileOrder::OfArgument)) coordinates.emplace_back(l2_hints::kBackwards);
+    const auto sizes = mapped(stage_.routine.sizes, [&](const auto& size) { return text_of(size.extent); });
+    if (!sizes.empty())
+      coordinates.insert(coordinates.begin(), fmt::format("{{{}}}", fmt::join(sizes, ", ")));
     line("routine.run({});", fmt::join(coordinates, ", "));
     if (repeated && launch_.dynamic_shared > 0)
       line("__syncthreads();  // The next tile reuses shared memory.");

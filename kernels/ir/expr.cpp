@@ -10,6 +10,9 @@ namespace {
 
 using Kind = Expr::Kind;
 
+/// A member of a generated kernel's Sizes.
+constexpr std::string_view kRunSize = "sizes.size";
+
 bool is_signed(DType type) {
   return type == DType::I8 || type == DType::I16 || type == DType::I32 || type == DType::I64;
 }
@@ -69,6 +72,18 @@ Number apply(const Expr::Node& node, Number left, Number right) {
 
 Expr variable(std::string name, DType type) {
   return Expr({.kind = Kind::Variable, .type = type, .name = std::move(name)});
+}
+
+Expr run_size(std::size_t index) {
+  return Expr({.kind = Kind::Variable,
+               .type = DType::I32,
+               .number = {index},
+               .name = std::string(kRunSize) + std::to_string(index)});
+}
+
+std::optional<std::size_t> run_size_index(const Expr& x) {
+  if (!x->name.starts_with(kRunSize)) return std::nullopt;
+  return static_cast<std::size_t>(x->number.integer);
 }
 
 Expr load(std::size_t tensor, DType type, const Expr& position) {

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -40,6 +41,7 @@ enum class Algebra {
   IndexRemainder,
   Less,
   LessEqual,
+  Equal,
   Min,
   Max
 };
@@ -95,6 +97,10 @@ Number apply(const Expr::Node& node, Number left, Number right);
 
 /// `name` is a variable of the CUDA around the expression.
 Expr variable(std::string name, DType type);
+/// One of the run's sizes, by its index, as an I32. The host cannot evaluate code that has one.
+Expr run_size(std::size_t index);
+/// The index, if `x` is such a size.
+std::optional<std::size_t> run_size_index(const Expr& x);
 /// An element of a flat tensor. The caller numbers its tensors.
 Expr load(std::size_t tensor, DType type, const Expr& position);
 Expr cast(const Expr& x, DType type);

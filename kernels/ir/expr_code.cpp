@@ -97,4 +97,9 @@ class Code::Builder {
 
 Code::Code(const Expr& root) { body_ = Builder(*this).block(root, 1); }
 
+bool Code::has_run_sizes() const {
+  return std::ranges::any_of(values_,
+                             [](const Value& value) { return run_size_index(value.expr).has_value(); });
+}
+
 }  // namespace kernfit::expr

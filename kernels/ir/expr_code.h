@@ -14,6 +14,7 @@ class Code {
 
   /// The tensors that it loads from.
   [[nodiscard]] const std::vector<std::size_t>& tensors() const { return tensors_; }
+  [[nodiscard]] bool has_run_sizes() const;
   [[nodiscard]] DType type() const { return root()->type; }
   [[nodiscard]] const Expr& root() const { return values_[body_.result].expr; }
   /// For each of its tensors, the loads that one evaluation runs, at most.

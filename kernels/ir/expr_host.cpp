@@ -68,6 +68,7 @@ class Code::Evaluator {
 
 HostTensor Code::evaluate(std::vector<std::int64_t> shape,
                           const std::vector<const HostTensor*>& inputs) const {
+  if (has_run_sizes()) throw std::out_of_range("it depends on a run's sizes");
   HostTensor result{type(), std::move(shape)};
   const auto size = static_cast<std::size_t>(size_of(result.dtype));
   const std::int64_t count = result.elements();

@@ -157,7 +157,9 @@ Expr operator>>(const Expr& left, const Expr& right) {
   return select(right >= 0 && right < 64, kept, select(left < 0, cast(-1, shifted->type), 0));
 }
 
-Expr equal(const Expr& left, const Expr& right) { return exact<std::equal_to<>>("{0} == {1}", left, right); }
+Expr equal(const Expr& left, const Expr& right) {
+  return exact<std::equal_to<>>("{0} == {1}", left, right, Algebra::Equal);
+}
 Expr operator<(const Expr& left, const Expr& right) {
   return exact<std::less<>>("{0} < {1}", left, right, Algebra::Less);
 }

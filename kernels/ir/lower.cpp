@@ -10,12 +10,27 @@
 namespace kernfit {
 namespace {
 
+/// Of a loop that is bound to blocks. Persistent CTAs are no more than their tiles.
+std::optional<Extent> blocks_of(const Loop& bound, const Stage& stage) {
+  const auto whole = std::ranges::find_if(stage.loops, [&](const Loop& loop) {
+    return loop.split_into && &stage.loops[loop.split_into->inner] == &bound;
+  });
+  return whole != stage.loops.end() ? whole->run_time : bound.run_time;
+}
+
+/// Throws BrokenRule.
 Launch launch_of(const Stage& stage) {
   Launch launch{.kernel = stage.name, .dynamic_shared = stage.routine.shared_bytes(), .starts_early = true};
   for (const Loop& loop : stage.loops) {
     if (!loop.axis) continue;
     const auto index = static_cast<std::size_t>(*loop.axis);
     (loop.placement == kOnBlocks ? launch.grid : launch.block).at(index % 3) = loop.extent;
+    if (loop.axis == LaunchAxis::BlockX && loop.clustered_at == 0) {
+      launch.blocks = blocks_of(loop, stage);
+    } else if (loop.run_time) {
+      throw BrokenRule(
+          fmt::format("loop '{}' has a range of sizes, so only blockIdx.x can take it", loop.name));
+    }
   }
   launch.block[0] =
       saturating_add(saturating_multiply(launch.block[0], stage.routine.lanes), stage.routine.producers);
@@ -23,6 +38,21 @@ Launch launch_of(const Stage& stage) {
     if (!buffer.empty()) launch.arguments.emplace_back(buffer);
   }
   return launch;
+}
+
+/// Each extent that a run decides becomes an argument, so that no kernel spends time on deriving one.
+void pass_extents(const Stage& stage, Plan& plan) {
+  std::vector<std::string>& arguments = plan.launches.back().arguments;
+  const auto pass = [&](const Extent& extent) {
+    if (extent.is_constant()) return;
+    auto scalar = std::ranges::find(plan.scalars, extent, &Scalar::extent);
+    if (scalar == plan.scalars.end())
+      scalar =
+          plan.scalars.insert(scalar, {fmt::format("extent_{}", plan.scalars.size()), DType::I32, 0, extent});
+    if (std::ranges::count(arguments, scalar->name) == 0) arguments.push_back(scalar->name);
+  };
+  for (const Loop& loop : stage.loops) pass(loop.size());
+  for (const Routine::Size& size : stage.routine.sizes) pass(size.extent);
 }
 
 }  // namespace
@@ -41,6 +71,7 @@ Outcome<Program> lower(Program program, const Schedule& schedule, const RoutineF
       stage.previous = std::exchange(previous, &stage);
       stage.routine = fit_routine(stage);
       stage.previous = nullptr;
+      program.plan.launches.push_back(launch_of(stage));
     } catch (const BrokenRule& rule) {
       return Rejection{{{.verdict = Verdict::Constraint,
                          .message = fmt::format("{} cannot run this tiling: {}", stage.called, rule.what()),
@@ -53,7 +84,7 @@ Outcome<Program> lower(Program program, const Schedule& schedule, const RoutineF
       program.plan.buffers.push_back(std::move(workspace));
     }
     for (TensorMap& map : std::exchange(stage.routine.maps, {})) program.plan.maps.push_back(std::move(map));
-    program.plan.launches.push_back(launch_of(stage));
+    pass_extents(stage, program.plan);
   }
   return program;
 }

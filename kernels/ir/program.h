@@ -24,6 +24,7 @@ enum Placement : unsigned {
 
 struct Loop {
   std::string name;
+  /// The most iterations, if `run_time` is set.
   std::int64_t extent = 1;
   /// False where all iterations add to the same outputs.
   bool parallel = true;
@@ -48,7 +49,13 @@ struct Loop {
   /// Outermost first.
   std::vector<LoopId> fused_from;
 
+  /// The workload's key that it is a multiple of, where that is not its name.
+  std::string_view key;
+  /// Its iterations, where each run's sizes decide them.
+  std::optional<Extent> run_time;
+
   [[nodiscard]] bool is_leaf() const { return !split_into && !fused_into; }
+  [[nodiscard]] Extent size() const { return run_time.value_or(extent); }
 };
 
 struct Staging {
@@ -61,7 +68,7 @@ struct Staging {
 /// How a stage uses hand-written CUDA. The emitter writes
 ///
 ///     type<Params> routine{thread, buffers...};
-///     for (each serial loop) routine.run(coordinates...);
+///     for (each serial loop) routine.run({sizes...}, coordinates...);
 ///
 /// The type is an aggregate of those arguments, or has a constructor for them. A routine can keep a pipeline
 /// or resident weights from one tile to the next.
@@ -69,6 +76,10 @@ struct Routine {
   struct Constant {
     std::string_view name;
     std::int64_t value = 0;
+  };
+  struct Size {
+    std::string name;
+    Extent extent;
   };
   struct SharedUse {
     std::string_view purpose;
@@ -84,6 +95,9 @@ struct Routine {
   /// The members of Params: whole numbers, and any other C++.
   std::vector<Constant> constants;
   std::string members;
+  /// The members of Params::Sizes, which `run` takes if there are any. Each is a literal, which the compiler
+  /// folds, unless a run decides it.
+  std::vector<Size> sizes;
   /// Buffers and scalars. An empty name passes a null pointer.
   std::vector<std::string_view> buffers;
   std::vector<LoopId> coordinates;
@@ -138,7 +152,7 @@ struct Stage {
   void add_loop(Loop loop);
   /// Whether the loop is split by a factor that does not divide it.
   [[nodiscard]] bool leaves_remainder(const Loop& loop) const {
-    return loop.split_into && loop.extent % loops[loop.split_into->inner].extent != 0;
+    return loop.split_into && loop.size().step() % loops[loop.split_into->inner].extent != 0;
   }
 
   /// A stage with no bound loop has no launch, and so runs on the host.

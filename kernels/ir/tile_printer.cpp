@@ -244,6 +244,7 @@ class TilePrinter {
     const Integer number = x->number.integer;
     if (x.is_constant() && x->type == DType::Bool) return {number != 0 ? "true" : "false", {}, {0, 1}};
     if (x.is_constant()) return {cuda_literal(x), {{}, static_cast<std::int64_t>(number)}, {number, number}};
+    if (run_size_index(x)) return of_variable(x->type, x->name, {1, INT32_MAX});
     if (x->kind == Kind::Variable) return of_affine(elements_[lane]);
     if (x->kind == Kind::Load) return of_variable(x->type, load(x, lane), range_of_type(x->type));
     if (x->kind == Kind::Call && x->operands[0]->type == DType::I32) {

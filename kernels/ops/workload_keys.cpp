@@ -53,8 +53,8 @@ bool WorkloadKeys::yes(const std::string& key) const {
 DType WorkloadKeys::dtype(const std::string& key) const {
   const DType dtype = any_dtype(key);
   if (size_of(dtype) == 1)
-    throw input_error("key '{}' cannot be {} here; the 8-bit types are for conv2d, matmul and max pooling",
-                      key, type_key(dtype));
+    throw input_error("key '{}' cannot be {} here; the 8-bit types are for conv2d, matmul and pooling", key,
+                      type_key(dtype));
   return dtype;
 }
 

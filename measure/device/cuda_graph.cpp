@@ -10,11 +10,15 @@ namespace {
 
 using Handle = Driver::Handle;
 
+/// Room for those of any kernel that may take a node's place, so that a refresh allocates nothing.
+constexpr std::size_t kMostTunedArguments = 64;
+
 class CudaGraph final : public CallGraph {
  public:
   CudaGraph(const Driver& driver, std::span<const Call> calls,
             const std::vector<std::vector<std::size_t>>& after)
       : driver_(driver), calls_(calls), after_(after), pointers_(mapped(calls, &Call::argument_pointers)) {
+    for (std::vector<void*>& pointers : pointers_) pointers.reserve(kMostTunedArguments);
     driver_.call("cuDriverGetVersion", &version_);
     graph_ = driver_.create("cuGraphCreate", "cuGraphDestroy", 0U);
     nodes_ = add_nodes(graph_.get(), {});
@@ -23,6 +27,10 @@ class CudaGraph final : public CallGraph {
   }
 
   void refresh(std::size_t call) override {
+    pointers_[call].clear();
+    // The driver only reads through them.
+    for (const auto& bytes : calls_[call].arguments)
+      pointers_[call].push_back(const_cast<std::byte*>(bytes.data()));
     const driver::KernelNode node = node_of(call);
     driver_.call("cuGraphExecKernelNodeSetParams", executable_.get(), nodes_[call], &node);
   }

@@ -76,7 +76,7 @@ struct Call {
 class CallGraph {
  public:
   virtual ~CallGraph() = default;
-  /// Makes later launches use a call's changed arguments.
+  /// Makes later launches use a call's changed kernel, grid and arguments.
   virtual void refresh(std::size_t call) = 0;
   /// Queues the graph on the caller's stream, without allocating. A stream that is being captured takes its
   /// kernels with their present arguments.

@@ -6,6 +6,7 @@
 #include "kernels/ops/attention/attention.h"
 #include "model/graph/layer.h"
 #include "model/graph/passes.h"
+#include "model/graph/ranged_shape.h"
 
 namespace kernfit {
 namespace {
@@ -36,6 +37,13 @@ std::optional<Strided> as_one(const std::array<Heads, 3>& operands) {
   return whole && order.back() == 3 && all.permuted(order).is_dense() ? std::optional(all) : std::nullopt;
 }
 
+/// The kernels find the parts and the heads of one tensor at fixed distances.
+bool has_range_within_parts(const Strided& all, const RangedShape& queries) {
+  const std::int64_t outer = std::max(all.strides[1], all.strides[4]);
+  return (!product_of({queries.begin(), queries.end() - 2}).is_constant() && all.strides[0] <= outer) ||
+         (!queries[queries.size() - 2].is_constant() && all.strides[2] <= outer);
+}
+
 /// How many neighbouring heads are copies of one another.
 std::int64_t repeats_of(const Arrangement& arrangement, const Shape& shape) {
   for (std::int64_t group = shape[1]; group > 1; --group) {
@@ -64,8 +72,11 @@ std::map<std::string, Operand> take_mask(const LayerContext& context, Attention&
   attention.causal = context.node.integer("causal", 0) != 0;
   if (!context.node.has_input(3)) return {};
   attention.bias = context.node.integer("padding", 0) != 0 ? Attention::Bias::Padding : Attention::Bias::Full;
-  if (attention.bias == Attention::Bias::Full)
-    std::tie(attention.bias_b, attention.bias_h) = std::pair(context.shape(3)[0], context.shape(3)[1]);
+  if (attention.bias == Attention::Bias::Full) {
+    attention.bias_h = std::min(context.shape(3)[1], attention.h);
+    attention.bias_b =
+        context.shape(3)[0] * context.shape(3)[1] / std::max<std::int64_t>(attention.bias_h, 1);
+  }
   return {{"mask", {context.input(3), attention.mask_shape()}}};
 }
 
@@ -76,7 +87,9 @@ std::optional<Layer> attention_layer(const LayerContext& context) {
   if (node.op != kAttentionOp) return std::nullopt;
   const std::span<const std::int64_t> queries = context.shape(0);
   const auto leading = queries.first(queries.size() - 2);
-  const std::int64_t heads = leading.empty() ? 1 : leading.back();
+  // PyTorch's own attention has the batch and the heads as one axis.
+  const RangedShape sizes = context.graph.tensor(node.inputs[0]).sizes();
+  const std::int64_t heads = leading.empty() ? 1 : sizes[leading.size() - 1].step();
   Attention attention{product(leading) / std::max<std::int64_t>(heads, 1),
                       heads,
                       queries[queries.size() - 2],
@@ -97,7 +110,8 @@ std::optional<Layer> attention_layer(const LayerContext& context) {
   operands[1].view = operands[1].view.permuted({0, 1, 3, 2});
 
   // The layout is the one that the queries already have, so that nothing is copied.
-  const std::optional<Strided> packed = as_one(operands);
+  std::optional<Strided> packed = as_one(operands);
+  if (packed && has_range_within_parts(*packed, sizes)) packed.reset();
   Shape order = packed.value_or(operands[0].view).memory_order();
   std::erase(order, 3);
   order.push_back(3);

@@ -11,6 +11,7 @@
 #include "model/graph/expansion.h"
 #include "model/graph/mask_form.h"
 #include "model/graph/passes.h"
+#include "model/graph/ranged_shape.h"
 
 namespace kernfit {
 namespace {
@@ -225,6 +226,21 @@ class AttentionMatcher {
                             shape.back()});
   }
 
+  /// The kernels take ranges of images, queries and keys, and one range among the axes before those.
+  [[nodiscard]] bool takes_ranges(const Name& queries, const Name& values, const Name& mask) const {
+    const RangedShape asking = graph_.tensor(queries).sizes();
+    const RangedShape offered = graph_.tensor(values).sizes();
+    const RangedShape leading(asking.begin(), asking.end() - 2);
+    if (!asking.back().is_constant() || !offered.back().is_constant() || merged_axes(leading).size() > 1 ||
+        graph_.tensor(mask).bounded)
+      return false;
+    return mask.empty() || std::ranges::all_of(graph_.tensor(mask).extents, [&](const auto& entry) {
+             const auto& [axis, extent] = entry;
+             if (axis >= 2) return extent == (axis == 2 ? asking : offered)[asking.size() - 2];
+             return product_of(leading).over(extent).value_or(extent).is_constant();
+           });
+  }
+
   bool write(const Match& match, Expansion& e) {
     double scale = 1;
     Name mask = mask_of(match, e, scale);
@@ -246,6 +262,7 @@ class AttentionMatcher {
     if (depth > Attention::kLargestDepth || (asked != given && options_.plain_attention_only)) return false;
     Attributes attributes = {{"scale", {{scale}}}};
     if (!mask.empty()) mask = describe_mask(e, mask, scores, attributes);
+    if (!graph_.ranges.empty() && !takes_ranges(queries, values, mask)) return false;
     Name result = e.op(std::string(kAttentionOp),
                        {e.pad(queries, -1, 0, depth - asked), e.pad(keys, -2, 0, depth - asked),
                         e.pad(values, -1, 0, depth - given), mask},

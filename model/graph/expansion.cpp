@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "model/graph/passes.h"
+#include "model/graph/ranged_shape.h"
 
 namespace kernfit {
 namespace {
@@ -64,6 +65,14 @@ Name Expansion::integer_tensor(const Shape& values) {
 
 Name Expansion::reshape(const Name& value, const Shape& shape) {
   if (shape_of(value) == shape) return value;
+  // Where no ranges suit the new shape, the fixed one fails as any model's would.
+  const Tensor& tensor = graph().tensor(value);
+  if (const auto sizes =
+          tensor.extents.empty() ? std::nullopt : regrouped(tensor.sizes(), shape, graph().ranges)) {
+    const Name target = new_name();
+    target_.tensors[target] = int64_formulas(*sizes, graph().ranges);
+    return op("Reshape", {value, target}, {{"allowzero", {{1}}}});
+  }
   return op("Reshape", {value}, {{"shape", integers_attribute(shape)}, {"allowzero", {{1}}}});
 }
 
@@ -81,6 +90,9 @@ Name Expansion::transpose(const Name& value) {
 
 Name Expansion::slice(const Name& value, std::int64_t axis, std::int64_t start, std::int64_t end,
                       std::int64_t step) {
+  expect(!graph().tensor(value).extents.contains(axis_in(axis, shape_of(value).size())) ||
+             (start <= 0 && (end < 0 || end >= INT32_MAX)),
+         "it takes no range of sizes on that axis");
   return op("Slice", {value},
             {{"axes", integers_attribute({axis})},
              {"starts", integers_attribute({start})},

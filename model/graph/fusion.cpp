@@ -37,6 +37,10 @@ std::optional<Arrangement> Fusion::rearranged(const Node& node, const std::strin
   if (channels_ == Channels::Second || !shape || graph_.tensor(node.outputs.front()).bounded ||
       node.inputs.front() != value)
     return std::nullopt;
+  // Only a product with constant weights is sure to leave a run's rows side by side.
+  if (graph_.tensor(node.outputs.front()).regroups &&
+      (channel_count_ == 0 || channels_ != Channels::Last || !before.view.is_dense()))
+    return std::nullopt;
   const std::optional<Arrangement> after = before.after(graph_.tensor(node.outputs.front()), *shape);
   const std::int64_t elements = product(*shape);
   const std::int64_t kept = channels_ != Channels::Last ? elements : avoids_copies_ ? 1 : row;
@@ -115,7 +119,8 @@ bool Fusion::fold_affine(const Node& node, const std::string& value, Fused& fuse
 bool Fusion::fuse_single(const Node& node, const std::string& value, Fused& fused) const {
   const std::optional<Shape>& shape = graph_.tensor(value).shape;
   const bool is_first = node.inputs.front() == value;
-  if (!shape || graph_.tensor(node.outputs.front()).shape != shape) return false;
+  const Tensor& output = graph_.tensor(node.outputs.front());
+  if (!shape || output.shape != shape || output.extents != graph_.tensor(value).extents) return false;
   if (const auto activation = activation_of(node); activation && is_first) {
     fused.epilogue.steps.push_back(*activation);
     return true;

@@ -9,7 +9,9 @@
 #include <unordered_map>
 #include <vector>
 
+#include "core/extent.h"
 #include "core/strided.h"
+#include "kernels/ir/expr.h"
 
 namespace kernfit {
 
@@ -84,6 +86,21 @@ struct Tensor {
   /// scalar in FP32, and logs hold their workloads under this value.
   std::optional<double> unrounded;
 
+  // Where the inputs have ranges of sizes, `shape` and `values` are those at the largest. Nothing is known of
+  // the ranges of a tensor that is `bounded`.
+
+  /// The axes that a run's sizes decide.
+  std::map<std::size_t, Extent> extents;
+  /// The elements of a small tensor that follow from a run's sizes alone.
+  std::vector<Expr> formulas;
+  /// Whether it is a view whose elements, in a run, are not where `view_from` says.
+  bool regroups = false;
+
+  [[nodiscard]] bool is_ranged() const { return !extents.empty() || !formulas.empty(); }
+  /// Whether `values`, if it has them, may be others in a run.
+  [[nodiscard]] bool values_vary() const { return bounded || !formulas.empty(); }
+  /// Its shape in a run.
+  [[nodiscard]] std::vector<Extent> sizes() const;
   /// Where its elements lie, given where those of that input do. Nothing if no strides say so.
   [[nodiscard]] std::optional<Strided> view_from(const Strided& input) const;
 };
@@ -91,6 +108,8 @@ struct Tensor {
 /// One that is not small gets `load` and no `values`.
 Tensor constant_of(HostTensor values, int type);
 Tensor int64_constant(Shape shape, const Shape& values);
+/// The same for a shape that may differ from run to run.
+Tensor int64_formulas(const std::vector<Extent>& values, const SizeRanges& ranges);
 
 /// A shape as a model declares it, where a size may be a name or be left open.
 struct DeclaredTensor {
@@ -155,6 +174,8 @@ struct Graph {
   const Graph* parent = nullptr;
   /// The version of the default domain.
   std::int64_t opset = 21;
+  /// The sizes that each run chooses.
+  SizeRanges ranges;
   /// Why it cannot be built, as far as inference has found.
   std::vector<std::string> blockers;
 

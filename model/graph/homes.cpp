@@ -39,7 +39,7 @@ class HomeFinder {
       return product(graph_.tensor(part).shape.value_or(Shape{0})) > 0;
     };
     if (!output.shape || output.shape->size() < 3 || output.constant || output.bounded ||
-        !std::ranges::all_of(node.inputs, is_whole))
+        output.extents.size() > output.extents.count(0) || !std::ranges::all_of(node.inputs, is_whole))
       return false;
     const std::int64_t axis = node.integer("axis", 0);
     const std::int64_t channels = (*output.shape)[1];

@@ -5,6 +5,7 @@
 #include "core/arithmetic.h"
 #include "core/text.h"
 #include "model/graph/passes.h"
+#include "model/graph/ranged_shape.h"
 #include "model/ops/registry.h"
 
 namespace kernfit {
@@ -29,13 +30,15 @@ void infer_if(NodeContext& context) {
     const Tensor taken = result_of(is_then, i);
     const Tensor other = result_of(!is_then, i);
     Tensor& output = context.outputs()[i];
-    if (condition.values && !condition.bounded) {
+    if (condition.values && !condition.values_vary()) {
       output = {.type = taken.type,
                 .shape = taken.shape,
                 .constant = taken.constant,
                 .values = taken.values,
                 .bounded = taken.bounded,
-                .unrounded = taken.unrounded};
+                .unrounded = taken.unrounded,
+                .extents = taken.extents,
+                .formulas = taken.formulas};
       continue;
     }
     if (!taken.shape) continue;
@@ -46,7 +49,8 @@ void infer_if(NodeContext& context) {
     output = {.type = taken.type,
               .shape = shape,
               .values = condition.values && shape == taken.shape ? taken.values : std::nullopt,
-              .bounded = condition.bounded || taken.bounded || other.bounded || taken.shape != other.shape};
+              .bounded = condition.values_vary() || taken.bounded || other.bounded || taken.is_ranged() ||
+                         other.is_ranged() || taken.shape != other.shape};
   }
 }
 
@@ -85,6 +89,7 @@ class Inference {
         if (!attribute.second.graph) continue;
         attribute.second.graph->parent = &graph;
         attribute.second.graph->opset = graph.opset;
+        attribute.second.graph->ranges = graph.ranges;
         run(*attribute.second.graph);
       }
       if (node.op == "Reshape") rebatch(node, graph);
@@ -132,10 +137,15 @@ class Inference {
 
   /// Exporters bake a fixed batch into the shapes that Reshape takes, so those follow `--batch`.
   void rebatch(Node& node, Graph& graph) const {
-    if (sizes_.old_batch == sizes_.new_batch || sizes_.old_batch == 0 || node.inputs.size() != 2) return;
+    const bool has_range = sizes_.batch_range && !graph.ranges.empty();
+    if ((sizes_.old_batch == sizes_.new_batch && !has_range) || sizes_.old_batch == 0 ||
+        node.inputs.size() != 2)
+      return;
     const Tensor& data = graph.tensor(node.inputs[0]);
     const Tensor& target = graph.tensor(node.inputs[1]);
-    if (data.constant || !data.shape || !target.values || target.bounded) return;
+    if (data.constant || !data.shape || !target.values || target.values_vary() ||
+        (has_range && data.extents.empty()))
+      return;
     Shape shape = NodeContext(node, graph).integers(1);
     if (shape.empty() || shape.front() != sizes_.old_batch) return;
     shape.front() = sizes_.new_batch;
@@ -144,7 +154,9 @@ class Inference {
              : product(shape) != product(*data.shape))
       return;
     node.inputs[1] += " for another batch";
-    graph.tensors[node.inputs[1]] = int64_constant({std::ssize(shape)}, shape);
+    RangedShape sizes(shape.begin(), shape.end());
+    if (has_range) sizes.front() = Extent::of_size(sizes_.batch_range.value_or(0));
+    graph.tensors[node.inputs[1]] = int64_formulas(sizes, graph.ranges);
   }
 
   void take_declared(const Graph& graph, const std::string& name, Tensor& tensor) const {
@@ -168,6 +180,31 @@ class Inference {
   std::size_t mismatches_ = 0;
 };
 
+/// Exporters often give each input symbols of its own, so ranges that a node needs to be equal become one.
+void infer_with_ranges(Graph& graph, InputSizes sizes, std::vector<std::string>& notices) {
+  while (true) {
+    Graph attempt = graph.deep_copy();
+    std::vector<std::string> said;
+    attempt.ranges = sizes.ranges;
+    for (const auto& [input, axis, range] : sizes.ranged_axes)
+      attempt.tensors[input].extents[axis] = Extent::of_size(range);
+    try {
+      infer_nodes(attempt, sizes, said);
+    } catch (const SameSize& same) {
+      sizes.merge_ranges(same.first, same.second);
+      continue;
+    }
+    graph = std::move(attempt);
+    for (Node& node : graph.nodes) {
+      for (auto& attribute : node.attributes) {
+        if (attribute.second.graph) attribute.second.graph->parent = &graph;
+      }
+    }
+    std::ranges::move(said, std::back_inserter(notices));
+    return;
+  }
+}
+
 }  // namespace
 
 std::vector<Node> infer_node(const Node& node, Graph& graph) {
@@ -186,6 +223,7 @@ std::vector<Node> infer_node(const Node& node, Graph& graph) {
     if (!node.outputs[i].empty()) graph.tensors[node.outputs[i]] = std::move(context.outputs()[i]);
   }
   if (fits) fold_shape_arithmetic(node, graph);
+  if (fits) infer_ranges(node, graph);
   return {node};
 }
 
@@ -202,7 +240,7 @@ void infer_shapes(Graph& graph, const ModelOptions& options, std::vector<std::st
   const InputSizes sizes = bind_inputs(graph, options, notices);
   if (std::string fault = sizes.overridden ? fault_at_other_sizes(graph, sizes) : ""; !fault.empty())
     graph.blockers.push_back(std::move(fault));
-  infer_nodes(graph, sizes, notices);
+  sizes.ranges.empty() ? infer_nodes(graph, sizes, notices) : infer_with_ranges(graph, sizes, notices);
 }
 
 }  // namespace kernfit

@@ -38,23 +38,91 @@ class InputBinder {
       : graph_(graph), options_(options), notices_(notices), weights_(weight_names(graph)) {}
 
   InputSizes bind() {
+    for (const DeclaredTensor& input : graph_.inputs) name_ranges(input);
     for (const auto& [name, shape] : options_.shapes) bind_given(name, shape);
     for (const DeclaredTensor& input : graph_.inputs) {
       // A sequence or an optional has no shape to ask for, and lowering refuses it.
       if (input.type == kUnknownType) graph_.tensors.try_emplace(input.name);
       if (!graph_.tensors.contains(input.name)) bind_declared(input);
+      add_ranged_axes(input);
     }
     return sizes_;
   }
 
  private:
+  [[nodiscard]] static DeclaredTensor::Dim dim_of(const DeclaredTensor& input, std::size_t axis) {
+    return input.dims && axis < input.dims->size() ? (*input.dims)[axis] : DeclaredTensor::Dim();
+  }
+
+  /// Its symbol, or else a name of its own.
+  [[nodiscard]] static std::string range_name(const DeclaredTensor& input, std::size_t axis) {
+    const std::string symbol = dim_of(input, axis).symbol;
+    return symbol.empty() ? fmt::format("{}[{}]", input.name, axis) : symbol;
+  }
+
+  /// Makes a range of each size that --shape gives as one.
+  void name_ranges(const DeclaredTensor& input) {
+    if (!options_.least_shapes.contains(input.name) || !options_.shapes.contains(input.name)) return;
+    const Shape& least = options_.least_shapes.at(input.name);
+    const Shape& most = options_.shapes.at(input.name);
+    for (std::size_t axis = takes_batch_flag(input.name) ? 1 : 0; axis < most.size(); ++axis) {
+      if (least[axis] == most[axis]) continue;
+      const SizeRange& range = sizes_.ranges[range_of({range_name(input, axis), least[axis], most[axis]})];
+      if (range.least != least[axis] || range.most != most[axis])
+        throw input_error("--shape: the size '{}' has two ranges, {}..{} and {}..{}", printable(range.name),
+                          range.least, range.most, least[axis], most[axis]);
+    }
+  }
+
+  std::size_t range_of(SizeRange range) {
+    const auto index = static_cast<std::size_t>(
+        std::ranges::find(sizes_.ranges, range.name, &SizeRange::name) - sizes_.ranges.begin());
+    if (index == sizes_.ranges.size()) sizes_.ranges.push_back(std::move(range));
+    return index;
+  }
+
+  [[nodiscard]] bool takes_batch_flag(const std::string& input) const {
+    return options_.batch && !weights_.contains(input);
+  }
+
+  /// An axis follows the range of its symbol, and the first one that of --batch.
+  void add_ranged_axes(const DeclaredTensor& input) {
+    std::optional<Shape>& shape = graph_.tensors[input.name].shape;
+    for (std::size_t axis = 0; shape && axis < shape->size(); ++axis) {
+      const DeclaredTensor::Dim dim = dim_of(input, axis);
+      const bool is_batch =
+          options_.least_batch && (*shape)[axis] == options_.batch &&
+          ((axis == 0 && batched_.contains(input.name)) || batch_symbols_.contains(dim.symbol));
+      SizeRange range{is_batch ? "batch" : range_name(input, axis), options_.least_batch.value_or(1),
+                      (*shape)[axis]};
+      if (!is_batch && std::ranges::count(sizes_.ranges, range.name, &SizeRange::name) == 0) continue;
+      const std::size_t index = range_of(std::move(range));
+      sizes_.ranged_axes.push_back({input.name, axis, index});
+      settle(dim, axis, (*shape)[axis] = sizes_.ranges[index].most);
+      if (!dim.size) continue;
+      sizes_.overridden = true;
+      if (axis > 0) continue;
+      sizes_.batch_range = index;
+      sizes_.old_batch = *dim.size;
+      sizes_.new_batch = (*shape)[0];
+    }
+  }
+
+  void note_batched(const DeclaredTensor& input) {
+    batched_.insert(input.name);
+    if (const std::string symbol = dim_of(input, 0).symbol; !symbol.empty()) batch_symbols_.insert(symbol);
+  }
+
   void bind_given(const std::string& name, Shape shape) {
     const auto input = std::ranges::find(graph_.inputs, name, &DeclaredTensor::name);
     if (input == graph_.inputs.end()) {
       const auto names = mapped(graph_.inputs, [](auto& known) { return printable(known.name); });
       throw input_error("--shape: the model has no input '{}'; {}", printable(name), suggest(name, names));
     }
-    if (options_.batch && !weights_.contains(name) && !shape.empty()) shape.front() = *options_.batch;
+    if (takes_batch_flag(name) && !shape.empty()) {
+      shape.front() = options_.batch.value_or(1);
+      note_batched(*input);
+    }
     if (const std::optional<Dims>& dims = input->dims) {
       if (dims->size() != shape.size())
         throw input_error("--shape: input '{}' has {} axes ({}), not {}", printable(name), dims->size(),
@@ -72,6 +140,9 @@ class InputBinder {
     Shape shape;
     for (const DeclaredTensor::Dim& dim : *input.dims) {
       const std::optional<std::int64_t> size = shape.empty() ? first_size(input.name, dim) : known_size(dim);
+      if (shape.empty() && takes_batch_flag(input.name) &&
+          (dim.size ? dim.size == fixed_batch_ : !known_size(dim)))
+        note_batched(input);
       if (!size)
         throw input_error("input '{}' has the shape {}, with axis {} left open; give every size, as in{}",
                           name, dims_text(*input.dims), shape.size(), example_flags());
@@ -135,6 +206,9 @@ class InputBinder {
   std::vector<std::string>& notices_;
   std::set<std::string> weights_;
   InputSizes sizes_;
+  /// The inputs whose first axis --batch has set, and the symbols of those axes.
+  std::set<std::string> batched_;
+  std::set<std::string> batch_symbols_;
   bool saw_batch_ = false;
   std::optional<std::int64_t> fixed_batch_;
 };
@@ -150,8 +224,30 @@ bool has_matching_node(const Graph& graph, const std::string& pattern) {
 
 }  // namespace
 
+void InputSizes::merge_ranges(std::size_t one, std::size_t other) {
+  const auto [kept, dropped] = std::minmax(one, other);
+  ranges.erase(ranges.begin() + static_cast<std::ptrdiff_t>(dropped));
+  const auto renumber = [&](std::size_t& range) {
+    range = range == dropped ? kept : range - (range > dropped ? 1 : 0);
+  };
+  for (RangedAxis& axis : ranged_axes) renumber(axis.range);
+  if (batch_range) renumber(*batch_range);
+}
+
 bool name_matches(const std::string& name, const std::string& pattern) {
   return contains(name, pattern) || fnmatch(fmt::format("*{}*", pattern).c_str(), name.c_str(), 0) == 0;
+}
+
+std::vector<ModelOptions> ModelOptions::for_each_shape() const {
+  std::vector<ModelOptions> all(1 + also_shapes.size(), *this);
+  for (std::size_t i = 0; const auto& [most, least] : also_shapes) {
+    ModelOptions& other = all[++i];
+    for (const auto& [input, shape] : most) {
+      other.shapes[input] = shape;
+      other.least_shapes[input] = least.at(input);
+    }
+  }
+  return all;
 }
 
 std::optional<DType> ModelOptions::dtype_for(const Node& node) const {

@@ -35,6 +35,7 @@ struct QdqPlan;
 struct ModelOptions {
   /// The model's own type where unset. With I8 or F8, the layers that are not quantised are in f16.
   std::optional<DType> dtype;
+  /// Of a range, the largest.
   std::optional<std::int64_t> batch;
   std::map<std::string, Shape> shapes;
   /// The most boxes that reach a NonMaxSuppression whose count depends on the data.
@@ -55,7 +56,14 @@ struct ModelOptions {
   std::shared_ptr<const QdqPlan> qdq;
   /// What found it, and can give a plan with fewer layers.
   std::shared_ptr<const Calibration> calibration;
+  /// The smallest, where `batch` or one of `shapes` is a range.
+  std::optional<std::int64_t> least_batch;
+  std::map<std::string, Shape> least_shapes;
+  /// Further shapes of the same bundle, each as changes to `shapes` and to `least_shapes`.
+  std::vector<std::pair<std::map<std::string, Shape>, std::map<std::string, Shape>>> also_shapes;
 
+  /// Itself, and then the options for each of those.
+  [[nodiscard]] std::vector<ModelOptions> for_each_shape() const;
   /// The type that the user gave the layer of this node, if any.
   [[nodiscard]] std::optional<DType> dtype_for(const Node& node) const;
   /// Whether the layer takes 8-bit tensors where the model has them.
@@ -73,6 +81,20 @@ struct InputSizes {
   /// The model's own fixed batch and the one asked for; equal unless `--batch` changed it.
   std::int64_t old_batch = 1;
   std::int64_t new_batch = 1;
+
+  struct RangedAxis {
+    std::string input;
+    std::size_t axis = 0;
+    /// An index into `ranges`.
+    std::size_t range = 0;
+  };
+  SizeRanges ranges;
+  std::vector<RangedAxis> ranged_axes;
+  /// The range that takes the place of the model's own fixed batch.
+  std::optional<std::size_t> batch_range;
+
+  /// Leaves the earlier of the two for the axes of both.
+  void merge_ranges(std::size_t one, std::size_t other);
 };
 
 /// Exporters rule a score out with a number like this, which f16 would turn into minus infinity.

@@ -35,7 +35,7 @@ Traced LayerContext::trace(const std::string& value, int depth) const {
   const Node* producer = fusion.connections().producer(value);
   if (producer != nullptr && depth > 0 && (tensor.selection || tensor.reshaped)) {
     const Tensor& input = graph.tensor(producer->inputs[0]);
-    if (input.shape && !input.bounded) {
+    if (input.shape && !input.bounded && (graph.ranges.empty() || !tensor.bounded) && !tensor.regroups) {
       const Traced before = trace(producer->inputs[0], depth - 1);
       if (const auto after = before.arrangement.after(tensor, *input.shape)) return {before.root, *after};
     }

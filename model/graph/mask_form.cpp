@@ -55,7 +55,7 @@ const Node* MaskAnalysis::producer(const std::string& value) const {
 }
 
 HostTensor MaskAnalysis::evaluate(const std::string& constant) const {
-  lowering::Scope scope;
+  lowering::Scope scope{.network = {.ranges = graph_.ranges}};
   const auto is_ready = [&](const std::string& name) {
     return name.empty() || scope.values.contains(name) || graph_.tensor(name).values ||
            producer(name) == nullptr;
@@ -71,7 +71,20 @@ HostTensor MaskAnalysis::evaluate(const std::string& constant) const {
     if (node != nullptr) scope.lower_node(*node, graph_);
     wanted.pop_back();
   }
-  return scope.network.evaluate(scope.value_of(constant, graph_));
+  // Where no element depends on a run's sizes, a run has a corner of the largest tensor.
+  const lowering::Value value = scope.value_of(constant, graph_).with({});
+  expect(scope.network.reads_only_constants(expr::Code(flat_element(value, lowering::element_variable()))),
+         "its elements depend on a run's sizes");
+  return scope.network.evaluate(value);
+}
+
+bool MaskAnalysis::reads_no_data(const std::string& value, int depth) const {
+  const Tensor& tensor = graph_.tensor(value);
+  if (value.empty() || tensor.constant || !tensor.formulas.empty()) return true;
+  const Node* node = tensor.bounded || graph_.ranges.empty() || depth == 0 ? nullptr : producer(value);
+  return node != nullptr && !node->inputs.empty() && node->op != "If" &&
+         std::ranges::all_of(node->inputs,
+                             [&](const std::string& name) { return reads_no_data(name, depth - 1); });
 }
 
 MaskAnalysis::Facts MaskAnalysis::of_constant(const std::string& value, Region region) {
@@ -99,7 +112,7 @@ MaskAnalysis::Facts MaskAnalysis::of_node(const Node& node, Region region, int d
   if (node.op == "Expand" ||
       (output.reshaped && matrix_shape(output) == matrix_shape(graph_.tensor(node.inputs[0]))))
     return facts_of(node.inputs[0], region, depth);
-  if (node.op == "Slice" && output.shape == graph_.tensor(node.inputs[0]).shape &&
+  if (node.op == "Slice" && !output.regroups && output.shape == graph_.tensor(node.inputs[0]).shape &&
       output.view_from(Strided::dense(output.shape.value_or(Shape{})))
               .value_or(Strided{.offset = 1})
               .offset == 0)
@@ -120,7 +133,7 @@ MaskAnalysis::Facts MaskAnalysis::facts_of(const std::string& value, Region regi
   const Tensor& tensor = graph_.tensor(value);
   Facts facts;
   try {
-    if (tensor.constant && tensor.shape && product(*tensor.shape) <= kLargestEvaluated) {
+    if (reads_no_data(value, kDeepest) && tensor.shape && product(*tensor.shape) <= kLargestEvaluated) {
       facts = of_constant(value, region);
     } else if (producer(value) != nullptr && tensor.shape && depth > 0) {
       facts = of_node(*producer(value), region, depth - 1);

@@ -38,6 +38,8 @@ class MaskAnalysis {
   Facts of_node(const Node& node, Region region, int depth);
   Facts of_constant(const std::string& value, Region region);
   [[nodiscard]] const Node* producer(const std::string& value) const;
+  /// Whether it is a constant, or follows from a run's sizes alone.
+  [[nodiscard]] bool reads_no_data(const std::string& value, int depth) const;
   /// Throws Mismatch and InputError.
   [[nodiscard]] HostTensor evaluate(const std::string& constant) const;
 

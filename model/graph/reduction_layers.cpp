@@ -36,6 +36,13 @@ void require_one_result(const LayerContext& context) {
   }
 }
 
+/// Generated kernels reduce the others.
+void require_fixed_from(std::int64_t axis, const LayerContext& context) {
+  const auto& extents = context.graph.tensor(context.input(0)).extents;
+  if (extents.lower_bound(static_cast<std::size_t>(axis)) != extents.end())
+    throw NotTunable{"it runs along a range of sizes"};
+}
+
 Operand row_parameter(const LayerContext& context, std::size_t index, const Shape& row, double absent) {
   if (!context.node.has_input(index)) return {.shape = row, .factor = absent};
   const Shape both = broadcast(context.shape(index), row);
@@ -53,6 +60,7 @@ std::optional<Layer> pool_layer(const LayerContext& context) {
   require_one_result(context);
   const Shape& input = context.shape(0);
   expect(input.size() >= 3, "its input has no spatial axis");
+  require_fixed_from(1, context);
   const Shape kernel = global ? Shape(input.begin() + 2, input.end()) : node.integers("kernel_shape");
   Pool2d pool{plane_window(window_of(node, input, kernel)),
               input[0],
@@ -84,6 +92,7 @@ std::optional<Layer> row_layer(const LayerContext& context) {
   require_one_result(context);
   const Shape& shape = context.shape(0);
   const auto [first, end] = normalised_axes(node, context.graph, shape.size());
+  require_fixed_from(first, context);
   const Shape row(shape.begin() + first, shape.begin() + end);
   const Rows rows{product(Shape(shape.begin(), shape.begin() + first)), product(row),
                   product(Shape(shape.begin() + end, shape.end())), context.dtype()};

@@ -37,6 +37,12 @@ void TaskList::add_model(Graph graph, const ModelOptions& options, Weights weigh
   std::ranges::copy(outline.blockers, std::back_inserter(blockers_));
   std::map<std::string, std::vector<std::string>> left_out;
   add_layers(graph, unfused, outline.operations, left_out);
+  add_ranged(outline.network);
+  for (const lowering::Network::Job& job : outline.network.jobs) {
+    if (graph.ranges.empty() || !job.operation || job.ranged || job.operation->op() != "matmul") continue;
+    notices_.push_back(fmt::format("{} takes no range of sizes, so it always runs at its largest", job.name));
+    break;
+  }
   if (outline.blockers.empty()) add_alternatives(graph, options, outline.network);
   for (const auto& [reason, nodes] : left_out) {
     notices_.push_back(fmt::format("{}{} cannot be tuned: {}", nodes.front(),
@@ -45,13 +51,23 @@ void TaskList::add_model(Graph graph, const ModelOptions& options, Weights weigh
   }
 }
 
+void TaskList::add_ranged(const lowering::Network& network) {
+  std::map<std::string, RangedTask> found;
+  for (const lowering::Network::Job& job : network.jobs) {
+    if (job.ranged) ++found.try_emplace(job.key(), RangedTask{*job.ranged, 0}).first->second.count;
+  }
+  ranged_.merge(found);
+}
+
 /// Merging siblings changes the pitches of their readers, so chains are listed with and without it.
 void TaskList::add_alternatives(const Graph& graph, const ModelOptions& options,
                                 const lowering::Network& unfused) {
   const auto add_jobs = [&](Forms forms) {
     ModelOptions fused = options;
     fused.forms = std::move(forms);
-    const std::vector<lowering::Network::Job> jobs = lowering::outline_of(graph, fused).network.jobs;
+    const lowering::Network network = lowering::outline_of(graph, fused).network;
+    const std::vector<lowering::Network::Job>& jobs = network.jobs;
+    add_ranged(network);
     const std::size_t first_new = tasks_.size();
     for (const lowering::Network::Job& job : jobs) {
       if (!job.operation) continue;

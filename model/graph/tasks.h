@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "kernels/ops/operation.h"
+#include "kernels/ops/ranged_workload.h"
 #include "model/graph/graph.h"
 #include "model/graph/input_shapes.h"
 
@@ -20,6 +20,12 @@ struct Task {
   bool is_alternative = false;
 };
 
+/// Layers with a range of sizes. The task for their largest is listed like any other.
+struct RangedTask {
+  RangedWorkload workload;
+  std::int64_t count = 1;
+};
+
 /// A built-in model has none.
 enum class Weights { Present, Absent };
 constexpr std::string_view kNoWeights =
@@ -35,6 +41,8 @@ class TaskList {
   void add_model(Graph graph, const ModelOptions& options, Weights weights = Weights::Present);
 
   [[nodiscard]] const std::vector<Task>& tasks() const { return tasks_; }
+  /// By their text, of all forms of the models.
+  [[nodiscard]] const std::map<std::string, RangedTask>& ranged() const { return ranged_; }
   /// The operators that run in the models and are not tuned, with their counts.
   [[nodiscard]] const std::map<std::string, std::int64_t>& other_ops() const { return other_ops_; }
   /// What the user should know: an assumed batch size, an unknown operator, a layer that was left out.
@@ -45,12 +53,14 @@ class TaskList {
  private:
   using Operations = std::unordered_map<const Node*, OperationPtr>;
 
+  void add_ranged(const lowering::Network& network);
   void add_alternatives(const Graph& graph, const ModelOptions& options, const lowering::Network& unfused);
   void add_layers(const Graph& graph, const ModelOptions& options, const Operations& lowered,
                   std::map<std::string, std::vector<std::string>>& left_out);
 
   std::vector<Task> tasks_;
   std::unordered_map<std::string, std::size_t> positions_;
+  std::map<std::string, RangedTask> ranged_;
   std::map<std::string, std::int64_t> other_ops_;
   std::vector<std::string> notices_;
   std::vector<std::string> blockers_;

@@ -44,7 +44,9 @@ class WindowMatcher {
 
   std::optional<Rewrite> match(const Node& attention) {
     const Shape queries = shape(attention.inputs[0]);
-    if (queries.size() != 4 || graph_.tensor(attention.outputs[0]).bounded) return std::nullopt;
+    if (queries.size() != 4 || graph_.tensor(attention.outputs[0]).bounded ||
+        graph_.tensor(attention.outputs[0]).is_ranged())
+      return std::nullopt;
     inside_ = {&attention};
     const std::string before = projected_from(attention, 0, queries);
     if (before.empty() || projected_from(attention, 1, queries) != before ||

@@ -39,6 +39,7 @@ bool ConcatBuffers::lower(const Node& node) {
       whole->reshaped(Strided::dense(tensor.shape.value_or(Shape{})).permuted(order).shape)
           .permuted(inverse(order));
   value.dtype = dtype_of(tensor.type).value_or(DType::F32);
+  value.extents = extents_from(tensor.sizes());
   return true;
 }
 

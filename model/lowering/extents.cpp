@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "kernels/ir/expr_extent.h"
 #include "model/graph/node_context.h"
 #include "model/lowering/network.h"
 
@@ -46,13 +47,16 @@ Expr Network::count_in(StorageId storage, std::int64_t capacity) {
 
 bool Network::proves(const Expr& condition) {
   if (condition.is_constant()) return condition->number.integer != 0;
+  if (const auto decided =
+          ranges.empty() ? std::nullopt : expr::extent_of(cast(condition, DType::Bool), ranges))
+    return *decided == 1;
   const std::vector<double>& table = table_of(expr::Code(condition), *this);
   return !table.empty() && std::ranges::count(table, 0) == 0;
 }
 
 void Network::require(const Expr& condition, std::string_view otherwise) {
   const Expr holds = !is_reached || condition;
-  if (proves(condition) || proves(holds)) return;
+  if (proves(condition) || proves(holds) || require_for_all_sizes(holds, otherwise)) return;
   // Tracing bakes the count of its example into the model, which then fits that count and perhaps 0.
   const std::vector<double>& table = table_of(expr::Code(holds), *this);
   if (holds.is_constant() || (table.size() > 4 && std::ranges::count(table, 1) <= 2))
@@ -61,6 +65,11 @@ void Network::require(const Expr& condition, std::string_view otherwise) {
 }
 
 void Network::require_equal(const Expr& left, const Expr& right, std::string_view otherwise) {
+  if (finds_same_sizes) {
+    const auto one = expr::extent_of(left, ranges).value_or(0).as_size();
+    const auto other = expr::extent_of(right, ranges).value_or(0).as_size();
+    if (one && other) expect_same_size(*one, *other, ranges);
+  }
   if (key_of(expr::Code(cast(left, DType::I64))) != key_of(expr::Code(cast(right, DType::I64))))
     require(equal(left, right), otherwise);
 }
@@ -71,6 +80,11 @@ Extents Network::extents_of(const Index& sizes, const Shape& capacities) {
   for (std::size_t axis = 0; axis < sizes.size(); ++axis) {
     const std::int64_t capacity = capacities[axis];
     const Expr& size = sizes[axis];
+    const std::optional<Extent> ranged = ranges.empty() ? std::nullopt : expr::extent_of(size, ranges);
+    if (ranged && ranged->bounds(ranges).first >= 0 && ranged->bounds(ranges).second == capacity) {
+      if (!ranged->is_constant()) extents[axis] = cast(expr::expression_of(*ranged), DType::I32);
+      continue;
+    }
     const std::string key = key_of(expr::Code(cast(size, DType::I32)));
     if (const auto known = known_extents.find(key);
         known != known_extents.end() && known->second.second <= capacity) {

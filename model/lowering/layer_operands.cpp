@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "core/arithmetic.h"
+#include "model/lowering/ranged_layers.h"
 
 namespace kernfit::lowering {
 namespace {
@@ -41,13 +42,27 @@ Value with_finite_masks(const Value& scores) {
     const Expr score = scores.at(place);
     return select(score <= kMaskingScore && score > -HUGE_VAL, kLowestHalf, score);
   };
-  return Value::computed(scores.dtype, scores.shape(), element);
+  return Value::computed(scores.dtype, scores.shape(), element).with(scores.extents);
+}
+
+Value with_zeros_around(const Value& value) {
+  const auto element = [value](const Index& place) { return if_else(value.has(place), value.at(place), 0); };
+  return Value::computed(value.dtype, value.shape(), element, value.cost + 1);
+}
+
+Value without_repeats(Value value, const Operand& operand) {
+  if (operand.repeats > 1) {
+    value.view.shape[1] /= operand.repeats;
+    value.view.strides[1] *= operand.repeats;
+  }
+  return value.permuted(operand.order);
 }
 
 }  // namespace
 
-LayerOperands::LayerOperands(Scope& scope, const Layer& layer, const Graph& graph)
-    : scope_(scope), layer_(layer), graph_(graph) {
+LayerOperands::LayerOperands(Scope& scope, const Layer& layer, const Graph& graph,
+                             const RangedWorkload::Keys& keys)
+    : scope_(scope), layer_(layer), graph_(graph), keys_(keys) {
   if (layer.affine.empty() || scope.is_dry) return;
   const auto channels = static_cast<std::size_t>(layer.columns());
   affine_ = {std::vector(channels, 1.0), std::vector(channels, 0.0)};
@@ -62,7 +77,9 @@ void LayerOperands::carry_extents(const Buffer& buffer, const Value& given) {
       node.op == "MatMul" ? rank - 1 : static_cast<std::size_t>(node.integer("transA", 0) == 0);
   expect(buffer.name == "input" && given.extents.rbegin()->first < free_axes &&
              graph_.tensor(layer_.output.value).shape.value_or(Shape{}).size() == rank,
-         "the size of its {} depends on the data, on another axis than its images or rows", buffer.name);
+         "the size of its {} {}, on another axis than its images or rows{}", buffer.name,
+         graph_.ranges.empty() ? "depends on the data" : "varies",
+         graph_.ranges.empty() ? "" : "; --also-shape adds a fixed size");
   extents_ = given.extents;
 }
 
@@ -83,22 +100,48 @@ HostTensor LayerOperands::folded(const Buffer& buffer, const Operand& operand,
   return result;
 }
 
+/// An attention's mask is the only operand with a range that may be broadcast.
+Value LayerOperands::in_ranges(const Buffer& buffer, const Operand& operand, const Value& given) {
+  const bool whole = product(given.shape()) == product(operand.shape);
+  if (buffer.name == "mask") {
+    RangedShape sizes(operand.shape.begin(), operand.shape.end());
+    const bool is_padding = layer_.first->integer("padding", 0) != 0;
+    for (const auto& [axis, key] : {std::pair{0U, is_padding ? "b" : "bias"}, {2U, "s"}, {3U, "kv"}}) {
+      if (!keys_.contains(key) || sizes[axis] == 1) continue;
+      const Extent& extent = keys_.at(key);
+      sizes[axis] = (extent * sizes[axis]).over(extent.at(most_of(graph_.ranges))).value_or(0);
+    }
+    Shape shape = given.shape();
+    if (shape[0] * shape[1] == operand.shape[0] * operand.shape[1])
+      std::copy_n(operand.shape.begin(), 2, shape.begin());
+    return given.reshaped(shape).broadcast_to(operand.shape).with(extents_from(sizes));
+  }
+  if (given.extents.empty())
+    return without_repeats(whole ? given.reshaped(operand.shape) : given.broadcast_to(operand.shape),
+                           operand);
+  if (operand.order.empty() && operand.repeats == 1) return given;
+  const std::optional<RangedShape> sizes =
+      regrouped(scope_.network.ranged_shape(given), operand.shape, graph_.ranges);
+  expect(whole && sizes, "its {} has ranges of sizes on axes that it takes as one", buffer.name);
+  return without_repeats(given.reshaped(operand.shape).with(extents_from(sizes.value_or(RangedShape()))),
+                         operand);
+}
+
 /// The operand with its axes in the buffer's order.
 Value LayerOperands::arranged(const Buffer& buffer, const Operand& operand) {
   const Shape shape = graph_.tensor(operand.value).shape.value_or(Shape{});
-  expect(product(shape) == product(operand.shape) || broadcast(shape, operand.shape) == operand.shape,
+  expect(product(shape) == product(operand.shape) || buffer.name == "mask" ||
+             broadcast(shape, operand.shape) == operand.shape,
          "its {} is too large", buffer.name);
-  const Value given =
+  Value given =
       operand.value.empty() ? Value::filled(DType::F32, {}, 1) : scope_.value_of(operand.value, graph_);
-  if (!given.extents.empty()) carry_extents(buffer, given);
+  if (!keys_.empty()) return in_ranges(buffer, operand, given);
+  if (!given.extents.empty() && graph_.tensor(layer_.output.value).bounded) carry_extents(buffer, given);
+  if (scope_.network.has_ranges(given)) given = with_zeros_around(given);
   const bool whole = product(given.shape()) == product(operand.shape);
   Value value = whole ? given.reshaped(operand.shape) : given.broadcast_to(operand.shape);
   if (given.shape() == operand.shape) value.extents = given.extents;
-  if (operand.repeats > 1) {
-    value.view.shape[1] /= operand.repeats;
-    value.view.strides[1] *= operand.repeats;
-  }
-  return value.permuted(operand.order);
+  return without_repeats(value, operand);
 }
 
 Value LayerOperands::stored(const Buffer& buffer, const Value& value) {
@@ -106,8 +149,9 @@ Value LayerOperands::stored(const Buffer& buffer, const Value& value) {
       scope_.takes_slices && layer_.takes_slices() &&
       (buffer.name == "input" || buffer.name == "second" || buffer.name == "residual") &&
       !value.shape().empty() && value.shape().back() == buffer.shape.back();
-  return may_be_slice ? scope_.network.dense_or_slice(value, storage_type(buffer.dtype))
-                      : scope_.network.dense(value, storage_type(buffer.dtype));
+  const DType dtype = storage_type(buffer.dtype);
+  if (!keys_.empty()) return scope_.network.packed(value, dtype, may_be_slice);
+  return may_be_slice ? scope_.network.dense_or_slice(value, dtype) : scope_.network.dense(value, dtype);
 }
 
 /// Unsigned ones are symmetric about 128, and become signed.
@@ -159,8 +203,8 @@ Value LayerOperands::input(const Buffer& buffer) {
   scope_.name_nodes({&operand.value, 1});
   if (layer_.operation->op() == "nms") {
     const Value given = scope_.value_of(operand.value, graph_);
-    return scope_.network.dense(nms_operand(scope_.network, given, operand.shape, buffer.name == "scores"),
-                                DType::F32);
+    return scope_.network.packed(nms_operand(scope_.network, given, operand.shape, buffer.name == "scores"),
+                                 DType::F32);
   }
   if (const auto made = scope_.buffers.find(operand.value); made != scope_.buffers.end()) {
     const auto& [output, value] = made->second;
@@ -174,21 +218,24 @@ Value LayerOperands::input(const Buffer& buffer) {
   Value value = arranged(buffer, operand);
   if (operand.factor != 1) {
     value = Value::computed(value.dtype, value.shape(), [value, factor = operand.factor](const Index& place) {
-      return value.at(place) * factor;
-    });
+              return value.at(place) * factor;
+            }).with(value.extents);
   }
   const bool may_be_masked =
       layer_.first->op == "Softmax" || (buffer.name == "residual" && layer_.first->op == "MatMul" &&
                                         !graph_.tensor(layer_.first->inputs[1]).constant);
-  if (may_be_masked && buffer.dtype == DType::F16 && (value.formula || value.stored != DType::F16))
-    return scope_.network.compute(with_finite_masks(value), DType::F16);
+  if (may_be_masked && buffer.dtype == DType::F16 &&
+      (value.stored != DType::F16 || (value.formula && value.formula->packing.empty())))
+    return scope_.network.compute_packed(with_finite_masks(value), DType::F16);
   Value result = stored(buffer, value);
-  if (is_constant || operand.factor != 1 || operand.repeats != 1 || graph_.tensor(operand.value).bounded)
+  if (is_constant || operand.factor != 1 || operand.repeats != 1 || graph_.tensor(operand.value).bounded ||
+      (!graph_.ranges.empty() && (keys_.empty() || buffer.name == "mask")))
     return result;
   // Later readers take what has been computed.
   const Value given = scope_.value_of(operand.value, graph_);
-  if (given.formula && product(given.shape()) == product(operand.shape)) {
-    scope_.values[operand.value] = result.permuted(inverse(operand.order)).reshaped(given.shape());
+  if (given.formula && given.formula->packing.empty() && product(given.shape()) == product(operand.shape)) {
+    scope_.values[operand.value] =
+        result.permuted(inverse(operand.order)).reshaped(given.shape()).with(given.extents);
     scope_.pending_nodes.erase(operand.value);
   }
   return result;
@@ -211,7 +258,7 @@ Value LayerOperands::as_in_model(const Value& stored) const {
       return (value.at(place) - from.zero_point) * from.scale;
     });
   }
-  return value.with(extents_);
+  return value.with(tensor.extents.empty() ? extents_ : extents_from(tensor.sizes()));
 }
 
 }  // namespace kernfit::lowering

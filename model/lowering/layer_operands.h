@@ -14,7 +14,8 @@ class LayerOperands {
     std::vector<double> shift;
   };
 
-  LayerOperands(Scope& scope, const Layer& layer, const Graph& graph);
+  /// With `keys`, the buffers are packed in each run's sizes. They must outlive it.
+  LayerOperands(Scope& scope, const Layer& layer, const Graph& graph, const RangedWorkload::Keys& keys);
 
   [[nodiscard]] bool has(const std::string& buffer) const { return layer_.inputs.contains(buffer); }
   /// Dense, or a channel slice if the layer takes those.
@@ -26,6 +27,7 @@ class LayerOperands {
   [[nodiscard]] Value as_in_model(const Value& stored) const;
 
  private:
+  Value in_ranges(const Buffer& buffer, const Operand& operand, const Value& given);
   Value arranged(const Buffer& buffer, const Operand& operand);
   HostTensor weights_of_8_bits();
   Value stored(const Buffer& buffer, const Value& value);
@@ -36,6 +38,7 @@ class LayerOperands {
   Scope& scope_;
   const Layer& layer_;
   const Graph& graph_;
+  const RangedWorkload::Keys& keys_;
   Affine affine_;
   Extents extents_;
 };

@@ -7,6 +7,7 @@
 #include "kernels/ops/chain/chain.h"
 #include "model/lowering/folded_norm.h"
 #include "model/lowering/layer_operands.h"
+#include "model/lowering/ranged_layers.h"
 
 namespace kernfit::lowering {
 namespace {
@@ -19,23 +20,30 @@ class LayerBinder {
       : scope_(scope),
         layer_(layer.after_norm()),
         graph_(graph),
-        job_{.name = scope.network.current_name, .operation = layer.operation} {
+        job_{.name = scope.network.current_name, .operation = layer.operation},
+        keys_(ranged_keys(layer, graph)) {
     job_.nodes = mapped(layer.nodes, [](const Node* node) { return node->describe(); });
     job_.parts = mapped(layer.parts, [](const Layer& part) {
       return part.model_output.empty() ? part.first->describe() : output_job_name(part.model_output);
     });
     if (layer.kind != Layer::Kind::Single && layer.kind != Layer::Kind::Siblings)
       job_.chain = layer.operation->workload();
-    if (layer.kind == Layer::Kind::Normalized) norm_.emplace(scope, layer.parts.front(), graph);
-    if (layer_.parts.empty()) operands_.emplace_back(scope, layer_, graph);
-    for (const Layer& part : layer_.parts) operands_.emplace_back(scope, part, graph);
+    if (layer.kind == Layer::Kind::Normalized) norm_.emplace(scope, layer.parts.front(), graph, keys_);
+    if (layer_.parts.empty()) operands_.emplace_back(scope, layer_, graph, keys_);
+    for (const Layer& part : layer_.parts) operands_.emplace_back(scope, part, graph, keys_);
+    const auto regroups = [&](const Node* node) { return graph.tensor(node->outputs[0]).regroups; };
+    expect(!keys_.empty() || std::ranges::none_of(layer.nodes, regroups),
+           "it cannot take its rows as a range of sizes");
   }
 
   void bind(const std::optional<Value>& home) && {
     std::map<std::string, Value> outputs;
     for (const Buffer& buffer : job_.operation->operands()) {
       if (buffer.role != BufferRole::Output) {
-        job_.buffers[buffer.name] = Network::place_of(input(buffer));
+        const Value given = input(buffer);
+        job_.buffers[buffer.name] = Network::place_of(given);
+        if (buffer.name == "scores" && scope_.network.has_ranges(given))
+          keys_ = {{RangedWorkload::kLeading, scope_.network.ranged_shape(given)[0]}};
         continue;
       }
       outputs[buffer.name] =
@@ -44,6 +52,7 @@ class LayerBinder {
       job_.buffers[buffer.name] = Network::place_of(outputs[buffer.name]);
     }
     take_pitches();
+    if (!keys_.empty()) take_ranges(outputs);
     const bool is_nms = layer_.operation->op() == "nms";
     if (is_nms) limit_boxes();
     scope_.operations[layer_.first] = job_.operation;
@@ -158,19 +167,50 @@ class LayerBinder {
     job_.operation = sliced;
   }
 
+  void take_ranges(std::map<std::string, Value>& outputs) {
+    job_.ranged = RangedWorkload::of(*job_.operation, keys_, graph_.ranges);
+    expect(job_.ranged.has_value(), "it takes no such range of sizes");
+    if (outputs.contains("counts")) {
+      outputs["counts"].extents = extents_from({keys_.begin()->second});
+      return;
+    }
+    const Layer& last = layer_.kind == Layer::Kind::Siblings ? layer_.parts.front() : layer_;
+    job_.buffers["output"].elements =
+        (product_of(graph_.tensor(last.output.value).sizes()) * layer_.columns()).over(last.columns());
+    scope_.network.storages[outputs["output"].storage].is_exact = true;
+  }
+
+  /// The output buffer as the largest shape has it. `part` is the layer, or one of the siblings.
+  [[nodiscard]] Value unpacked(const Value& stored, const Layer& part) const {
+    if (keys_.empty()) return stored;
+    const std::optional<RangedShape> sizes =
+        buffer_sizes(part.output, graph_.tensor(part.output.value).sizes(), graph_.ranges);
+    expect(sizes.has_value(), "its output has ranges of sizes on axes that it takes as one");
+    RangedShape merged = merged_axes(sizes.value_or(RangedShape()));
+    if (merged.size() == 1) return stored;
+    // The channels stay an axis of their own, so that they are read as vectors.
+    const std::int64_t inner = merged.back().step();
+    merged.back() = ceil_div(merged.back(), inner);
+    merged.emplace_back(inner * layer_.columns() / part.columns());
+    return scope_.network.unpacked(stored, merged).reshaped(stored.shape());
+  }
+
   void give(const Value& stored) {
     if (layer_.kind != Layer::Kind::Siblings) {
-      const Value value = scope_.values[layer_.output.value] = operands_.back().as_in_model(stored);
+      const Value value = scope_.values[layer_.output.value] =
+          operands_.back().as_in_model(unpacked(stored, layer_));
       if (value.extents.empty() && !layer_.is_unscaled_mean())
         scope_.buffers[layer_.output.value] = {layer_.output, stored};
       return;
     }
-    scope_.buffers[layer_.output.value] = {layer_.output, stored};
-    Value slice = stored;
+    if (!keys_.empty() || !graph_.tensor(layer_.parts.front().output.value).is_ranged())
+      scope_.buffers[layer_.output.value] = {layer_.output, stored};
+    std::int64_t first = 0;
     for (std::size_t i = 0; const Layer& part : layer_.parts) {
+      Value slice = unpacked(stored, part);
       slice.view.shape.back() = part.columns();
+      slice.view.offset += std::exchange(first, first + part.columns());
       scope_.values[part.output.value] = operands_[i++].as_in_model(slice);
-      slice.view.offset += part.columns();
     }
   }
 
@@ -199,6 +239,7 @@ class LayerBinder {
   const Layer& layer_;
   const Graph& graph_;
   Network::Job job_;
+  RangedWorkload::Keys keys_;
   /// Of each part, or of the one layer.
   std::vector<LayerOperands> operands_;
   /// Of a layer norm that is folded in, and the result of that.

@@ -57,6 +57,7 @@ class GraphLowering {
   }
 
   Blockers run(const Graph& graph) && {
+    scope_.network.ranges = graph.ranges;
     for (const std::string& reason : graph.blockers) blockers_.add(reason);
     for (const DeclaredTensor& input : graph.inputs) add_input(input, graph);
     // What else is wrong at sizes that the model was not made for would only mislead.
@@ -79,8 +80,9 @@ class GraphLowering {
       const std::optional<DType> dtype = dtype_of(input.type);
       if (!dtype)
         throw Mismatch(fmt::format("it is no tensor of plain numbers, but has {}", type_name(input.type)));
+      const Tensor& tensor = graph.tensor(input.name);
       scope_.values[input.name] =
-          scope_.network.add_input(input.name, *dtype, graph.tensor(input.name).shape.value_or(Shape{}));
+          scope_.network.add_input(input.name, *dtype, tensor.shape.value_or(Shape{}), tensor.sizes());
     });
     if (!is_added) scope_.blocked.insert(input.name);
   }

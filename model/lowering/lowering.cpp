@@ -23,7 +23,7 @@ void require_fixed_parameters(const Lowering& lowering, const ops::Operator& ent
   const Node& node = lowering.node();
   for (std::size_t input = 0; input < std::min<std::size_t>(node.inputs.size(), 32); ++input) {
     if (((entry.parameters & ~entry.open_parameters) >> input & 1U) == 0 || !node.has_input(input) ||
-        !lowering.input(input).bounded)
+        !lowering.input(input).values_vary())
       continue;
     const HostTensor& assumed = lowering.data(input);
     for (std::int64_t i = 0; const Expr& element : lowering.value(input).elements())
@@ -39,6 +39,8 @@ Value Scope::value_of(const std::string& name, const Graph& graph) {
   if (blocked.contains(name)) throw Blocked{};
   if (failures.contains(name)) throw Mismatch(failures[name]);
   const Tensor& tensor = graph.tensor(name);
+  if (!tensor.formulas.empty() && !is_inference)
+    return values[name] = Value::listed(tensor.values->dtype, tensor.values->shape, tensor.formulas);
   if (tensor.values && (tensor.constant || is_inference)) {
     const HostTensor& data = *tensor.values;
     return values[name] = data.elements() == 1
@@ -63,6 +65,7 @@ void Scope::lower_node(const Node& node, const Graph& graph) {
   for (const std::string& output : node.outputs) {
     if (const std::string& fault = graph.tensor(output).fault; !fault.empty()) throw Mismatch(fault);
   }
+  if (node.outputs.size() == 1 && !graph.tensor(node.outputs[0]).formulas.empty() && !is_inference) return;
   const ops::Operator& entry = ops::operator_for(node.op);
   Lowering lowering(node, graph, *this);
   const StorageId first_new = network.storages.size();
@@ -71,7 +74,7 @@ void Scope::lower_node(const Node& node, const Graph& graph) {
   try {
     // An operator that is expanded stays only where that needed what is not known.
     if (!entry.lower) throw NotKnown{};
-    if (lowering.is_open()) require_fixed_parameters(lowering, entry);
+    if (lowering.is_open() && !lowering.has_rule_for_ranges()) require_fixed_parameters(lowering, entry);
     entry.lower(lowering);
   } catch (const NotKnown&) {
     throw Mismatch(
@@ -106,19 +109,27 @@ Value Lowering::open_value(std::size_t input) const {
 
 Value Lowering::value(std::size_t input) const {
   Value found = open_value(input);
+  if (has_rule_for_ranges()) return found.with({});
+  expect(!network().has_ranges(found), "it takes no range of sizes there; --also-shape adds fixed ones");
   expect(found.extents.empty(), "the size of its input depends on the data");
   return found;
 }
 
+bool Lowering::has_rule_for_ranges() const {
+  return !graph().ranges.empty() && ops::operator_for(node().op).ranges &&
+         !graph().tensor(node().outputs.front()).bounded;
+}
+
 bool Lowering::is_open() const {
   return !scope_.is_inference && std::ranges::any_of(node().inputs, [&](const std::string& name) {
-    return graph().tensor(name).bounded;
+    return graph().tensor(name).bounded || graph().tensor(name).is_ranged();
   });
 }
 
 Index Lowering::open_operand(std::string_view attribute, std::size_t input) const {
   const Shape at_capacity = operand(attribute, input).value_or(Shape{});
-  if (node().has_input(input) && this->input(input).bounded) return value(input).as(DType::I64).elements();
+  if (node().has_input(input) && this->input(input).values_vary())
+    return value(input).as(DType::I64).elements();
   return {at_capacity.begin(), at_capacity.end()};
 }
 
@@ -143,9 +154,9 @@ void Lowering::give(const Value& result, std::size_t output) const {
   require_indexable("tensor", {elements});
   expect(result.shape() == output_shape(output) || result.extents.empty(),
          "the size of its input depends on the data");
-  const Value shaped =
-      result.shape() == output_shape(output) ? result : result.reshaped(output_shape(output));
+  Value shaped = result.shape() == output_shape(output) ? result : result.reshaped(output_shape(output));
   const Tensor& tensor = graph().tensor(node().outputs[output]);
+  if (has_rule_for_ranges()) shaped.extents = extents_from(tensor.sizes());
   if (tensor.bounded && tensor.values && elements > 0 && elements <= kMostListedSizes &&
       shaped.extents.empty()) {
     scope_.values[node().outputs[output]] = Value::listed(shaped.dtype, shaped.shape(), shaped.elements());
@@ -156,7 +167,7 @@ void Lowering::give(const Value& result, std::size_t output) const {
                      !scope_.read_once.contains(node().outputs[output]) &&
                      (shaped.formula ? shaped.cost > 0 : shaped.stored != shaped.dtype);
   scope_.values[node().outputs[output]] =
-      folds || shaped.cost > kLargestCost ? network().compute(shaped) : shaped;
+      folds || shaped.cost > kLargestCost ? network().compute_packed(shaped, shaped.dtype) : shaped;
 }
 
 void Lowering::give(Element element, Extents extents) const {

@@ -53,11 +53,13 @@ class Lowering : public NodeContext {
   [[nodiscard]] bool is_folded() const { return graph().is_folded(node()); }
   [[nodiscard]] Network& network() const { return scope_.network; }
 
-  /// Throws Mismatch for one whose size depends on the data.
+  /// Throws Mismatch for one whose size depends on the data, or is a range that the operator has no rule for.
   [[nodiscard]] Value value(std::size_t input) const;
+  /// See Operator::ranges. It is then lowered at the largest sizes, and `give` adds the extents.
+  [[nodiscard]] bool has_rule_for_ranges() const;
   /// For operators that carry extents from an input to their output.
   [[nodiscard]] Value open_value(std::size_t input) const;
-  /// Whether a size or a parameter of it may depend on the data.
+  /// Whether a size or a parameter of it may differ from run to run.
   [[nodiscard]] bool is_open() const;
   /// NodeContext::operand as it is at run time, for the parameters that may depend on the data. Empty if
   /// absent.

@@ -34,9 +34,9 @@ void add_member(Network::Job& job, std::string_view name, const expr::Code& code
     job.buffers[input_name(first + i)] = {code.tensors()[i]};
   const std::string_view type = expr::cuda_type(code.type());
   if (name == "compute") job.formula += fmt::format("  using Number = {};\n", type);
-  job.formula +=
-      fmt::format("  static KF_DEVICE {} {}(int element, const char* const* inputs) {{\n{}{}  }}\n", type,
-                  name, first > 0 ? fmt::format("    inputs += {};\n", first) : "", code.cuda());
+  job.formula += fmt::format(
+      "  static KF_DEVICE {} {}(int element, const char* const* inputs, Sizes sizes) {{\n{}{}  }}\n", type,
+      name, first > 0 ? fmt::format("    inputs += {};\n", first) : "", code.cuda());
 }
 
 }  // namespace
@@ -76,24 +76,34 @@ Value Network::add_constant(HostTensor data) {
   return value;
 }
 
-Value Network::add_input(std::string name, DType dtype, const Shape& shape) {
-  Value value = add_storage(Kind::Input, dtype, shape);
+Value Network::add_input(std::string name, DType dtype, const Shape& shape, const RangedShape& sizes) {
+  const Value value = add_storage(Kind::Input, dtype, shape);
   storages.back().number = inputs.size();
-  inputs.push_back({std::move(name), dtype, shape});
-  return value;
+  inputs.push_back({std::move(name), dtype, shape, {}, sizes});
+  return sizes.empty() ? value : unpacked(value, sizes);
 }
 
 void Network::add_output(std::string name, const Value& value) {
-  const bool is_whole = !value.formula && value.extents.empty() && value.stored == value.dtype &&
-                        value.view.is_dense() && storages[value.storage].kind == Kind::Activation &&
-                        !storages[value.storage].is_cut &&
-                        storages[value.storage].elements == product(value.shape());
-  Storage& storage = storages[is_whole ? value.storage : compute(value, value.dtype, Kind::Output).storage];
+  const RangedShape sizes = ranged_shape(value);
+  Extents counts = value.extents;
+  std::erase_if(counts, [&](const auto& entry) { return !sizes[entry.first].is_constant(); });
+  // A generated kernel may read past a run's shape.
+  const auto reads_it = [&](const Job& job) {
+    return !job.operation && std::ranges::any_of(job.buffers, [&](const auto& buffer) {
+      return buffer.first != "output" && buffer.second.storage == value.storage;
+    });
+  };
+  const bool is_whole =
+      counts.empty() && is_packed(value, value.dtype) && storages[value.storage].kind == Kind::Activation &&
+      !storages[value.storage].is_cut && storages[value.storage].elements == product(value.shape()) &&
+      (ranges.empty() || (storages[value.storage].is_exact && std::ranges::none_of(jobs, reads_it)));
+  Storage& storage =
+      storages[is_whole ? value.storage : compute_packed(value, value.dtype, Kind::Output).storage];
   storage.kind = Kind::Output;
   storage.number = outputs.size();
-  outputs.push_back({std::move(name), value.dtype, value.shape()});
-  expect(value.extents.size() <= 1, "more than one of its sizes depends on the data");
-  for (const auto& [axis, extent] : value.extents)
+  outputs.push_back({std::move(name), value.dtype, value.shape(), {}, sizes});
+  expect(counts.size() <= 1, "more than one of its sizes depends on the data");
+  for (const auto& [axis, extent] : counts)
     outputs.back().count = {compute(Value::listed(DType::I32, {}, {extent}), DType::I32, Kind::State).storage,
                             axis};
 }
@@ -119,8 +129,9 @@ Value Network::compute(const Value& value, DType stored, Kind kind) {
 }
 
 bool Network::reads_only_constants(const expr::Code& code) const {
-  return std::ranges::all_of(code.tensors(),
-                             [&](StorageId id) { return storages[id].kind == Kind::Constant; });
+  return !code.has_run_sizes() && std::ranges::all_of(code.tensors(), [&](StorageId id) {
+    return storages[id].kind == Kind::Constant;
+  });
 }
 
 Network::Job Network::job_for(std::string name, Mapping mapping, const Place& output) const {
@@ -157,27 +168,33 @@ void Network::drop_unread_jobs() {
   jobs.assign(std::make_move_iterator(kept.rbegin()), std::make_move_iterator(kept.rend()));
 }
 
-Value Network::dense(const Value& value, DType stored) {
-  if (value.formula || value.stored != stored || !value.view.is_dense()) return compute(value, stored);
-  Storage& storage = storages[value.storage];
+bool Network::is_dense(const Value& value, DType stored) const {
+  if (value.formula || value.stored != stored || !value.view.is_dense()) return false;
+  const Storage& storage = storages[value.storage];
   // Kernels move 16 bytes at a time, and take the caller's buffers only from their start.
   const bool aligned = storage.kind == Kind::Activation ? place_of(value).byte % Pitches::kAlignment == 0
                                                         : value.view.offset == 0;
-  if (!aligned || (storage.kind == Kind::Constant && storage.elements != product(value.shape())))
-    return compute(value, stored);
-  storage.is_cut = storage.is_cut || value.view.offset != 0;
+  return aligned && (storage.kind != Kind::Constant || storage.elements == product(value.shape()));
+}
+
+bool Network::is_slice(const Value& value, DType stored) const {
+  const std::int64_t pitch = value.stored == stored ? pitch_of(value) : 0;
+  const auto is_aligned = [&](std::int64_t elements) {
+    return elements * size_of(stored) % Pitches::kAlignment == 0;
+  };
+  return pitch > 0 && pitch <= kLargestSide && storages[value.storage].kind == Kind::Activation &&
+         is_aligned(pitch) && is_aligned(value.view.offset) &&
+         product(value.shape()) / value.shape().back() * pitch <= kMostElements;
+}
+
+Value Network::dense(const Value& value, DType stored) {
+  if (!is_dense(value, stored)) return compute(value, stored);
+  if (value.view.offset != 0) storages[value.storage].is_cut = true;
   return value;
 }
 
 Value Network::dense_or_slice(const Value& value, DType stored) {
-  const std::int64_t pitch = value.stored == stored && value.extents.empty() ? pitch_of(value) : 0;
-  const auto is_aligned = [&](std::int64_t elements) {
-    return elements * size_of(stored) % Pitches::kAlignment == 0;
-  };
-  if (pitch == 0 || pitch > kLargestSide || storages[value.storage].kind != Kind::Activation ||
-      !is_aligned(pitch) || !is_aligned(value.view.offset) ||
-      product(value.shape()) / value.shape().back() * pitch > kMostElements)
-    return dense(value, stored);
+  if (!value.extents.empty() || !is_slice(value, stored)) return dense(value, stored);
   storages[value.storage].is_cut = true;
   return value;
 }
@@ -187,9 +204,9 @@ void Network::store(const Value& value, const Value& slice) {
   if (!value.formula && value.storage == slice.storage && value.view.offset == slice.view.offset &&
       pitch_of(value) == place.pitch)
     return;
-  const auto code =
-      std::make_shared<const expr::Code>(cast(flat_element(value, element_variable()), slice.stored));
-  jobs.push_back(job_for(current_name, {code, value.shape(), place.pitch}, place));
+  Mapping mapping = packed_mapping(value, slice.stored);
+  mapping.pitch = place.pitch;
+  jobs.push_back(job_for(current_name, std::move(mapping), place));
 }
 
 Network::Place Network::place_of(const Value& stored) {

@@ -2,7 +2,7 @@
 
 #include "kernels/ir/expr_code.h"
 #include "kernels/ops/map/tiled_map.h"
-#include "kernels/ops/operation.h"
+#include "kernels/ops/ranged_workload.h"
 #include "model/lowering/value.h"
 
 namespace kernfit::lowering {
@@ -31,6 +31,8 @@ struct Network {
     std::optional<std::int64_t> capacity;
     /// Where jobs write it a channel slice each: the channels of a pixel. Otherwise 0.
     std::int64_t pitch = 0;
+    /// Whether its jobs touch no more than a run's shape has, as they must in a buffer of the caller's.
+    bool is_exact = false;
   };
 
   /// A buffer within a storage.
@@ -40,6 +42,8 @@ struct Network {
     /// Of a channel slice. They are 0 for a dense buffer.
     std::int64_t channels = 0;
     std::int64_t pitch = 0;
+    /// Where a run's sizes decide them.
+    std::optional<Extent> elements;
   };
 
   /// The routine that a generated kernel's formula goes into. See kernels/ops/map.
@@ -75,6 +79,11 @@ struct Network {
     std::vector<std::string> parts;
     /// If those are a chain: its workload as Forms::chains has it.
     std::string chain;
+    /// Where the operation runs at each run's own sizes.
+    std::optional<RangedWorkload> ranged;
+
+    /// Equal for the jobs of an operation that can share their kernels.
+    [[nodiscard]] const std::string& key() const { return ranged ? ranged->text() : operation->workload(); }
   };
 
   /// How much of an output's axis is filled. The storage holds one I32.
@@ -94,8 +103,13 @@ struct Network {
     DType dtype = DType::F32;
     Shape shape;
     std::optional<Count> count;
+    RangedShape sizes;
   };
 
+  /// The sizes that each run chooses.
+  SizeRanges ranges;
+  /// Whether `require_equal` throws SameSize, for inference.
+  bool finds_same_sizes = false;
   std::vector<Storage> storages;
   std::vector<Job> jobs;
   std::vector<Port> inputs;
@@ -115,7 +129,7 @@ struct Network {
   /// A new storage, and the value that is all of it. Throws InputError for 2^31 elements or more.
   Value add_storage(Storage::Kind kind, DType dtype, Shape shape);
   Value add_constant(HostTensor data);
-  Value add_input(std::string name, DType dtype, const Shape& shape);
+  Value add_input(std::string name, DType dtype, const Shape& shape, const RangedShape& sizes = {});
   void add_output(std::string name, const Value& value);
 
   /// Computes the value into a row-major storage, with zeros past its extents: by a job, unless it depends on
@@ -126,6 +140,9 @@ struct Network {
   Value dense(const Value& value, DType stored);
   /// The same, but a channel slice of an activation stays where it is too.
   Value dense_or_slice(const Value& value, DType stored);
+  // Whether those leave it where it is.
+  [[nodiscard]] bool is_dense(const Value& value, DType stored) const;
+  [[nodiscard]] bool is_slice(const Value& value, DType stored) const;
   /// Computes the value into a channel slice of its shape, unless it is there already.
   void store(const Value& value, const Value& slice);
 
@@ -149,6 +166,26 @@ struct Network {
   Extents extents_of(const Index& sizes, const Shape& capacities);
   /// Adds the jobs that compute `status`, if there are guards.
   void add_status();
+
+  // Ranges of sizes, in ranges.cpp. Generated kernels work on the largest shapes, in which a run leaves gaps.
+  // The caller's buffers and those of tuned layers are packed instead: dense in the run's own shape.
+
+  /// With the capacity for each size that depends on the data.
+  [[nodiscard]] RangedShape ranged_shape(const Value& value) const;
+  [[nodiscard]] bool has_ranges(const Value& value) const {
+    return !product_of(ranged_shape(value)).is_constant();
+  }
+  /// `stored`, which is all of its storage and packed in these sizes, as a value that reads it rightly.
+  [[nodiscard]] Value unpacked(const Value& stored, const RangedShape& sizes) const;
+  [[nodiscard]] bool is_packed(const Value& value, DType stored) const;
+  /// As `dense` or, `in_slices`, as `dense_or_slice`, but packed.
+  Value packed(const Value& value, DType stored, bool in_slices = false);
+  /// As `compute`, but packed.
+  Value compute_packed(const Value& value, DType stored, Storage::Kind kind = Storage::Kind::Activation);
+  /// The element at each position of its packed form, and how many there are.
+  [[nodiscard]] Mapping packed_mapping(const Value& value, DType stored) const;
+  /// Throws Mismatch, naming a run's sizes, unless it holds for all. False if it cannot tell.
+  bool require_for_all_sizes(const Expr& condition, std::string_view otherwise) const;
 
   /// The elements of a value that depends on constants alone. Throws InputError where weights cannot be read.
   HostTensor evaluate(const Value& value);

@@ -64,16 +64,20 @@ Value nms_operand(Network& network, const Value& given, const Shape& shape, bool
   Shape expected = shape;
   expected[axis] = given.shape().size() == 3 ? given.shape()[axis] : 0;
   expect(given.shape() == expected, "its boxes do not suit its scores");
-  expect(given.extents.size() == given.extents.count(axis), "its images or classes depend on the data");
-  if (given.extents.empty() && given.shape() == shape) return given;
+  const Extents images = extents_from({network.ranged_shape(given)[0]});
+  expect(given.extents.size() == given.extents.count(axis) + images.size(),
+         "its images or classes depend on the data");
+  if (given.extents.size() == images.size() && given.shape() == shape) return given;
   const Expr count = given.size(axis);
   if (is_scores && expected[axis] > shape[axis])
     network.require(count <= shape[axis],
                     fmt::format("more than {} boxes reach it; raise --nms-boxes", shape[axis]));
   // No threshold lets a NaN through.
-  return Value::computed(DType::F32, shape, [=](const Index& place) {
-    return if_else(place[axis] < count, given.at(place), is_scores ? NAN : 0.0F);
-  });
+  return Value::computed(DType::F32, shape,
+                         [=](const Index& place) {
+                           return if_else(place[axis] < count, given.at(place), is_scores ? NAN : 0.0F);
+                         })
+      .with(images);
 }
 
 Value nms_rows(Network& network, const Value& selected, const Value& counts, const Shape& shape) {
@@ -85,8 +89,9 @@ Value nms_rows(Network& network, const Value& selected, const Value& counts, con
     return Value::computed(DType::I64, shape, element, 3)
         .with({{0, network.count_in(counts.storage, shape[0])}});
   }
-  const auto before = [flat = counts.reshaped({lists}), lists](const Index& place) {
-    return loop(lists, cast(0, DType::I32), [&](const Expr& list, const Expr& sum) {
+  const auto before = [flat = counts.reshaped({lists}), lists,
+                       live = product_of(counts.sizes())](const Index& place) {
+    return loop(live, lists, cast(0, DType::I32), [&](const Expr& list, const Expr& sum) {
       return sum + select(list < place[0], flat.at({list}), 0);
     });
   };

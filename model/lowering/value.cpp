@@ -2,8 +2,17 @@
 
 #include "core/arithmetic.h"
 #include "kernels/ir/expr_code.h"
+#include "kernels/ir/expr_extent.h"
 
 namespace kernfit::lowering {
+
+Extents extents_from(const RangedShape& sizes) {
+  Extents extents;
+  for (std::size_t axis = 0; axis < sizes.size(); ++axis) {
+    if (!sizes[axis].is_constant()) extents[axis] = cast(expr::expression_of(sizes[axis]), DType::I32);
+  }
+  return extents;
+}
 
 Index place_of(const Expr& position, const Shape& shape) {
   Index place(shape.size());
@@ -21,6 +30,42 @@ Index place_of(const Expr& position, const Shape& shape) {
 Expr position_of(const Index& place, const Shape& strides, std::int64_t offset) {
   Expr position = offset;
   for (std::size_t axis = 0; axis < place.size(); ++axis) position = position + place[axis] * strides[axis];
+  return position;
+}
+
+// The clamps also tell the printer of tiles that neighbouring elements stay neighbours.
+
+Index place_within(const Expr& position, const Shape& shape, const Extents& extents) {
+  Index place(shape.size());
+  Expr rest = cast(position, DType::I32);
+  for (std::size_t axis = shape.size(); axis-- > 0;) {
+    const std::int64_t before = product(std::span(shape).first(axis));
+    if (shape[axis] == 1) continue;
+    if (before == 1) {
+      place[axis] = rest;
+    } else if (extents.contains(axis)) {
+      const Expr quotient = rest / extents.at(axis);
+      place[axis] = clamp(rest - quotient * extents.at(axis), 0, shape[axis] - 1);
+      rest = clamp(quotient, 0, before - 1);
+    } else {
+      place[axis] = index_remainder(rest, shape[axis]);
+      rest = index_quotient(rest, shape[axis]);
+    }
+  }
+  return place;
+}
+
+Expr position_within(const Index& place, const Shape& shape, const Extents& extents) {
+  Expr position = 0;
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    if (!extents.contains(axis)) {
+      position = position * shape[axis] + place[axis];
+      continue;
+    }
+    const Expr& extent = extents.at(axis);
+    position = clamp(extent * position + min(place[axis], extent - 1), 0,
+                     product(std::span(shape).first(axis + 1)) - 1);
+  }
   return position;
 }
 
@@ -89,7 +134,8 @@ Expr Value::has(const Index& place) const {
 }
 
 Expr Value::within(const Expr& index, std::size_t axis) const {
-  return cast(clamp(select(index < 0, index + size(axis), index), 0, shape()[axis] - 1), DType::I32);
+  const Expr inside = clamp(select(index < 0, index + size(axis), index), 0, shape()[axis] - 1);
+  return cast(extents.contains(axis) ? max(min(inside, size(axis) - 1), 0) : inside, DType::I32);
 }
 
 std::vector<Expr> Value::elements() const {

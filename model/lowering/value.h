@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "kernels/ir/expr_math.h"
-#include "model/graph/graph.h"
+#include "model/graph/ranged_shape.h"
 
 namespace kernfit::lowering {
 
@@ -17,14 +17,21 @@ using Index = std::vector<Expr>;
 /// The expression for a tensor's element at a place.
 using Element = std::function<Expr(const Index&)>;
 
-/// The sizes that depend on the data, by axis, as I32. A shape holds their capacities.
+/// The sizes that depend on the data or on a run's sizes, by axis, as I32. A shape holds their capacities.
 using Extents = std::map<std::size_t, Expr>;
+
+Extents extents_from(const RangedShape& sizes);
 
 /// The place of a position in row-major order.
 Index place_of(const Expr& position, const Shape& shape);
 Expr position_of(const Index& place, const Shape& strides, std::int64_t offset = 0);
 
+// The same two within the extents, which may be below the shape's sizes. Any argument gives a result within.
+Index place_within(const Expr& position, const Shape& shape, const Extents& extents);
+Expr position_within(const Index& place, const Shape& shape, const Extents& extents);
+
 Expr product_of(std::span<const Expr> sizes);
+using kernfit::product_of;
 
 /// A tensor of the model: a view of a storage, or of a formula. A formula is not computed until a kernel
 /// needs it, and then as a part of that kernel, which is how element-wise operators and movements fuse.
@@ -32,6 +39,8 @@ struct Value {
   struct Formula {
     Shape shape;
     Element element;
+    /// If it only reads `storage`, which is dense in a run's shape: that shape's merged_axes.
+    RangedShape packing;
   };
 
   /// The model's type. A storage may hold the value in another.

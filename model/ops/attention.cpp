@@ -127,6 +127,7 @@ Name merge_heads(Expansion& e, const Name& value) {
 
 Name attention_scores(Expansion& e, const Name& queries, const Name& keys) {
   const Shape shape = e.shape_of(queries);
+  expect(!e.graph().tensor(queries).extents.contains(3), "the size of its heads cannot be a range");
   const double usual = 1 / std::sqrt(static_cast<double>(shape[3]));
   const double given = e.node().number("scale", usual);
   // To ONNX Runtime's own operators, a scale of 0 is none.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/arithmetic.h"
+#include "kernels/ir/expr_extent.h"
 #include "model/ops/registry.h"
 
 namespace kernfit::ops {
@@ -62,7 +63,10 @@ Value joined(Network& network, std::vector<Value> parts, std::size_t axis) {
     }
   }
   Extents extents = parts[0].extents;
-  if (!starts.back().is_constant()) {
+  const auto ranged = network.ranges.empty() ? std::nullopt : expr::extent_of(starts.back(), network.ranges);
+  if (ranged && !ranged->is_constant()) {
+    extents[axis] = cast(expr::expression_of(*ranged), DType::I32);
+  } else if (!starts.back().is_constant()) {
     // They are stored, so that no thread adds them all up.
     std::ranges::reverse(starts);
     const Value stored = network.compute(Value::listed(DType::I32, {std::ssize(starts)}, starts));
@@ -76,11 +80,17 @@ Value joined(Network& network, std::vector<Value> parts, std::size_t axis) {
 }
 
 /// Parts that lie side by side in one storage already.
-std::optional<Value> as_one_view(const std::vector<Value>& parts, std::size_t axis) {
+std::optional<Value> as_one_view(const Network& network, const std::vector<Value>& parts, std::size_t axis) {
+  const auto only_has_ranges = [&](const Value& part) {
+    RangedShape sizes = network.ranged_shape(part);
+    const RangedShape first = network.ranged_shape(parts[0]);
+    if (sizes[axis].is_constant()) sizes[axis] = first[axis];
+    return first[axis].is_constant() && sizes == first && extents_from(sizes).size() == part.extents.size();
+  };
   Value whole = parts[0];
   whole.view.shape[axis] = 0;
   for (const Value& part : parts) {
-    if (part.formula || !part.extents.empty() || part.storage != whole.storage ||
+    if (part.formula || !only_has_ranges(part) || part.storage != whole.storage ||
         part.view.strides != whole.view.strides ||
         part.view.offset != whole.view.offset + whole.view.shape[axis] * whole.view.strides[axis])
       return std::nullopt;
@@ -93,7 +103,8 @@ void lower_concat(Lowering& lowering) {
   const std::size_t axis = axis_in(lowering.node().integer("axis", 0), lowering.output_shape().size());
   std::vector<Value> parts(lowering.node().inputs.size());
   for (std::size_t i = 0; i < parts.size(); ++i) parts[i] = lowering.open_value(i);
-  const std::optional<Value> whole = parts.size() == 1 ? parts[0] : as_one_view(parts, axis);
+  const std::optional<Value> whole =
+      parts.size() == 1 ? parts[0] : as_one_view(lowering.network(), parts, axis);
   lowering.give(whole ? *whole : joined(lowering.network(), parts, axis));
 }
 

@@ -66,6 +66,50 @@ void matmul(NodeContext& context) {
   context.yield(shape);
 }
 
+void expect_equal(const Extent& one, const Extent& other, const Graph& graph) {
+  if (const auto first = one.as_size(), second = other.as_size(); first && second)
+    expect_same_size(*first, *second, graph.ranges);
+  expect(one == other, "the sizes of its operands differ");
+}
+
+RangedShape gemm_ranges(const NodeContext& context) {
+  const auto swapped = [&](std::size_t input, const char* attribute) {
+    return permuted(context.input(input).sizes(),
+                    context.node().integer(attribute, 0) != 0 ? Shape{1, 0} : Shape{});
+  };
+  const RangedShape left = swapped(0, "transA");
+  const RangedShape right = swapped(1, "transB");
+  expect_equal(left[1], right[0], context.graph());
+  RangedShape sizes = {left[0], right[1]};
+  const RangedShape added = context.node().has_input(2) ? context.input(2).sizes() : RangedShape();
+  for (std::size_t back = 1; back <= std::min<std::size_t>(added.size(), 2); ++back) {
+    if (added[added.size() - back] != 1)
+      expect_equal(added[added.size() - back], sizes[2 - back], context.graph());
+  }
+  return sizes;
+}
+
+RangedShape matmul_ranges(const NodeContext& context) {
+  const RangedShape left = context.input(0).sizes();
+  const RangedShape right = context.input(1).sizes();
+  expect_equal(left.back(), right[right.size() > 1 ? right.size() - 2 : 0], context.graph());
+  RangedShape sizes;
+  for (std::size_t back = std::max(left.size(), right.size()); back > 2; --back) {
+    const auto size_in = [&](const RangedShape& all) {
+      return back <= all.size() ? all[all.size() - back] : 1;
+    };
+    if (size_in(left) != 1 && size_in(right) != 1)
+      expect_equal(size_in(left), size_in(right), context.graph());
+    sizes.push_back(size_in(size_in(left) != 1 ? left : right));
+  }
+  if (left.size() > 1) sizes.push_back(left[left.size() - 2]);
+  if (right.size() > 1) sizes.push_back(right.back());
+  return sizes;
+}
+
+/// For operators that are made of a pattern whose own nodes had their ranges inferred.
+RangedShape first_input_ranges(const NodeContext& context) { return context.input(0).sizes(); }
+
 /// For the products that are no layers: of constants, of integers, and outer products.
 /// From opset 29 on, its first operand may have any rank.
 void expand_gemm(Expansion& e) {
@@ -123,9 +167,11 @@ void lower_matmul(lowering::Lowering& lowering) {
   };
   const std::int64_t m = left.shape()[left.shape().size() - 2];
   const std::int64_t n = right.shape().back();
-  const auto element = [k, a = left.broadcast_to(stacked(m, k)),
+  const Value first = lowering.open_value(0);
+  const auto element = [k, length = first.size(first.shape().size() - 1),
+                        a = left.broadcast_to(stacked(m, k)),
                         b = right.broadcast_to(stacked(k, n))](const Index& place) {
-    return loop(k, cast(0, expr::arithmetic_type(a.dtype)), [&](const Expr& i, const Expr& sum) {
+    return loop(length, k, cast(0, expr::arithmetic_type(a.dtype)), [&](const Expr& i, const Expr& sum) {
       Index in_a = place;
       Index in_b = place;
       in_a.back() = in_b[place.size() - 2] = i;
@@ -150,13 +196,15 @@ void non_max_suppression(NodeContext& context) {
 
 void add_layers(Registry& registry) {
   registry.add({
-      {"Conv", {.infer = conv, .tuned = true, .expand = expand_convolution}},
-      {"ConvTranspose", {.infer = conv_transpose, .tuned = true, .expand = expand_convolution}},
-      {"Gemm", {.infer = gemm, .tuned = true, .expand = expand_gemm}},
-      {"MatMul", {.infer = matmul, .lower = lower_matmul, .tuned = true}},
+      {"Conv", for_each_image({.infer = conv, .tuned = true, .expand = expand_convolution})},
+      {"ConvTranspose",
+       for_each_image({.infer = conv_transpose, .tuned = true, .expand = expand_convolution})},
+      {"Gemm", {.infer = gemm, .tuned = true, .expand = expand_gemm, .ranges = gemm_ranges}},
+      {"MatMul", {.infer = matmul, .lower = lower_matmul, .tuned = true, .ranges = matmul_ranges}},
       {"NonMaxSuppression", {.infer = non_max_suppression, .parameters = ~0b11U, .tuned = true}},
-      {std::string(kAttentionOp), {.infer = same_shape, .tuned = true}},
-      {std::string(kSoftArgmaxOp), {.infer = same_shape, .lower = lower_soft_argmax}},
+      {std::string(kAttentionOp), {.infer = same_shape, .tuned = true, .ranges = first_input_ranges}},
+      {std::string(kSoftArgmaxOp),
+       {.infer = same_shape, .lower = lower_soft_argmax, .ranges = first_input_ranges}},
       {"Hardmax", {same_shape}},
   });
 }

@@ -136,10 +136,10 @@ void add_norms(Registry& registry) {
       {"Softmax", {same_shape, softmax}},
       {"LogSoftmax", {same_shape, softmax}},
       {"LayerNormalization", {layer_norm_shape, layer_norm}},
-      {"InstanceNormalization", {same_shape, group_norm}},
-      {"GroupNormalization", {same_shape, group_norm}},
+      {"InstanceNormalization", for_each_image({same_shape, group_norm})},
+      {"GroupNormalization", for_each_image({same_shape, group_norm})},
       {"LpNormalization", {same_shape, lp_norm}},
-      {"LRN", {same_shape, local_response_norm}},
+      {"LRN", for_each_image({same_shape, local_response_norm})},
       {"RMSNormalization", {.expand = rms_norm}},
       // ONNX Runtime's optimiser writes this one into the default domain.
       {"SimplifiedLayerNormalization", {.expand = rms_norm}},

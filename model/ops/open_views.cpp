@@ -1,8 +1,9 @@
-// Reshapes and selections where a size or a parameter depends on the data.
+// Reshapes and selections where a size or a parameter depends on the data, or on a run's sizes.
 
 #include <algorithm>
 
 #include "core/arithmetic.h"
+#include "kernels/ir/expr_extent.h"
 #include "model/ops/registry.h"
 
 namespace kernfit::ops {
@@ -25,8 +26,10 @@ Index reshape_sizes(const Lowering& lowering, const Value& input) {
     const auto axis = static_cast<std::size_t>(rest - at_capacity.begin());
     sizes[axis] = 1;
     // A count of 0 would leave the quotient undefined, so it is fixed where the other sizes hold all counts.
-    sizes[axis] = open >= input.extents.size() ? lowering.output_shape()[axis]
-                                               : product_of(input.sizes()) / product_of(sizes);
+    const Expr quotient = product_of(input.sizes()) / product_of(sizes);
+    const bool follows_ranges =
+        !lowering.network().ranges.empty() && expr::extent_of(quotient, lowering.network().ranges);
+    sizes[axis] = open >= input.extents.size() && !follows_ranges ? lowering.output_shape()[axis] : quotient;
   }
   return sizes;
 }
@@ -36,14 +39,16 @@ Index squeezed_sizes(const Lowering& lowering, const Value& input) {
   const Shape& shape = lowering.output_shape();
   const bool adds = shape.size() > input.shape().size();
   const Shape& longer = adds ? shape : input.shape();
-  const std::optional<Shape> given =
-      shape.size() == input.shape().size() ? Shape{} : lowering.operand("axes", 1);
+  const bool keeps_all = shape.size() == input.shape().size() && lowering.node().op != "Squeeze";
+  const std::optional<Shape> given = keeps_all ? Shape{} : lowering.operand("axes", 1);
   Index sizes;
   for (std::size_t axis = 0, from = 0; axis < longer.size(); ++axis) {
     const bool is_unit =
         given ? std::ranges::any_of(*given,
                                     [&](std::int64_t each) { return axis_in(each, longer.size()) == axis; })
               : longer[axis] == 1;
+    if (!given && !is_unit && lowering.network().has_ranges(input) && input.extents.contains(from))
+      lowering.network().require(input.size(from) > 1, "it drops an axis that it keeps at other sizes");
     if (!is_unit || adds) sizes.push_back(is_unit ? 1 : input.size(from));
     if (!is_unit || !adds) ++from;
   }
@@ -65,12 +70,29 @@ std::int64_t before_open_axis(const Value& value) {
   return product(std::span(value.shape()).first(value.extents.begin()->first));
 }
 
+/// `direct` is the reshape at the largest sizes. Nothing if a size depends on the data too.
+std::optional<Value> ranged_reshape(const Network& network, const Value& input, const Value& direct) {
+  const RangedShape from = network.ranged_shape(input);
+  const RangedShape to = network.ranged_shape(direct);
+  if (extents_from(from).size() < input.extents.size() || extents_from(to).size() < direct.extents.size())
+    return std::nullopt;
+  if (merged_axes(from) == merged_axes(to)) return direct;
+  if (network.is_packed(input, input.stored) && input.view.offset == 0) return network.unpacked(input, to);
+  const auto element = [input, shape = direct.shape(), extents = direct.extents](const Index& place) {
+    return input.at(place_within(position_within(place, shape, extents), input.shape(), input.extents));
+  };
+  return Value::computed(input.dtype, direct.shape(), element, input.cost + 8).with(direct.extents);
+}
+
 Value open_reshape(const Lowering& lowering, const Value& input) {
   const Shape& shape = lowering.output_shape();
   const Index sizes = reshaped_sizes(lowering, input);
   lowering.network().require_equal(product_of(sizes), product_of(input.sizes()),
                                    "its shape does not suit a size that depends on the data");
   Value direct = input.reshaped(shape).with(lowering.extents_of(sizes));
+  if (lowering.network().has_ranges(input)) {
+    if (std::optional<Value> result = ranged_reshape(lowering.network(), input, direct)) return *result;
+  }
   const std::int64_t before = before_open_axis(input);
   if (before != -2 && (before == before_open_axis(direct) || before == -1 || direct.extents.empty()))
     return direct;
@@ -173,8 +195,8 @@ Value open_selection(const Lowering& lowering, const Value& input, const Tensor&
   if (op == "Expand") expand_cut(lowering, input, cut);
   if (op == "Gather") gather_cut(lowering, input, cut);
   const Extents extents = lowering.extents_of(cut.sizes, output);
-  const auto is_assumed = [](const Expr& start, std::int64_t assumed) {
-    return start.is_constant() && start->number.integer == assumed;
+  const auto is_assumed = [&](const Expr& start, std::int64_t assumed) {
+    return expr::extent_of(start, lowering.network().ranges) == assumed;
   };
   if (const std::optional<Strided> view = tensor.view_from(input.view);
       view && std::ranges::equal(cut.start, selection.start, is_assumed))

@@ -29,6 +29,22 @@ const Operator& operator_for(std::string_view op) {
   return found != all_operators().end() ? found->second : unknown;
 }
 
+RangedShape range_of_images(const NodeContext& context) {
+  const Node& node = context.node();
+  const Tensor& images = context.input(0);
+  for (std::size_t i = 0; i < node.inputs.size(); ++i) {
+    const Tensor& input = context.graph().tensor(node.inputs[i]);
+    const bool has_images = i == 0 || node.op == "GridSample";
+    expect(has_images ? input.extents == images.extents && input.extents.size() == input.extents.count(0)
+                      : input.extents.empty() && (input.formulas.empty() || (node.op == "Resize" && i == 3)),
+           "only its images can be a range");
+  }
+  RangedShape sizes = context.graph().tensor(node.outputs[0]).sizes();
+  expect(sizes.at(0) == context.shape(0).at(0), "it changes the number of images");
+  sizes[0] = images.sizes()[0];
+  return sizes;
+}
+
 std::string_view outdated_rule(const Node& node, const Graph& graph) {
   const auto before = [&](std::int64_t opset, std::string_view op) {
     return graph.opset < opset && node.op == op;

@@ -37,6 +37,9 @@ struct Operator {
   unsigned open_parameters = 0;
   /// Writes the node as simpler ones. One that it gives no outputs stays as it is.
   std::function<void(Expansion&)> expand;
+  /// The first output's sizes where an input has ranges, for an operator that is right for all of them if it
+  /// is lowered at the largest. Throws Mismatch for ranges where it is not. Without it, `lower` finds them.
+  std::function<RangedShape(const NodeContext&)> ranges;
 
   [[nodiscard]] bool is_parameter(std::size_t input) const {
     return input < 32 && (parameters >> input & 1U) != 0;
@@ -63,6 +66,14 @@ inline void same_shape(NodeContext& context) { context.yield(context.shape(0)); 
 /// Of an operator whose `parameters` may all be sizes that depend on the data.
 inline Operator with_open_parameters(Operator entry) {
   entry.open_parameters = entry.parameters;
+  return entry;
+}
+
+/// The rule for ranges of an operator that treats each image by itself. Only the first axis can be one.
+RangedShape range_of_images(const NodeContext& context);
+
+inline Operator for_each_image(Operator entry) {
+  entry.ranges = range_of_images;
   return entry;
 }
 

@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "core/text.h"
+#include "kernels/ir/expr_extent.h"
 #include "model/ops/registry.h"
 
 namespace kernfit::ops {
@@ -177,6 +178,21 @@ void resize_shape(NodeContext& context) {
   context.yield(shape);
 }
 
+/// Sizes that it is given must have the images' own.
+RangedShape resize_ranges(const NodeContext& context) {
+  RangedShape sizes = range_of_images(context);
+  if (!context.node().has_input(3) || context.values(3).empty()) return sizes;
+  const Shape axes = context.node().integers("axes", counting_to(sizes.size()));
+  const std::vector<Expr>& formulas = context.input(3).formulas;
+  for (std::size_t i = 0; i < axes.size(); ++i) {
+    const Extent& size = sizes[axis_in(axes[i], sizes.size())];
+    expect(formulas.empty() ? size.is_constant()
+                            : expr::extent_of(formulas.at(i), context.graph().ranges) == size,
+           "its sizes do not suit a range of images");
+  }
+  return sizes;
+}
+
 void lower_resize(Lowering& lowering) {
   const Resampler resampler(lowering);
   Value value = lowering.value(0);
@@ -210,7 +226,11 @@ void lower_resize(Lowering& lowering) {
 
 void add_resize(Registry& registry) {
   for (const char* op : {"Resize", "Upsample"})
-    registry.add({{op, {resize_shape, lower_resize, kAllButFirst}}});
+    registry.add({{op,
+                   {.infer = resize_shape,
+                    .lower = lower_resize,
+                    .parameters = kAllButFirst,
+                    .ranges = resize_ranges}}});
 }
 
 }  // namespace kernfit::ops

@@ -36,10 +36,13 @@ Expr over_taps(const Value& image, Index place, std::span<const Taps> axes, cons
 
 /// It is read many times, so a formula is stored first.
 Value image_of(const Lowering& lowering) {
-  const Value image = lowering.value(0);
+  const Value given = lowering.open_value(0);
+  const bool has_images =
+      given.extents.size() == 1 && given.extents.contains(0) && lowering.network().has_ranges(given);
+  const Value image = has_images ? given : lowering.value(0);
   expect(expr::is_real(image.dtype) && product(image.shape()) > 0,
          "its input must be real numbers, and not empty");
-  return image.formula ? lowering.network().compute(image) : image;
+  return image.formula ? lowering.network().packed(image, image.dtype) : image;
 }
 
 struct Grid {
@@ -183,7 +186,7 @@ void lower_roi_align(Lowering& lowering) {
 }  // namespace
 
 void add_sampling(Registry& registry) {
-  registry.add({{"GridSample", {grid_sample_shape, lower_grid_sample}},
+  registry.add({{"GridSample", for_each_image({grid_sample_shape, lower_grid_sample})},
                 {"RoiAlign", {roi_align_shape, lower_roi_align}}});
 }
 

@@ -199,8 +199,8 @@ void add_views(Registry& registry) {
       {"Slice", {.infer = slice, .lower = lower_view, .parameters = kAllButFirst, .open_parameters = 0b110}},
       {"Expand", with_open_parameters({expand, lower_view, kAllButFirst})},
   });
-  registry.add(
-      {{"DepthToSpace", {blocks_shape, lower_blocks}}, {"SpaceToDepth", {blocks_shape, lower_blocks}}});
+  registry.add({{"DepthToSpace", for_each_image({blocks_shape, lower_blocks})},
+                {"SpaceToDepth", for_each_image({blocks_shape, lower_blocks})}});
 }
 
 }  // namespace kernfit::ops

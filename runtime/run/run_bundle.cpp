@@ -86,8 +86,18 @@ std::vector<std::string> input_names(const Bundle& bundle) {
 }
 
 std::vector<HostTensor> in_order(const Bundle& bundle, const Tensors& given, bool make_up) {
-  return mapped(bundle.inputs, [&](const Bundle::Tensor& wanted) {
+  std::vector<std::int64_t> sizes = most_of(bundle.ranges);
+  for (const Bundle::Tensor& input : bundle.inputs) {
+    for (std::size_t axis = 0; given.contains(input.name) && axis < input.sizes.size(); ++axis) {
+      const std::vector<std::int64_t>& shape = given.at(input.name).shape;
+      if (const auto range = input.sizes[axis].as_size(); range && axis < shape.size())
+        sizes[*range] = std::min(sizes[*range], shape[axis]);
+    }
+  }
+  return mapped(bundle.inputs, [&](Bundle::Tensor wanted) {
     if (given.contains(wanted.name)) return given.at(wanted.name).as_input(wanted.dtype, wanted.name);
+    std::ranges::transform(wanted.sizes, wanted.shape.begin(),
+                           [&](const Extent& size) { return size.at(sizes); });
     if (make_up) return random_tensor(wanted);
     throw input_error("the input '{}', {}, is missing; give it with --input {}", printable(wanted.name),
                       HostTensor{wanted.dtype, wanted.shape}.type_text(),
@@ -100,8 +110,10 @@ void run_bundle(Bundle bundle, Device& device, Tensors inputs, const RunOptions&
   for (std::size_t i = 0; i < bundle.outputs.size() && !options.output.empty(); ++i)
     require_replaceable(output_path(options.output, i), options.inputs);
   std::vector<std::string> untuned;
-  for (const Bundle::Layer& layer : bundle.layers) {
-    if (!layer.tuned) untuned.emplace_back(layer.name);
+  for (const Bundle* shape : bundle.all_shapes()) {
+    for (const Bundle::Layer& layer : shape->layers) {
+      if (!layer.tuned) untuned.emplace_back(layer.name);
+    }
   }
   if (const std::size_t count = untuned.size(); count > 0) {
     untuned.resize(std::min<std::size_t>(count, 3));

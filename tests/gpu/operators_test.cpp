@@ -3,14 +3,15 @@
 #include "cli/self_test.h"
 #include "core/target_catalog.h"
 #include "tests/gpu/gpu_fixture.h"
-#include "tests/support/random_cases.h"
+#include "tests/support/ranged_cases.h"
 
 namespace kernfit::test {
 namespace {
 
 /// One in `thinning` of the cases of each family that is `wanted`.
 std::vector<RandomCase> random_cases(Target target, std::int64_t most_flops, unsigned thinning,
-                                     const std::function<bool(std::string_view)>& wanted) {
+                                     const std::function<bool(std::string_view)>& wanted,
+                                     decltype(&random_case) draw = random_case) {
   // With few SMs, even small shapes give each block several tiles.
   if (thinning > 1) target.sm_count = 5;
   const std::regex chosen(environment("KERNFIT_CASES"));
@@ -83,12 +84,13 @@ std::vector<RandomCase> random_cases(Target target, std::int64_t most_flops, uns
     const std::string_view name = family;
     if (!wanted(name) || !std::regex_search(fmt::format("{} {}", op, name), chosen) ||
         ((name == "mma" || name == "stem" || name == "strip" || name == "patch") && target.arch < 75) ||
+        (draw == ranged_case && std::string_view(op) == "windowed_attention") ||
         (name.starts_with("wgmma") && target.arch != 90) ||
         (name.ends_with("_cluster") && target.cluster_blocks == 0)) {
       continue;
     }
     for (std::uint64_t seed = 0; seed < cases / thinning; ++seed)
-      drawn.push_back(random_case(op, family, target, most_flops, seed));
+      drawn.push_back(draw(op, family, target, most_flops, seed));
   }
   return drawn;
 }
@@ -110,6 +112,11 @@ class RandomGpu : public Gpu {
 TEST_F(RandomGpu, LargeShapesMatchTheReference) {
   expect_correct(
       random_cases(measurement.target, 2000000000, 1, [](std::string_view /*family*/) { return true; }));
+}
+
+TEST_F(RandomGpu, RangedKernelsMatchTheReferenceAtSmallerSizes) {
+  expect_correct(random_cases(
+      measurement.target, 200000000, 5, [](std::string_view /*family*/) { return true; }, ranged_case));
 }
 
 // Their instructions run on later boards too, beside those boards' own copies.

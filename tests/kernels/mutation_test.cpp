@@ -207,7 +207,7 @@ INSTANTIATE_TEST_SUITE_P(
         Mutation{"NoPaddingCheckInProducer", &kDepthwiseFirst, "left[i] + right < S::kWidth", "true"},
         Mutation{"ScaledPadding", &kScaleFirst, "valid[i] ? S::epilogue", "true ? S::epilogue"},
         Mutation{"NoRowCheckInSecondGemm", &kSecondGemm,
-                 "P::kM % P::kTileM == 0 || m < P::kM};\n    });\n  }\n\n  Output", "true};});} Output"},
+                 "P::kTilesFitM || m < rows_};\n    });\n  }\n\n  Output", "true};});} Output"},
         Mutation{"WriteBesideSlice", &kSliced, "kTilesFitN || column < P::kN", "kTilesFitN || true"},
         Mutation{"NoWaitForValues", &kOverlapped, "Values(0, first + step).wait_full();", ""},
         Mutation{"NoWaitForOverlappedScores", &kOverlapped, "await_scores<1>", "await_scores<2>"},

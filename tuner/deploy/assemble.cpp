@@ -41,16 +41,15 @@ std::int64_t release_of(std::string_view name) { return cuda_version_of(name.sub
 class Blob {
  public:
   std::int64_t add(std::string_view part) {
-    const auto [known, is_new] = offsets_.try_emplace(checksum(part), std::ssize(bytes));
+    const auto [known, is_new] = offsets.try_emplace(checksum(part), std::ssize(bytes));
     if (is_new)
       bytes.append(part).resize(static_cast<std::size_t>(round_up(std::ssize(bytes), Bundle::kAlignment)));
     return known->second;
   }
 
   std::string bytes;
-
- private:
-  std::map<std::string, std::int64_t> offsets_;
+  /// By checksum.
+  std::map<std::string, std::int64_t> offsets;
 };
 
 class Assembler {
@@ -59,7 +58,12 @@ class Assembler {
       : network_(std::move(network)),
         measurement_(sources.measurement),
         dependent_launch_(sources.overlap && measurement_.target.arch >= kFirstDependentLaunchArch),
-        tuned_(std::move(choices)) {}
+        tuned_(std::move(choices)) {
+    if (sources.earlier == nullptr) return;
+    const Bundle& earlier = sources.earlier->bundle;
+    blob_ = {std::string(earlier.bytes_of(earlier.weights)), sources.earlier->constants};
+    bundle().state_bytes = earlier.state_bytes;
+  }
 
   Built run(const HintPolicy& hints) && {
     for (Network::Job& job : std::exchange(network_.jobs, {})) {
@@ -78,6 +82,7 @@ class Assembler {
     set_hints(hints);
     for (const Network::Port& port : network_.inputs) bundle().inputs.push_back(tensor_of(port));
     for (const Network::Port& port : network_.outputs) bundle().outputs.push_back(tensor_of(port));
+    bundle().ranges = network_.ranges;
     bundle().guards = mapped(network_.guards, &Network::Guard::message);
     if (network_.status) bundle().status_offset = homes_.at(*network_.status).value;
     describe_target();
@@ -91,7 +96,7 @@ class Assembler {
   Bundle& bundle() { return built_.bundle; }
 
   void add_tuned(const Network::Job& job) {
-    for (std::size_t choice = 0; const Kernel& kernel : tuned_.at(job.operation->workload())) {
+    for (std::size_t choice = 0; const Kernel& kernel : tuned_.at(job.key())) {
       Network::Job copy = job;
       add_workspaces(copy, kernel.plan);
       built_.choices.resize(network_.jobs.size());
@@ -102,10 +107,7 @@ class Assembler {
 
   /// A layer's finalists mostly pack its weights alike.
   StorageId packed_constant(StorageId source, const Packing& packing) {
-    std::string key = fmt::format("{} {} {} {}", source, fmt::join(packing.view, ","),
-                                  fmt::join(packing.transform, ","), packing.transform_axis);
-    for (const auto& [axis, step, extent] : packing.dims) key += fmt::format(" {},{},{}", axis, step, extent);
-    const auto [known, is_new] = packed_.try_emplace(key);
+    const auto [known, is_new] = packed_.try_emplace(fmt::format("{} {}", source, key_of(packing)));
     if (is_new) known->second = network_.add_constant(pack(network_.storages[source].data, packing)).storage;
     return known->second;
   }
@@ -115,13 +117,13 @@ class Assembler {
     network_.current_name = "the weights of " + job.name;
     for (const Buffer& buffer : plan.buffers) {
       if (buffer.packing) {
-        const auto [source, byte, channels, pitch] = job.buffers.at(buffer.packing->source);
+        const StorageId source = job.buffers.at(buffer.packing->source).storage;
         const Network::Storage& storage = network_.storages[source];
         lowering::Value weights{.dtype = storage.dtype,
                                 .view = Strided::dense(buffer.packing->view),
                                 .storage = source,
                                 .stored = storage.dtype};
-        weights.view.offset = byte / size_of(storage.dtype);
+        weights.view.offset = job.buffers.at(buffer.packing->source).byte / size_of(storage.dtype);
         job.buffers[buffer.name] = {
             storage.kind == Kind::Constant
                 ? packed_constant(source, *buffer.packing)
@@ -145,9 +147,8 @@ class Assembler {
     }
     generated_ = generate_kernels(jobs, network_, measurement_);
     for (std::size_t next = 0; const Network::Job& job : network_.jobs)
-      kernels_.push_back(job.operation
-                             ? &tuned_.at(job.operation->workload())[built_.choices[kernels_.size()]]
-                             : generated_[next++].get());
+      kernels_.push_back(job.operation ? &tuned_.at(job.key())[built_.choices[kernels_.size()]]
+                                       : generated_[next++].get());
   }
 
   /// With the storage as a space of its own, whose addresses are the channels of a pixel.
@@ -218,15 +219,22 @@ class Assembler {
         home.value = built_.memory.offsets[static_cast<std::size_t>(home.value)];
     }
     bundle().weights = {0, std::ssize(blob_.bytes)};
+    built_.constants = blob_.offsets;
     bundle().arena_bytes = built_.memory.tensor_bytes + built_.memory.workspace_bytes;
   }
 
   std::size_t module_of(const Binary& binary) {
     const auto [known, is_new] =
         modules_.try_emplace(digest({binary.source, binary.cubin}), bundle().modules.size());
-    if (is_new)
-      bundle().modules.push_back({{blob_.add(binary.cubin), std::ssize(binary.cubin)},
-                                  {blob_.add(binary.source), std::ssize(binary.source)}});
+    if (!is_new) return known->second;
+    const auto stored = [&](std::string_view part) {
+      return Bundle::Span{blob_.add(part), std::ssize(part)};
+    };
+    // A range has many kernels, most of whose text is the same routines.
+    const std::string_view source = binary.source;
+    const std::size_t own = network_.ranges.empty() ? 0 : source.rfind("\nstruct ", source.find("_params {"));
+    bundle().modules.push_back({stored(binary.cubin), stored(source.substr(own)),
+                                own > 0 ? stored(source.substr(0, own)) : Bundle::Span()});
     return known->second;
   }
 
@@ -235,7 +243,7 @@ class Assembler {
     if (const Scalar* scalar = plan.scalar(name)) {
       std::uint32_t word = 0;
       std::memcpy(&word, scalar->bytes().data(), sizeof word);
-      return {Region::Word, word};
+      return {Region::Word, word, std::nullopt, scalar->extent};
     }
     const std::string buffer = buffer_behind(name, plan);
     const Network::Place& place = job.buffers.at(buffer);
@@ -289,6 +297,7 @@ class Assembler {
       Bundle::Step step{bundle().layers.size(), module_of(kernel.binary), launch};
       step.launch.starts_early =
           launch.starts_early && dependent_launch_ && has_constant_weights(job, kernel.plan);
+      step.limits = kernel.limits;
       built_.accesses.emplace_back();
       for (const std::string& name : launch.arguments)
         step.arguments.push_back(argument_of(name, job, kernel.plan));
@@ -298,6 +307,7 @@ class Assembler {
     bundle().layers.push_back({job.name, job.operation ? job.operation->workload() : "",
                                !job.operation || kernel.measured.has_value(), operands_of(job), job.nodes,
                                cost_of(job, kernel)});
+    if (job.ranged) bundle().layers.back().kernels_for = {kernel.made_for};
   }
 
   [[nodiscard]] Bundle::Cost cost_of(const Network::Job& job, const Kernel& kernel) const {
@@ -315,7 +325,7 @@ class Assembler {
     std::vector<Bundle::Operand> operands;
     if (!job.operation) return operands;
     for (const Buffer& buffer : job.operation->operands()) {
-      const auto [id, byte, channels, pitch] = job.buffers.at(buffer.name);
+      const auto& [id, byte, channels, pitch, extent] = job.buffers.at(buffer.name);
       const auto home = homes_.find(id);
       if (home == homes_.end() || home->second.region == Region::Weights || product(buffer.shape) == 0)
         continue;
@@ -324,15 +334,19 @@ class Assembler {
                           product(buffer.shape),
                           {home->second.region, home->second.value + byte},
                           channels,
-                          pitch});
+                          pitch,
+                          extent});
     }
     return operands;
   }
 
   [[nodiscard]] Bundle::Tensor tensor_of(const Network::Port& port) const {
-    if (!port.count) return {port.name, port.dtype, port.shape};
-    return {port.name, port.dtype, port.shape, static_cast<std::int64_t>(port.count->axis),
-            homes_.at(port.count->storage).value};
+    Bundle::Tensor tensor{port.name, port.dtype, port.shape};
+    if (!network_.ranges.empty()) tensor.sizes = port.sizes;
+    if (!port.count) return tensor;
+    tensor.open_axis = static_cast<std::int64_t>(port.count->axis);
+    tensor.count_offset = homes_.at(port.count->storage).value;
+    return tensor;
   }
 
   void describe_target() {
@@ -345,7 +359,7 @@ class Assembler {
         bundle().cuda = std::max(bundle().cuda, release_of(kernel->toolchain));
       if (!kernel->measured) continue;
       devices.insert(kernel->measured->device);
-      toolchains.insert(kernel->toolchain);
+      toolchains.insert(kernel->measured->toolchain);
     }
     if (devices.size() == 1) {
       const std::string_view device = *devices.begin();
@@ -404,7 +418,9 @@ Built assemble(Network network, const KernelSources& sources, KernelChoices choi
 
 Built assemble(Network network, const KernelSources& sources) {
   KernelChoices choices = choose_kernels(network, sources);
-  return assemble(std::move(network), sources, std::move(choices));
+  Built built = assemble(std::move(network), sources, std::move(choices));
+  if (!built.bundle.ranges.empty()) fold_variants(built);
+  return built;
 }
 
 }  // namespace kernfit

@@ -34,14 +34,23 @@ struct Built {
   /// For each layer, which of its workload's kernels it is.
   std::vector<std::size_t> choices;
   std::optional<Refinement> refinement;
+  /// Where each constant lies in the weights, by its checksum.
+  std::map<std::string, std::int64_t> constants;
 };
 
 /// Packs the weights and lays the memory out. A layer whose workload has several kernels is there once for
 /// each, one after another and with the same operands. Throws NotTuned.
 Built assemble(lowering::Network network, const KernelSources& sources, KernelChoices choices,
                const HintPolicy& hints = {});
-/// With the kernels of choose_kernels.
+/// With the kernels of choose_kernels. Those for one layer's range of sizes become variants of its steps.
 Built assemble(lowering::Network network, const KernelSources& sources);
+
+/// That last part: the layers that are not their job's first choice join the one that is.
+void fold_variants(Built& built);
+
+/// Adds another shape of the model, which was assembled with `built` as its `earlier`. Throws InputError if
+/// its tensors differ in more than their sizes.
+void add_shape(Built& built, Built other);
 
 /// Tries each task's runners-up inside the whole model, with a real run's cache contents and
 /// programmatic dependent launch, and keeps those that make the model faster. The costliest tasks come first.

@@ -73,6 +73,7 @@ Cover cover_with(const Graph& graph, ModelOptions options, const KernelSources& 
 
   Cover cover{.options = std::move(options)};
   for (const Network::Job& job : network.jobs) {
+    if (job.operation) cover.keys.insert(job.key());
     const double time = times.of(job, network);
     if (std::isinf(time)) {
       cover.missing += std::max<std::int64_t>(std::ssize(job.parts), 1);

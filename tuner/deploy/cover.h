@@ -15,6 +15,8 @@ struct Cover {
   double generated_us = 0;
   /// For the user, where the log is of older forms. Otherwise empty.
   std::string notice;
+  /// Of its jobs; see Job::key.
+  std::set<std::string> keys;
 
   [[nodiscard]] double total_us() const { return layers_us + generated_us; }
 };

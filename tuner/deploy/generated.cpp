@@ -68,16 +68,18 @@ Outcome<Emitted> emit_generated(const Network::Job& job, const Network& network,
   const Generated generated =
       job.mapping ? tiled_map(*job.mapping, target) : generated_for(job.pattern, target);
   Program program{.stages = {Stage{.name = "map"}}, .plan = {buffers}};
-  program.stages.front().add_loop({.name = "block", .extent = generated.blocks});
+  program.stages.front().add_loop(
+      {.name = "block", .extent = generated.blocks, .run_time = generated.run_time_blocks});
   program.stages.front().add_loop({.name = "thread", .extent = generated.threads});
   program.stages.front().add_loop({.name = "formula", .parallel = false});
   const Schedule schedule{{step::Bind{"block", LaunchAxis::BlockX}, step::Bind{"thread", LaunchAxis::ThreadX},
                            step::Call{"map", {"formula"}}}};
   const auto fit = [&](const Stage& stage) {
     Routine routine = generated.routine;
-    routine.add({{"kInputs", std::ssize(buffers) - 1},
-                 {"kElements", job.pattern.elements},
-                 {"kThreads", generated.threads}});
+    routine.add({{"kInputs", std::ssize(buffers) - 1}, {"kThreads", generated.threads}});
+    if (!job.mapping) routine.sizes = {{"elements", job.pattern.elements}};
+    for (std::size_t i = 0; i < network.ranges.size(); ++i)
+      routine.sizes.push_back({fmt::format("size{}", i), Extent::of_size(i)});
     routine.members += job.formula;
     routine.coordinates = {axis_of(stage, {"block"}), axis_of(stage, {"thread"})};
     for (const Buffer& buffer : buffers) routine.buffers.emplace_back(buffer.name);

@@ -13,10 +13,6 @@ namespace {
 
 constexpr std::size_t kMostNamedLayers = 20;
 
-std::string cause_of(const Rejection& rejection) {
-  return fmt::format("{}: {}", to_string(rejection.verdict()), rejection.findings.front().message);
-}
-
 /// Why the log has nothing to deploy for a workload.
 std::string what_the_log_holds(const TuningLog* log, const std::string& workload, const std::string& target) {
   if (log == nullptr) return "there is no log";
@@ -55,9 +51,12 @@ Outcome<Kernel> logged_kernel(const TuningLog& log, const Record& record, const 
 Kernel predicted_kernel(const std::string& workload, Outcome<PredictedKernel> outcome,
                         const MeasurementContext& measurement) {
   if (auto* kernel = std::get_if<PredictedKernel>(&outcome))
-    return {
-        std::move(kernel->plan), std::move(kernel->binary), std::nullopt, measurement.toolchain.name(), {},
-        kernel->time_us};
+    return {std::move(kernel->plan),
+            std::move(kernel->binary),
+            std::nullopt,
+            measurement.toolchain.name(),
+            kernel->config,
+            kernel->time_us};
   throw NotTuned(fmt::format("no kernel for {} fits {}: {}", workload, measurement.target.name,
                              cause_of(std::get<Rejection>(outcome))));
 }
@@ -68,8 +67,8 @@ std::string generated_key(const lowering::Network::Job& job, const lowering::Net
   std::string key =
       fmt::format("{} {} {} {} {}\n{}", static_cast<int>(kind), elements, width, best, largest, job.formula);
   if (job.mapping)
-    key += fmt::format("{} {} {}", fmt::join(job.mapping->shape, ","), job.mapping->pitch,
-                       job.mapping->code->cuda());
+    key += fmt::format("{} {} {} {}", fmt::join(job.mapping->shape, ","), job.mapping->pitch,
+                       job.mapping->elements.value_or(0).text(), job.mapping->code->cuda());
   for (const auto& [name, place] : job.buffers) {
     const lowering::Network::Storage& storage = network.storages[place.storage];
     key += fmt::format("\n{} {} {}", name, to_string(storage.dtype), storage.elements);
@@ -94,6 +93,10 @@ std::optional<Kernel> from_log(const std::string& workload, const ChosenWinners&
 }
 
 }  // namespace
+
+std::string cause_of(const Rejection& rejection) {
+  return fmt::format("{}: {}", to_string(rejection.verdict()), rejection.findings.front().message);
+}
 
 std::set<std::string> workloads_of(const lowering::Network& network) {
   std::set<std::string> workloads;
@@ -144,6 +147,7 @@ KernelChoices choose_kernels(const lowering::Network& network, const KernelSourc
   }
   for (auto& [workload, prediction] : predictions)
     kernels[workload].push_back(predicted_kernel(workload, prediction.finish(), sources.measurement));
+  add_ranged_kernels(network, sources, kernels);
   return kernels;
 }
 

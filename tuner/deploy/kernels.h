@@ -1,11 +1,14 @@
 #pragma once
 
 #include "model/lowering/network.h"
+#include "runtime/bundle.h"
 #include "tuner/log/context_choice.h"
 #include "tuner/tune/candidate.h"
 #include "tuner/tune/measurement_context.h"
 
 namespace kernfit {
+
+struct Built;
 
 /// Where a build gets its kernels.
 struct KernelSources {
@@ -23,6 +26,8 @@ struct KernelSources {
   std::optional<std::string> tuned_on;
   /// Is told which device's winners were taken, where the log has several.
   Notify notify = [](const std::string& /*line*/) {};
+  /// The model's other shapes so far, whose weights this one shares where it can.
+  const Built* earlier = nullptr;
 };
 
 struct Kernel {
@@ -36,9 +41,12 @@ struct Kernel {
   Config config;
   /// Logged, or else predicted.
   double time_us = 0;
+  /// Of a layer with a range of sizes: the runs that it serves, and the same in words.
+  std::vector<Bundle::Limit> limits;
+  std::string made_for;
 };
 
-/// By workload, the best first.
+/// By Job::key, the best first. For a range of sizes, the first is the one for the largest.
 using KernelChoices = std::map<std::string, std::vector<Kernel>>;
 
 /// A build that is refused because of what the log holds. The command line exits with 1.
@@ -50,6 +58,13 @@ class NotTuned : public std::runtime_error {
 /// For each workload, the best measured record for the target, verified again. Throws NotTuned, naming every
 /// layer that has none, unless a prediction may stand in.
 KernelChoices choose_kernels(const lowering::Network& network, const KernelSources& sources);
+
+/// Adds the kernels of the jobs that have ranges of sizes. `kernels` must have those for their largest
+/// workloads. The others come from the sizes in the range that the log holds.
+void add_ranged_kernels(const lowering::Network& network, const KernelSources& sources,
+                        KernelChoices& kernels);
+
+std::string cause_of(const Rejection& rejection);
 
 /// The log's winners for the build's target.
 ChosenWinners winners_for(const std::set<std::string>& workloads, const KernelSources& sources);

@@ -36,10 +36,10 @@ void TrialPipeline::build(BuildRecipe recipe, bool is_known_good, OnBuilt then) 
         "user kernels are compiled where their files are, but the boards compile in this run; install an "
         "NVRTC here that suits their driver");
   }
-  using Built = std::future<Outcome<VerifiedBinary>>;
+  using Compiled = std::future<Outcome<VerifiedBinary>>;
   measurement_.pool->run(
       [local = std::get<LocalBuild>(std::move(recipe)), compiler = measurement_.local_compiler,
-       done = on_this_thread<Built>([then = std::move(then)](Built result) { then(result.get()); })] {
+       done = on_this_thread<Compiled>([then = std::move(then)](Compiled result) { then(result.get()); })] {
         std::packaged_task<Outcome<VerifiedBinary>(const LocalCompiler&)> task(local);
         task(compiler);
         done(task.get_future());

@@ -15,7 +15,6 @@ constexpr std::int64_t kDefaultMeasuredTrials = 100;
 constexpr std::int64_t kDefaultPredictedTrials = 6;
 /// What a task with no valid trial may still take when the time is up.
 constexpr std::int64_t kTrialsPastTheTime = 8;
-constexpr std::size_t kFinalists = 4;
 
 /// The search times briefly. The least of many noisy times is biased low, so finalists are timed afresh, in
 /// full.
@@ -82,8 +81,8 @@ class Run {
       const double once_us = task.search.progress().best_us.value_or(0);
       const double replay_us =
           std::max(once_us, std::min(kFinalTiming.replay_us, kFinalTiming.repeats * once_us));
-      finals_us +=
-          3e4 + kFinalists * kFinalRounds * (4e3 + 3 * once_us + (kFinalTiming.replays + 1) * replay_us);
+      finals_us += 3e4 + options_.finalists * kFinalRounds *
+                             (4e3 + 3 * once_us + (kFinalTiming.replays + 1) * replay_us);
     }
     const BoardPool* boards = pipeline_.measurement().boards.get();
     finals_us = boards != nullptr
@@ -233,10 +232,10 @@ class Run {
   void finals() {
     while (report(true)) {
       for (ActiveTask& task : active_) {
-        if (task.search.has_failed() || finalists_under_way_ >= capacity_ * static_cast<int>(kFinalists))
-          continue;
+        if (task.search.has_failed() || finalists_under_way_ >= capacity_ * options_.finalists) continue;
         std::vector<Candidate> finalists;
-        while (std::optional<Candidate> next = task.search.next_finalist(kFinalists))
+        while (std::optional<Candidate> next =
+                   task.search.next_finalist(static_cast<std::size_t>(options_.finalists)))
           finalists.push_back(std::move(*next));
         if (!finalists.empty()) start(task, std::move(finalists), true);
       }

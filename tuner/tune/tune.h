@@ -28,6 +28,8 @@ struct TuneOptions {
   SearchOptions search;
   /// The time limit for one candidate on the GPU.
   Seconds trial_limit{10};
+  /// For each task, the fastest trials that are checked on other inputs and timed afresh.
+  int finalists = 4;
   /// Called several times a second. Returning false interrupts the run.
   std::function<bool(const TuneProgress&)> on_progress;
   /// Called for each candidate that reached the compiler, once its outcome is in the log.

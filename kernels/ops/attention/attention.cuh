@@ -29,26 +29,26 @@ class Attention {
       : Attention(thread, all_three, element_at<Element>(all_three, P::kPartStride),
                   element_at<Element>(all_three, 2u * P::kPartStride), mask, output) {}
 
-  KF_DEVICE void run(unsigned batch, unsigned head, unsigned tile, unsigned warp_row, unsigned slice) const {
-    const unsigned keys = head / P::kGroup * P::kKeyHeadStride;
+  KF_DEVICE void run(const typename P::Sizes& sizes, unsigned batch, unsigned head, unsigned tile,
+                     unsigned warp_row, unsigned slice) const {
+    const unsigned keys = head / P::kGroup * sizes.key_head;
     const auto key_row = [&](unsigned row) {
-      return keys + start<P::kKeyBatchStride, P::kKeyRowStride>(batch, row);
+      return keys + start(batch, sizes.key_batch, row, sizes.key_row);
     };
     const auto start_step = [&](int step) {
       const SharedOffset stage = stage_of(step);
-      copy_rows<kTileKeys, P::kKeys>(key_, key_row, step * kTileKeys, stage);
-      copy_rows<kTileKeys, P::kKeys>(value_, key_row, step * kTileKeys, stage + P::kKeyBytes);
+      copy_rows<kTileKeys>(key_, sizes.keys, key_row, step * kTileKeys, stage);
+      copy_rows<kTileKeys>(value_, sizes.keys, key_row, step * kTileKeys, stage + P::kKeyBytes);
     };
     const auto query_row = [&](unsigned row) {
-      return head * P::kQueryHeadStride + start<P::kQueryBatchStride, P::kQueryRowStride>(batch, row);
+      return head * sizes.query_head + start(batch, sizes.query_batch, row, sizes.query_row);
     };
-    copy_rows<P::kTileRows, P::kQueries>(query_, query_row, tile * P::kTileRows, 0);
+    copy_rows<P::kTileRows>(query_, sizes.queries, query_row, tile * P::kTileRows, 0);
     start_step(0);
 
-    const Mask mask(mask_, batch, head);
+    const Mask mask(sizes, mask_, batch, head);
     const unsigned first_row = tile * P::kTileRows + warp_row * P::kWarpRows;
-    const int steps =
-        P::kCausal ? ceil_div(mask.keys_for(tile * P::kTileRows, P::kTileRows), kTileKeys) : P::kSteps;
+    const int steps = ceil_div(mask.keys_for(tile * P::kTileRows, P::kTileRows), kTileKeys);
     const unsigned visible = mask.keys_for(first_row, P::kWarpRows);
     State state;
 #pragma unroll 1
@@ -64,13 +64,13 @@ class Attention {
       const unsigned first_key = step * kTileKeys + slice * P::kWarpKeys;
       if (first_key < visible) {
         consume(warp_row * P::kWarpRows * P::kRowBytes, stage_of(step) + slice * P::kWarpKeys * P::kRowBytes,
-                first_row, first_key, mask, state);
+                first_row, first_key, sizes.keys, mask, state);
       }
     }
     __syncthreads();  // The tiles are no longer read.
     leave(state, slice * P::kTileRows + warp_row * P::kWarpRows);
     __syncthreads();  // Every slice's results are there.
-    merge(batch, head, tile * P::kTileRows);
+    merge(sizes, batch, head, tile * P::kTileRows);
   }
 
  private:
@@ -99,9 +99,8 @@ class Attention {
   static KF_DEVICE float origin(float most) { return most == -infinity() ? 0.0f : most; }
 
   // Where a token of a sequence starts. A window's tokens lie where its image has them.
-  template <int BatchStride, int RowStride>
-  static KF_DEVICE unsigned start(unsigned batch, unsigned row) {
-    if (!P::kWindowed) return batch * BatchStride + row * RowStride;
+  static KF_DEVICE unsigned start(unsigned batch, unsigned batch_stride, unsigned row, unsigned row_stride) {
+    if (!P::kWindowed) return batch * batch_stride + row * row_stride;
     constexpr unsigned kAcross = P::kImageWidth / P::kWindowWidth;
     constexpr unsigned kDown = P::kImageHeight / P::kWindowHeight;
     const auto rolled = [](unsigned place, unsigned side) { return place < side ? place : place - side; };
@@ -110,14 +109,15 @@ class Attention {
     const unsigned x =
         rolled(batch % kAcross * P::kWindowWidth + P::kShiftX + row % P::kWindowWidth, P::kImageWidth);
     const unsigned token = (batch / (kAcross * kDown) * P::kImageHeight + y) * P::kImageWidth + x;
-    return BatchStride == 1ll * P::kQueries * RowStride
-               ? token * RowStride
-               : token / P::kQueries * BatchStride + token % P::kQueries * RowStride;
+    return batch_stride == 1ll * P::kQueries * row_stride
+               ? token * row_stride
+               : token / P::kQueries * batch_stride + token % P::kQueries * row_stride;
   }
 
   // What lies beyond the matrix reads as zero.
-  template <int Rows, int Count, class RowStart>
-  KF_DEVICE void copy_rows(const char* matrix, RowStart row_start, unsigned first, SharedOffset to) const {
+  template <int Rows, class RowStart>
+  KF_DEVICE void copy_rows(const char* matrix, unsigned count, RowStart row_start, unsigned first,
+                           SharedOffset to) const {
     constexpr int kBytes = P::kVector * Element::kBytes;
     constexpr int kPieces = P::kPaddedDepth / P::kVector;
     constexpr int kPasses = ceil_div(Rows * kPieces, P::kThreads);
@@ -129,7 +129,7 @@ class Attention {
       const unsigned column = piece % kPieces * P::kVector;
       const char* from = element_at<Element>(matrix, row_start(first + row) + column);
       const SharedOffset place = to + row * P::kRowBytes + column * Element::kBytes;
-      const bool valid = first + row < Count && column < P::kDepth;
+      const bool valid = first + row < count && column < P::kDepth;
       const bool wanted = Rows * kPieces % P::kThreads == 0 || row < Rows;
       if (kHasCpAsync && kBytes >= 4) {
         cp_async<kBytes>(place, from, valid, wanted);
@@ -140,7 +140,7 @@ class Attention {
   }
 
   KF_DEVICE void consume(SharedOffset queries, SharedOffset keys, unsigned first_row, unsigned first_key,
-                         const Mask& mask, State& state) const {
+                         unsigned all_keys, const Mask& mask, State& state) const {
     const unsigned lane = thread_ % 32;
     constexpr int kBiasRows = Mask::kPadding ? 1 : kRows;
     float bias[kBiasRows][P::kWarpKeys / 4] = {};
@@ -150,7 +150,8 @@ class Attention {
       for (int i = 0; i < P::kWarpKeys / 4; i += Core::kKeysInPairs ? 2 : 1) {
         const unsigned row = first_row + Core::row(r, lane);
         const unsigned key = first_key + Core::key(i, lane);
-        Core::kKeysInPairs ? mask.pair(row, key, bias[r] + i) : void(bias[r][i] = mask.at(row, key));
+        Core::kKeysInPairs ? mask.pair(row, key, mask.has_aligned_pairs(), bias[r] + i)
+                           : void(bias[r][i] = mask.at(row, key));
       }
     }
     float scores[kRows][P::kWarpKeys / 4] = {};
@@ -164,7 +165,8 @@ class Attention {
         float score = P::kBiased ? fmaf(scores[r][i], P::kScale, bias[r % kBiasRows][i])
                                  : scores[r][i] * P::kScaleInBits;
         if (P::kCausal && key > first_row + Core::row(r, lane)) score = mask.future();
-        scores[r][i] = P::kKeys % P::kWarpKeys == 0 || key < P::kKeys ? score : -infinity();
+        scores[r][i] =
+            (P::kFixedKeys && P::kKeys % P::kWarpKeys == 0) || key < all_keys ? score : -infinity();
         most = fmaxf(most, scores[r][i]);
       }
       most = Core::reduce_row(most, Max());
@@ -198,13 +200,14 @@ class Attention {
     }
   }
 
-  KF_DEVICE void merge(unsigned batch, unsigned head, unsigned first_row) const {
+  KF_DEVICE void merge(const typename P::Sizes& sizes, unsigned batch, unsigned head,
+                       unsigned first_row) const {
     constexpr int kWidth = min(P::kVector, 4);
     constexpr int kPieces = P::kDepth / kWidth;
     for (unsigned piece = thread_; piece < P::kTileRows * kPieces; piece += P::kThreads) {
       const unsigned row = piece / kPieces;
       const unsigned column = piece % kPieces * kWidth;
-      if (first_row + row >= P::kQueries) break;
+      if (first_row + row >= sizes.queries) break;
       const auto results = [&](int slice) { return (slice * P::kTileRows + row) * P::kResultBytes; };
       float softmax[P::kSlices][2];
       float most = -infinity();
@@ -229,8 +232,8 @@ class Attention {
       for (int i = 0; i < kWidth; ++i) acc[i] *= share;
       store_global(
           element_at<Element>(
-              output_, head * P::kOutHeadStride +
-                           start<P::kOutBatchStride, P::kOutRowStride>(batch, first_row + row) + column),
+              output_, head * sizes.output_head +
+                           start(batch, sizes.output_batch, first_row + row, sizes.output_row) + column),
           from_floats<Element, kWidth>(acc));
     }
   }

@@ -90,6 +90,28 @@ OperationPtr parse_attention(std::string_view text);
 /// The sizes and the strides, which the routines and the reference read.
 std::vector<Routine::Constant> attention_constants(const Attention& attention);
 
+/// An Attention's sizes and strides as a run has them.
+struct AttentionExtents {
+  struct Strides {
+    Extent batch;
+    Extent head;
+    Extent row;
+  };
+
+  AttentionExtents(const Attention& attention, const LoopForm& form);
+
+  /// Gives the routine its sizes, and the constant that says whether the keys are always as many.
+  void add_to(Routine& routine) const;
+
+  Extent b;
+  Extent s;
+  Extent kv;
+  Strides query;
+  Strides key;
+  Strides output;
+  Strides mask;
+};
+
 /// The element type, the scale, and that times log2(e) for exp2, which every routine takes.
 std::string attention_members(const Attention& attention);
 

@@ -140,6 +140,7 @@ Routine fit(const Variant& variant, const Stage& stage) {
   }
   require(rows % 8 == 0 && keys % 4 == 0, "a warp's queries must be a multiple of 8, and its keys of 4");
   routine.constants = attention_constants(variant);
+  AttentionExtents(variant, form).add_to(routine);
   routine.add({{"kPaddedDepth", variant.padded_depth()},
                {"kRowBytes", variant.row_bytes()},
                {"kResultBytes", variant.result_bytes()},

@@ -15,9 +15,9 @@ class AttentionMask {
   // Whether all queries share one row of it.
   static constexpr bool kPadding = P::kMaskRowStride == 0;
 
-  KF_DEVICE AttentionMask(const char* mask, unsigned batch, unsigned head)
-      : values_(element_at<F32>(mask,
-                                batch % P::kMaskBatches * P::kMaskBatchStride + head * P::kMaskHeadStride)) {
+  KF_DEVICE AttentionMask(const typename P::Sizes& sizes, const char* mask, unsigned batch, unsigned head)
+      : sizes_(sizes),
+        values_(element_at<F32>(mask, batch % P::kMaskBatches * sizes.mask_batch + head * sizes.mask_head)) {
     const float first = P::kCausal && P::kBiased ? at(0, 0) : 0.0f;
     future_ = first <= kMasked ? first : -infinity();
   }
@@ -28,17 +28,20 @@ class AttentionMask {
 
   // The keys beyond these count for none of the queries.
   KF_DEVICE unsigned keys_for(unsigned first_row, unsigned rows) const {
-    if (!P::kCausal || (P::kBiased && future_ > -infinity() && at(0, first_row) <= kMasked)) return P::kKeys;
-    return min(first_row + rows, P::kKeys);
+    if (!P::kCausal || (P::kBiased && future_ > -infinity() && at(0, first_row) <= kMasked))
+      return sizes_.keys;
+    return min(first_row + rows, sizes_.keys);
   }
 
   KF_DEVICE float at(unsigned row, unsigned key) const {
-    return __uint_as_float(load_or_zero<4>(address(row, key), key < P::kKeys).word[0]);
+    return __uint_as_float(load_or_zero<4>(address(row, key), key < sizes_.keys).word[0]);
   }
 
+  KF_DEVICE bool has_aligned_pairs() const { return sizes_.keys % 2 == 0; }
+
   // For an even key, and the next.
-  KF_DEVICE void pair(unsigned row, unsigned key, float* two) const {
-    if (P::kKeys % 2 == 0) return to_floats<F32>(load_or_zero<8>(address(row, key), key < P::kKeys), two);
+  KF_DEVICE void pair(unsigned row, unsigned key, bool aligned, float* two) const {
+    if (aligned) return to_floats<F32>(load_or_zero<8>(address(row, key), key < sizes_.keys), two);
     two[0] = at(row, key);
     two[1] = at(row, key + 1);
   }
@@ -52,9 +55,11 @@ class AttentionMask {
   static constexpr float kMasked = -1e30f;
 
   KF_DEVICE const char* address(unsigned row, unsigned key) const {
-    return element_at<F32>(element_at<F32>(values_, 1u * min(row, P::kQueries - 1) * P::kMaskRowStride), key);
+    return element_at<F32>(element_at<F32>(values_, 1u * min(row, sizes_.queries - 1) * sizes_.mask_row),
+                           key);
   }
 
+  const typename P::Sizes& sizes_;
   const char* values_;
   float future_;
 };

@@ -16,10 +16,10 @@ struct OverlappedAttention {
   const char* mask_;
   char* output_;
 
-  KF_DEVICE void run(unsigned block) const {
+  KF_DEVICE void run(const typename P::Sizes& sizes, unsigned block) const {
     const unsigned warp = shfl(thread_ / 32, 0);
     const unsigned lane = thread_ % 32;
-    const unsigned rounds = Tile::rounds_of(block);
+    const unsigned rounds = Tile::rounds_of(sizes, block);
     if (warp == 0 && elect_one()) {
       prefetch_tensormap(query_);
       prefetch_tensormap(key_);
@@ -32,9 +32,9 @@ struct OverlappedAttention {
     griddep_wait();
     griddep_launch_dependents();
     const auto fetch = [&](typename Tile::Part part, unsigned number) {
-      if (warp == 4 * (P::kWarpgroups - 1) && number < rounds * (part == Tile::kQuery ? 1 : P::kSteps) &&
+      if (warp == 4 * (P::kWarpgroups - 1) && number < rounds * (part == Tile::kQuery ? 1 : sizes.steps) &&
           elect_one())
-        load(block, part, number);
+        load(sizes, block, part, number);
       syncwarp();
     };
 #pragma unroll 1
@@ -46,10 +46,10 @@ struct OverlappedAttention {
 
 #pragma unroll 1
     for (unsigned round = 0; round < rounds; ++round) {
-      const Tile tile(block, round);
-      const AttentionMask<P> mask(mask_, tile.batch, tile.head);
+      const Tile tile(sizes, block, round);
+      const AttentionMask<P> mask(sizes, mask_, tile.batch, tile.head);
       const Queries queries(0, round);
-      const unsigned first = round * P::kSteps;
+      const unsigned first = round * sizes.steps;
       WarpgroupAttention<P> rows(tile, mask, warp, lane);
       const auto start_scores = [&](int step) {
         rows.load_bias(step);
@@ -76,7 +76,7 @@ struct OverlappedAttention {
       take_scores(0);
       rows.take_weights();
 #pragma unroll 1
-      for (int step = 1; step < P::kSteps; ++step) {
+      for (int step = 1; step < sizes.steps; ++step) {
         start_scores(step);
         start_sums(step - 1);
         rows.template await_scores<1>();
@@ -84,10 +84,10 @@ struct OverlappedAttention {
         finish_sums(step - 1);
         rows.take_weights();
       }
-      start_sums(P::kSteps - 1);
+      start_sums(sizes.steps - 1);
       queries.release(lane);
       fetch(Tile::kQuery, round + P::kQueryStages);
-      finish_sums(P::kSteps - 1);
+      finish_sums(sizes.steps - 1);
       rows.store(output_);
     }
   }
@@ -102,9 +102,10 @@ struct OverlappedAttention {
                              P::kKeyBarriers + 16 * P::kStages, 1, 1, true>;
 
   // `number` counts rounds for queries, and otherwise steps.
-  KF_DEVICE void load(unsigned block, typename Tile::Part part, unsigned number) const {
-    const Tile tile(block, part == Tile::kQuery ? number : number / P::kSteps);
-    const int key = number % P::kSteps * P::kTileKeys;
+  KF_DEVICE void load(const typename P::Sizes& sizes, unsigned block, typename Tile::Part part,
+                      unsigned number) const {
+    const Tile tile(sizes, block, part == Tile::kQuery ? number : number / sizes.steps);
+    const int key = number % sizes.steps * P::kTileKeys;
     const auto from = [&](const TensorMap* map, int first) {
       return [=](TmaDestination destination) { tile.load(destination, map, part, first); };
     };

@@ -95,7 +95,6 @@ Routine fit(const Attention& shape, const Stage& stage) {
   routine.type = "kf::SplitAttention";
   routine.shared = tiling.shared;
   routine.add({{"kSplits", knobs.warpgroups},
-               {"kTiles", tiling.tiles},
                {"kBlocks", tiling.tiles},
                {"kStages", tiling.stages},
                {"kPartialBytes", tiling.partial_bytes}});

@@ -15,7 +15,7 @@ struct SplitAttention {
   const char* mask_;
   char* output_;
 
-  KF_DEVICE void run(unsigned block) const {
+  KF_DEVICE void run(const typename P::Sizes& sizes, unsigned block) const {
     const unsigned warp = shfl(thread_ / 32, 0);
     const unsigned lane = thread_ % 32;
     const unsigned split = warp / 4;
@@ -29,15 +29,16 @@ struct SplitAttention {
     __syncthreads();  // The barriers are set up.
     griddep_wait();
     griddep_launch_dependents();
-    const Tile tile(block, 0);
+    const Tile tile(sizes, block, 0);
     const auto fetch = [&](unsigned step) {
       if (warp % 4 == 0 && elect_one()) load(tile, step);
       syncwarp();
     };
     // These need not wait for the mask, which can only add steps.
-    const unsigned certain = P::kCausal ? min(ceil_div(tile.row + 64, P::kTileKeys), P::kSteps) : P::kSteps;
+    const unsigned certain =
+        P::kCausal ? min(ceil_div(tile.row + 64, P::kTileKeys), sizes.steps) : sizes.steps;
     if (split < certain) fetch(split);
-    const Mask mask(mask_, tile.batch, tile.head);
+    const Mask mask(sizes, mask_, tile.batch, tile.head);
     WarpgroupAttention<P> rows(tile, mask, warp % 4, lane);
     rows.load_bias(split);
     const unsigned steps = ceil_div(mask.keys_for(tile.row, 64), P::kTileKeys);

@@ -14,19 +14,21 @@ struct QueryTile {
   static constexpr int kChunks = ceil_div(P::kDepth, 64);
   enum Part { kQuery, kKey, kValue };
 
-  static KF_DEVICE unsigned rounds_of(unsigned block) {
-    constexpr unsigned kFullRounds = P::kTiles / P::kBlocks;
-    return kFullRounds + (number(block, kFullRounds) < P::kTiles ? 1 : 0);
+  using Sizes = typename P::Sizes;
+
+  static KF_DEVICE unsigned rounds_of(const Sizes& sizes, unsigned block) {
+    const unsigned full_rounds = sizes.tiles / P::kBlocks;
+    return full_rounds + (number(block, full_rounds) < sizes.tiles ? 1 : 0);
   }
 
-  KF_DEVICE QueryTile(unsigned block, unsigned round) {
-    constexpr unsigned kTilesDown = ceil_div(P::kQueries, kRows);
-    constexpr unsigned kAllHeads = P::kTiles / kTilesDown;
+  KF_DEVICE QueryTile(const Sizes& all_sizes, unsigned block, unsigned round) : sizes(all_sizes) {
+    const unsigned tiles_down = sizes.tiles_down;
+    const unsigned all_heads = sizes.all_heads;
     const unsigned tile = number(block, round);
-    const unsigned of_all = P::kCausal ? tile % kAllHeads : tile / kTilesDown;
+    const unsigned of_all = P::kCausal ? tile % all_heads : tile / tiles_down;
     batch = of_all / P::kHeads;
     head = of_all % P::kHeads;
-    row = (P::kCausal ? kTilesDown - 1 - tile / kAllHeads : tile % kTilesDown) * kRows;
+    row = (P::kCausal ? tiles_down - 1 - tile / all_heads : tile % tiles_down) * kRows;
   }
 
   // Starts the TMA loads of its head's rows from `first` on.
@@ -39,6 +41,7 @@ struct QueryTile {
     }
   }
 
+  const Sizes& sizes;
   int batch;
   int head;
   int row;
@@ -60,12 +63,8 @@ class WarpgroupAttention {
       : tile_(tile), mask_(mask), warp_(warp), lane_(lane), first_row_(tile.row + warp * 16) {}
 
   KF_DEVICE void load_bias(int step) {
-    constexpr int kBiasRows = Mask::kPadding ? 1 : 2;
-#pragma unroll
-    for (int pair = 0; pair < (P::kBiased ? kBiases / 2 : 0); ++pair) {
-      mask_.pair(first_row_ + pair % kBiasRows * 8 + lane_ / 4,
-                 step * P::kTileKeys + pair / kBiasRows * 8 + lane_ % 4 * 2, bias_ + 2 * pair);
-    }
+    // One branch for all, so that the loads are in flight together.
+    mask_.has_aligned_pairs() ? load_pairs(step, true) : load_pairs(step, false);
   }
 
   // Starts Q K' as one wgmma group.
@@ -91,7 +90,7 @@ class WarpgroupAttention {
   // Masks the scores and takes their exponentials. It touches nothing that P V uses.
   KF_DEVICE void exponentiate(int step) {
     apply_mask(step * P::kTileKeys);
-    if (step == P::kSteps - 1) drop_absent_keys();
+    if (step == tile_.sizes.steps - 1) drop_absent_keys();
     raise_offsets();
 #pragma unroll
     for (int i = 0; i < kScores; ++i) {
@@ -163,6 +162,7 @@ class WarpgroupAttention {
 
   // A warp turns its 16 rows through shared memory, so as to store whole lines.
   KF_DEVICE void store(char* output) const {
+    const auto& sizes = tile_.sizes;
     const auto place = [&](unsigned row, unsigned piece) {
       return P::kResultsOffset + (warp_ * 16 + row) * 128 + (piece ^ row % 8) * 16;
     };
@@ -181,10 +181,11 @@ class WarpgroupAttention {
       for (int i = 0; i < 4; ++i) {
         const unsigned row = first_row_ + i * 4 + lane_ / 8;
         const unsigned column = chunk * 64 + lane_ % 8 * 8;
-        const unsigned index = 1u * tile_.batch * P::kOutBatchStride + 1u * tile_.head * P::kOutHeadStride +
-                               row * P::kOutRowStride + column;
+        const unsigned index = 1u * tile_.batch * sizes.output_batch + 1u * tile_.head * sizes.output_head +
+                               row * sizes.output_row + column;
         const Bits<16> piece = load_shared<16>(place(i * 4 + lane_ / 8, lane_ % 8));
-        if (row < P::kQueries && column < P::kDepth) store_global(element_at<Element>(output, index), piece);
+        if (row < sizes.queries && column < P::kDepth)
+          store_global(element_at<Element>(output, index), piece);
       }
       syncwarp();
     }
@@ -199,6 +200,15 @@ class WarpgroupAttention {
   static constexpr float kFactor = P::kBiased ? 1.0f : P::kScaleInBits;
   static constexpr float kSign = kFactor < 0 ? -1.0f : 1.0f;
 
+  KF_DEVICE void load_pairs(int step, bool aligned) {
+    constexpr int kBiasRows = Mask::kPadding ? 1 : 2;
+#pragma unroll
+    for (int pair = 0; pair < (P::kBiased ? kBiases / 2 : 0); ++pair) {
+      mask_.pair(first_row_ + pair % kBiasRows * 8 + lane_ / 4,
+                 step * P::kTileKeys + pair / kBiasRows * 8 + lane_ % 4 * 2, aligned, bias_ + 2 * pair);
+    }
+  }
+
   KF_DEVICE void apply_mask(unsigned first_key) {
 #pragma unroll
     for (int i = 0; i < (P::kBiased ? kScores : 0); ++i)
@@ -212,10 +222,12 @@ class WarpgroupAttention {
   }
 
   KF_DEVICE void drop_absent_keys() {
-    constexpr int kPresent = P::kKeys - (P::kSteps - 1) * P::kTileKeys;
+    const int present = tile_.sizes.keys - (tile_.sizes.steps - 1) * P::kTileKeys;
+    constexpr int kAlwaysPresent = P::kFixedKeys ? P::kKeys - (P::kSteps - 1) * P::kTileKeys : 0;
+    if (present == P::kTileKeys) return;
 #pragma unroll
-    for (int i = kPresent / 8 * 4; i < kScores; ++i) {
-      if (i / 4 * 8 + lane_ % 4 * 2 + i % 2 >= kPresent) scores_[i] = -kSign * infinity();
+    for (int i = kAlwaysPresent / 8 * 4; i < kScores; ++i) {
+      if (i / 4 * 8 + lane_ % 4 * 2 + i % 2 >= present) scores_[i] = -kSign * infinity();
     }
   }
 

@@ -139,6 +139,17 @@ TensorMap map_of(const Attention& shape, const Attention::Strides& strides, std:
           .box = {64, box_rows, 1, 1}};
 }
 
+/// The same map, for the sizes of each run.
+TensorMap following(const AttentionExtents::Strides& strides, const Extent& images, const Extent& rows,
+                    TensorMap map) {
+  map.size_extents = {{1, rows}, {3, images}};
+  map.stride_extents = {{0, 2 * strides.row}, {2, 2 * strides.batch}};
+  if (!strides.head.is_constant()) map.stride_extents[1] = 2 * strides.head;
+  for (auto* extents : {&map.size_extents, &map.stride_extents})
+    std::erase_if(*extents, [](const auto& entry) { return entry.second.is_constant(); });
+  return map;
+}
+
 Routine fit(const Layer& shape, const Stage& stage) {
   require(!shape.overlaps || !shape.causal, "it takes no causal mask");
   const LoopForm form(stage, schedule(shape, kAnyKnobs), kOnBlocks, {"block"});
@@ -159,8 +170,7 @@ Routine fit(const Layer& shape, const Stage& stage) {
                                   : "kernels/ops/attention/wgmma_attention.cuh";
   routine.type = shape.overlaps ? "kf::OverlappedAttention" : "kf::WgmmaAttention";
   routine.shared = tiling.shared;
-  routine.add({{"kTiles", tiling.tiles},
-               {"kBlocks", tiling.blocks},
+  routine.add({{"kBlocks", tiling.blocks},
                {"kStages", tiling.stages},
                {"kAhead", tiling.ahead},
                {"kQueryStages", tiling.query_stages}});
@@ -194,9 +204,18 @@ Routine wgmma_attention_routine(const Attention& shape, const LoopForm& form, st
                {"kKeyBytes", keys * 128},
                {"kSteps", ceil_div(shape.kv, keys)}});
   gemm::use_wgmma(shape.dtype, DType::F32, keys, routine);
-  gemm::add_map(map_of(shape, query, shape.h, shape.s, queries), "query_map", shape.buffer_of("query"),
-                routine);
-  const TensorMap of_keys = map_of(shape, key, shape.h / shape.group, shape.kv, keys);
+  const AttentionExtents extents(shape, form);
+  extents.add_to(routine);
+  const Extent tiles_down = ceil_div(extents.s, queries);
+  routine.sizes.insert(routine.sizes.end(), {{"steps", ceil_div(extents.kv, keys)},
+                                             {"tiles_down", tiles_down},
+                                             {"all_heads", extents.b * shape.h},
+                                             {"tiles", extents.b * shape.h * tiles_down}});
+  gemm::add_map(
+      following(extents.query, extents.b, extents.s, map_of(shape, query, shape.h, shape.s, queries)),
+      "query_map", shape.buffer_of("query"), routine);
+  const TensorMap of_keys = following(extents.key, extents.b, extents.kv,
+                                      map_of(shape, key, shape.h / shape.group, shape.kv, keys));
   gemm::add_map(of_keys, "key_map", shape.buffer_of("key"), routine);
   gemm::add_map(of_keys, "value_map", shape.buffer_of("value"), routine);
   return routine;

@@ -15,10 +15,11 @@ struct WgmmaAttention {
   const char* mask_;
   char* output_;
 
-  KF_DEVICE void run(unsigned block) const {
+  KF_DEVICE void run(const typename P::Sizes& sizes, unsigned block) const {
     const unsigned warp = shfl(thread_ / 32, 0);
     const unsigned lane = thread_ % 32;
-    const unsigned rounds = Tile::rounds_of(block);
+    const unsigned rounds = Tile::rounds_of(sizes, block);
+    const int ahead = steps_ahead(sizes, rounds);
     if (warp == 0 && elect_one()) {
       prefetch_tensormap(query_);
       prefetch_tensormap(key_);
@@ -31,29 +32,30 @@ struct WgmmaAttention {
     griddep_launch_dependents();
     Position next;
     const auto fetch = [&](unsigned number) {
-      if (!P::kCausal) next = {number / P::kSteps, number % P::kSteps};
+      if (!P::kCausal) next = {number / sizes.steps, number % sizes.steps};
       if (warp == 0 && next.round < rounds) {
-        const Tile tile(block, next.round);
+        const Tile tile(sizes, block, next.round);
         if (elect_one()) load(tile, next, number);
-        if (P::kCausal) next.advance([&] { return steps_of(tile, Mask(mask_, tile.batch, tile.head)); });
+        if (P::kCausal)
+          next.advance([&] { return steps_of(tile, Mask(sizes, mask_, tile.batch, tile.head)); });
       }
       syncwarp();
     };
 #pragma unroll 1
-    for (int number = 0; number < P::kAhead; ++number) fetch(number);
+    for (int number = 0; number < ahead; ++number) fetch(number);
 
     unsigned earlier_steps = 0;
 #pragma unroll 1
     for (unsigned round = 0; round < rounds; ++round) {
-      const Tile tile(block, round);
-      const Mask mask(mask_, tile.batch, tile.head);
+      const Tile tile(sizes, block, round);
+      const Mask mask(sizes, mask_, tile.batch, tile.head);
       const int steps = steps_of(tile, mask);
       const Queries queries(0, round);
       WarpgroupAttention<P> rows(tile, mask, warp, lane);
 #pragma unroll 1
       for (int step = 0; step < steps; ++step) {
         const Keys keys(0, earlier_steps + step);
-        fetch(earlier_steps + step + P::kAhead);
+        fetch(earlier_steps + step + ahead);
         rows.load_bias(step);
         queries.wait_full();
         keys.wait_full();  // The keys are there.
@@ -93,7 +95,15 @@ struct WgmmaAttention {
   };
 
   static KF_DEVICE int steps_of(const Tile& tile, const Mask& mask) {
-    return P::kCausal ? ceil_div(mask.keys_for(tile.row, Tile::kRows), P::kTileKeys) : P::kSteps;
+    return P::kCausal ? ceil_div(mask.keys_for(tile.row, Tile::kRows), P::kTileKeys) : tile.sizes.steps;
+  }
+
+  // A thread that waited for a stage of queries which it has yet to release would wait for ever, so it loads
+  // less far ahead where a run has fewer keys.
+  static KF_DEVICE int steps_ahead(const typename P::Sizes& sizes, unsigned rounds) {
+    if (P::kFixedKeys || rounds <= P::kQueryStages) return P::kAhead;
+    const int fewest = P::kCausal ? min(sizes.steps, ceil_div(Tile::kRows, P::kTileKeys)) : sizes.steps;
+    return min(P::kAhead, (P::kQueryStages - 1) * fewest);
   }
 
   KF_DEVICE void load(const Tile& tile, const Position& position, unsigned number) const {

@@ -10,10 +10,12 @@ namespace kf {
 template <class P>
 class SecondGemm {
  public:
-  KF_DEVICE SecondGemm(OutputBuffers first, unsigned, FusedBuffers second, unsigned first_m, unsigned thread)
+  KF_DEVICE SecondGemm(OutputBuffers first, unsigned, FusedBuffers second, unsigned first_m, unsigned rows,
+                       unsigned thread)
       : first_(first, 0),
         second_({second.bias, second.residual, first.output}, 0),
         first_m_(first_m),
+        rows_(rows),
         thread_(thread) {
     // These copies join the first tile's cp.async group.
     for (unsigned byte = thread * 16; byte < kPanels * kPanelBytes; byte += P::kThreads * 16) {
@@ -77,13 +79,14 @@ class SecondGemm {
       acc[i / S::kRun][i % S::kRun] += bias[i / S::kRun % Warp::kRunsPerRow][i % S::kRun];
     second_.store(acc, [&](int run) {
       const unsigned m = first_m_ + first_row + Warp::row(run, lane);
-      return Site{m, panel * S::kPartN + Warp::column(run, lane), P::kM % P::kTileM == 0 || m < P::kM};
+      return Site{m, panel * S::kPartN + Warp::column(run, lane), P::kTilesFitM || m < rows_};
     });
   }
 
   Output<P, P::kRun> first_;
   Output<S, S::kRun, Warp::kRunsPerRow> second_;
   unsigned first_m_;
+  unsigned rows_;
   unsigned thread_;
 };
 

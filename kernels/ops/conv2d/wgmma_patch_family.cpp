@@ -75,11 +75,12 @@ Schedule schedule(const Layer& conv, KnobValues values) {
 }
 
 /// The images' axis comes before the rows', as in shared memory.
-TensorMap patch_map(std::int64_t images, std::int64_t height, std::int64_t width, std::int64_t channels,
+TensorMap patch_map(const Loop& images, std::int64_t height, std::int64_t width, std::int64_t channels,
                     std::int64_t pixel, std::vector<std::int64_t> box) {
-  return {.sizes = {channels, width, images, height},
-          .strides = {pixel, pixel * width * height, pixel * width},
-          .box = std::move(box)};
+  return gemm::following(images, 2,
+                         {.sizes = {channels, width, images.extent, height},
+                          .strides = {pixel, pixel * width * height, pixel * width},
+                          .box = std::move(box)});
 }
 
 Routine fit(const Layer& conv, const Stage& stage) {
@@ -93,9 +94,9 @@ Routine fit(const Layer& conv, const Stage& stage) {
   const std::int64_t pitch = pitch_of(conv);
   Routine routine =
       fit_wgmma(conv.gemm, stage, form, *tile, "PatchTile",
-                patch_map(conv.n, conv.h, conv.w, conv.c, conv.input_pitch(),
+                patch_map(form["n"], conv.h, conv.w, conv.c, conv.input_pitch(),
                           {chunk_of(conv.gemm), pitch, images, rows + conv.window_height() - 1}),
-                patch_map(conv.n, conv.p(), conv.q(), conv.k, conv.gemm.output.pitch,
+                patch_map(form["n"], conv.p(), conv.q(), conv.k, conv.gemm.output.pitch,
                           {gemm::kSlab, pitch, images, rows}));
   routine.plug_in_header = "kernels/ops/conv2d/wgmma_patch.cuh";
   routine.add({{"kPitch", pitch}, {"kTileImages", images}, {"kTileHeight", rows}});

@@ -299,11 +299,12 @@ void add_winograd_stages(const Conv2d& conv, Program& program) {
   for (const auto& [name, extent] :
        {std::pair{"in_n", conv.n}, {"in_p", conv.p()}, {"in_q", conv.q()}, {"in_c", conv.c}})
     stages.back().add_loop({.name = name, .extent = extent});
+  stages.back().loops.front().key = "n";
   for (const Variant& variant : kVariants) {
     const auto [point, tile, column, channel] = variant.loops;
     Stage& stage = stages.emplace_back(Stage{.name = std::string(kGemm), .optional = true});
     stage.add_loop({.name = point, .extent = variant.patch_points()});
-    stage.add_loop({.name = tile, .extent = variant.tiles(conv)});
+    stage.add_loop({.name = tile, .extent = variant.tiles(conv), .key = "n"});
     stage.add_loop({.name = column, .extent = conv.k});
     stage.add_loop({.name = channel, .extent = conv.c, .parallel = false});
   }

@@ -11,17 +11,17 @@ class Reduce {
   template <class... Inputs>
   KF_DEVICE Reduce(unsigned, char* output, Inputs... inputs) : output_(output), inputs_{inputs...} {}
 
-  KF_DEVICE void run(unsigned block, unsigned thread) const {
+  KF_DEVICE void run(const typename P::Sizes& sizes, unsigned block, unsigned thread) const {
     const unsigned element = block * P::kThreads + thread;
     Words mine = {};
-    if (element < P::kElements) mine.value = P::compute(element, inputs_);
+    if (element < sizes.elements) mine.value = P::compute(element, inputs_, sizes);
 #pragma unroll
     for (int distance = P::kWidth / 2; distance > 0; distance /= 2) {
       Words other = {{shfl(mine.word[0], thread ^ distance)}};
       if (sizeof mine.value > 4) other.word[1] = shfl(mine.word[1], thread ^ distance);
       mine.value = P::combine(mine.value, other.value);
     }
-    if (element < P::kElements && element % P::kWidth == 0)
+    if (element < sizes.elements && element % P::kWidth == 0)
       P::store(output_, element / P::kWidth, mine.value);
   }
 

@@ -46,18 +46,20 @@ Tile printed(const Mapping& mapping, Tile tile) {
 /// One run of elements, and then a tile at each boundary between two axes.
 std::vector<Tile> candidates(const Mapping& mapping, std::int64_t largest) {
   const std::int64_t elements = product(mapping.shape);
-  std::vector<Tile> all = {{elements, 1, std::gcd(elements, std::min<std::int64_t>(largest, 8))}};
+  // No tile may reach past a run's last element.
+  const std::int64_t step = mapping.elements.value_or(elements).step();
+  std::vector<Tile> all = {{elements, 1, std::gcd(step, std::min<std::int64_t>(largest, 8))}};
   const std::int64_t vector = std::min(16 / size_of(mapping.code->type()), 8);
   std::int64_t width = 1;
   for (std::size_t axis = mapping.shape.size(); axis-- > 1;) {
     width *= mapping.shape[axis];
-    if (mapping.shape[axis] == 1) continue;
+    if (mapping.shape[axis] == 1 || step % width != 0) continue;
     // A narrow matrix, such as an image's three channels, is taken whole.
     const std::int64_t columns =
         width <= 8 ? width : std::gcd(width, std::clamp<std::int64_t>(largest / 4, 1, vector));
     if (2 * columns > largest) continue;
     const std::int64_t room = floor_power_of_two(largest / columns);
-    const std::int64_t rows = std::gcd(elements / width, std::min<std::int64_t>(room, 8));
+    const std::int64_t rows = std::gcd(step / width, std::min<std::int64_t>(room, 8));
     if (rows > 1) all.push_back({width, rows, columns});
   }
   return all;
@@ -80,7 +82,9 @@ Generated tiled_map(const Mapping& mapping, const Target& target) {
       tile = std::move(next);
   }
   // Where one element is much work and loads vectors by itself, more threads hide more latency.
-  if (mapping.code->cost() >= kCostlyElement && !mapping.shape.empty()) {
+  const Extent run_elements = mapping.elements.value_or(elements);
+  if (mapping.code->cost() >= kCostlyElement && !mapping.shape.empty() &&
+      run_elements.step() % mapping.shape.back() == 0) {
     Tile single = printed(mapping, {mapping.shape.back()});
     if (single.printed.accesses * tile.size() < 2 * tile.printed.accesses) tile = std::move(single);
   }
@@ -90,18 +94,23 @@ Generated tiled_map(const Mapping& mapping, const Target& target) {
   const std::int64_t tall = floor_power_of_two(2 * down - 1);
   const std::int64_t block_across =
       std::max(std::min<std::int64_t>(wide, 16), kThreads / std::min(tall, kThreads));
+  const bool is_one_row = tile.width == elements;
+  const Extent run_across = is_one_row ? ceil_div(run_elements, tile.columns) : across;
+  const Extent run_down = is_one_row ? 1 : ceil_div(run_elements, tile.width * tile.rows);
+  const Extent blocks = ceil_div(run_across, block_across) * ceil_div(run_down, kThreads / block_across);
   return {
       {.header = "kernels/ops/map/tiled_map.cuh",
        .type = "kf::TiledMap",
        .constants = {{"kTilesAcross", across},
-                     {"kTilesDown", down},
                      {"kBlockAcross", block_across},
                      {"kWarpAcross", std::min<std::int64_t>(block_across, 8)}},
-       .members =
-           "  static KF_DEVICE void tile(int row, int column, const char* const* inputs, char* output) {\n" +
-           tile.printed.body + "  }\n"},
+       .members = "  static KF_DEVICE void tile(int row, int column, const char* const* inputs, Sizes sizes, "
+                  "char* output) {\n" +
+                  tile.printed.body + "  }\n",
+       .sizes = {{"tiles_across", run_across}, {"tiles_down", run_down}}},
       ceil_div(across, block_across) * ceil_div(down, kThreads / block_across),
-      kThreads};
+      kThreads,
+      mapping.elements ? std::optional(blocks) : std::nullopt};
 }
 
 }  // namespace kernfit

@@ -13,14 +13,14 @@ class TiledMap {
   template <class... Inputs>
   KF_DEVICE TiledMap(unsigned, char* output, Inputs... inputs) : output_(output), inputs_{inputs...} {}
 
-  KF_DEVICE void run(unsigned block, unsigned thread) const {
+  KF_DEVICE void run(const typename P::Sizes& sizes, unsigned block, unsigned thread) const {
     constexpr unsigned kBlocksAcross = (P::kTilesAcross - 1) / P::kBlockAcross + 1;
     constexpr unsigned kBlockDown = P::kThreads / P::kBlockAcross;
     // A warp is kWarpAcross tiles wide, so that it takes whole sectors along both axes.
     const unsigned across = thread % P::kWarpAcross + thread / (P::kWarpAcross * kBlockDown) * P::kWarpAcross;
     const unsigned row = block / kBlocksAcross * kBlockDown + thread / P::kWarpAcross % kBlockDown;
     const unsigned column = block % kBlocksAcross * P::kBlockAcross + across;
-    if (row < P::kTilesDown && column < P::kTilesAcross) P::tile(row, column, inputs_, output_);
+    if (row < sizes.tiles_down && column < sizes.tiles_across) P::tile(row, column, inputs_, sizes, output_);
   }
 
  private:

@@ -19,8 +19,8 @@ class TopK {
   template <class... Inputs>
   KF_DEVICE TopK(unsigned, char* output, Inputs... inputs) : output_(output), inputs_{inputs...} {}
 
-  KF_DEVICE void run(unsigned row, unsigned thread) const {
-    const unsigned live = P::live(row, inputs_);
+  KF_DEVICE void run(const typename P::Sizes& sizes, unsigned row, unsigned thread) const {
+    const unsigned live = P::live(row, inputs_, sizes);
 
     SortKey bound = 0;
     // The keys that reach the bound, and those that exceed it in the digits that are settled.
@@ -30,7 +30,7 @@ class TopK {
       __syncthreads();  // The last histogram is no longer read.
       if (thread < 256) store_shared(thread * 4, Bits<4>{});
       __syncthreads();  // The histogram is empty.
-      each_key(row, thread, live, [&](const Bits<8>& key) {
+      each_key(sizes, row, thread, live, [&](const Bits<8>& key) {
         const SortKey digits = (key_of(key) ^ bound) >> shift;
         if (digits < 256) atomic_add_shared(digits * 4, 1);
       });
@@ -41,7 +41,7 @@ class TopK {
     }
     if (thread == 0) store_shared(P::kCounter, Bits<4>{});
     __syncthreads();  // The counter is 0, and the keys may replace the histogram.
-    each_key(row, thread, live, [&](const Bits<8>& key) {
+    each_key(sizes, row, thread, live, [&](const Bits<8>& key) {
       if (key_of(key) >= bound) store_shared(atomic_add_shared(P::kCounter, 1) * 8, key);
     });
     bitonic_sort<P::kThreads, P::kCapacity>(thread, reaching);
@@ -51,10 +51,11 @@ class TopK {
 
  private:
   template <class Visit>
-  KF_DEVICE void each_key(unsigned row, unsigned thread, unsigned live, Visit visit) const {
+  KF_DEVICE void each_key(const typename P::Sizes& sizes, unsigned row, unsigned thread, unsigned live,
+                          Visit visit) const {
 #pragma unroll 4
     for (unsigned i = thread; i < live; i += P::kThreads) {
-      const unsigned bits = rank_bits(P::compute(row * P::kWidth + i, inputs_));
+      const unsigned bits = rank_bits(P::compute(row * P::kWidth + i, inputs_, sizes));
       visit(Bits<8>{{~i, P::kLargest ? bits : ~bits}});
     }
   }

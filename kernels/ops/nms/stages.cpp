@@ -9,7 +9,7 @@ namespace {
 
 Stage stage_with(const std::string& name, std::int64_t lists, std::int64_t boxes) {
   Stage stage{.name = "nms_" + name};
-  stage.add_loop({.name = name + "_list", .extent = lists});
+  stage.add_loop({.name = name + "_list", .extent = lists, .key = "n"});
   stage.add_loop({.name = name + "_box", .extent = boxes});
   return stage;
 }

@@ -11,7 +11,8 @@ struct Pool {
   const char* input_;
   char* output_;
 
-  KF_DEVICE void run(unsigned tile) const {
+  KF_DEVICE void run(typename P::Sizes sizes, unsigned tile) const {
+    const unsigned items = sizes.elements / P::kRun;
     const unsigned item = tile * P::kTileItems + thread_ / P::kLanes;
     const unsigned pixel = item / kRuns;
     const unsigned channel = item % kRuns * P::kRun;
@@ -29,7 +30,7 @@ struct Pool {
       const unsigned tap = step * P::kLanes + thread_ % P::kLanes;
       const int y = top + tap / P::kFilterWidth * P::kDilationY;
       const int x = left + tap % P::kFilterWidth * P::kDilationX;
-      const bool is_tap = item < P::kItems && tap < P::kFilterHeight * P::kFilterWidth;
+      const bool is_tap = item < items && tap < P::kFilterHeight * P::kFilterWidth;
       const bool inside = is_tap && y >= 0 && y < P::kHeight && x >= 0 && x < P::kWidth;
       const unsigned index = ((image * P::kHeight + y) * P::kWidth + x) * P::kInPitch + channel;
       float values[P::kRun];
@@ -47,7 +48,7 @@ struct Pool {
 #pragma unroll
     for (int i = 0; i < P::kRun; ++i)
       results[i] = count == 0.0f ? 0.0f : P::kAverage ? results[i] * (1.0f / count) : results[i];
-    if (item >= P::kItems || thread_ % P::kLanes != 0) return;
+    if (item >= items || thread_ % P::kLanes != 0) return;
     constexpr int kWidth = min(P::kRun, 16 / P::Result::kBytes);
 #pragma unroll
     for (int i = 0; i < P::kRun; i += kWidth) {

@@ -53,8 +53,8 @@ Routine fit(const Pool2d& pool, const Stage& stage) {
                   .constants = pool_constants(pool),
                   .buffers = {"input", "output"},
                   .coordinates = form.coordinates()};
-  routine.add({{"kItems", outputs_of(pool) / run.extent},
-               {"kInPitch", pitch_or(pool.pitches.input, pool.c)},
+  routine.sizes = {{"elements", form["element"].size()}};
+  routine.add({{"kInPitch", pitch_or(pool.pitches.input, pool.c)},
                {"kOutPitch", pitch_or(pool.pitches.output, pool.c)},
                {"kTileItems", items},
                {"kSteps", form["tap_step"].extent},

@@ -69,9 +69,9 @@ Routine fit(const Rows& rows, Routine routine, const Stage& stage) {
   pipeline_stages_of(stage, "input", held ? MemorySpace::Registers : MemorySpace::Global);
   require(!held || steps.extent <= kMostHeldSteps, "a thread can keep at most 32 runs in registers");
   routine.header = "kernels/ops/rows/rows.cuh";
-  routine.constants = {{"kRows", rows.count()},    {"kLength", rows.n},      {"kInner", rows.inner},
-                       {"kTileRows", tile.extent}, {"kSteps", steps.extent}, {"kRun", run.extent},
-                       {"kHeld", flag(held)}};
+  routine.sizes = {{"rows", form["row"].size()}};
+  routine.constants = {{"kLength", rows.n},      {"kInner", rows.inner}, {"kTileRows", tile.extent},
+                       {"kSteps", steps.extent}, {"kRun", run.extent},   {"kHeld", flag(held)}};
   routine.members += element_member(rows.dtype);
   routine.coordinates = form.coordinates();
   routine.tile_order = Routine::TileOrder::OfBlocks;

@@ -18,10 +18,10 @@ class Row {
  public:
   using Run = float[P::kRun];
 
-  KF_DEVICE Row(const char* input, unsigned tile, unsigned thread, FusedBuffers fused = {})
+  KF_DEVICE Row(const char* input, unsigned rows, unsigned tile, unsigned thread, FusedBuffers fused = {})
       : input_(input), fused_(fused), thread_(thread) {
     const unsigned row = tile * P::kTileRows + thread / P::kLanes;
-    live_ = row < P::kRows;
+    live_ = row < rows;
     first_ = row / P::kInner * (P::kLength * P::kInner) + row % P::kInner;
     if (!P::kHeld) return;
 #pragma unroll
@@ -103,8 +103,8 @@ struct Softmax {
   const char* input_;
   char* output_;
 
-  KF_DEVICE void run(unsigned tile) const {
-    const Row<P> row(input_, tile, thread_);
+  KF_DEVICE void run(typename P::Sizes sizes, unsigned tile) const {
+    const Row<P> row(input_, sizes.rows, tile, thread_);
     const float most = row.reduce(-infinity(), Max(), [](float x) { return x; });
     const auto weight = [&](float x) { return __expf(x - most); };
     const float share = 1.0f / row.reduce(0.0f, Sum(), weight);
@@ -124,8 +124,8 @@ struct LayerNorm {
   char* output_;
   FusedBuffers fused_;
 
-  KF_DEVICE void run(unsigned tile) const {
-    const Row<P> row(input_, tile, thread_, fused_);
+  KF_DEVICE void run(typename P::Sizes sizes, unsigned tile) const {
+    const Row<P> row(input_, sizes.rows, tile, thread_, fused_);
     const float mean = row.reduce(0.0f, Sum(), [](float x) { return x; }) / P::kLength;
     // A second pass: the mean of squares less the squared mean cancels where the mean is large.
     const float squares = row.reduce(0.0f, Sum(), [&](float x) { return (x - mean) * (x - mean); });
