@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Runs a bundle in several execution contexts, each from its own thread and stream. It needs a GPU and PyTorch."""
+"""Runs a bundle in several contexts, each from its own thread and stream. It needs a GPU and PyTorch."""
 
 import argparse
 import sys

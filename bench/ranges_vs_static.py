@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Times one bundle with ranges at random sizes, beside bundles that are tuned for exactly those.
 
-The model is exported with open axes. The static bundles start from a copy of the ranged one's log, NAME.static.db,
+The model is exported with open axes. The static bundles start from NAME.static.db, a copy of the log,
 and are then tuned further. The bundles are left beside the model. It needs a GPU and PyTorch.
 """
 
@@ -78,7 +78,9 @@ def main() -> None:
     dice = random.Random(arguments.seed)
     shapes: list[Shape] = []
     while len(shapes) < min(10, math.prod(size[-1] - size[0] + 1 for size in ends)):
-        shapes = list(dict.fromkeys([*shapes, tuple(dice.randint(size[0], size[-1]) for size in ends)]))
+        shapes = list(
+            dict.fromkeys([*shapes, tuple(dice.randint(*size) if size[1:] else size[0] for size in ends)])
+        )
 
     def flags(shape: object, log: Path) -> dict[str, object]:
         return {"dtype": "f16", "shape": dict.fromkeys(arguments.inputs.split(","), shape), "log": log}

@@ -113,7 +113,7 @@ class Ranges(OnTextModels):
     def test_products_over_a_range_see_zeros_past_it(self):
         self.save(
             """g (float[b,s,4] x) => (float[] y) {
-              t = Transpose<perm=[0,2,1]>(x) scores = MatMul(x, t) p = LogSoftmax(scores) y = MatMul(p, x) }"""
+              t = Transpose<perm=[0,2,1]>(x) s = MatMul(x, t) p = LogSoftmax(s) y = MatMul(p, x) }"""
         )
         model = self.load(shape={"x": "1..3x1..7x4"})
         for batch, length in [(3, 7), (2, 3), (1, 1)]:
