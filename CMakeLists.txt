@@ -90,7 +90,7 @@ file(CONFIGURE OUTPUT boost_json.cpp CONTENT "#include <boost/json/src.hpp>\n")
 add_library(kernfit_boost_json OBJECT ${PROJECT_BINARY_DIR}/boost_json.cpp)
 set_target_properties(kernfit_boost_json PROPERTIES POSITION_INDEPENDENT_CODE ON)
 
-foreach(folder core kernels search measure verify model runtime tuner interop cli)
+foreach(folder core kernels search measure verify model runtime tuner interop interop/emulator interop/onnxruntime cli)
   add_subdirectory(${folder})
 endforeach()
 include(cmake/packages.cmake)

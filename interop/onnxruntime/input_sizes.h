@@ -1,0 +1,41 @@
+#pragma once
+
+#include "interop/onnxruntime/graph.h"
+#include "interop/onnxruntime/options.h"
+
+namespace kernfit::ort {
+
+struct Axis {
+  enum class Kind {
+    /// The model fixes it.
+    Fixed,
+    /// An option gives its size or its range.
+    Given,
+    /// Nothing is known of it before a run. `range` then has a usual size, to try the model with.
+    Open,
+  };
+
+  Kind kind = Kind::Fixed;
+  Range range;
+};
+
+using Axes = std::vector<Axis>;
+
+/// The sizes of a model's inputs, and of the values whose shapes ONNX Runtime states in terms of those.
+class InputSizes {
+ public:
+  /// Throws InputError for a shape in the options that the model does not take.
+  InputSizes(const OrtGraph* graph, const Options& options);
+
+  /// Nothing where a size is not known to follow from the inputs' sizes.
+  [[nodiscard]] std::optional<Axes> axes_of(const OrtValueInfo* value) const;
+
+ private:
+  void add_given(const OrtValueInfo* input, const std::vector<Range>& ranges, const Options& options);
+  void add_declared(const OrtValueInfo* input, const Options& options);
+
+  std::map<std::string, Axes> inputs_;
+  std::map<std::string, Axis> symbols_;
+};
+
+}  // namespace kernfit::ort
