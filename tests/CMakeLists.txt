@@ -35,7 +35,7 @@ set_source_files_properties(cli/install_test.cpp PROPERTIES SKIP_PRECOMPILE_HEAD
   "KERNFIT_CMAKE=\"${CMAKE_COMMAND}\";KERNFIT_GENERATOR=\"${CMAKE_GENERATOR}\";KERNFIT_PRELOAD=\"${ASAN_LIBRARY}\"")
 target_include_directories(kernfit_tests SYSTEM PRIVATE ${CUDA_HEADERS})
 target_precompile_headers(kernfit_tests PRIVATE ${PROJECT_SOURCE_DIR}/cmake/tuner_headers.h <gmock/gmock.h>)
-add_dependencies(kernfit_tests kernfit_test_worker kernfit-run kernfit_verifier tune_saxpy)
+add_dependencies(kernfit_tests kernfit_test_worker kernfit_installed tune_saxpy)
 
 include(GoogleTest)
 gtest_discover_tests(kernfit_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES TIMEOUT 600)
@@ -60,7 +60,14 @@ python_tests(test_exports Detectors Attention Operators Files OtherSizes)
 python_tests(test_commands Check WiderLayers SaidFirst Inputs)
 python_tests(test_quantized FromOnnxRuntime Calibration)
 python_tests(test_model OnTestDriver Gpu)
+python_tests(test_emulated Emulated KnownCalls)
+python_tests(test_onnxruntime Provider Context ProviderOnTestDriver)
+python_tests(test_ranges Ranges)
+python_tests(test_tune_kernel TuneKernel)
+python_tests(test_torch CompileOnnx Torch)
 if(KERNFIT_SANITIZE MATCHES address)
-  # Python loads the runtime library here. It keeps some memory of its own to the end.
-  set_property(TEST Python.Package Python.OnTestDriver APPEND PROPERTY ENVIRONMENT LD_PRELOAD=${ASAN_LIBRARY} LSAN_OPTIONS=detect_leaks=0)
+  # Python loads the project's libraries here. It keeps some memory of its own to the end.
+  set_property(TEST Python.Package Python.OnTestDriver Python.Emulated Python.Provider Python.Context Python.ProviderOnTestDriver
+                    Python.KnownCalls Python.Ranges Python.CompileOnnx Python.Torch
+               APPEND PROPERTY ENVIRONMENT LD_PRELOAD=${ASAN_LIBRARY} LSAN_OPTIONS=detect_leaks=0)
 endif()
