@@ -7,6 +7,15 @@
 
 namespace kf {
 
+KF_DEVICE unsigned max_u16x2(unsigned a, unsigned b) {
+#if __CUDA_ARCH__ >= 900 && __CUDACC_VER_MAJOR__ >= 12 && !defined(KERNFIT_EMULATOR)
+  asm("max.u16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+  return a;
+#else
+  return __byte_perm(a << 16 > b << 16 ? a : b, a > b ? a : b, 0x7610);
+#endif
+}
+
 #ifndef KERNFIT_EMULATOR
 
 template <bool Unsigned>

@@ -70,7 +70,7 @@ std::vector<RandomCase> random_cases(Target target, std::int64_t most_flops, uns
                                           {"scaled_conv2d", "depthwise", 15},
                                           {"scaled_matmul", "mma", 15},
                                           {"scaled_matmul", "wgmma", 16},
-                                          {"scaled_pool2d", "pool", 5},
+                                          {"scaled_pool2d", "pool", 12},
                                           {"scaled_producer_chain", "stem", 5},
                                           {"scaled_producer_chain", "mma", 15},
                                           {"scaled_concat_chain", "mma", 10},

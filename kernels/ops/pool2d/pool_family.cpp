@@ -79,9 +79,11 @@ std::vector<Routine::Constant> pool_constants(const Pool2d& pool) {
 }
 
 Family pool_family(const Pool2d& pool) {
+  std::vector<Knob> knobs = group_knobs();
+  if (size_of(pool.dtype) == 1) knobs.back().values.push_back(16);
   return {"pool",
           "pool_window",
-          group_knobs(),
+          knobs,
           suits_any_target,
           std::bind_front(cost, pool),
           schedule,
