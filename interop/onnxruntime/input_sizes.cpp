@@ -9,16 +9,15 @@ namespace {
 
 Axis fixed(std::int64_t size) { return {Axis::Kind::Fixed, {size, size}}; }
 
-/// A batch of one, of sequences or of pictures.
-Axis open_axis(std::size_t axis, std::size_t rank) {
-  const std::int64_t of_picture = axis == 1 ? 3 : 224;
-  const std::int64_t usual = rank < 4 ? 128 : of_picture;
-  return {Axis::Kind::Open, axis == 0 ? Range{1, 1} : Range{usual, usual}};
+Axis open_axis(std::size_t axis, std::size_t rank, UsualSizes usual) {
+  const std::int64_t of_picture = axis == 1 ? 3 : usual.picture;
+  const std::int64_t size = rank < 4 ? usual.sequence : of_picture;
+  return {Axis::Kind::Open, axis == 0 ? Range{1, 1} : Range{size, size}};
 }
 
 }  // namespace
 
-InputSizes::InputSizes(const OrtGraph* graph, const Options& options) {
+InputSizes::InputSizes(const OrtGraph* graph, const Options& options, UsualSizes usual) {
   Values inputs = inputs_of(graph);
   std::erase_if(inputs, is_constant);
   const auto names = mapped(inputs, [](const OrtValueInfo* input) { return name_of(input); });
@@ -31,7 +30,7 @@ InputSizes::InputSizes(const OrtGraph* graph, const Options& options) {
   }
   bool takes_batch = false;
   for (const OrtValueInfo* input : inputs) {
-    if (!inputs_.contains(name_of(input))) add_declared(input, options);
+    if (!inputs_.contains(name_of(input))) add_declared(input, options, usual);
     const Axes axes = axes_of(input).value_or(Axes{});
     takes_batch = takes_batch || (!axes.empty() && axes.front().range == options.batch);
   }
@@ -61,15 +60,16 @@ void InputSizes::add_given(const OrtValueInfo* input, const std::vector<Range>& 
   }
 }
 
-void InputSizes::add_declared(const OrtValueInfo* input, const Options& options) {
+void InputSizes::add_declared(const OrtValueInfo* input, const Options& options, UsualSizes usual) {
   const std::optional<std::vector<Dim>> dims = dims_of(input);
   if (!dims) return;
   Axes& axes = inputs_[name_of(input)];
   for (const Dim& dim : *dims) {
-    Axis axis = open_axis(axes.size(), dims->size());
+    Axis axis = open_axis(axes.size(), dims->size(), usual);
     if (axes.empty() && options.batch) axis = {Axis::Kind::Given, *options.batch};
     if (!dim.symbol.empty()) axis = symbols_.try_emplace(dim.symbol, axis).first->second;
     axes.push_back(dim.size >= 0 ? fixed(dim.size) : axis);
+    if (axes.size() > 1 && axes.back().kind == Axis::Kind::Open) uses_usual_sizes_ = true;
   }
 }
 

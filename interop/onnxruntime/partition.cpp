@@ -12,6 +12,9 @@ namespace {
 
 using ValueSet = std::set<const OrtValueInfo*>;
 
+/// No one size suits all models: a table of positions limits a sequence, and strides need a long one.
+constexpr std::array<UsualSizes, 3> kUsualSizes = {{{32, 224}, {4096, 256}, {4, 32}}};
+
 ValueSet produced_by(const Nodes& nodes) {
   ValueSet values;
   for (const OrtNode* node : nodes) {
@@ -24,8 +27,12 @@ ValueSet produced_by(const Nodes& nodes) {
 /// Offers groups of nodes to the kernfit command, and leaves out nodes until it can build every group.
 class Partitioner {
  public:
-  Partitioner(const OrtGraph* graph, const Options& options)
-      : graph_(graph), nodes_(nodes_of(graph)), options_(options), sizes_(graph, options), writer_(graph) {}
+  Partitioner(const OrtGraph* graph, const Options& options, InputSizes sizes, ModelWriter& writer)
+      : graph_(graph),
+        nodes_(nodes_of(graph)),
+        options_(options),
+        sizes_(std::move(sizes)),
+        writer_(writer) {}
 
   Partition run() && {
     for (const OrtNode* node : nodes_) {
@@ -36,7 +43,7 @@ class Partitioner {
       }
     }
     const auto is_settled = [&](const Nodes& group) {
-      return has_usable_inputs(group) && is_buildable(group);
+      return has_usable_inputs(group) && is_worth_a_launch(group) && is_buildable(group);
     };
     // Leaving a node changes the groups after it.
     while (!std::ranges::all_of(groups(), is_settled)) {
@@ -99,6 +106,19 @@ class Partitioner {
       if (!is_left_.contains(node)) inside.merge(produced_by({node}));
     }
     return is_left_.size() == left_before;
+  }
+
+  /// Leaves a group that only computes shapes for other providers, which would wait for the GPU to copy them
+  /// back.
+  bool is_worth_a_launch(const Nodes& group) {
+    const auto is_shape = [](const OrtValueInfo* value) {
+      const std::optional<std::vector<Dim>> dims = dims_of(value);
+      return element_type_of(value) == ONNX_TENSOR_ELEMENT_DATA_TYPE_INT64 && dims && dims->size() <= 1 &&
+             !get<bool>(api().ValueInfo_IsGraphOutput, value);
+    };
+    if (!std::ranges::all_of(produced_by(group), is_shape) || outputs_for(group).empty()) return true;
+    for (const OrtNode* node : group) leave(node, "it only computes a shape for other nodes that are left");
+    return false;
   }
 
   /// If it is not, at least one node is left.
@@ -185,7 +205,7 @@ class Partitioner {
   Nodes nodes_;
   const Options& options_;
   InputSizes sizes_;
-  ModelWriter writer_;
+  ModelWriter& writer_;
   std::set<const OrtNode*> is_left_;
   std::map<Nodes, Offer> offers_;
   Partition result_;
@@ -194,7 +214,15 @@ class Partitioner {
 }  // namespace
 
 Partition partition(const OrtGraph* graph, const Options& options) {
-  return Partitioner(graph, options).run();
+  ModelWriter writer(graph);
+  Partition best;
+  for (const UsualSizes& usual : kUsualSizes) {
+    const InputSizes sizes(graph, options, usual);
+    Partition found = Partitioner(graph, options, sizes, writer).run();
+    if (&usual == kUsualSizes.data() || found.left.size() < best.left.size()) best = std::move(found);
+    if (best.left.empty() || !sizes.uses_usual_sizes()) break;
+  }
+  return best;
 }
 
 }  // namespace kernfit::ort

@@ -137,6 +137,14 @@ class Provider(Case):
         self.assertEqual(placement(session)["KernfitExecutionProvider"], {"Neg"})
         self.assert_agrees(session, model, x=RANDOM.normal(size=(2, 3)).astype("f"), shape=np.array([3, 2]))
 
+    def test_a_shape_for_the_cpu_is_not_computed_on_the_gpu(self):
+        model = self.model("""
+            g (float[2, 3] x, int64[2] half) => (float[?, ?] y) {
+                shape = Add(half, half)
+                y = Expand(x, shape)
+            }""")
+        self.assertEqual(placement(self.session(model)), {"CPUExecutionProvider": {"Add", "Expand"}})
+
     def test_one_bundle_serves_a_range_of_shapes(self):
         model = self.model("g (float[B, L] x, float[L] bias) => (float[B, L] y) { y = Add(x, bias) }")
         session = self.session(model, shape={"x": "1..4x2..9"})
@@ -155,6 +163,21 @@ class Provider(Case):
             for batch in (2, 5, 2):
                 self.assert_agrees(session, model, x=RANDOM.normal(size=(batch, 3)).astype("f"))
         self.assertEqual(self.log.count("builds for"), 2)
+
+    def test_a_model_is_claimed_though_only_short_sequences_fit_it(self):
+        model = self.model(
+            """g (float[1, L] x) => (float[1, L] y) {
+                length = Shape<start = 1>(x)
+                zero = Constant<value = int64[1] {0}>()
+                positions = Slice(table, zero, length)
+                y = Add(x, positions)
+            }""",
+            table=np.arange(8, dtype="f"),
+        )
+        session = self.session(model)
+        self.assertEqual(list(placement(session)), ["KernfitExecutionProvider"])
+        with self.logged():
+            self.assert_agrees(session, model, x=np.ones((1, 6), "f"))
 
     def test_an_output_is_trimmed_to_its_count(self):
         model = self.model("g (int32[2, 3] x) => (int64[2, ?] y) { y = NonZero(x) }")
