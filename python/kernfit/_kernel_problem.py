@@ -65,4 +65,5 @@ class KernelProblem:
 def cause_of(result: Mapping[str, Any]) -> str:
     finding = result["findings"][0]
     fix = f"\nfix: {finding['fix']}" if finding.get("fix") else ""
-    return f"{finding['verdict']}: {finding['message']}{fix}"
+    line = f" at line {finding['line']} of {Path(finding['file']).name}" if finding.get("line") else ""
+    return f"{finding['verdict']}{line}: {finding['message']}{fix}"

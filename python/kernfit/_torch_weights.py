@@ -47,10 +47,10 @@ def _digest(tensor: torch.Tensor) -> tuple[object, ...]:
 
 class WatchedWeights:
     def __init__(self, weights: Sequence[torch.Tensor]) -> None:
+        self._digests = [_digest(weight) for weight in weights]
         self._serials = [_marks.renew(weight) for weight in weights]
         self._latest = _marks.latest
         self._aliases = [weight.detach() for weight in weights]
-        self._digests = [_digest(weight) for weight in weights]
 
     def are_in(self, weights: Sequence[torch.Tensor]) -> bool:
         is_untouched = (
@@ -73,6 +73,7 @@ class WatchedWeights:
                 # These may be another module's, which says nothing of whether the watched ones have changed.
                 self._latest = -1
                 return False
-            self._serials[index], self._aliases[index] = serial, weight.detach()
+            # Some of PyTorch's operators drop the mark though they only read.
+            self._serials[index], self._aliases[index] = _marks.renew(weight), weight.detach()
         self._latest = _marks.latest
         return True

@@ -123,7 +123,7 @@ class Torch(WithCache):
         modules = [nn.Linear(16, 8), nn.Linear(16, 8)]
         compiled = [self.compiled(module, dtype="f16") for module in modules]
         strided = torch.randn(16, 6).t()
-        with self.warning():
+        with self.warning(), torch.inference_mode():
             for _ in range(2):
                 for which, x in ((0, self.x), (1, self.x), (0, strided), (0, strided[:5])):
                     torch.testing.assert_close(compiled[which](x), modules[which](x), atol=1e-2, rtol=1e-2)

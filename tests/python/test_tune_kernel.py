@@ -99,6 +99,14 @@ class TuneKernel(unittest.TestCase):
         np.testing.assert_array_equal(grid, np.full((2, 3), 212, "i2"), strict=True)
         self.assertEqual((none.shape, base, arguments[0].sum()), ((0,), 10, 6))
 
+    def test_a_python_kernel_keeps_what_is_no_input(self):
+        source = 'extern "C" __global__ void add(int* sum, int step) { sum[threadIdx.x] += step; }'
+        start = np.zeros(2, "i4")
+        add = kernfit.kernelbuilder.PythonKernel(
+            "add", source, 2, [start, np.int32(0)], {"block_size_x": 2}, inputs=[False, True]
+        )
+        np.testing.assert_array_equal([add(start, np.int32(step)) for step in (3, 4)], [[[3, 3]], [[7, 7]]])
+
     def test_a_cache_serves_until_the_source_changes(self):
         params = {"block_size_x": [32, 64, 128], "work": [1]}
         results, env = self.predict(params, cache="kept", strategy_options={"max_fevals": 2})
