@@ -34,16 +34,18 @@ BoundSteps::BoundSteps(Bundle bundle, const Kernels& kernels, const Starts& star
       starts_(starts),
       device_(device),
       sizes_(most_of(bundle_.ranges)),
-      buffers_(bundle_.inputs.size() + bundle_.outputs.size()) {
+      buffers_(bundle_.inputs.size() + bundle_.outputs.size()),
+      has_moved_(buffers_.size()) {
   for (std::size_t i = 0; i < bundle_.steps.size(); ++i) {
     add_node(bundle_.steps[i], kernels[i]);
     fill(i);
+    nodes_[i].is_stale = false;
   }
   graph_ = device_.record(calls_, mapped(bundle_.steps, &Bundle::Step::after));
 }
 
 void BoundSteps::add_node(const Bundle::Step& step, const std::vector<void*>& kernels) {
-  Node& node = nodes_.emplace_back(Node{.follows_sizes = follows_sizes(step)});
+  Node& node = nodes_.emplace_back(Node{.follows_sizes = follows_sizes(step), .is_stale = true});
   for (std::size_t i = 0; i < kernels.size(); ++i) {
     const Bundle::Step& variant = i < step.variants.size() ? step.variants[i] : step;
     const Launch& launch = variant.launch;
@@ -96,7 +98,7 @@ void BoundSteps::fill(std::size_t index) {
     const DeviceAddress address = is_outer(argument) ? buffers_[buffer_of(argument)] : address_of(argument);
     if (!argument.map) {
       put(address, call.arguments[i]);
-    } else if (address != 0) {
+    } else if (address != 0 && (node.is_stale || (is_outer(argument) && has_moved_[buffer_of(argument)]))) {
       TensorMap& map = *argument.map;
       for (const auto& [axis, size] : map.size_extents) map.sizes[axis] = size.at(sizes_);
       for (const auto& [axis, stride] : map.stride_extents) map.strides[axis] = stride.at(sizes_);
@@ -122,18 +124,20 @@ void BoundSteps::resize(std::span<const std::int64_t> sizes) {
 }
 
 void BoundSteps::bind(const void* const* inputs, void* const* outputs) {
-  const auto given = [&, count = bundle_.inputs.size()](std::size_t buffer) {
-    return std::bit_cast<DeviceAddress>(buffer < count ? inputs[buffer] : outputs[buffer - count]);
-  };
-  const auto has_moved = [&](std::size_t buffer) { return given(buffer) != buffers_[buffer]; };
-  for (Node& node : nodes_) node.is_stale = node.is_stale || std::ranges::any_of(node.buffers, has_moved);
-  for (std::size_t buffer = 0; buffer < buffers_.size(); ++buffer) buffers_[buffer] = given(buffer);
+  const std::size_t count = bundle_.inputs.size();
+  for (std::size_t buffer = 0; buffer < buffers_.size(); ++buffer) {
+    const auto given =
+        std::bit_cast<DeviceAddress>(buffer < count ? inputs[buffer] : outputs[buffer - count]);
+    if (std::exchange(buffers_[buffer], given) != given) has_moved_[buffer] = true;
+  }
   for (std::size_t i = 0; i < nodes_.size(); ++i) {
-    if (!nodes_[i].is_stale) continue;
+    const auto has_moved = [&](std::size_t buffer) -> bool { return has_moved_[buffer]; };
+    if (!nodes_[i].is_stale && std::ranges::none_of(nodes_[i].buffers, has_moved)) continue;
     fill(i);
     graph_->refresh(i);
     nodes_[i].is_stale = false;
   }
+  has_moved_.assign(buffers_.size(), false);
 }
 
 }  // namespace kernfit

@@ -51,6 +51,7 @@ class BoundSteps {
   Device& device_;
   std::vector<std::int64_t> sizes_;
   std::vector<DeviceAddress> buffers_;
+  std::vector<bool> has_moved_;
   std::vector<Node> nodes_;
   std::vector<Call> calls_;
   std::unique_ptr<CallGraph> graph_;
