@@ -71,6 +71,8 @@ struct Tensor {
   std::optional<HostTensor> values;
   /// Whether it derives from a data-dependent size. Its shape and its values are then those at capacity.
   bool bounded = false;
+  /// Whether its shape is only what the file declares. That finds the layers after it, and proves nothing.
+  bool is_declared = false;
 
   // Set where it only rearranges its node's first input: the same elements in the same order, or a choice of
   // them.

@@ -172,6 +172,7 @@ class Inference {
     }
     tensor.type = declared.type;
     tensor.shape = std::move(shape);
+    tensor.is_declared = true;
   }
 
   InputSizes sizes_;

@@ -72,8 +72,9 @@ void Scope::lower_node(const Node& node, const Graph& graph) {
   name_nodes(node.inputs);
   if (!graph.is_folded(node)) network.current_nodes.push_back(node.describe());
   try {
+    const auto is_declared = [&](const std::string& output) { return graph.tensor(output).is_declared; };
     // An operator that is expanded stays only where that needed what is not known.
-    if (!entry.lower) throw NotKnown{};
+    if (!entry.lower || std::ranges::any_of(node.outputs, is_declared)) throw NotKnown{};
     if (lowering.is_open() && !lowering.has_rule_for_ranges()) require_fixed_parameters(lowering, entry);
     entry.lower(lowering);
   } catch (const NotKnown&) {
