@@ -89,8 +89,12 @@ class GraphLowering {
 
   void lower(const Graph& graph) {
     const Layers layers(graph, options_);
-    std::unordered_map<const Node*, const Layer*> by_last;
-    for (const Layer& layer : layers.all()) by_last[layer.last] = &layer;
+    std::unordered_map<const Node*, const Layer*> runs_at;
+    for (const Layer& layer : layers.all()) {
+      // One sibling's output may be read before another's last node.
+      const Layer& own = layer.after_norm();
+      runs_at[own.kind == Layer::Kind::Siblings ? own.first : layer.last] = &layer;
+    }
     const std::unordered_map<const Node*, std::string> left_out(layers.left_out().begin(),
                                                                 layers.left_out().end());
     scope_.network.has_chains |= layers.chains().any;
@@ -98,7 +102,7 @@ class GraphLowering {
     ConcatBuffers concats(scope_, graph, layers);
     for (const Node* next : in_order(graph, layers)) {
       const Node& node = *next;
-      const Layer* layer = by_last.contains(&node) ? by_last.at(&node) : nullptr;
+      const Layer* layer = runs_at.contains(&node) ? runs_at.at(&node) : nullptr;
       if (layer == nullptr && layers.covers(node)) continue;
       const std::string name = (layer != nullptr ? *layer->first : node).describe();
       scope_.network.current_name = name;

@@ -139,6 +139,24 @@ class Attention(OnTextModels):
 
 
 class Operators(OnTextModels):
+    def test_a_declared_shape_does_not_stand_in_for_a_parameter_that_a_run_gives(self):
+        for body in ("Resize(x, , , p)", "Reshape(x, p)", "Expand(x, p)", "ConstantOfShape(p)", "Tile(x, p)"):
+            self.save(f"g (float[1,4] x, int64[2] p) => (float[1,4] y) {{ y = {body} }}")
+            (blocker,) = self.kernfit("tasks", self.model, "--json")["blockers"]
+            self.assertIn("only known at run time", blocker, body)
+
+    def test_a_sibling_is_read_before_the_scale_of_another(self):
+        self.save(
+            """g (float[10,16] x) => (float[] y) {
+              a = MatMul(x, u) b = MatMul(x, v) p = Softmax(b) q = Div(a, two) y = Mul(p, q) }""",
+            u=self.normal(16, 8),
+            v=self.normal(16, 8),
+            two=np.float32(2),
+        )
+        self.kernfit("build", self.model, "-o", "merged.kfb", "--target", "h100", "--allow-untuned")
+        self.assertIn("n=16,k=16", self.kernfit("inspect", "merged.kfb"))
+        self.assert_as_onnx_runtime({"x": self.normal(10, 16)}, work="merged.kfb")
+
     def test_a_batch_norm_in_training_mode_takes_the_statistics_of_its_input(self):
         text = """g (float[2, 3, 6, 6] x) => (float[2, 4, 4, 4] y) {
             standard, a, b = BatchNormalization <training_mode = 1> (rows, gain, bias, m, v)
