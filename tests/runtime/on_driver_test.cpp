@@ -162,9 +162,34 @@ class EncodingDevice final : public EmulatedDevice {
     ++encodings;
     return std::bit_cast<EncodedMap>(std::array<DeviceAddress, 16>{address});
   }
+  DeviceAddress allocate(std::int64_t bytes) override {
+    allocated += bytes;
+    return EmulatedDevice::allocate(bytes);
+  }
 
   int encodings = 0;
+  std::int64_t allocated = 0;
 };
+
+TEST_F(OnDriver, ANewShapeAllocatesNothingAndANewContextNoWeights) {
+  const Bundle bundle = build(kZeroModel, {"--batch", "1..16"});
+  EXPECT_EQ(read_file(here.path("m.kfb"), INT32_MAX).at(8), 4);
+  EncodingDevice device;
+  Session session(bundle, device);
+  EXPECT_GE(device.allocated, 64 * 64 * 4);
+  void* const buffer = std::bit_cast<void*>(device.allocate(256));
+  device.allocated = 0;
+  for (const std::int64_t batch : {3, 16, 1}) {
+    const Shape shape = {batch, 64, 1, 1};
+    const std::int64_t* const sizes = shape.data();
+    session.set_shapes(&sizes);
+    session.run(&buffer, &buffer, nullptr);
+    EXPECT_THAT(session.bundle().outputs[0].shape, ElementsAre(batch, 64, 2, 2));
+  }
+  EXPECT_EQ(device.allocated, 0);
+  EXPECT_EQ(session.sibling()->bundle().inputs[0].shape[0], 16);
+  EXPECT_LE(device.allocated, bundle.arena_bytes + bundle.state_bytes + 1);
+}
 
 TEST_F(TensorMaps, OneOfTheCallersBufferIsEncodedAgainOnlyWhenThatMoves) {
   EncodingDevice device;
