@@ -148,4 +148,11 @@ Extent product_of(const std::vector<Extent>& factors) {
   return std::accumulate(factors.begin(), factors.end(), Extent(1), std::multiplies());
 }
 
+bool advance(std::vector<std::int64_t>& sizes, const SizeRanges& ranges) {
+  for (std::size_t i = sizes.size(); i-- > 0; sizes[i] = ranges[i].least) {
+    if (++sizes[i] <= ranges[i].most) return true;
+  }
+  return false;
+}
+
 }  // namespace kernfit

@@ -20,6 +20,8 @@ using SizeRanges = std::vector<SizeRange>;
 
 std::vector<std::int64_t> least_of(const SizeRanges& ranges);
 std::vector<std::int64_t> most_of(const SizeRanges& ranges);
+/// Counts through the ranges. False after the last sizes.
+bool advance(std::vector<std::int64_t>& sizes, const SizeRanges& ranges);
 
 /// A whole number that is a constant, or follows from a run's sizes: a polynomial in those, and in quotients
 /// that are rounded up. Equal polynomials compare equal.

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <bit>
+#include <map>
+#include <set>
 #include <utility>
 
 #include "core/ranges.h"
@@ -10,6 +12,9 @@ namespace kernfit {
 namespace {
 
 using Region = Bundle::Region;
+
+/// Past so many, a run that needs a new mix of cluster shapes instantiates the graph for it.
+constexpr std::int64_t kMostPreparedSizes = std::int64_t{1} << 18;
 
 bool is_outer(const Bundle::Argument& argument) {
   return argument.region == Region::Input || argument.region == Region::Output;
@@ -42,6 +47,34 @@ BoundSteps::BoundSteps(Bundle bundle, const Kernels& kernels, const Starts& star
     nodes_[i].is_stale = false;
   }
   graph_ = device_.record(calls_, mapped(bundle_.steps, &Bundle::Step::after));
+  prepare_variants();
+}
+
+void BoundSteps::prepare_variants() {
+  std::map<Extent, std::set<std::int64_t>> limits;
+  for (const Bundle::Step& step : bundle_.steps) {
+    for (const Bundle::Step& variant : step.variants) {
+      for (const auto& [extent, most] : variant.limits) limits[extent].insert(most);
+    }
+  }
+  if (limits.empty()) return;
+  // Sizes that are within the same limits take the same kernels.
+  std::set<std::vector<std::int64_t>> prepared;
+  std::vector<std::int64_t> sizes = least_of(bundle_.ranges);
+  for (std::int64_t tried = 0; tried < kMostPreparedSizes; ++tried) {
+    std::vector<std::int64_t> nearest;
+    for (const auto& [extent, values] : limits) {
+      const auto limit = values.lower_bound(extent.at(sizes));
+      nearest.push_back(limit == values.end() ? 0 : *limit);
+    }
+    if (prepared.insert(std::move(nearest)).second) {
+      resize(sizes);
+      update_nodes();
+      graph_->prepare();
+    }
+    if (!advance(sizes, bundle_.ranges)) break;
+  }
+  resize(most_of(bundle_.ranges));
 }
 
 void BoundSteps::add_node(const Bundle::Step& step, const std::vector<void*>& kernels) {
@@ -130,6 +163,10 @@ void BoundSteps::bind(const void* const* inputs, void* const* outputs) {
         std::bit_cast<DeviceAddress>(buffer < count ? inputs[buffer] : outputs[buffer - count]);
     if (std::exchange(buffers_[buffer], given) != given) has_moved_[buffer] = true;
   }
+  update_nodes();
+}
+
+void BoundSteps::update_nodes() {
   for (std::size_t i = 0; i < nodes_.size(); ++i) {
     const auto has_moved = [&](std::size_t buffer) -> bool { return has_moved_[buffer]; };
     if (!nodes_[i].is_stale && std::ranges::none_of(nodes_[i].buffers, has_moved)) continue;

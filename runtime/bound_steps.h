@@ -45,6 +45,9 @@ class BoundSteps {
   void add_node(const Bundle::Step& step, const std::vector<void*>& kernels);
   /// Chooses the step's kernel, and writes its grid and its arguments.
   void fill(std::size_t index);
+  void update_nodes();
+  /// Shows the graph each mix of kernels that a run may take.
+  void prepare_variants();
 
   Bundle bundle_;
   Starts starts_;

@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <map>
+#include <optional>
 
 #include "core/ranges.h"
 #include "kernfit/errors.h"
@@ -20,10 +22,7 @@ class CudaGraph final : public CallGraph {
       : driver_(driver), calls_(calls), after_(after), pointers_(mapped(calls, &Call::argument_pointers)) {
     for (std::vector<void*>& pointers : pointers_) pointers.reserve(kMostTunedArguments);
     driver_.call("cuDriverGetVersion", &version_);
-    graph_ = driver_.create("cuGraphCreate", "cuGraphDestroy", 0U);
-    nodes_ = add_nodes(graph_.get(), {});
-    executable_ = driver_.create("cuGraphInstantiate", "cuGraphExecDestroy", graph_.get(), nullptr, nullptr,
-                                 std::size_t{0});
+    instantiate();
   }
 
   void refresh(std::size_t call) override {
@@ -31,14 +30,37 @@ class CudaGraph final : public CallGraph {
     // The driver only reads through them.
     for (const auto& bytes : calls_[call].arguments)
       pointers_[call].push_back(const_cast<std::byte*>(bytes.data()));
-    const driver::KernelNode node = node_of(call);
-    driver_.call("cuGraphExecKernelNodeSetParams", executable_.get(), nodes_[call], &node);
+    for (Instance& instance : instances_) instance.is_stale[call] = true;
+    is_prepared_ = false;
   }
 
-  // The driver runs the launches of one graph in order, whatever their streams.
+  void prepare() override {
+    if (is_prepared_) return;
+    const auto suits = [&](const Instance& instance) {
+      return std::ranges::equal(instance.kernels, calls_, [&](Handle held, const Call& call) {
+        return held == call.kernel || cluster_of(held) == cluster_of(call.kernel);
+      });
+    };
+    current_ = static_cast<std::size_t>(std::ranges::find_if(instances_, suits) - instances_.begin());
+    if (current_ == instances_.size()) instantiate();
+    Instance& instance = instances_[current_];
+    for (std::size_t i = 0; i < calls_.size(); ++i) {
+      if (!instance.is_stale[i]) continue;
+      const driver::KernelNode node = node_of(i);
+      driver_.call("cuGraphExecKernelNodeSetParams", instance.executable.get(), instance.nodes[i], &node);
+      instance.is_stale[i] = false;
+    }
+    is_prepared_ = true;
+  }
+
   void launch(void* stream) override {
+    prepare();
+    // The driver runs the launches of one instance in order, whatever their streams.
+    if (launched_.value_or(current_) != current_ && stream != stream_ && !is_capturing()) wait();
+    launched_ = current_;
     stream_ = stream;
-    is_capturing() ? add_to_capture() : driver_.call("cuGraphLaunch", executable_.get(), stream_);
+    is_capturing() ? add_to_capture()
+                   : driver_.call("cuGraphLaunch", instances_[current_].executable.get(), stream_);
   }
 
   void wait() override {
@@ -62,6 +84,35 @@ class CudaGraph final : public CallGraph {
   }
 
  private:
+  /// Updating a node does not reliably change its cluster's shape, so each mix of shapes has an instance.
+  struct Instance {
+    Driver::Owner graph;
+    std::vector<Handle> nodes;
+    Driver::Owner executable;
+    /// Those that it was made with.
+    std::vector<Handle> kernels;
+    std::vector<bool> is_stale;
+  };
+
+  void instantiate() {
+    Driver::Owner graph = driver_.create("cuGraphCreate", "cuGraphDestroy", 0U);
+    std::vector<Handle> nodes = add_nodes(graph.get(), {});
+    Driver::Owner executable = driver_.create("cuGraphInstantiate", "cuGraphExecDestroy", graph.get(),
+                                              nullptr, nullptr, std::size_t{0});
+    instances_.push_back({std::move(graph), std::move(nodes), std::move(executable),
+                          mapped(calls_, &Call::kernel), std::vector<bool>(calls_.size())});
+  }
+
+  const std::array<int, 3>& cluster_of(Handle kernel) {
+    const auto [known, is_new] = clusters_.try_emplace(kernel);
+    for (int axis = 0; is_new && version_ >= driver::kClustersVersion && axis < 3; ++axis) {
+      // A GPU without clusters may not know the attribute.
+      driver_.status_of("cuFuncGetAttribute", &known->second.at(static_cast<std::size_t>(axis)),
+                        driver::kClusterWidthAttribute + axis, kernel);
+    }
+    return known->second;
+  }
+
   [[nodiscard]] bool is_capturing() const {
     int status = 0;
     // The default stream cannot be captured.
@@ -138,9 +189,11 @@ class CudaGraph final : public CallGraph {
   std::span<const Call> calls_;
   std::vector<std::vector<std::size_t>> after_;
   std::vector<std::vector<void*>> pointers_;
-  std::vector<Handle> nodes_;
-  Driver::Owner graph_;
-  Driver::Owner executable_;
+  std::vector<Instance> instances_;
+  std::map<Handle, std::array<int, 3>> clusters_;
+  std::size_t current_ = 0;
+  std::optional<std::size_t> launched_;
+  bool is_prepared_ = true;
   Handle stream_ = nullptr;
 };
 

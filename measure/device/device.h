@@ -78,7 +78,9 @@ class CallGraph {
   virtual ~CallGraph() = default;
   /// Makes later launches use a call's changed kernel, grid and arguments.
   virtual void refresh(std::size_t call) = 0;
-  /// Queues the graph on the caller's stream, without allocating. A stream that is being captured takes its
+  /// Does now what the next launch would have to, so that no launch of these kernels allocates.
+  virtual void prepare() {}
+  /// Queues the graph on the caller's stream. A stream that is being captured takes its
   /// kernels with their present arguments.
   virtual void launch(void* stream) = 0;
   /// Blocks until the last launch has finished.

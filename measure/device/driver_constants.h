@@ -76,6 +76,9 @@ constexpr Edge kProgrammaticEdge{.from_port = 1, .type = 1};
 constexpr int kEdgesVersion = 12030;
 /// The first that lets a library add nodes to a graph that is being captured.
 constexpr int kCaptureGraphVersion = 11030;
+constexpr int kClustersVersion = 11080;
+/// CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH. The height and the depth follow it.
+constexpr int kClusterWidthAttribute = 11;
 constexpr unsigned kSetCaptureDependencies = 1;
 
 struct Property {

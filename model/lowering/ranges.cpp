@@ -11,14 +11,6 @@ namespace {
 
 constexpr std::int64_t kMostTriedSizes = std::int64_t{1} << 18;
 
-/// Counts through the ranges. False after the last sizes.
-bool advance(std::vector<std::int64_t>& sizes, const SizeRanges& ranges) {
-  for (std::size_t i = sizes.size(); i-- > 0; sizes[i] = ranges[i].least) {
-    if (++sizes[i] <= ranges[i].most) return true;
-  }
-  return false;
-}
-
 }  // namespace
 
 RangedShape Network::ranged_shape(const Value& value) const {

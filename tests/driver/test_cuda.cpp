@@ -36,6 +36,13 @@ SimulatedGpu& gpu() {
 
 double memory_mib() { return gpu().number("memory_mib", 4096); }
 
+/// With `clusters=distinct`, no two kernels have the same.
+int cluster_width(const Function& function) {
+  static std::map<const Function*, int> widths;
+  if (gpu().text("clusters", "") != "distinct") return 0;
+  return widths.try_emplace(&function, widths.size() + 1).first->second;
+}
+
 /// Not null during a capture.
 Graph* capturing = nullptr;
 /// What the next captured work waits for.
@@ -198,6 +205,7 @@ int cuModuleGetFunction(Function** function, Module* module, const char* name) {
 int cuFuncSetAttribute() { return 0; }
 
 int cuFuncGetAttribute(int* value, int attribute, const Function* function) {
+  if (attribute == driver::kClusterWidthAttribute) return give(value, cluster_width(*function));
   return give(value, attribute == driver::kRegistersAttribute ? function->registers : 0);
 }
 
@@ -247,7 +255,13 @@ int cuGraphAddDependencies_v2(Graph* /*graph*/, Node* const* from, Node* const* 
   return 0;
 }
 
-int cuGraphExecKernelNodeSetParams() { return 0; }
+int cuGraphExecKernelNodeSetParams(Graph* executable, const Node* node, const driver::KernelNode* launch) {
+  const auto* function = static_cast<const Function*>(launch->function);
+  // A real driver may keep the old cluster's shape, and say nothing.
+  if (cluster_width(*function) != cluster_width(*node->function)) return driver::kInvalidValue;
+  executable->nodes.at(node->number).function = function;
+  return 0;
+}
 
 int cuStreamBeginCapture_v2() {
   frontier.clear();

@@ -231,7 +231,7 @@ INSTANTIATE_TEST_SUITE_P(
         Mutation{"NoWaitForParts", &kSplitWgmma, "mbarrier_wait(P::kPartialsBarrier, 0);  // The parts",
                  "//"},
         Mutation{"NoWaitForClusterParts", &kClusterGemm, "mbarrier_wait(P::kPartialsBarrier, 0);", ""},
-        Mutation{"NoMaskOnKeys", &kAttention, "key < P::kKeys ? score", "true ? score"},
+        Mutation{"NoMaskOnKeys", &kAttention, "key < all_keys ? score", "true ? score"},
         Mutation{"NoWaitForCopies", &kGemm, "cp_async_wait<max(P::kStages - 2, 0)>();", ""},
         Mutation{"NoPaddingCheck", &kGemm, "rows_[i].x + tap.x < Matrix::kBoundX", "true"},
         Mutation{"NoRowCheckOnLoads", &kGemm, "kBoundY > 0 && !exists", "kBoundY < 0"},

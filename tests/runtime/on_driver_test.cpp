@@ -117,6 +117,21 @@ TEST_F(OnDriver, TheFirstFormatIsStillWrittenAndReadWithoutItsLaterKeys) {
               ElementsAre(false, false, false, false));
 }
 
+TEST_F(OnDriver, AKernelForSmallerSizesNeverTakesTheNodeOfAnotherClusterShape) {
+  Bundle bundle =
+      build("(float[n,8] x) => (float[] y) { a = Softmax(x) y = Softmax(a) }", {"--batch", "1..9"});
+  Bundle::Step smaller = bundle.steps.back();
+  smaller.limits = {{Extent::of_size(0), 4}};
+  smaller.after.clear();
+  bundle.modules.push_back(bundle.modules[std::exchange(smaller.module, bundle.modules.size())]);
+  bundle.steps.back().variants = {smaller};
+  const std::size_t with_one_instance = noted(bundle, "edges").size();
+  here.write("test-gpu", "clusters=distinct\n");
+  EXPECT_EQ(noted(bundle, "edges").size(), with_one_instance + 1);
+  const Finished ran = here.run({"run", "run.kfb", "--bench", "--batch", "3"});
+  EXPECT_EQ(ran.status, 0) << ran.err;
+}
+
 class TensorMaps : public OnDriver {
  protected:
   /// Its first step also takes a map of the model's input, and one of a place in the arena.
