@@ -133,6 +133,27 @@ std::vector<Task> share_of(const Shard& shard, const std::vector<Task>& all) {
   return tasks;
 }
 
+/// Of the tasks that the model's fastest forms take. Empty where those are not known.
+std::set<std::string> keys_of_covers(const Arguments& arguments, const ModelOptions& model,
+                                     const Shard& shard, const KernelSources& sources) {
+  if (shard.count > 1) return {};
+  std::set<std::string> keys;
+  for (const ModelOptions& shape : model.for_each_shape()) {
+    std::optional<Cover> whole = whole_model(arguments, shape, sources);
+    if (!whole) return {};
+    keys.merge(whole->keys);
+  }
+  return keys;
+}
+
+void require_measuring(const Arguments& arguments, const MeasurementContext& measurement) {
+  if (measurement.mode == Mode::Measured || arguments.has("allow-untuned")) return;
+  throw NotTuned(
+      fmt::format("a bundle takes measured kernels, and {}\nTune on that board or with --remote, or add "
+                  "--allow-untuned to use predictions.",
+                  measurement.reason));
+}
+
 ExitCode run(const Arguments& arguments) {
   TuneOptions options{.trials = arguments.integer("trials", 1),
                       .time = arguments.duration("time"),
@@ -165,13 +186,7 @@ ExitCode run(const Arguments& arguments) {
     if (building) building.emplace(arguments, model, nullptr);
   }
   std::vector<Task> tasks = share_of(shard, list.tasks());
-  if (building && measurement.mode != Mode::Measured && !arguments.has("allow-untuned") &&
-      !list.tasks().empty()) {
-    throw NotTuned(
-        fmt::format("a bundle takes measured kernels, and {}\nTune on that board or with --remote, or add "
-                    "--allow-untuned to use predictions.",
-                    measurement.reason));
-  }
+  if (building && !list.tasks().empty()) require_measuring(arguments, measurement);
   require_families(options.search, list.tasks(), measurement.target);
   if (!arguments.has("accumulate")) suggest_f16_accumulators(tasks, measurement.target);
   set_interrupt_policy(OnInterrupt::Finish);
@@ -191,21 +206,12 @@ ExitCode run(const Arguments& arguments) {
                ? whole_model(arguments, model, {board, &log, true})
                : std::nullopt;
   };
-  const auto keys_of_covers = [&] {
-    std::set<std::string> keys;
-    for (const ModelOptions& shape :
-         shard.count == 1 ? model.for_each_shape() : std::vector<ModelOptions>()) {
-      std::optional<Cover> whole = whole_model(arguments, shape, {board, &log, true});
-      if (!whole) return std::set<std::string>();
-      keys.merge(whole->keys);
-    }
-    return keys;
-  };
+  const auto keys = [&] { return keys_of_covers(arguments, model, shard, {board, &log, true}); };
   const auto search = [&] {
     if (!list.ranged().empty() && list.blockers().empty())
       return tune_ranges(
-          tasks, list.ranged(), shard, std::move(measurement), [&] { return open_measurement(setup); },
-          keys_of_covers, log, options);
+          tasks, list.ranged(), shard, std::move(measurement), [&] { return open_measurement(setup); }, keys,
+          log, options);
     return tasks.empty() ? TuneResult() : tune(tasks, std::move(measurement), log, options);
   };
   if (!building) return conduct(arguments, context, options, search, cover);

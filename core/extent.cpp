@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 
 #include "core/arithmetic.h"
 #include "core/text.h"
@@ -135,8 +136,7 @@ std::pair<std::int64_t, std::int64_t> Extent::bounds(const SizeRanges& ranges) c
 
 std::string Extent::text(const SizeRanges& ranges) const {
   std::string sum;
-  for (auto term = terms_.rbegin(); term != terms_.rend(); ++term) {
-    const auto& [factors, coefficient] = *term;
+  for (const auto& [factors, coefficient] : std::views::reverse(terms_)) {
     auto words = mapped(factors, [&](const Factor& factor) { return text_of(factor, ranges); });
     if (coefficient != 1 || factors.empty()) words.insert(words.begin(), std::to_string(coefficient));
     sum += (sum.empty() || coefficient < 0 ? "" : "+") + joined(words, "*");

@@ -46,7 +46,7 @@ std::optional<Extent> unwrapped(const Expr& x, const SizeRanges& ranges) {
   if (const auto index = run_size_index(x)) return Extent::of_size(*index);
   if (x->kind != Kind::Cast && x->kind != Kind::Call && x->kind != Kind::Select && x->kind != Kind::IfElse)
     return std::nullopt;
-  const std::optional<Extent> first = extent_of(x->operands.front(), ranges);
+  std::optional<Extent> first = extent_of(x->operands.front(), ranges);
   if (!first || (x->kind == Kind::Cast && x->type != DType::Bool)) return first;
   if (x->kind != Kind::Call) {
     const std::optional<bool> is_false = is_zero(*first, ranges);

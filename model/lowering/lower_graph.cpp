@@ -41,6 +41,12 @@ Value chosen(Network& network, const Expr& condition, const Value& yes, const Va
       .with(network.extents_of(sizes, shape));
 }
 
+/// The node at which a layer runs. One sibling's output may be read before another's last node.
+const Node* place_of(const Layer& layer) {
+  const Layer& own = layer.after_norm();
+  return own.kind == Layer::Kind::Siblings ? own.first : layer.last;
+}
+
 /// Siblings run where the first of them stands, so the others' weights must have been computed by then.
 std::vector<const Node*> in_order(const Graph& graph, const Layers& layers) {
   auto nodes = mapped(graph.nodes, [](const Node& node) { return &node; });
@@ -90,11 +96,7 @@ class GraphLowering {
   void lower(const Graph& graph) {
     const Layers layers(graph, options_);
     std::unordered_map<const Node*, const Layer*> runs_at;
-    for (const Layer& layer : layers.all()) {
-      // One sibling's output may be read before another's last node.
-      const Layer& own = layer.after_norm();
-      runs_at[own.kind == Layer::Kind::Siblings ? own.first : layer.last] = &layer;
-    }
+    for (const Layer& layer : layers.all()) runs_at[place_of(layer)] = &layer;
     const std::unordered_map<const Node*, std::string> left_out(layers.left_out().begin(),
                                                                 layers.left_out().end());
     scope_.network.has_chains |= layers.chains().any;

@@ -39,7 +39,7 @@ Value Scope::value_of(const std::string& name, const Graph& graph) {
   if (blocked.contains(name)) throw Blocked{};
   if (failures.contains(name)) throw Mismatch(failures[name]);
   const Tensor& tensor = graph.tensor(name);
-  if (!tensor.formulas.empty() && !is_inference)
+  if (tensor.values && !tensor.formulas.empty() && !is_inference)
     return values[name] = Value::listed(tensor.values->dtype, tensor.values->shape, tensor.formulas);
   if (tensor.values && (tensor.constant || is_inference)) {
     const HostTensor& data = *tensor.values;
