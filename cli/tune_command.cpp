@@ -146,8 +146,16 @@ std::set<std::string> keys_of_covers(const Arguments& arguments, const ModelOpti
   return keys;
 }
 
-void require_measuring(const Arguments& arguments, const MeasurementContext& measurement) {
-  if (measurement.mode == Mode::Measured || arguments.has("allow-untuned")) return;
+void check_work(const TaskList& list, bool builds) {
+  if (std::ranges::any_of(list.blockers(), [](const std::string& reason) { return reason != kNoWeights; }))
+    print_line("warning: its layers can be tuned, but the model cannot be built:" + blockers_text(list));
+  if (list.tasks().empty() && !builds)
+    throw InputError("there is no layer to tune; 'kernfit tasks' lists what the model holds");
+}
+
+void require_measuring(const Arguments& arguments, const TaskList& list,
+                       const MeasurementContext& measurement) {
+  if (measurement.mode == Mode::Measured || arguments.has("allow-untuned") || list.tasks().empty()) return;
   throw NotTuned(
       fmt::format("a bundle takes measured kernels, and {}\nTune on that board or with --remote, or add "
                   "--allow-untuned to use predictions.",
@@ -170,10 +178,7 @@ ExitCode run(const Arguments& arguments) {
   std::optional<Building> building;
   if (arguments.has("refine") && !list.ranged().empty()) throw InputError(std::string(kRefinesNoRanges));
   if (arguments.has("output")) building.emplace(arguments, model, nullptr);
-  if (std::ranges::any_of(list.blockers(), [](const std::string& reason) { return reason != kNoWeights; }))
-    print_line("warning: its layers can be tuned, but the model cannot be built:" + blockers_text(list));
-  if (list.tasks().empty() && !building)
-    throw InputError("there is no layer to tune; 'kernfit tasks' lists what the model holds");
+  check_work(list, building.has_value());
   adopt_file_settings(list.tasks(), options);
 
   // Until there is a trial to lose, a signal may as well end the program.
@@ -186,7 +191,7 @@ ExitCode run(const Arguments& arguments) {
     if (building) building.emplace(arguments, model, nullptr);
   }
   std::vector<Task> tasks = share_of(shard, list.tasks());
-  if (building && !list.tasks().empty()) require_measuring(arguments, measurement);
+  if (building) require_measuring(arguments, list, measurement);
   require_families(options.search, list.tasks(), measurement.target);
   if (!arguments.has("accumulate")) suggest_f16_accumulators(tasks, measurement.target);
   set_interrupt_policy(OnInterrupt::Finish);

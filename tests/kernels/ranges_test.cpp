@@ -78,7 +78,9 @@ TEST(Extent, AgreesWithIntegersAndStaysWithinItsBounds) {
 }
 
 TEST(RangedWorkload, NamesItsPointsAsPlainWorkloads) {
-  const RangedWorkload ranged = RangedWorkload::parse("conv2d:n=1..64,c=8,h=8,k=8").value();
+  const std::optional<RangedWorkload> parsed = RangedWorkload::parse("conv2d:n=1..64,c=8,h=8,k=8");
+  if (!parsed) FAIL() << "it has a range";
+  const RangedWorkload& ranged = *parsed;
   EXPECT_EQ(ranged.workload_at({24}), parse_workload("conv2d:n=24,c=8,h=8,k=8")->workload());
   EXPECT_EQ(ranged.point_of(ranged.workload_at({24})), RangedWorkload::Point{24});
   EXPECT_FALSE(ranged.point_of(ranged.workload_at({65})));

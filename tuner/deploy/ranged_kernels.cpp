@@ -201,8 +201,8 @@ void add_ranged_kernels(const Network& network, const KernelSources& sources, Ke
     return network.storages[id].kind == Network::Storage::Kind::Constant;
   };
   for (const Network::Job& job : network.jobs) {
-    for (const auto& [name, place] : job.buffers) {
-      if (is_constant(place.storage)) constants.insert(place.storage);
+    for (const auto& buffer : job.buffers) {
+      if (is_constant(buffer.second.storage)) constants.insert(buffer.second.storage);
     }
     if (!job.ranged) continue;
     RangedLayer& layer = layers.try_emplace(job.key(), RangedLayer{&job, &*job.ranged}).first->second;
