@@ -204,8 +204,9 @@ void add_ranged_kernels(const Network& network, const KernelSources& sources, Ke
     for (const auto& buffer : job.buffers) {
       if (is_constant(buffer.second.storage)) constants.insert(buffer.second.storage);
     }
-    if (!job.ranged) continue;
-    RangedLayer& layer = layers.try_emplace(job.key(), RangedLayer{&job, &*job.ranged}).first->second;
+    const std::optional<RangedWorkload>& ranged = job.ranged;
+    if (!ranged) continue;
+    RangedLayer& layer = layers.try_emplace(job.key(), RangedLayer{&job, &*ranged}).first->second;
     ++layer.count;
     if (job.buffers.contains("weight") && !is_constant(job.buffers.at("weight").storage))
       layer.has_constant_weights = false;
