@@ -12,7 +12,6 @@ import ctypes
 import statistics
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -23,10 +22,10 @@ import kernfit.onnxruntime
 import numpy as np
 import onnx
 import onnxruntime
+from host_timing import queued_us, waited_us
 from kernfit._model import _library
 
 ROUNDS = 15
-CALLS = 30
 ON_GPU = {"device_type": "gpu", "device_id": 0, "vendor_id": 0x10DE}
 TYPES = {"f32": "float32", "f16": "float16", "i64": "int64", "i32": "int32", "u8": "uint8", "bool": "bool"}
 
@@ -37,23 +36,6 @@ def waiter() -> Callable[[], object]:
     driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0)
     driver.cuCtxSetCurrent(context)
     return lambda: driver.cuStreamSynchronize(None)
-
-
-def waited_us(call: Callable[[], object]) -> float:
-    times = []
-    for _ in range(CALLS):
-        started = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - started)
-    return statistics.median(times) * 1e6
-
-
-def queued_us(call: Callable[[], object], wait: Callable[[], object]) -> float:
-    started = time.perf_counter()
-    for _ in range(CALLS):
-        call()
-    wait()
-    return (time.perf_counter() - started) / CALLS * 1e6
 
 
 def on_gpu(tensor: kernfit.Tensor) -> Any:  # noqa: ANN401
@@ -95,8 +77,8 @@ def measure(name: str, session: Any, bundle: Path) -> bool:  # noqa: ANN401
     rounds = [
         (
             queued_us(queue, wait),
-            waited_us(lambda: (queue(), wait())),  # type: ignore[func-returns-value]
-            waited_us(lambda: session.run_with_iobinding(binding)),
+            waited_us(queue, wait),
+            waited_us(lambda: session.run_with_iobinding(binding), wait=lambda: None),
         )
         for _ in range(ROUNDS)
     ]

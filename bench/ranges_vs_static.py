@@ -10,12 +10,12 @@ import random
 import shutil
 import statistics
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import torch
+from host_timing import queued_us
 from tuning import benchmark_parser, print_table
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "python"))
@@ -35,12 +35,7 @@ def inputs_for(model: kernfit.Model, shape: Shape) -> list[torch.Tensor]:
 
 
 def run_us(model: kernfit.Model, inputs: list[torch.Tensor], outputs: list[torch.Tensor], runs: int) -> float:
-    torch.cuda.synchronize()
-    started = time.perf_counter()
-    for _ in range(runs):
-        model(*inputs, out=outputs)
-    torch.cuda.synchronize()
-    return 1e6 * (time.perf_counter() - started) / runs
+    return queued_us(lambda: model(*inputs, out=outputs), torch.cuda.synchronize, runs)
 
 
 def compare(ranged: kernfit.Model, bundle: Path, shape: Shape) -> dict[str, Any]:

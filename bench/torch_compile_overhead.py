@@ -15,33 +15,15 @@ import tempfile
 import time
 import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import kernfit
 import torch
+from host_timing import queued_us, waited_us
 from suite import Case, case_of, random_model
 
 ROUNDS = 15
-CALLS = 30
-
-
-def queued_us(call: Callable[[], object]) -> float:
-    torch.cuda.synchronize()
-    started = time.perf_counter()
-    for _ in range(CALLS):
-        call()
-    torch.cuda.synchronize()
-    return (time.perf_counter() - started) / CALLS * 1e6
-
-
-def waited_us(call: Callable[[], object]) -> float:
-    stream, times = torch.cuda.current_stream(), []
-    for _ in range(CALLS):
-        started = time.perf_counter()
-        call()
-        stream.synchronize()
-        times.append(time.perf_counter() - started)
-    return statistics.median(times) * 1e6
 
 
 def first(outputs: Any) -> Any:  # noqa: ANN401
@@ -80,7 +62,11 @@ def measure(case: Case, tuning: str | None, ready: Any, turn: Any) -> None:  # n
     finally:
         ready.wait()
     with turn:
-        for name, timer in (("queued", queued_us), ("waited", waited_us)):
+        timers = {
+            "queued": partial(queued_us, wait=torch.cuda.synchronize),
+            "waited": partial(waited_us, wait=torch.cuda.current_stream().synchronize),
+        }
+        for name, timer in timers.items():
             rounds = [(timer(alone), timer(compiled)) for _ in range(ROUNDS)]
             bundle, through = (statistics.median(times) for times in zip(*rounds, strict=True))
             print(
