@@ -37,11 +37,17 @@ class TmaPipeline {
   template <class Load>
   KF_DEVICE void fill(unsigned bytes, Load load) {
     if (Refilled) mbarrier_wait(empty_barrier(), parity_ ^ 1);
-    mbarrier_arrive_expect_tx(full_barrier(), bytes);
-    constexpr unsigned kRanks = ((1u << Ctas * CtaStride) - 1) / ((1u << CtaStride) - 1);
-    if (stage_ % Ctas == cta_)
-      load(TmaDestination{stage(), full_barrier(), static_cast<unsigned short>(kRanks << first_rank_)});
+    start(bytes, load);
     advance();
+  }
+
+  // For a whole warp that consumes too. Were one lane to wait alone, ptxas would count on no convergence
+  // afterwards, and keep descriptors out of the uniform registers.
+  template <class Load>
+  KF_DEVICE void fill_as_warp(unsigned bytes, Load load) const {
+    if (Refilled) mbarrier_wait(empty_barrier(), parity_ ^ 1);
+    if (elect_one()) start(bytes, load);
+    syncwarp();
   }
 
   // A CTA must not exit while others can still arrive at its empty barriers.
@@ -60,6 +66,14 @@ class TmaPipeline {
   }
 
  private:
+  template <class Load>
+  KF_DEVICE void start(unsigned bytes, Load load) const {
+    mbarrier_arrive_expect_tx(full_barrier(), bytes);
+    constexpr unsigned kRanks = ((1u << Ctas * CtaStride) - 1) / ((1u << CtaStride) - 1);
+    if (stage_ % Ctas == cta_)
+      load(TmaDestination{stage(), full_barrier(), static_cast<unsigned short>(kRanks << first_rank_)});
+  }
+
   KF_DEVICE SharedOffset full_barrier() const { return Barriers + 8 * stage_; }
   KF_DEVICE SharedOffset empty_barrier() const { return Barriers + 8 * (Stages + stage_); }
 

@@ -150,7 +150,8 @@ class Attention {
       for (int i = 0; i < P::kWarpKeys / 4; i += Core::kKeysInPairs ? 2 : 1) {
         const unsigned row = first_row + Core::row(r, lane);
         const unsigned key = first_key + Core::key(i, lane);
-        Core::kKeysInPairs ? mask.pair(row, key, mask.has_aligned_pairs(), bias[r] + i)
+        Core::kKeysInPairs ? mask.pair(row, first_key + Core::key(0, lane), Core::key(i, 0),
+                                       mask.has_aligned_pairs(), false, bias[r] + i)
                            : void(bias[r][i] = mask.at(row, key));
       }
     }

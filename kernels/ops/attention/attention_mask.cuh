@@ -37,13 +37,23 @@ class AttentionMask {
     return __uint_as_float(load_or_zero<4>(address(row, key), key < sizes_.keys).word[0]);
   }
 
-  KF_DEVICE bool has_aligned_pairs() const { return sizes_.keys % 2 == 0; }
+  // A row that all queries share comes from L1, so finding out at run time would cost more than it saves.
+  KF_DEVICE bool has_aligned_pairs() const { return (P::kFixedKeys || !kPadding) && sizes_.keys % 2 == 0; }
 
-  // For an even key, and the next.
-  KF_DEVICE void pair(unsigned row, unsigned key, bool aligned, float* two) const {
-    if (aligned) return to_floats<F32>(load_or_zero<8>(address(row, key), key < sizes_.keys), two);
-    two[0] = at(row, key);
-    two[1] = at(row, key + 1);
+  // Whether so many keys from `first` on, which is a multiple of them, are all there.
+  KF_DEVICE bool has_all(unsigned first, unsigned count) const {
+    return (P::kFixedKeys && P::kKeys % count == 0) || first + count <= sizes_.keys;
+  }
+
+  // For the even key `first + offset`, and the next. A constant offset costs no arithmetic, and keys that are
+  // known to be `present` no test.
+  KF_DEVICE void pair(unsigned row, unsigned first, int offset, bool aligned, bool present,
+                      float* two) const {
+    const char* place = address(row, first) + 4 * offset;
+    const int left = sizes_.keys - first;
+    if (aligned) return to_floats<F32>(load_or_zero<8>(place, present || offset < left), two);
+    to_floats<F32>(load_or_zero<4>(place, present || offset < left), two);
+    to_floats<F32>(load_or_zero<4>(place + 4, present || offset + 1 < left), two + 1);
   }
 
   // The factor that normalises a row. One whose scores are all minus infinity gives zeros.

@@ -32,10 +32,8 @@ struct OverlappedAttention {
     griddep_wait();
     griddep_launch_dependents();
     const auto fetch = [&](typename Tile::Part part, unsigned number) {
-      if (warp == 4 * (P::kWarpgroups - 1) && number < rounds * (part == Tile::kQuery ? 1 : sizes.steps) &&
-          elect_one())
+      if (warp == 4 * (P::kWarpgroups - 1) && number < rounds * (part == Tile::kQuery ? 1 : sizes.steps))
         load(sizes, block, part, number);
-      syncwarp();
     };
 #pragma unroll 1
     for (int stage = 0; stage < P::kStages; ++stage) {
@@ -109,9 +107,9 @@ struct OverlappedAttention {
     const auto from = [&](const TensorMap* map, int first) {
       return [=](TmaDestination destination) { tile.load(destination, map, part, first); };
     };
-    if (part == Tile::kQuery) Queries(0, number).fill(kQueryStage, from(query_, tile.row));
-    if (part == Tile::kKey) Keys(0, number).fill(kKeyStage, from(key_, key));
-    if (part == Tile::kValue) Values(0, number).fill(kKeyStage, from(value_, key));
+    if (part == Tile::kQuery) Queries(0, number).fill_as_warp(kQueryStage, from(query_, tile.row));
+    if (part == Tile::kKey) Keys(0, number).fill_as_warp(kKeyStage, from(key_, key));
+    if (part == Tile::kValue) Values(0, number).fill_as_warp(kKeyStage, from(value_, key));
   }
 };
 

@@ -31,8 +31,7 @@ struct SplitAttention {
     griddep_launch_dependents();
     const Tile tile(sizes, block, 0);
     const auto fetch = [&](unsigned step) {
-      if (warp % 4 == 0 && elect_one()) load(tile, step);
-      syncwarp();
+      if (warp % 4 == 0) load(tile, step);
     };
     // These need not wait for the mask, which can only add steps.
     const unsigned certain =
@@ -78,11 +77,11 @@ struct SplitAttention {
 
   KF_DEVICE void load(const Tile& tile, unsigned step) const {
     if (step == 0) {
-      Queries(0, 0).fill(kChunks * P::kQueryBytes, [&](TmaDestination destination) {
+      Queries(0, 0).fill_as_warp(kChunks * P::kQueryBytes, [&](TmaDestination destination) {
         tile.load(destination, query_, Tile::kQuery, tile.row);
       });
     }
-    Keys(0, step).fill(2 * kChunks * P::kKeyBytes, [&](TmaDestination destination) {
+    Keys(0, step).fill_as_warp(2 * kChunks * P::kKeyBytes, [&](TmaDestination destination) {
       tile.load(destination, key_, Tile::kKey, step * P::kTileKeys);
       destination.to += kChunks * P::kKeyBytes;
       tile.load(destination, value_, Tile::kValue, step * P::kTileKeys);

@@ -64,7 +64,9 @@ class WarpgroupAttention {
 
   KF_DEVICE void load_bias(int step) {
     // One branch for all, so that the loads are in flight together.
-    mask_.has_aligned_pairs() ? load_pairs(step, true) : load_pairs(step, false);
+    if (!mask_.has_all(step * P::kTileKeys, P::kTileKeys))
+      return load_pairs(step, P::kFixedKeys && mask_.has_aligned_pairs(), false);
+    mask_.has_aligned_pairs() ? load_pairs(step, true, true) : load_pairs(step, false, true);
   }
 
   // Starts Q K' as one wgmma group.
@@ -200,12 +202,12 @@ class WarpgroupAttention {
   static constexpr float kFactor = P::kBiased ? 1.0f : P::kScaleInBits;
   static constexpr float kSign = kFactor < 0 ? -1.0f : 1.0f;
 
-  KF_DEVICE void load_pairs(int step, bool aligned) {
+  KF_DEVICE void load_pairs(int step, bool aligned, bool present) {
     constexpr int kBiasRows = Mask::kPadding ? 1 : 2;
 #pragma unroll
     for (int pair = 0; pair < (P::kBiased ? kBiases / 2 : 0); ++pair) {
-      mask_.pair(first_row_ + pair % kBiasRows * 8 + lane_ / 4,
-                 step * P::kTileKeys + pair / kBiasRows * 8 + lane_ % 4 * 2, aligned, bias_ + 2 * pair);
+      mask_.pair(first_row_ + pair % kBiasRows * 8 + lane_ / 4, step * P::kTileKeys + lane_ % 4 * 2,
+                 pair / kBiasRows * 8, aligned, present, bias_ + 2 * pair);
     }
   }
 

@@ -4,7 +4,7 @@
 
 namespace kf {
 
-// softmax(Q K' * scale + mask) V on Hopper, in persistent CTAs that take tiles of queries. One thread also
+// softmax(Q K' * scale + mask) V on Hopper, in persistent CTAs that take tiles of queries. One warp also
 // issues the TMA loads, some steps ahead: a producer warp would cost the others registers.
 template <class P>
 struct WgmmaAttention {
@@ -32,14 +32,13 @@ struct WgmmaAttention {
     griddep_launch_dependents();
     Position next;
     const auto fetch = [&](unsigned number) {
-      if (!P::kCausal) next = {number / sizes.steps, number % sizes.steps};
+      if (kSameSteps) next = {number / sizes.steps, number % sizes.steps};
       if (warp == 0 && next.round < rounds) {
         const Tile tile(sizes, block, next.round);
-        if (elect_one()) load(tile, next, number);
-        if (P::kCausal)
+        load(tile, next, number);
+        if (!kSameSteps)
           next.advance([&] { return steps_of(tile, Mask(sizes, mask_, tile.batch, tile.head)); });
       }
-      syncwarp();
     };
 #pragma unroll 1
     for (int number = 0; number < ahead; ++number) fetch(number);
@@ -77,6 +76,8 @@ struct WgmmaAttention {
   using Mask = AttentionMask<P>;
   using Tile = QueryTile<P>;
   static constexpr int kChunks = Tile::kChunks;
+  // Otherwise steps are counted, since dividing by a number that is no constant is slow.
+  static constexpr bool kSameSteps = P::kFixedKeys && !P::kCausal;
   using Queries = TmaPipeline<0, kChunks * P::kQueryBytes, P::kQueryStages, P::kQueryBarriers, 1, 1, true>;
   using Keys =
       TmaPipeline<P::kKeysOffset, 2 * kChunks * P::kKeyBytes, P::kStages, P::kKeyBarriers, 1, 1, true>;
@@ -98,7 +99,7 @@ struct WgmmaAttention {
     return P::kCausal ? ceil_div(mask.keys_for(tile.row, Tile::kRows), P::kTileKeys) : tile.sizes.steps;
   }
 
-  // A thread that waited for a stage of queries which it has yet to release would wait for ever, so it loads
+  // A warp that waited for a stage of queries which it has yet to release would wait for ever, so it loads
   // less far ahead where a run has fewer keys.
   static KF_DEVICE int steps_ahead(const typename P::Sizes& sizes, unsigned rounds) {
     if (P::kFixedKeys || rounds <= P::kQueryStages) return P::kAhead;
@@ -108,11 +109,11 @@ struct WgmmaAttention {
 
   KF_DEVICE void load(const Tile& tile, const Position& position, unsigned number) const {
     if (position.step == 0) {
-      Queries(0, position.round).fill(kChunks * P::kQueryBytes, [&](TmaDestination destination) {
+      Queries(0, position.round).fill_as_warp(kChunks * P::kQueryBytes, [&](TmaDestination destination) {
         tile.load(destination, query_, Tile::kQuery, tile.row);
       });
     }
-    Keys(0, number).fill(2 * kChunks * P::kKeyBytes, [&](TmaDestination destination) {
+    Keys(0, number).fill_as_warp(2 * kChunks * P::kKeyBytes, [&](TmaDestination destination) {
       tile.load(destination, key_, Tile::kKey, position.step * P::kTileKeys);
       destination.to += kChunks * P::kKeyBytes;
       tile.load(destination, value_, Tile::kValue, position.step * P::kTileKeys);
