@@ -155,8 +155,10 @@ std::vector<RangedWorkload::Point> RangedWorkload::smaller_points(int detail) co
   const bool are_several = variables_.size() > 1;
   std::vector<Point> points = {{}};
   for (std::size_t i = 0; i < variables_.size(); ++i) {
+    // A length decides which tiles fit, and a batch only how many there are.
+    const bool is_coarse = are_several && i == 0 && slots_.front().key == "b";
     for (const Point& start : std::exchange(points, {})) {
-      for (const std::int64_t value : ladder(smallest_[i], largest_[i], are_several ? detail / 2 : detail,
+      for (const std::int64_t value : ladder(smallest_[i], largest_[i], is_coarse ? detail / 2 : detail,
                                              are_several ? kMostOctavesOfSeveral : kMostOctaves))
         points.emplace_back(start).push_back(value);
     }
