@@ -108,11 +108,11 @@ def has_plain_tensors(model: Path) -> bool:
     return kinds <= {1, 2, 3, 4, 5, 6, 7, 9, 10, 11, 12, 13, 16, 17}
 
 
-def judge(vector: Path, emulate: bool) -> tuple[str, str]:
+def judge(vector: Path, flags: dict[str, Any]) -> tuple[str, str]:
     """A verdict, and its cause."""
     model = vector / "model.onnx"
     try:
-        session = kernfit.onnxruntime.session(model, options(), allow_untuned=True, emulate=emulate)
+        session = kernfit.onnxruntime.session(model, options(), allow_untuned=True, **flags)
     except Exception as error:
         if "kernfit: " in str(error) or loads_on_cpu(model):
             return "FAILED", str(error)
@@ -141,17 +141,23 @@ def judge(vector: Path, emulate: bool) -> tuple[str, str]:
     return "right, split" if left else "right, all in kernfit", ""
 
 
-def silence() -> None:
+def start_worker(hides_gpu: bool) -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
+    if hides_gpu:
+        # The driver reads the variable once, so only the commands that the provider starts lose the GPU.
+        ctypes.CDLL("libcuda.so.1").cuInit(0)
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
 
 
 def judge_all(vectors: list[Path], arguments: argparse.Namespace, results: dict[str, Any]) -> None:
     deadline = time.monotonic() + arguments.time
     running: dict[Future[tuple[str, str]], Path] = {}
-    with ProcessPoolExecutor(arguments.jobs, initializer=silence) as pool:
+    flags = {"emulate": arguments.emulate, "target": arguments.target}
+    hides_gpu = bool(arguments.target) and not arguments.emulate
+    with ProcessPoolExecutor(arguments.jobs, initializer=start_worker, initargs=(hides_gpu,)) as pool:
         while True:
             while vectors and len(running) < arguments.jobs and time.monotonic() < deadline:
-                running[pool.submit(judge, vectors[-1], arguments.emulate)] = vectors[-1]
+                running[pool.submit(judge, vectors[-1], flags)] = vectors[-1]
                 vectors.pop()
             if not running:
                 return
@@ -173,6 +179,7 @@ def main() -> None:
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     parser.add_argument("--results", type=Path, help="a file of JSON lines to add to")
     parser.add_argument("--emulate", action="store_true")
+    parser.add_argument("--target", help="the GPU's board, which saves each build from opening the GPU")
     arguments = parser.parse_args()
     has_results = arguments.results and arguments.results.exists()
     results = dict(map(json.loads, arguments.results.read_text().splitlines())) if has_results else {}
