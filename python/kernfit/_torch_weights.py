@@ -11,8 +11,9 @@ from collections.abc import Sequence
 
 import torch
 
+from kernfit._torch_snapshot import snapshot_of
+
 _is_marked = getattr(torch._C, "_is_cow_tensor", lambda _tensor: False)
-_is_set_to = torch.Tensor.is_set_to
 
 
 class _Marks:
@@ -49,16 +50,17 @@ class WatchedWeights:
     def __init__(self, weights: Sequence[torch.Tensor]) -> None:
         self._digests = [_digest(weight) for weight in weights]
         self._serials = [_marks.renew(weight) for weight in weights]
-        self._latest = _marks.latest
         self._aliases = [weight.detach() for weight in weights]
+        self._remember(weights)
+
+    def _remember(self, weights: Sequence[torch.Tensor]) -> None:
+        self._latest = _marks.latest
+        self._snapshot = None if None in self._serials else snapshot_of(weights)
 
     def are_in(self, weights: Sequence[torch.Tensor]) -> bool:
-        is_untouched = (
-            self._latest == _marks.latest
-            and all(map(_is_marked, weights))
-            and all(map(_is_set_to, weights, self._aliases))
-        )
-        return is_untouched or self._have_same_values(weights)
+        if self._snapshot and self._latest == _marks.latest and self._snapshot.matches(weights):
+            return True
+        return self._have_same_values(weights)
 
     def _have_same_values(self, weights: Sequence[torch.Tensor]) -> bool:
         for index, weight in enumerate(weights):
@@ -75,5 +77,5 @@ class WatchedWeights:
                 return False
             # Some of PyTorch's operators drop the mark though they only read.
             self._serials[index], self._aliases[index] = _marks.renew(weight), weight.detach()
-        self._latest = _marks.latest
+        self._remember(weights)
         return True
