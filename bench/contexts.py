@@ -25,8 +25,9 @@ def runs_a_second(contexts: list[kernfit.Model]) -> float:
     torch.cuda.synchronize()
 
     def work(number: int) -> None:
-        for _ in range(RUNS):
-            contexts[number](*inputs[number], out=outputs[number], stream=streams[number].cuda_stream)
+        with torch.cuda.stream(streams[number]):
+            for _ in range(RUNS):
+                contexts[number](*inputs[number], out=outputs[number])
         streams[number].synchronize()
 
     started = time.perf_counter()

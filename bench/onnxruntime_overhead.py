@@ -23,7 +23,7 @@ import numpy as np
 import onnx
 import onnxruntime
 from host_timing import queued_us, waited_us
-from kernfit._model import _library
+from kernfit._runtime import runtime_library
 
 ROUNDS = 15
 ON_GPU = {"device_type": "gpu", "device_id": 0, "vendor_id": 0x10DE}
@@ -59,7 +59,7 @@ def flags_for(model: Path, arguments: argparse.Namespace) -> dict[str, Any]:
 
 def measure(name: str, session: Any, bundle: Path) -> bool:  # noqa: ANN401
     """Whether both give the same bits."""
-    model, wait, run = kernfit.Model(bundle), waiter(), _library().kernfit_run
+    model, wait, run = kernfit.Model(bundle), waiter(), runtime_library().kernfit_run
     inputs, ours, theirs = (
         [on_gpu(t) for t in side] for side in (model.inputs, model.outputs, model.outputs)
     )
@@ -72,7 +72,7 @@ def measure(name: str, session: Any, bundle: Path) -> bool:  # noqa: ANN401
 
     def queue() -> None:
         if run(*buffers) != 0:
-            sys.exit(_library().kernfit_last_error().decode())
+            sys.exit(runtime_library().kernfit_last_error().decode())
 
     rounds = [
         (

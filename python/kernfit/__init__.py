@@ -6,7 +6,8 @@ from types import ModuleType
 from kernfit._command import build, check, inspect, tasks, tune, verify
 from kernfit._compile import compile as compile
 from kernfit._errors import BrokenEnvironment, Error, InputError, Rejected
-from kernfit._model import Model, Tensor
+from kernfit._model import Model
+from kernfit._runtime import Tensor
 from kernfit._tune_kernel import run_kernel, tune_kernel
 
 # Without `compile`, which would hide Python's own.

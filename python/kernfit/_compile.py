@@ -11,7 +11,8 @@ from typing import Any
 
 from kernfit._command import build, tasks, tune, words_of
 from kernfit._errors import BrokenEnvironment, InputError, Rejected
-from kernfit._model import Array, Model
+from kernfit._model import Model
+from kernfit._runtime import Array
 
 # Flags of `tune` that `build` lacks, and those that decide which layers a model has.
 _SEARCH_FLAGS = "compile_timeout family jobs seed strategy time trial_timeout trials verbose"

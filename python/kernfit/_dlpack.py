@@ -59,6 +59,11 @@ def _is_dense(shape: list[int], strides: list[int]) -> bool:
     return True
 
 
+def order_before(array: Any, stream: int) -> None:  # noqa: ANN401
+    """Makes `stream` wait for the work that is filling an array on the GPU."""
+    array.__dlpack__(stream=stream or _LEGACY_STREAM)
+
+
 def borrow(array: Any, name: str, stream: int) -> Borrowed:  # noqa: ANN401
     """Work on `stream` comes after the work that is filling the array."""
     if not hasattr(array, "__dlpack__"):

@@ -58,7 +58,7 @@ class OnTestDriver(unittest.TestCase):
     def test_runs_on_a_captured_stream_join_the_callers_graph_in_order(self):
         printed = self.python("""
             import ctypes
-            runtime, buffers = kernfit._model._library(), (ctypes.c_void_p * 1)(4096)
+            runtime, buffers = kernfit._runtime.runtime_library(), (ctypes.c_void_p * 1)(4096)
             handle = ctypes.c_void_p()
             runtime.kernfit_load(b"m.kfb", 0, ctypes.byref(handle))
             ctypes.CDLL("libcuda.so.1").cuStreamBeginCapture_v2()
@@ -124,6 +124,19 @@ class Gpu(unittest.TestCase):
                 graph.replay()
                 self.assertTrue(torch.equal(result, expected))
             self.assertTrue(np.isfinite(result.cpu().numpy()).all() and result.std() > 0)
+
+    def test_a_run_on_another_stream_waits_for_its_input(self):
+        torch = self.torch
+        model, given = self.load(small_models.classifier)
+        stream, out = torch.cuda.Stream(), model(given)
+        for _ in range(3):
+            fresh = torch.rand_like(given)
+            expected = model(fresh)[0]
+            torch.cuda._sleep(10**7)
+            given.copy_(fresh)
+            model(given, out=out, stream=stream.cuda_stream)
+            torch.cuda.synchronize()
+            self.assertTrue(torch.equal(out[0], expected))
 
     def test_an_output_with_a_count_is_captured_untrimmed(self):
         torch = self.torch

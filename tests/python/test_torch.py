@@ -119,6 +119,44 @@ class Torch(WithCache):
             weight.data[0] = 5
             self.assertEqual([each.are_in([weight]) for each in (first, second, first)], [False] * 3)
 
+    def test_a_weight_that_becomes_another_view_or_takes_a_watched_storage_has_changed(self):
+        from kernfit._torch_weights import WatchedWeights
+
+        changes = [
+            lambda weight, other: setattr(weight, "data", other.data),
+            lambda weight, other: setattr(weight, "data", weight.data.transpose(-1, -2)),
+            lambda weight, other: setattr(weight, "data", weight.data[..., 1:]),
+            lambda weight, other: weight.as_strided_(weight.shape, weight.stride(), 1),
+            lambda weight, other: torch.utils.swap_tensors(weight, other),
+        ]
+        for shape in ((3, 3), (1, 1, 1, 1, 3, 3)):
+            for change in changes:
+                weight, other = (torch.randn(10)[:9].view(shape).detach() for _ in range(2))
+                watchers = [WatchedWeights([each]) for each in (other, weight)]
+                self.assertTrue(watchers[1].are_in([weight]))
+                change(weight, other)
+                self.assertFalse(watchers[1].are_in([weight]))
+
+    def test_untouched_weights_are_not_asked_one_by_one(self):
+        from kernfit import _torch_weights
+
+        weights = list(nn.Linear(16, 8).parameters())
+        watched = _torch_weights.WatchedWeights(weights)
+        with mock.patch.object(_torch_weights, "_is_marked", side_effect=AssertionError):
+            self.assertTrue(watched.are_in(weights))
+
+    def test_a_repeated_call_with_its_own_outputs_is_still_checked(self):
+        module = nn.Linear(16, 8)
+        model, out = kernfit.compile(module, self.x, emulate=True), torch.empty(4, 8)
+        for _ in range(2):
+            self.assertIs(model(self.x.normal_(), out=[out])[0], out)
+            torch.testing.assert_close(out, module(self.x))
+        for wrong in ([], [out, out], [out.half()], [out[:2]], [torch.empty(8, 4).t()]):
+            with self.assertRaises(kernfit.InputError):
+                model(self.x, out=wrong)
+        with self.assertRaises(kernfit.InputError):
+            model(self.x, out)
+
     def test_each_module_and_shape_gets_its_own_bundle(self):
         modules = [nn.Linear(16, 8), nn.Linear(16, 8)]
         compiled = [self.compiled(module, dtype="f16") for module in modules]
