@@ -7,11 +7,11 @@ GPU's. "waited" is one call from an idle GPU to its result. Without --time, the 
 """
 
 import argparse
+import gc
 import itertools
 import multiprocessing
 import statistics
 import sys
-import tempfile
 import time
 import warnings
 from collections.abc import Callable
@@ -25,6 +25,8 @@ from suite import Case, case_of, random_model
 
 ROUNDS = 15
 
+Call = Callable[[], object]
+
 
 def first(outputs: Any) -> Any:  # noqa: ANN401
     return outputs if torch.is_tensor(outputs) else outputs[0]
@@ -34,21 +36,35 @@ def error_of(result: Any, expected: Any) -> float:  # noqa: ANN401
     return float((first(result).float() - first(expected).float()).norm() / first(expected).float().norm())
 
 
-def prepare(case: Case, tuning: str | None) -> tuple[Callable[[], object], Callable[[], object], float]:
-    """The two calls, and the compiled one's error against PyTorch."""
+def standing_still(graph: Callable[..., Any], _examples: object) -> Callable[..., Any]:
+    """A back end that gives its first results again, so that a call is PyTorch's work alone."""
+    results: list[Any] = []
+
+    def run(*arguments: object) -> Any:  # noqa: ANN401
+        if not results:
+            results.append(graph(*arguments))
+        return results[0]
+
+    return run
+
+
+def prepare(case: Case, tuning: str | None) -> tuple[Call, Call, Call, float]:
+    """A call of the bundle, one through torch.compile, one of PyTorch's share, and the error."""
     made = random_model(case)
     dtype = torch.float16 if case.dtype == "f16" else torch.float32
     module: Any = made.module
     module.to("cuda", dtype)
     inputs = [x.to("cuda", dtype if x.is_floating_point() else x.dtype) for x in made.inputs.values()]
-    with tempfile.TemporaryDirectory() as folder:
-        options = {"time": tuning, "allow_untuned": tuning is None, "output": f"{folder}/model.kfb"}
-        compiled = torch.compile(module, backend="kernfit", fullgraph=True, options=options)
-        result = compiled(*inputs)
-        alone = kernfit.Model(f"{folder}/model.kfb")
+    options = {"time": tuning, "allow_untuned": tuning is None}
+    compiled = torch.compile(module, backend="kernfit", fullgraph=True, options=options)
+    result = compiled(*inputs)
+    # The very one that the back end runs: a second copy lies elsewhere in memory, and differs in speed.
+    [alone] = [each for each in gc.get_objects() if type(each) is kernfit.Model]
     # The graph takes its inputs in the order in which it uses them.
     ordered = min(itertools.permutations(inputs), key=lambda order: error_of(alone(*order), result))
-    return lambda: alone(*ordered), lambda: compiled(*inputs), error_of(result, module(*inputs))
+    still = torch.compile(module, backend=standing_still, fullgraph=True)
+    error = error_of(result, still(*inputs))
+    return lambda: alone(*ordered), lambda: compiled(*inputs), lambda: still(*inputs), error
 
 
 def measure(case: Case, tuning: str | None, ready: Any, turn: Any) -> None:  # noqa: ANN401
@@ -57,7 +73,7 @@ def measure(case: Case, tuning: str | None, ready: Any, turn: Any) -> None:  # n
     torch.set_grad_enabled(False)
     started = time.monotonic()
     try:
-        alone, compiled, error = prepare(case, tuning)
+        alone, compiled, still, error = prepare(case, tuning)
         print(f"{case.name}: ready in {time.monotonic() - started:.0f} s, error {error:.1e}", flush=True)
     finally:
         ready.wait()
@@ -74,6 +90,8 @@ def measure(case: Case, tuning: str | None, ready: Any, turn: Any) -> None:  # n
                 f"torch.compile {through:.1f} us, {through - bundle:+.1f} us",
                 flush=True,
             )
+        share = statistics.median(waited_us(still, wait=lambda: None) for _ in range(ROUNDS))
+        print(f"{case.name}: with a back end that does nothing, a call takes {share:.1f} us", flush=True)
 
 
 def main() -> None:
