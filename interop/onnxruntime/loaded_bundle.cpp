@@ -49,6 +49,15 @@ void require_like(const std::vector<Bundle::Tensor>& tensors, const std::vector<
 
 std::size_t size_in_bytes(const Bundle::Tensor& tensor) { return static_cast<std::size_t>(tensor.bytes()); }
 
+/// Room for an input or an output at its largest.
+std::shared_ptr<void> allocate_for(const Bundle& bundle, std::vector<Bundle::Tensor> Bundle::* tensors,
+                                   std::size_t index, const std::shared_ptr<Gpu>& gpu) {
+  std::size_t bytes = 0;
+  for (const Bundle* shape : bundle.all_shapes())
+    bytes = std::max(bytes, size_in_bytes((shape->*tensors)[index]));
+  return {gpu->allocate(bytes), [gpu](void* block) { gpu->release(block); }};
+}
+
 }  // namespace
 
 Wiring::Wiring(const OrtNode* fused, const std::vector<std::string>& input_names,
@@ -80,10 +89,7 @@ LoadedBundle::LoadedBundle(Bundle bundle, Wiring wiring, std::shared_ptr<Gpu> gp
   const DeviceScope scope(*device_);
   if (!emulate) require_suited(bundle, device_->report());
   for (std::size_t i = 0; !emulate && i < bundle.outputs.size(); ++i) {
-    std::size_t bytes = 0;
-    for (const Bundle* shape : bundle.all_shapes()) bytes = std::max(bytes, size_in_bytes(shape->outputs[i]));
-    if (bundle.outputs[i].open_axis >= 0)
-      untrimmed_[i].reset(gpu_->allocate(bytes), [owner = gpu_](void* block) { owner->release(block); });
+    if (bundle.outputs[i].open_axis >= 0) untrimmed_[i] = allocate_for(bundle, &Bundle::outputs, i, gpu_);
   }
   session_ = std::make_unique<Session>(std::move(bundle), *device_);
 }
@@ -111,12 +117,17 @@ void LoadedBundle::take_inputs(OrtKernelContext* context) {
     if (shape.size() != wanted.shape.size())
       throw input_error("'{}' must have {} axes, not {}", printable(wanted.name), wanted.shape.size(),
                         shape.size());
-    if (!is_emulated_ && is_on_host(values_[i]))
-      throw environment_error("ONNX Runtime has not copied '{}' to the GPU", printable(wanted.name));
     shapes_[i] = shape.data();
     inputs_[i] = get<const void*>(api().GetTensorData, values_[i]);
   }
   if (!shapes_.empty()) session_->set_shapes(shapes_.data());
+  for (std::size_t i = 0; gpu_ && i < values_.size(); ++i) {
+    if (!is_on_host(values_[i])) continue;
+    std::shared_ptr<void>& block = uploaded_[i];
+    if (!block) block = allocate_for(session_->whole(), &Bundle::inputs, i, gpu_);
+    gpu_->upload(block.get(), inputs_[i], size_in_bytes(session_->bundle().inputs[i]));
+    inputs_[i] = block.get();
+  }
 }
 
 OrtValue* LoadedBundle::output(OrtKernelContext* context, std::size_t index,
@@ -171,7 +182,7 @@ void LoadedBundle::run_emulated(OrtKernelContext* context) {
   for (std::size_t i = 0; i < values_.size(); ++i) {
     const Bundle::Tensor& input = session_->bundle().inputs[i];
     std::string bytes(size_in_bytes(input), '\0');
-    if (is_on_host(values_[i])) {
+    if (!gpu_) {
       std::copy_n(static_cast<const char*>(inputs_[i]), bytes.size(), bytes.data());
     } else {
       gpu_->download(bytes.data(), inputs_[i], bytes.size());

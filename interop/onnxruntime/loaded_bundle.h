@@ -55,6 +55,8 @@ class LoadedBundle {
   std::vector<const std::int64_t*> shapes_;
   std::vector<const void*> inputs_;
   std::vector<void*> outputs_;
+  /// ONNX Runtime leaves on the host what the CPU has computed, or reads too.
+  std::map<std::size_t, std::shared_ptr<void>> uploaded_;
   /// An output whose size depends on the data is written here first, since ONNX Runtime allocates by size.
   std::map<std::size_t, std::shared_ptr<void>> untrimmed_;
 };

@@ -1,5 +1,6 @@
 """The provider in the stock onnxruntime wheel, with the emulator and with the test driver."""
 
+import ctypes
 import os
 import shutil
 import subprocess
@@ -57,6 +58,8 @@ def placement(session):
 
 
 class Case(unittest.TestCase):
+    emulate = True
+
     def setUp(self):
         if not (BUILD / "lib/libkernfit_onnxruntime.so").exists():
             self.skipTest("the provider was left out of this build")
@@ -83,7 +86,11 @@ class Case(unittest.TestCase):
                 self.log = file.read()
 
     def session(self, model, **options):
-        options = {"emulate": True, "allow_untuned": True, "log": self.folder / "kernfit.db"} | options
+        options = {
+            "emulate": self.emulate,
+            "allow_untuned": True,
+            "log": self.folder / "kernfit.db",
+        } | options
         with self.logged():
             return kernfit.onnxruntime.session(model, recording(), **options)
 
@@ -193,7 +200,7 @@ class Provider(Case):
             ({"dtype": "f17"}, "the option dtype"),
             ({"dtype": "int8"}, "does not calibrate"),
             ({"time": "soon"}, "the option time takes"),
-            ({"time": "1m"}, "emulate or time"),
+            ({"time": "1m", "emulate": True}, "emulate or time"),
             ({"shape": "x=2x0"}, "the option shape takes"),
             ({"shape": "z=2x3"}, "no input 'z'"),
             ({"shape": "x=3x3"}, "fixes axis 0 of 'x' at 2"),
@@ -202,6 +209,20 @@ class Provider(Case):
         ):
             with self.subTest(options), self.assertRaisesRegex(Exception, words):
                 self.session(model, **options)
+
+
+class ProviderOnGpu(Provider):
+    """The same models, with ONNX Runtime's real copies between the CPU and a GPU."""
+
+    def setUp(self):
+        super().setUp()
+        self.emulate = False
+        try:
+            has_gpu = ctypes.CDLL("libcuda.so.1").cuInit(0) == 0
+        except OSError:
+            has_gpu = False
+        if not has_gpu and not os.environ.get("KERNFIT_REQUIRE_GPU"):
+            self.skipTest("this test needs a GPU")
 
 
 class Context(Case):
@@ -279,6 +300,16 @@ class ProviderOnTestDriver(Case):
             print(y.device_name(), f"{y.numpy():.3f}")
             """).stdout
         self.assertEqual(printed, "2.718\ncuda 0.368\n")
+
+    def test_a_value_that_the_cpu_computes_or_reads_too_reaches_the_gpu(self):
+        self.model("g (float[2, 2] x) => (float[2, 2] y) { determinant = Det(x) y = Add(x, determinant) }")
+        printed = self.on_driver("""
+            for emulate in (False, True):
+                session = kernfit.onnxruntime.session("m.onnx", allow_untuned=True, emulate=emulate)
+                [y] = session.run(None, dict(x=numpy.array([[1, 2], [0, 3]], "f")))
+            print(y.tolist())
+            """).stdout
+        self.assertEqual(printed, "[[4.0, 5.0], [3.0, 6.0]]\n")
 
     def test_a_time_fills_the_log_and_the_next_session_tunes_nothing(self):
         # The test driver's kernels give zeros, which is right for a layer that sees only padding.
