@@ -37,7 +37,8 @@ std::string status_text(const TuneProgress& progress, Mode mode) {
         fmt::format("  {} left", clock_text(progress.elapsed * (1 - progress.fraction) / progress.fraction));
   }
   text += "  " + counted(progress.trials, "trial");
-  if (progress.tasks_with_a_time < progress.tasks) {
+  // A range's smaller sizes add up to no model.
+  if (progress.tasks_with_a_time < progress.tasks || progress.total_us == 0) {
     return text + fmt::format("  {} of {} tasks have a time", progress.tasks_with_a_time, progress.tasks);
   }
   return text + fmt::format("  {} total {} us", to_string(mode), figure(progress.total_us));
