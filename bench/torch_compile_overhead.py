@@ -24,6 +24,8 @@ from host_timing import queued_us, waited_us
 from suite import Case, case_of, random_model
 
 ROUNDS = 15
+# So many that the first, which finds the GPU idle, hardly counts.
+QUEUED_CALLS = 200
 
 Call = Callable[[], object]
 
@@ -79,7 +81,7 @@ def measure(case: Case, tuning: str | None, ready: Any, turn: Any) -> None:  # n
         ready.wait()
     with turn:
         timers = {
-            "queued": partial(queued_us, wait=torch.cuda.synchronize),
+            "queued": partial(queued_us, wait=torch.cuda.synchronize, calls=QUEUED_CALLS),
             "waited": partial(waited_us, wait=torch.cuda.current_stream().synchronize),
         }
         for name, timer in timers.items():

@@ -73,6 +73,8 @@ class Handle:
         _check(library, make(*arguments, ctypes.byref(self.pointer)))
         self._shapes = [tuple(raw.shape[: raw.rank]) for raw in self.tensors(library.kernfit_input)]
         self._outputs = self.tensors(library.kernfit_output)
+        # Filling these is faster than making them for each run.
+        self._given, self._taken = (_addresses([0] * len(each)) for each in (self._shapes, self._outputs))
 
     def __enter__(self) -> "Handle":
         self._lock.acquire()
@@ -106,7 +108,8 @@ class Handle:
 
     def run(self, inputs: list[int], outputs: list[int], stream: int | None) -> None:
         """Without a stream, the addresses are the host's."""
-        buffers = self.pointer, _addresses(inputs), _addresses(outputs)
+        self._given[:], self._taken[:] = [*inputs], [*outputs]
+        buffers = self.pointer, self._given, self._taken
         if stream is None:
             _check(self.library, self.library.kernfit_run_host(*buffers))
         else:

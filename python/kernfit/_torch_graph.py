@@ -84,8 +84,9 @@ def _require_agreement(results: Sequence[torch.Tensor], expected: Sequence[torch
 
 
 def _as_input(tensor: torch.Tensor) -> torch.Tensor:
-    dense = (tensor.detach() if tensor.requires_grad else tensor).contiguous()
-    return dense.clone() if dense.storage_offset() * dense.itemsize % _ALIGNMENT else dense
+    if tensor.is_contiguous() and tensor.data_ptr() % _ALIGNMENT == 0:
+        return tensor.detach() if tensor.requires_grad else tensor
+    return tensor.detach().clone(memory_format=torch.contiguous_format)
 
 
 class BundledGraph:
