@@ -35,16 +35,17 @@ std::int64_t take_number(std::string_view& text) {
   return value;
 }
 
-/// From the largest down: every second halving, every halving, and then quarters and eighths of the upper
-/// ones.
+/// From the largest down: every second halving, every halving, and then quarters, eighths and sixteenths of
+/// the upper ones.
 std::set<std::int64_t> ladder(std::int64_t least, std::int64_t most, int detail, int most_octaves) {
   const int octaves =
       std::min(most_octaves, static_cast<int>(std::bit_width(static_cast<std::uint64_t>(most / least))) - 1);
   std::set<std::int64_t> values;
   for (int octave = 0; octave <= octaves; octave += detail == 0 ? 2 : 1) {
-    const int step = detail < 2 || 5 * octave >= 3 * std::max(octaves, 1) ? 4 : detail == 2 ? 2 : 1;
-    for (int eighths = 8; eighths > 4; eighths -= step)
-      values.insert(std::max(least, ceil_div(most * eighths, std::int64_t{8} << octave)));
+    int finest = 2 * octave < octaves ? RangedWorkload::kFinest : RangedWorkload::kFinest - 1;
+    if (5 * octave >= 3 * std::max(octaves, 1)) finest = 1;
+    for (int sixteenths = 16; sixteenths > 8; sixteenths -= 16 >> std::clamp(detail, 1, finest))
+      values.insert(std::max(least, ceil_div(most * sixteenths, std::int64_t{16} << octave)));
   }
   return values;
 }
@@ -153,6 +154,7 @@ std::string RangedWorkload::keys_at(const Point& point) const {
 
 std::vector<RangedWorkload::Point> RangedWorkload::smaller_points(int detail) const {
   const bool are_several = variables_.size() > 1;
+  if (are_several) detail = std::min(detail, kFinest - 1);
   std::vector<Point> points = {{}};
   for (std::size_t i = 0; i < variables_.size(); ++i) {
     // A length decides which tiles fit, and a batch only how many there are.

@@ -40,7 +40,7 @@ class RangedWorkload {
   /// Points to tune at, besides the largest. Each level of detail, from 0 to kFinest, has those of the one
   /// before.
   [[nodiscard]] std::vector<Point> smaller_points(int detail) const;
-  static constexpr int kFinest = 3;
+  static constexpr int kFinest = 4;
 
   /// The kernel for `operation`, which is the workload at a point, and for all smaller points.
   [[nodiscard]] Outcome<Emitted> emit(const Operation& operation, const Schedule& schedule,

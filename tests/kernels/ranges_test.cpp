@@ -91,6 +91,23 @@ TEST(RangedWorkload, NamesItsPointsAsPlainWorkloads) {
               HasSubstr("key 'c' takes no range"));
 }
 
+TEST(RangedWorkload, EachDetailAddsPointsAndLengthsGetMoreThanBatches) {
+  const auto points_of = [](const char* text, int detail) {
+    const std::optional<RangedWorkload> ranged = RangedWorkload::parse(text);
+    return ranged ? ranged->smaller_points(detail) : std::vector<RangedWorkload::Point>();
+  };
+  const char* matmul = "matmul:m=1..8192,n=64,k=64";
+  const char* attention = "attention:b=1..16,h=2,s=1..512,d=64";
+  for (const char* text : {matmul, attention}) {
+    for (int detail = 1; detail <= RangedWorkload::kFinest; ++detail)
+      EXPECT_THAT(points_of(text, detail), testing::IsSupersetOf(points_of(text, detail - 1)));
+  }
+  using Point = RangedWorkload::Point;
+  EXPECT_THAT(points_of(matmul, RangedWorkload::kFinest), testing::IsSupersetOf({Point{7680}, Point{576}}));
+  EXPECT_THAT(points_of(attention, RangedWorkload::kFinest), testing::Contains(Point{8, 448}));
+  EXPECT_THAT(points_of(attention, RangedWorkload::kFinest), testing::Not(testing::Contains(Point{12, 512})));
+}
+
 TEST(RangedWorkload, TheVerifierNamesTheFirstSizeThatDoesNotFit) {
   const Target target = find_target("h100");
   // With split-K, each of the 8 clusters takes one tile of 64 rows.

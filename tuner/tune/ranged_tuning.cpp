@@ -8,9 +8,11 @@ namespace {
 /// Of the time. The largest sizes have the most forms to try, and the others start from what they find.
 constexpr double kShareOfLargest = 0.25;
 /// More sizes are worth less than this many trials at each.
-constexpr double kTrialsATask = 16;
+constexpr double kTrialsATask = 12;
 /// With no limit on the time, a size in every halving.
 constexpr int kUsualDetail = 1;
+/// A layer that only moves data has no waves of tiles, so its best kernel changes slowly with its size.
+constexpr int kMostDetailWithoutFlops = 2;
 
 std::vector<Task> smaller_tasks(const std::map<std::string, RangedTask>& ranged,
                                 const std::set<std::string>& keys, int detail) {
@@ -18,7 +20,9 @@ std::vector<Task> smaller_tasks(const std::map<std::string, RangedTask>& ranged,
   std::set<std::string> listed;
   for (const auto& [key, task] : ranged) {
     if (!keys.empty() && !keys.contains(key)) continue;
-    for (const RangedWorkload::Point& point : task.workload.smaller_points(detail)) {
+    const bool has_flops = parse_workload(task.workload.workload_at(task.workload.largest()))->flops() > 0;
+    const int own_detail = has_flops ? detail : std::min(detail, kMostDetailWithoutFlops);
+    for (const RangedWorkload::Point& point : task.workload.smaller_points(own_detail)) {
       const std::string workload = task.workload.workload_at(point);
       const OperationPtr operation = listed.insert(workload).second ? try_parse_workload(workload) : nullptr;
       if (operation) tasks.push_back({operation, task.count, true});
