@@ -80,20 +80,23 @@ def measure(case: Case, tuning: str | None, ready: Any, turn: Any) -> None:  # n
     finally:
         ready.wait()
     with turn:
-        timers = {
-            "queued": partial(queued_us, wait=torch.cuda.synchronize, calls=QUEUED_CALLS),
-            "waited": partial(waited_us, wait=torch.cuda.current_stream().synchronize),
-        }
-        for name, timer in timers.items():
-            rounds = [(timer(alone), timer(compiled)) for _ in range(ROUNDS)]
+        queued = partial(queued_us, wait=torch.cuda.synchronize, calls=QUEUED_CALLS)
+        waited = partial(waited_us, wait=torch.cuda.current_stream().synchronize)
+        share = statistics.median(waited_us(still, wait=lambda: None) for _ in range(ROUNDS))
+        print(f"{case.name}: with a back end that does nothing, a call takes {share:.1f} us", flush=True)
+        for name, timer, skips_guards in (
+            ("queued", queued, False),
+            ("waited", waited, False),
+            ("waited, without guards", waited, True),
+        ):
+            with torch.compiler.set_stance(skip_guard_eval_unsafe=skips_guards):
+                rounds = [(timer(alone), timer(compiled)) for _ in range(ROUNDS)]
             bundle, through = (statistics.median(times) for times in zip(*rounds, strict=True))
             print(
                 f"{case.name} {case.dtype} batch {case.batch}, {name}: bundle {bundle:.1f} us, "
                 f"torch.compile {through:.1f} us, {through - bundle:+.1f} us",
                 flush=True,
             )
-        share = statistics.median(waited_us(still, wait=lambda: None) for _ in range(ROUNDS))
-        print(f"{case.name}: with a back end that does nothing, a call takes {share:.1f} us", flush=True)
 
 
 def main() -> None:
