@@ -7,8 +7,9 @@ namespace {
 
 /// Of the time. The largest sizes have the most forms to try, and the others start from what they find.
 constexpr double kShareOfLargest = 0.25;
-/// More sizes are worth less than this many trials at each.
-constexpr double kTrialsATask = 12;
+/// The least that a size costs, with its reference. Its neighbours' winners are good guesses, so more sizes
+/// are worth more than more trials at each.
+constexpr double kTrialsATask = 2;
 /// With no limit on the time, a size in every halving.
 constexpr int kUsualDetail = 1;
 /// A layer that only moves data has no waves of tiles, so its best kernel changes slowly with its size.
@@ -33,6 +34,17 @@ std::vector<Task> smaller_tasks(const std::map<std::string, RangedTask>& ranged,
 
 }  // namespace
 
+std::vector<Task> affordable_tasks(const std::map<std::string, RangedTask>& ranged,
+                                   const std::set<std::string>& keys, double trials_a_second, Seconds left) {
+  std::vector<Task> tasks = smaller_tasks(ranged, keys, 0);
+  for (int detail = 1; detail <= RangedWorkload::kFinest; ++detail) {
+    std::vector<Task> finer = smaller_tasks(ranged, keys, detail);
+    if (kTrialsATask * real(std::ssize(finer)) > trials_a_second * left.count()) break;
+    tasks = std::move(finer);
+  }
+  return tasks;
+}
+
 TuneResult tune_ranges(const std::vector<Task>& largest, const std::map<std::string, RangedTask>& ranged,
                        const Shard& shard, MeasurementContext measurement, const Reopen& reopen,
                        const CoverKeys& cover, TuningLog& log, const TuneOptions& options) {
@@ -49,14 +61,10 @@ TuneResult tune_ranges(const std::vector<Task>& largest, const std::map<std::str
   const auto now = std::chrono::steady_clock::now();
   const double trials_a_second = real(log.trial_count() - before) / Seconds(now - started).count();
   // Shards must agree on the sizes.
-  const bool is_timed = options.time && shard.count == 1;
-  const double affordable =
-      trials_a_second * (options.time.value_or(Seconds()) - (now - options.started)).count() / kTrialsATask;
-  std::vector<Task> tasks = smaller_tasks(ranged, keys, is_timed ? 0 : kUsualDetail);
-  for (int detail = 1; is_timed && detail <= RangedWorkload::kFinest; ++detail) {
-    std::vector<Task> finer = smaller_tasks(ranged, keys, detail);
-    if (real(std::ssize(finer)) <= affordable) tasks = std::move(finer);
-  }
+  std::vector<Task> tasks =
+      options.time && shard.count == 1
+          ? affordable_tasks(ranged, keys, trials_a_second, *options.time - (now - options.started))
+          : smaller_tasks(ranged, keys, kUsualDetail);
   tasks = tasks_of(shard, tasks);
   std::erase_if(tasks, [&](const Task& task) { return task.operation->spaces(target).empty(); });
   if (tasks.empty()) return result;

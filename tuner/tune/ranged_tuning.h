@@ -12,6 +12,11 @@ using Reopen = std::function<MeasurementContext()>;
 /// The keys of the jobs that a build would take now; empty for all.
 using CoverKeys = std::function<std::set<std::string>()>;
 
+/// The smaller sizes of the layers with these keys: as many as fit the time, and at least every second
+/// halving.
+std::vector<Task> affordable_tasks(const std::map<std::string, RangedTask>& ranged,
+                                   const std::set<std::string>& keys, double trials_a_second, Seconds left);
+
 /// As `tune` for the `largest` tasks, and then for the smaller sizes of this shard, which count as
 /// alternatives. Those are as many as the time allows.
 TuneResult tune_ranges(const std::vector<Task>& largest, const std::map<std::string, RangedTask>& ranged,
