@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from types import ModuleType
 from typing import Any
 
+from kernfit import _command
 from kernfit._errors import BrokenEnvironment
 from kernfit._install import installed
 from kernfit._model import _gpu_number
@@ -62,8 +63,8 @@ def _text(value: object) -> str:
         return ",".join(f"{name}={_text(shape)}" for name, shape in value.items())
     if isinstance(value, tuple | list):
         is_named = any("=" in str(each) for each in value)
-        return ("," if is_named else "x").join(map(str, value))
-    return str(int(value) if isinstance(value, bool) else value)
+        return ("," if is_named else "x").join(map(_text, value))
+    return _command._text("a size", int(value) if isinstance(value, bool) else value)
 
 
 def _is_split(model: str | bytes, options: dict[str, str]) -> bool:

@@ -154,7 +154,7 @@ class Provider(Case):
 
     def test_one_bundle_serves_a_range_of_shapes(self):
         model = self.model("g (float[B, L] x, float[L] bias) => (float[B, L] y) { y = Add(x, bias) }")
-        session = self.session(model, shape={"x": "1..4x2..9"})
+        session = self.session(model, shape={"x": (range(1, 5), "2..9")})
         with self.logged():
             for shape in ((4, 9), (1, 2), (3, 5)):
                 x = RANDOM.normal(size=shape).astype("f")
