@@ -38,7 +38,7 @@ def error_of(result: Any, expected: Any) -> float:  # noqa: ANN401
     return float((first(result).float() - first(expected).float()).norm() / first(expected).float().norm())
 
 
-def standing_still(graph: Callable[..., Any], _examples: object) -> Callable[..., Any]:
+def idle_backend(graph: Callable[..., Any], _examples: object) -> Callable[..., Any]:
     """A back end that gives its first results again, so that a call is PyTorch's work alone."""
     results: list[Any] = []
 
@@ -60,13 +60,13 @@ def prepare(case: Case, tuning: str | None) -> tuple[Call, Call, Call, float]:
     options = {"time": tuning, "allow_untuned": tuning is None}
     compiled = torch.compile(module, backend="kernfit", fullgraph=True, options=options)
     result = compiled(*inputs)
-    # The very one that the back end runs: a second copy lies elsewhere in memory, and differs in speed.
+    # The very one that the back end runs, so that only the way to it differs.
     [alone] = [each for each in gc.get_objects() if type(each) is kernfit.Model]
     # The graph takes its inputs in the order in which it uses them.
     ordered = min(itertools.permutations(inputs), key=lambda order: error_of(alone(*order), result))
-    still = torch.compile(module, backend=standing_still, fullgraph=True)
-    error = error_of(result, still(*inputs))
-    return lambda: alone(*ordered), lambda: compiled(*inputs), lambda: still(*inputs), error
+    idle = torch.compile(module, backend=idle_backend, fullgraph=True)
+    error = error_of(result, idle(*inputs))
+    return lambda: alone(*ordered), lambda: compiled(*inputs), lambda: idle(*inputs), error
 
 
 def measure(case: Case, tuning: str | None, ready: Any, turn: Any) -> None:  # noqa: ANN401
@@ -75,14 +75,14 @@ def measure(case: Case, tuning: str | None, ready: Any, turn: Any) -> None:  # n
     torch.set_grad_enabled(False)
     started = time.monotonic()
     try:
-        alone, compiled, still, error = prepare(case, tuning)
+        alone, compiled, idle, error = prepare(case, tuning)
         print(f"{case.name}: ready in {time.monotonic() - started:.0f} s, error {error:.1e}", flush=True)
     finally:
         ready.wait()
     with turn:
         queued = partial(queued_us, wait=torch.cuda.synchronize, calls=QUEUED_CALLS)
         waited = partial(waited_us, wait=torch.cuda.current_stream().synchronize)
-        share = statistics.median(waited_us(still, wait=lambda: None) for _ in range(ROUNDS))
+        share = statistics.median(waited_us(idle, wait=lambda: None) for _ in range(ROUNDS))
         print(f"{case.name}: with a back end that does nothing, a call takes {share:.1f} us", flush=True)
         for name, timer, skips_guards in (
             ("queued", queued, False),

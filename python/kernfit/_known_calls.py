@@ -48,9 +48,9 @@ def _stream_getter(like: Array) -> Callable[[], int] | None:
 
 def _key_of(inputs: Sequence[Array], out: Sequence[Array] | None) -> tuple[object, ...] | None:
     """All that the checks depend on. None unless all are PyTorch's plain tensors."""
-    torch = sys.modules.get("torch")
+    plain = getattr(sys.modules.get("torch"), "Tensor", None)
     tensors = inputs if out is None else (*inputs, *out)
-    if torch is None or not inputs or set(map(type, tensors)) != {torch.Tensor}:
+    if not inputs or set(map(type, tensors)) != {plain}:
         return None
     described = [
         (x.shape, x.dtype, x.device, x.is_contiguous(), x.is_neg(), x.requires_grad) for x in tensors
