@@ -142,6 +142,8 @@ const Shape& Lowering::output_shape(std::size_t output) const {
 
 DType Lowering::output_dtype(std::size_t output) const {
   const int type = graph().tensor(node().outputs.at(output)).type;
+  // Inference gives no type where it cannot give a shape.
+  if (type == kUnknownType) throw NotKnown{};
   const std::optional<DType> dtype = dtype_of(type);
   if (!dtype) throw Mismatch(type_name(type) + " is not supported");
   return *dtype;

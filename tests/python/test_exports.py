@@ -145,6 +145,12 @@ class Operators(OnTextModels):
             (blocker,) = self.kernfit("tasks", self.model, "--json")["blockers"]
             self.assertIn("only known at run time", blocker, body)
 
+    def test_a_size_that_a_run_gives_is_named_as_the_cause(self):
+        for body in ("Range(p, p, p)", "ConstantOfShape(q)", "OneHot(q, p, q)", "Tile(q, q)"):
+            self.save(f"g (int64 p, int64[2] q) => (int64[?] z) {{ y = {body} z = Neg(y) }}")
+            (blocker,) = self.kernfit("tasks", self.model, "--json")["blockers"]
+            self.assertIn("only known at run time", blocker, body)
+
     def test_a_sibling_is_read_before_the_scale_of_another(self):
         self.save(
             """g (float[10,16] x) => (float[] y) {
