@@ -4,7 +4,6 @@
 #include <bit>
 
 #include "core/arithmetic.h"
-#include "model/graph/node_context.h"
 
 namespace kernfit::ops {
 namespace {
@@ -17,6 +16,8 @@ constexpr std::int64_t kLongestRound = 128;
 constexpr std::int64_t kMostUnrolled = 8;
 /// With fewer threads than this, a GPU waits for each one's loads in turn, so lanes share a row.
 constexpr std::int64_t kEnoughThreads = std::int64_t{1} << 17;
+/// The operations that find an element's place among sizes that only a run knows.
+constexpr std::int64_t kCostOfGaps = 8;
 
 /// The members of Reduce's parameters that are no function of the element.
 std::string reduce_declarations(Combiner combiner, DType type) {
@@ -92,30 +93,46 @@ Value mean_of(Network& network, const Value& matrix) {
 Matrix::Matrix(const Value& input, const std::function<bool(std::int64_t)>& is_reduced)
     : order_(counting_to(input.shape().size())) {
   const auto others = std::ranges::stable_partition(order_, std::not_fn(is_reduced));
-  kept_ = static_cast<std::size_t>(others.begin() - order_.begin());
-  // With the open axis outermost, the elements within its extent are the first columns.
-  const auto closed =
-      std::ranges::stable_partition(others, [&](std::size_t axis) { return input.extents.contains(axis); });
-  expect(closed.begin() - others.begin() <= 1, "it reduces two axes whose sizes depend on the data");
+  const auto kept = static_cast<std::size_t>(others.begin() - order_.begin());
+  std::ranges::stable_partition(others, [&](std::size_t axis) { return input.extents.contains(axis); });
   permuted_ = input.permuted(order_);
-  const std::span<const std::int64_t> shape = permuted_.shape();
-  value_ = permuted_.reshaped({product(shape.first(kept_)), product(shape.subspan(kept_))});
+  for (std::size_t axis = 0; axis < order_.size(); ++axis) {
+    (axis < kept ? kept_ : reduced_).push_back(permuted_.shape()[axis]);
+    if (axis >= kept && permuted_.extents.contains(axis))
+      reduced_extents_[axis - kept] = permuted_.extents.at(axis);
+  }
+  const auto without_gaps = [own = *this](const Index& place) {
+    Index from = place_of(place[0], own.kept_);
+    std::ranges::copy(place_within(place[1], own.reduced_, own.reduced_extents_), std::back_inserter(from));
+    return own.permuted_.at(from);
+  };
+  const Shape shape = {product(kept_), product(reduced_)};
+  value_ = has_gaps() ? Value::computed(input.dtype, shape, without_gaps, input.cost + kCostOfGaps)
+                      : permuted_.reshaped(shape);
   const Index sizes = permuted_.sizes();
-  if (permuted_.extents.contains(kept_))
-    value_.extents[1] = cast(product_of(std::span(sizes).subspan(kept_)), DType::I32);
-  if (kept_ > 0 && permuted_.extents.contains(0))
-    value_.extents[0] = sizes[0] * product(shape.first(kept_).subspan(1));
+  if (!reduced_extents_.empty())
+    value_.extents[1] = cast(product_of(std::span(sizes).subspan(kept)), DType::I32);
+  if (kept > 0 && permuted_.extents.contains(0))
+    value_.extents[0] = sizes[0] * product(std::span(kept_).subspan(1));
 }
 
 Value Matrix::restore(const Value& other) const {
-  return other.reshaped(permuted_.shape()).with(permuted_.extents).permuted(inverse(order_));
+  const auto with_gaps = [other, own = *this](const Index& place) {
+    const Index along(place.begin() + std::ssize(own.kept_), place.end());
+    return other.at(
+        {position_within(place, own.kept_, {}), position_within(along, own.reduced_, own.reduced_extents_)});
+  };
+  const Value tensor =
+      has_gaps() ? Value::computed(other.dtype, permuted_.shape(), with_gaps, other.cost + kCostOfGaps)
+                 : other.reshaped(permuted_.shape());
+  return tensor.with(permuted_.extents).permuted(inverse(order_));
 }
 
 Value Matrix::restore_reduced(const Value& column, const Shape& shape) const {
   Value result = column.reshaped(shape);
   for (const auto& [axis, extent] : permuted_.extents) {
-    if (axis < kept_)
-      result.extents[shape.size() == kept_ ? axis : static_cast<std::size_t>(order_[axis])] = extent;
+    if (axis < kept_.size())
+      result.extents[shape.size() == kept_.size() ? axis : static_cast<std::size_t>(order_[axis])] = extent;
   }
   return result;
 }

@@ -36,7 +36,7 @@ lowering::Value mean_of(lowering::Network& network, const lowering::Value& matri
 /// A tensor as a matrix with a row for each place along the axes that are kept.
 class Matrix {
  public:
-  /// Throws Mismatch if two of the reduced axes have extents.
+  /// The elements within the reduced axes' extents are the first columns.
   Matrix(const lowering::Value& input, const std::function<bool(std::int64_t)>& is_reduced);
 
   [[nodiscard]] const lowering::Value& value() const { return value_; }
@@ -46,8 +46,13 @@ class Matrix {
   [[nodiscard]] lowering::Value restore_reduced(const lowering::Value& column, const Shape& shape) const;
 
  private:
+  /// With one extent, on the outermost of the reduced axes, a row has no gaps to close.
+  [[nodiscard]] bool has_gaps() const { return reduced_extents_.size() > 1; }
+
   Shape order_;
-  std::size_t kept_ = 0;
+  Shape kept_;
+  Shape reduced_;
+  lowering::Extents reduced_extents_;
   lowering::Value permuted_;
   lowering::Value value_;
 };

@@ -119,6 +119,32 @@ class Ranges(OnTextModels):
         for batch, length in [(3, 7), (2, 3), (1, 1)]:
             self.assert_agrees(model, self.normal(batch, length, 4))
 
+    def test_reductions_over_two_ranges(self):
+        bodies = [
+            "m = ReduceMean<axes=[0,2,3]>(x) y = Add(x, m)",
+            "n = Abs(x) y = ReduceMin(n)",
+            "y = ReduceLogSumExp<axes=[0,3], keepdims=0>(x)",
+            "y = Softmax<axis=1>(x)",
+            "q, scale, zero = DynamicQuantizeLinear(x) y = DequantizeLinear(q, scale, zero)",
+        ]
+        for body in bodies:
+            with self.subTest(body):
+                self.save(f"g (float[b,s,3,t] x) => (float[] y) {{ {body} }}", opset=11)
+                model = self.load(shape={"x": "1..4x1..6x3x1..9"})
+                # The largest run comes first, and leaves values where the others have none.
+                for batch, rows, columns in [(4, 6, 9), (3, 2, 5), (1, 6, 1), (2, 1, 9), (1, 1, 1)]:
+                    self.assert_agrees(model, rows * self.normal(batch, rows, 3, columns))
+
+    def test_a_reduction_over_two_sizes_that_depend_on_the_data(self):
+        self.save(
+            """g (float[5,7] x, bool[5] rows, bool[7] columns) => (float[] y) {
+              a = Compress<axis=0>(x, rows) b = Compress<axis=1>(a, columns) y = ReduceSum(b) }"""
+        )
+        model = self.load()
+        for rows, columns in [(5, 7), (3, 2), (2, 0), (0, 4)]:
+            chosen = self.random.permutation(5) < rows, self.random.permutation(7) < columns
+            self.assert_agrees(model, self.normal(5, 7), *chosen)
+
     def test_other_shapes_share_the_weights(self):
         self.save("g (float[1,8,h,w] x) => (float[] y) { y = Mul(x, k) }", k=self.normal(8, 1, 1))
         model = self.load(shape={"x": "1x8x6x6"}, also_shape=["x=1x8x9x4"])
