@@ -7,6 +7,7 @@ import torch
 
 from kernfit._compile import compile
 from kernfit._errors import Rejected
+from kernfit._torch_views import views_among
 from kernfit._torch_weights import WatchedWeights
 
 # Far above what 16-bit types cost. It catches overflow and a wrong export, and is no test of accuracy.
@@ -17,9 +18,15 @@ _ALIGNMENT = 16
 class _Frozen(torch.nn.Module):  # type: ignore[misc]
     """The graph with all but its inputs bound, so that the exporter takes the weights for constants."""
 
-    def __init__(self, graph: torch.fx.GraphModule, arguments: Sequence[Any], inputs: Sequence[int]) -> None:
+    def __init__(
+        self,
+        graph: torch.fx.GraphModule,
+        arguments: Sequence[Any],
+        inputs: Sequence[int],
+        outputs: Sequence[int],
+    ) -> None:
         super().__init__()
-        self.graph, self.inputs = graph, inputs
+        self.graph, self.inputs, self.outputs = graph, inputs, outputs
         self.numbers = [None if torch.is_tensor(argument) else argument for argument in arguments]
         for index, argument in enumerate(arguments):
             if torch.is_tensor(argument) and index not in inputs:
@@ -29,7 +36,8 @@ class _Frozen(torch.nn.Module):  # type: ignore[misc]
         arguments = [getattr(self, f"weight_{index}", number) for index, number in enumerate(self.numbers)]
         for index, tensor in zip(self.inputs, inputs, strict=True):
             arguments[index] = tensor
-        return self.graph(*arguments)
+        results = self.graph(*arguments)
+        return tuple(results[index] for index in self.outputs)
 
 
 def _random_state(gpus: list[int]) -> list[list[int]]:
@@ -40,6 +48,10 @@ def _copy_of(tensor: torch.Tensor) -> torch.Tensor:
     # A tensor that is made in inference mode has no version.
     with torch.inference_mode(False):
         return tensor.detach().clone().requires_grad_(tensor.requires_grad)
+
+
+def _storages_of(tensors: Sequence[torch.Tensor]) -> set[int]:
+    return {tensor.untyped_storage()._cdata for tensor in tensors}
 
 
 def _rehearse(graph: torch.fx.GraphModule, arguments: Sequence[Any], device: torch.device) -> Sequence[Any]:
@@ -66,9 +78,8 @@ def _rehearse(graph: torch.fx.GraphModule, arguments: Sequence[Any], device: tor
             ((copy == given) | ((copy != copy) & (given != given))).all()
         ):
             raise Rejected("it changes an input or a buffer in place")
-    storages = [output.untyped_storage()._cdata for output in outputs]
-    if len({*storages} - {copy.untyped_storage()._cdata for _, copy in pairs}) < len(storages):
-        raise Rejected("an output shares its memory with an input or another output")
+    if _storages_of(outputs) & _storages_of([copy for _, copy in pairs]):
+        raise Rejected("an output shares its memory with an input")
     return outputs
 
 
@@ -113,19 +124,31 @@ class BundledGraph:
         if next(graph.parameters(), None) is not None or next(graph.buffers(), None) is not None:
             raise Rejected("it holds weights that are not among its arguments")
         expected = _rehearse(graph, arguments, device)
+        self._views = views_among(graph, expected)
+        self._outputs = [index for index in range(len(expected)) if index not in self._views]
+        if len(_storages_of(expected)) < len(self._outputs):
+            raise Rejected("two outputs share their memory, and neither is a fixed view of the other")
         examples = [_as_input(arguments[index]) for index in inputs]
-        self._model = compile(_Frozen(graph, arguments, inputs), examples, **options)
-        if len(self._model.outputs) != len(expected):
-            raise Rejected(f"the exporter gives {len(self._model.outputs)} outputs for {len(expected)}")
+        self._model = compile(_Frozen(graph, arguments, inputs, self._outputs), examples, **options)
+        if len(self._model.outputs) != len(self._outputs):
+            raise Rejected(f"the exporter gives {len(self._model.outputs)} outputs for {len(self._outputs)}")
+        for view in self._views.values():
+            if self._model.outputs[self._outputs.index(view.base)].open_axis is not None:
+                raise Rejected("an output is a view of one whose size depends on the data")
         places = {f"input_{position}": index for position, index in enumerate(inputs)}
         self._inputs = [places[tensor.name] for tensor in self._model.inputs]
-        self._dtypes = [output.dtype for output in expected]
+        self._dtypes = [expected[index].dtype for index in self._outputs]
         _require_agreement(self.run(arguments), expected)
         self.weights = WatchedWeights([arguments[index] for index in weights])
 
     def run(self, arguments: Sequence[Any]) -> list[torch.Tensor]:
         results = self._model.run(*[_as_input(arguments[index]) for index in self._inputs])
-        return [
+        results = [
             result if result.dtype == dtype else result.to(dtype)
             for result, dtype in zip(results, self._dtypes, strict=True)
         ]
+        if not self._views:
+            return results
+        by_place = dict(zip(self._outputs, results, strict=True))
+        by_place |= {place: view.of(by_place[view.base]) for place, view in self._views.items()}
+        return [by_place[place] for place in sorted(by_place)]

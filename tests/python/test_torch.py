@@ -173,6 +173,7 @@ class Torch(WithCache):
         cases = {
             "in place": lambda x: x.mul_(2) + 1,
             "shares its memory": lambda x: (x + 1, x.view(-1)),
+            "neither is a fixed view": lambda x: (x + 1).split(2),
             "random": lambda x: x + torch.rand_like(x),
             "cannot be built": lambda x: torch.linalg.det(x.view(4, 4, 4)),
         }
@@ -185,6 +186,47 @@ class Torch(WithCache):
                     result = compiled(ours)
                     torch.manual_seed(1)
                     torch.testing.assert_close((result, ours), (function(theirs), theirs))
+
+    def test_an_output_stays_a_view_of_another(self):
+        def tokens(x):
+            hidden = x.view(2, 2, 16).tanh()
+            last = hidden[:, 1]
+            return last[:, 3::2].t(), x + 1, hidden, last
+
+        compiled = self.compiled(tokens, dtype="f16")
+        with self.warning():
+            for x in (self.x, 2 * self.x):
+                ours, theirs = compiled(x), tokens(x)
+                for outputs in (ours, theirs):
+                    outputs[0].add_(5)
+                torch.testing.assert_close(ours, theirs, atol=1e-2, rtol=0)
+        self.assertEqual(self.builds.call_count, 1)
+
+    def test_a_view_that_the_data_moves_is_left_to_pytorch(self):
+        def best_row(x):
+            hidden = x + 1
+            return hidden, hidden[x[:, 0].argmax()]
+
+        # Dynamo may break this graph at the index.
+        compiled = torch._dynamo.lookup_backend("kernfit")(
+            torch.fx.symbolic_trace(best_row), [self.x], options={"emulate": True}
+        )
+        with self.warning("neither is a fixed view"):
+            for x in (self.x, -self.x):
+                torch.testing.assert_close(compiled(x), best_row(x))
+
+    def test_a_view_that_the_data_sizes_is_left_to_pytorch(self):
+        def positives(x):
+            places = (x.flatten() > 0).nonzero()[:, 0] + 1
+            return places, places[::2]
+
+        compiled = self.compiled(positives)
+        with (
+            self.warning("view of one whose size"),
+            torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True),
+        ):
+            for x in (self.x, self.x.abs()):
+                torch.testing.assert_close(compiled(x), positives(x))
 
     def test_training_keeps_its_gradients(self):
         module = nn.Linear(16, 8)
